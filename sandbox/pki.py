@@ -1,0 +1,86 @@
+"""Throwaway certificates for OVSDB over TLS."""
+
+import datetime
+import ipaddress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from sandbox.processes import Workspace
+
+
+@dataclass(frozen=True)
+class Pki:
+    """The PEM files of one authority, and of a server and a client that it has signed."""
+
+    ca_cert: Path
+    server_key: Path
+    server_cert: Path
+    client_key: Path
+    client_cert: Path
+
+
+def make_pki(workspace: Workspace, name: str) -> Pki:
+    """Create a new authority. No two trust each other's certificates."""
+    folder = workspace.path / f"{name}-pki"
+    folder.mkdir()
+    keys = {role: ec.generate_private_key(ec.SECP256R1()) for role in ("ca", "server", "client")}
+    authority = keys["ca"]
+    now = datetime.datetime.now(datetime.UTC)
+    for role, key in keys.items():
+        certificate = (
+            x509.CertificateBuilder()
+            .subject_name(_subject(f"{name} {role}"))
+            .issuer_name(_subject(f"{name} ca"))
+            .public_key(key.public_key())
+            .serial_number(x509.random_serial_number())
+            .not_valid_before(now - datetime.timedelta(hours=1))
+            .not_valid_after(now + datetime.timedelta(days=30))
+        )
+        for extension, critical in _extensions(key, authority):
+            certificate = certificate.add_extension(extension, critical)
+        pem = serialization.Encoding.PEM
+        signed = certificate.sign(authority, hashes.SHA256())
+        (folder / f"{role}-cert.pem").write_bytes(signed.public_bytes(pem))
+        (folder / f"{role}-key.pem").write_bytes(
+            key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        )
+    return Pki(
+        ca_cert=folder / "ca-cert.pem",
+        server_key=folder / "server-key.pem",
+        server_cert=folder / "server-cert.pem",
+        client_key=folder / "client-key.pem",
+        client_cert=folder / "client-cert.pem",
+    )
+
+
+def _subject(common_name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name)])
+
+
+def _extensions(
+    key: ec.EllipticCurvePrivateKey, authority: ec.EllipticCurvePrivateKey
+) -> list[tuple[x509.ExtensionType, bool]]:
+    """What Python 3.13's strict verification asks of a certificate."""
+    is_ca = key is authority
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=is_ca,
+        crl_sign=is_ca,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    return [
+        (x509.BasicConstraints(ca=is_ca, path_length=None), True),
+        (usage, True),
+        (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False),
+        (x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.public_key()), False),
+        (x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False),
+    ]

@@ -1,0 +1,60 @@
+"""Finding and running Debian's programs, whether installed or unpacked by tools/bootstrap."""
+
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from sandbox.errors import SandboxError
+
+CACHE = Path(__file__).resolve().parent.parent / ".cache"
+
+Argument = str | Path
+
+_ROOTS = (Path("/"), CACHE / "debian")
+_PROGRAM_FOLDERS = ("usr/bin", "usr/sbin", "bin", "sbin", "usr/lib/openvswitch-switch")
+_SCHEMA_FOLDERS = ("usr/share/ovn", "usr/share/openvswitch")
+
+
+def search_path() -> str:
+    """A PATH on which every program of the sandbox is found."""
+    folders = [str(root / folder) for root in _ROOTS for folder in _PROGRAM_FOLDERS]
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), *folders])
+
+
+def find(program: Argument) -> Path:
+    found = shutil.which(program, path=search_path())
+    if found is None:
+        raise SandboxError(f"{program} is missing: run tools/bootstrap")
+    return Path(found).absolute()
+
+
+def find_schema(name: str) -> Path:
+    for root in _ROOTS:
+        for folder in _SCHEMA_FOLDERS:
+            if (path := root / folder / f"{name}.ovsschema").exists():
+                return path
+    raise SandboxError(f"{name}.ovsschema is missing: run tools/bootstrap")
+
+
+def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The caller's environment, less whatever could point a program at another cloud."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("OS_", "OVN_", "OVS_", "MYSQL_", "MARIADB_", "UWSGI_"))
+        and not name.lower().endswith("_proxy")
+        and name != "PYTHONDONTWRITEBYTECODE"
+    }
+    return {**inherited, "OVS_SYSLOG_METHOD": "null", "PYTHONWARNINGS": "ignore", **(extra or {})}
+
+
+def run(program: Argument, *arguments: Argument, stdin: str = "") -> str:
+    """Run a short command and return its output, stripped."""
+    command = [str(find(program)), *map(str, arguments)]
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True, env=environment())
+    if result.returncode:
+        raise SandboxError(f"{shlex.join(command)} failed: {result.stderr.strip()}")
+    return result.stdout.strip()
