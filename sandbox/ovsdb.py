@@ -1,14 +1,14 @@
 """Real OVSDB servers, alone or clustered. They need neither root nor OpenStack."""
 
 import json
-import signal
 from pathlib import Path
 
 from sandbox import programs
 from sandbox.errors import SandboxError
 from sandbox.pki import Pki, make_pki
-from sandbox.processes import Process, Workspace, accepts
+from sandbox.processes import Process, Workspace
 from sandbox.programs import Argument
+from sandbox.services import Service, accepts
 from sandbox.waiting import wait_for
 
 __all__ = ["OvsdbServer", "Pki", "RaftCluster", "make_pki"]
@@ -20,7 +20,7 @@ _CTL_OF_DATABASE = {
 }
 
 
-class OvsdbServer:
+class OvsdbServer(Service):
     """One ovsdb-server, which keeps its addresses and its data across restarts.
 
     `schema` is "ovn-nb", "ovn-sb", "vswitch" or the path of a schema file.
@@ -29,19 +29,31 @@ class OvsdbServer:
     def __init__(
         self, workspace: Workspace, name: str, schema: str | Path = "ovn-nb", pki: Pki | None = None
     ) -> None:
-        self.name = name
         self.pki = pki
         self.schema = schema if isinstance(schema, Path) else programs.find_schema(schema)
         self.database: str = json.loads(self.schema.read_text())["name"]
         self.file = workspace.path / f"{name}.db"
-        self.log = workspace.log(name)
-        self._workspace = workspace
         self._socket = workspace.path / f"{name}.sock"
         self._control = workspace.path / f"{name}.ctl"
         self._tcp_port = workspace.reserve_port()
         self._ssl_port = workspace.reserve_port() if pki else None
-        self._process: Process | None = None
-        self._paused = False
+        command: list[Argument] = [
+            "ovsdb-server",
+            self.file,
+            f"--unixctl={self._control}",
+            f"--remote=punix:{self._socket}",
+            f"--remote=ptcp:{self._tcp_port}:127.0.0.1",
+        ]
+        if pki:
+            command += [
+                f"--remote=pssl:{self._ssl_port}:127.0.0.1",
+                f"--private-key={pki.server_key}",
+                f"--certificate={pki.server_cert}",
+                f"--ca-cert={pki.ca_cert}",
+            ]
+        super().__init__(
+            workspace, name, command, lambda: accepts(self._socket) and accepts(self._tcp_port)
+        )
 
     @property
     def unix(self) -> str:
@@ -57,56 +69,10 @@ class OvsdbServer:
             raise SandboxError(f"{self.name} was made without a pki, so it does not serve TLS")
         return f"ssl:127.0.0.1:{self._ssl_port}"
 
-    @property
-    def running(self) -> bool:
-        return self._process is not None and self._process.running
-
-    @property
-    def paused(self) -> bool:
-        return self.running and self._paused
-
-    def start(self) -> None:
-        """Start the server unless it is running, and wait until it accepts connections."""
-        if self.running:
-            return
+    def _spawn(self) -> Process:
         if not self.file.exists():
             programs.run("ovsdb-tool", "create", self.file, self.schema)
-        command: list[Argument] = [
-            "ovsdb-server",
-            self.file,
-            f"--unixctl={self._control}",
-            f"--remote=punix:{self._socket}",
-            f"--remote=ptcp:{self._tcp_port}:127.0.0.1",
-        ]
-        if self.pki:
-            command += [
-                f"--remote=pssl:{self._ssl_port}:127.0.0.1",
-                f"--private-key={self.pki.server_key}",
-                f"--certificate={self.pki.server_cert}",
-                f"--ca-cert={self.pki.ca_cert}",
-            ]
-        self._paused = False
-        self._process = self._workspace.spawn(self.name, command)
-        self._process.wait_until(lambda: accepts(self._socket) and accepts(self._tcp_port))
-
-    def stop(self) -> None:
-        if self._process:
-            self._process.stop()
-
-    def kill(self) -> None:
-        if self._process:
-            self._process.kill()
-
-    def pause(self) -> None:
-        """Freeze the server: its connections stay open, and nothing is answered."""
-        if self._process:
-            self._process.signal(signal.SIGSTOP)
-            self._paused = True
-
-    def resume(self) -> None:
-        if self._process:
-            self._process.signal(signal.SIGCONT)
-            self._paused = False
+        return super()._spawn()
 
     def ctl(self, *arguments: str) -> str:
         """Run ovn-nbctl, ovn-sbctl or ovs-vsctl, whichever fits the schema, on this server."""

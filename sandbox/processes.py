@@ -160,12 +160,3 @@ class Workspace:
         process = Process(name, child, self.log(name), self._pipe)
         self._processes.append(process)
         return process
-
-
-def accepts(address: Path | int) -> bool:
-    """Whether something listens on a unix socket or a loopback port."""
-    family = socket.AF_UNIX if isinstance(address, Path) else socket.AF_INET
-    with socket.socket(family) as probe:
-        probe.settimeout(1)
-        target = str(address) if isinstance(address, Path) else ("127.0.0.1", address)
-        return probe.connect_ex(target) == 0

@@ -44,13 +44,17 @@ def _any_alive(groups: Collection[int]) -> bool:
     return False
 
 
+def _parent_folder() -> str:
+    preferred = os.path.realpath(tempfile.gettempdir())
+    # Octavia may be given a /run of its own, which would hide the workspace from it.
+    usable = len(preferred) <= _LONGEST_PARENT and not Path(preferred).is_relative_to("/run")
+    return preferred if usable else "/tmp"
+
+
 def main() -> None:
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
-    parent = tempfile.gettempdir()
-    directory = tempfile.mkdtemp(
-        prefix="ovn-lb-", dir=parent if len(parent) <= _LONGEST_PARENT else "/tmp"
-    )
+    directory = tempfile.mkdtemp(prefix="ovn-lb-", dir=_parent_folder())
     groups: set[int] = set()
     try:
         print(directory, flush=True)

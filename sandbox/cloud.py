@@ -1,0 +1,201 @@
+"""The whole cloud: MariaDB, Keystone, Neutron, Octavia, OVN central and one chassis."""
+
+import functools
+import ipaddress
+import itertools
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Self
+
+from openstack.connection import Connection
+
+from sandbox import apis, identity, programs, seed
+from sandbox.machines import Machine
+from sandbox.mariadb import MariaDb
+from sandbox.namespaces import require_root
+from sandbox.networks import Net
+from sandbox.ovn import PHYSICAL_NETWORK, Ovn
+from sandbox.processes import Workspace
+from sandbox.services import Service
+from sandbox.settings import PASSWORD, REGION, VENV, Options, Settings
+
+_PUBLIC_CIDR = "172.24.0.0/16"
+_PUBLIC_POOL = {"start": "172.24.4.1", "end": "172.24.99.254"}
+_FIRST_OUTSIDER = ipaddress.ip_address("172.24.100.1")
+
+
+class Cloud:
+    """Use as a context manager: entering starts everything, and leaving removes all of it.
+
+    `octavia_venv` is another virtualenv to run Octavia from, and `ovn_options` are added to the
+    [ovn] section of octavia.conf.
+    """
+
+    def __init__(
+        self,
+        progress: Callable[[str], object] = lambda message: None,
+        octavia_venv: Path | None = None,
+        provider: str = "ovn",
+        ovn_options: Options | None = None,
+    ) -> None:
+        self._progress = progress
+        self._first_octavia = octavia_venv, ovn_options
+        self._provider = provider
+        self._services: dict[str, Service] = {}
+        self._outsiders = itertools.count()
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        require_root()
+        began = time.monotonic()
+        try:
+            self._lay_out()
+            self._boot()
+        except BaseException:
+            self._cleanup.close()
+            raise
+        self._progress(f"The cloud is up after {time.monotonic() - began:.0f} s")
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._cleanup.close()
+
+    def _lay_out(self) -> None:
+        self.workspace = self._cleanup.enter_context(Workspace())
+        self.ovn = self._cleanup.enter_context(closing(Ovn(self.workspace)))
+        self.nb, self.sb = self.ovn.nb, self.ovn.sb
+        self.mariadb = MariaDb(self.workspace)
+        ports = {name: self.workspace.reserve_port() for name in ("keystone", "neutron", "octavia")}
+        self._settings = Settings(self.workspace.path, ports, self.mariadb, self.nb, self.sb)
+        self.neutron_conf = self._settings.conf("neutron")
+        self.octavia_conf = self._settings.conf("octavia")
+        self._settings.write_keystone()
+        self._settings.write_neutron()
+        self._add(
+            *self.ovn.services,
+            self.mariadb,
+            apis.keystone(self.workspace, self._settings),
+            apis.neutron(self.workspace, self._settings),
+        )
+        self._configure_octavia(*self._first_octavia)
+        self.admin = self.connect("admin")
+        self.user = self.connect("demo")
+
+    def _boot(self) -> None:
+        seed.plant(self.workspace, self._settings, self._progress)
+        self._progress("Starting MariaDB and OVN")
+        self.mariadb.launch()
+        self.ovn.start()
+        self.mariadb.wait()
+        identity.update_catalogue(self._settings)
+
+        self._progress("Starting Keystone, Neutron and Octavia")
+        keystone, neutron, agent, api = map(
+            self.service, ("keystone", "neutron", "driver-agent", "octavia-api")
+        )
+        for service in neutron, keystone, agent:
+            service.launch()
+        # The API drops a provider that fails to load, as one may that cannot reach the agent.
+        agent.wait()
+        api.launch()
+        for service in keystone, neutron, api:
+            service.wait()
+
+    def _add(self, *services: Service) -> None:
+        self._services.update({service.name: service for service in services})
+
+    def _configure_octavia(self, venv: Path | None, ovn_options: Options | None) -> None:
+        venv = Path(venv or VENV).absolute()
+        self._settings.write_octavia(self._provider, ovn_options or {})
+        self._add(
+            apis.DriverAgent(self.workspace, self._settings, venv),
+            apis.octavia_api(self.workspace, self._settings, venv),
+        )
+
+    def service(self, name: str) -> Service:
+        if name not in self._services:
+            raise LookupError(f"no service is named {name!r}; try {', '.join(self._services)}")
+        return self._services[name]
+
+    def start(self, name: str) -> None:
+        """Start a service unless it is running, and wait until it answers."""
+        self.service(name).start()
+
+    def stop(self, name: str) -> None:
+        self.service(name).stop()
+
+    def kill(self, name: str) -> None:
+        self.service(name).kill()
+
+    def log(self, name: str) -> Path:
+        """A service's output. The APIs log each request as `REQ <method> <uri> <status> <n>ms`."""
+        return self.service(name).log
+
+    def restart_octavia(self, venv: Path | None = None, ovn_options: Options | None = None) -> None:
+        """Restart Octavia on the same database. With no arguments: our virtualenv, no options."""
+        self.stop("octavia-api")
+        self.stop("driver-agent")
+        self._configure_octavia(venv, ovn_options)
+        self.start("driver-agent")
+        self.start("octavia-api")
+
+    def sync(self) -> None:
+        """Wait until the chassis has caught up with the northbound database."""
+        self.ovn.sync()
+
+    def connect(self, user: str, project: str | None = None) -> Connection:
+        """Log in to `project`, by default the one named like the user."""
+        return self._cleanup.enter_context(identity.connect(self._settings, user, project))
+
+    def new_project(self, name: str) -> Connection:
+        """Create a project with one ordinary member of the same name, and log in."""
+        identity.add_project(self.admin, name, {name: ["member"]})
+        return self.connect(name)
+
+    def environment(self, user: str = "admin") -> dict[str, str]:
+        """Variables that point `openstack` and the OVN and OVS tools at this cloud."""
+        return {
+            "PATH": f"{VENV / 'bin'}:{programs.search_path()}",
+            "OS_AUTH_URL": self._settings.url("keystone"),
+            "OS_REGION_NAME": REGION,
+            "OS_USERNAME": user,
+            "OS_PASSWORD": PASSWORD,
+            "OS_PROJECT_NAME": user,
+            "OS_USER_DOMAIN_ID": "default",
+            "OS_PROJECT_DOMAIN_ID": "default",
+            "OVN_NB_DB": self.nb.unix,
+            "OVN_SB_DB": self.sb.unix,
+            "OVN_RUNDIR": str(self.workspace.path),
+            "OVS_RUNDIR": str(self.workspace.path),
+            "no_proxy": "127.0.0.1",
+        }
+
+    @functools.cached_property
+    def public(self) -> Net:
+        """The shared external network, which is flat on br-ex."""
+        network = self.admin.network.create_network(
+            name="public",
+            is_shared=True,
+            is_router_external=True,
+            provider_network_type="flat",
+            provider_physical_network=PHYSICAL_NETWORK,
+        )
+        subnet = self.admin.network.create_subnet(
+            name="public",
+            network_id=network.id,
+            ip_version=4,
+            cidr=_PUBLIC_CIDR,
+            allocation_pools=[_PUBLIC_POOL],
+            is_dhcp_enabled=False,
+        )
+        return Net(network, [subnet])
+
+    def outsider(self) -> Machine:
+        """A new machine on the public subnet that Neutron knows nothing about."""
+        address = _FIRST_OUTSIDER + next(self._outsiders)
+        mac = "02:00:" + address.packed.hex(":")
+        machine = Machine(self.ovn, "outsider", self.public, mac, [str(address)], port=None)
+        self._cleanup.callback(machine.release)
+        return machine
