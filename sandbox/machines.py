@@ -8,7 +8,7 @@ import socket
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from openstack.network.v2.port import Port
@@ -29,7 +29,6 @@ _SYSCTLS = {
 _SOCKET_TYPES = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
 _SOURCE_PORTS = range(32768, 61000)
 _MOST_AT_ONCE = 100
-_HEAD_START = 0.2
 
 
 class Machine:
@@ -120,14 +119,9 @@ class Machine:
         self, address: str, port: int, protocol: str = "tcp", count: int = 30, timeout: float = 1
     ) -> Counter[str | None]:
         """The answers to `count` concurrent requests, each on a new connection."""
+        self._warm_up(address, port, protocol)
         with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
-            asked = []
-            for _ in range(count):
-                asked.append(pool.submit(self.ask, address, port, protocol, timeout))
-                # A router holds only a few packets while it resolves a neighbour, and drops the
-                # rest. So the first request goes ahead alone.
-                if len(asked) == 1:
-                    wait(asked, timeout=_HEAD_START)
+            asked = [pool.submit(self.ask, address, port, protocol, timeout) for _ in range(count)]
         return Counter(request.result() for request in asked)
 
     @contextlib.contextmanager
@@ -135,6 +129,7 @@ class Machine:
         self, address: str, port: int, protocol: str = "tcp", timeout: float = 1
     ) -> Iterator[Counter[str | None]]:
         """Count the answers to a request every 20 ms, for as long as the block runs."""
+        self._warm_up(address, port, protocol)
         seen: Counter[str | None] = Counter()
         done = threading.Event()
 
@@ -174,6 +169,10 @@ class Machine:
         while self._servers:
             self._servers.popitem()[1].close()
         self._namespace.close()
+
+    def _warm_up(self, address: str, port: int, protocol: str) -> None:
+        # A router loses the first packets to a neighbour whose MAC address it has yet to learn.
+        self.ask(address, port, protocol, timeout=0.2)
 
     def _bind(self, address: str, port: int, protocol: str) -> socket.socket:
         family = socket.AF_INET6 if _version(address) == 6 else socket.AF_INET

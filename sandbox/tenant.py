@@ -33,7 +33,7 @@ class Tenant:
         self.connection = connection
         self._neutron = connection.network
         self._octavia = connection.load_balancer
-        # Only an administrator may bind a port, or delete it or a forwarding floating IP.
+        # Only an administrator may bind a port to a host, or delete it afterwards.
         self._admin = cloud.admin.network
         self._removals: dict[str, list[Callable[[], object]]] = {k: [] for k in _REMOVAL_ORDER}
 
@@ -81,7 +81,7 @@ class Tenant:
         if port_id:
             fields["port_id"] = port_id
         floating_ip = self._neutron.create_ip(floating_network_id=self.cloud.public.id, **fields)
-        self._removals["floating ip"].append(lambda: self._admin.delete_ip(floating_ip))
+        self._removals["floating ip"].append(lambda: self._delete_floating_ip(floating_ip))
         return floating_ip
 
     @functools.cached_property
@@ -195,6 +195,11 @@ class Tenant:
     def _empty_of_load_balancers(self, network_id: str) -> None:
         for lb in list(self._octavia.load_balancers(vip_network_id=network_id)):
             _unless_gone(functools.partial(self._delete_load_balancer, lb))
+
+    def _delete_floating_ip(self, floating_ip: FloatingIP) -> None:
+        for forwarding in list(self._neutron.port_forwardings(floating_ip)):
+            self._neutron.delete_port_forwarding(forwarding, floating_ip)
+        self._neutron.delete_ip(floating_ip)
 
     def _delete_router(self, router: Router) -> None:
         for port in list(self._admin.ports(device_id=router.id, device_owner=_ROUTER_INTERFACE)):
