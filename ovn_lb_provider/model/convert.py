@@ -1,0 +1,134 @@
+"""From octavia-lib's data models to ours. This reads what is honoured; `fields` vets the rest."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from ipaddress import ip_address
+from typing import Any
+
+from octavia_lib.api.drivers.data_models import UnsetType
+
+from ovn_lb_provider.model.objects import (
+    Child,
+    Listener,
+    LoadBalancer,
+    Member,
+    Monitor,
+    Pool,
+    Vip,
+)
+
+Fields = Mapping[str, Any]
+
+DEFAULT_PERSISTENCE_SECONDS = 360
+
+
+def given(*sources: object) -> dict[str, Any]:
+    """The fields that are set, with later sources overriding earlier ones.
+
+    Octavia passes objects to the driver, but dicts below the top level of a fetched tree.
+    """
+    return {
+        name: value
+        for source in sources
+        for name, value in (source if isinstance(source, dict) else vars(source)).items()
+        if not isinstance(value, UnsetType)
+    }
+
+
+def load_balancer(source: object) -> LoadBalancer:
+    """A load balancer with everything below it."""
+    fields = given(source)
+    main = Vip(ip_address(fields["vip_address"]), fields["vip_port_id"], fields["vip_subnet_id"])
+    additional = [
+        Vip(ip_address(vip["ip_address"]), vip["port_id"], vip["subnet_id"])
+        for vip in fields.get("additional_vips") or []
+    ]
+    lb = LoadBalancer(
+        id=fields["loadbalancer_id"],
+        project_id=fields.get("project_id") or "",
+        network_id=fields["vip_network_id"],
+        vips=(main, *sorted(additional, key=lambda vip: vip.subnet_id)),
+        enabled=enabled(fields),
+        has_security_groups=bool(fields.get("vip_sg_ids")),
+    )
+    for each in fields.get("listeners") or []:
+        lb = lb.with_children(listener_tree(each))
+    for each in fields.get("pools") or []:
+        lb = lb.with_children(pool_tree(each))
+    return lb
+
+
+def listener_tree(source: object) -> Iterator[Child]:
+    fields = given(source)
+    if default_pool := fields.get("default_pool"):
+        fields["default_pool_id"] = given(default_pool)["pool_id"]
+        yield from pool_tree(default_pool)
+    yield listener(fields)
+
+
+def pool_tree(source: object) -> Iterator[Child]:
+    fields = given(source)
+    parent = {"pool_id": fields["pool_id"]}
+    yield pool(fields)
+    for each in fields.get("members") or []:
+        yield member(given(each, parent))
+    if fields.get("healthmonitor"):
+        yield monitor(given(fields["healthmonitor"], parent))
+
+
+def listener(fields: Fields) -> Listener:
+    return Listener(
+        id=fields["listener_id"],
+        protocol=fields["protocol"],
+        port=fields["protocol_port"],
+        pool_id=fields.get("default_pool_id") or None,
+        enabled=enabled(fields),
+    )
+
+
+def pool(fields: Fields) -> Pool:
+    persistence = fields.get("session_persistence") or {}
+    seconds = persistence.get("persistence_timeout") or DEFAULT_PERSISTENCE_SECONDS
+    return Pool(
+        id=fields["pool_id"],
+        protocol=fields["protocol"],
+        algorithm=fields["lb_algorithm"],
+        persistence=seconds if persistence.get("type") == "SOURCE_IP" else None,
+        enabled=enabled(fields),
+    )
+
+
+def member(fields: Fields, base: Member | None = None) -> Member:
+    """A member. Fields that are not given come from `base`, as in a batch update."""
+    base = base or Member(
+        id=fields["member_id"],
+        pool_id=fields["pool_id"],
+        address=ip_address(fields["address"]),
+        port=fields["protocol_port"],
+    )
+    weight = fields.get("weight", base.weight)
+    return replace(
+        base,
+        declared_subnet_id=fields.get("subnet_id", base.declared_subnet_id) or None,
+        subnet=None,
+        weight=1 if weight is None else weight,
+        enabled=enabled(fields, base.enabled),
+    )
+
+
+def monitor(fields: Fields) -> Monitor:
+    return Monitor(
+        id=fields["healthmonitor_id"],
+        pool_id=fields["pool_id"],
+        type=fields["type"],
+        delay=fields["delay"],
+        timeout=fields["timeout"],
+        rise=fields["max_retries"],
+        fall=fields.get("max_retries_down") or 3,
+        enabled=enabled(fields),
+    )
+
+
+def enabled(fields: Fields, otherwise: bool = True) -> bool:
+    value = fields.get("admin_state_up")
+    return otherwise if value is None else bool(value)

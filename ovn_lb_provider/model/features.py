@@ -1,0 +1,33 @@
+"""What the running OVN can do."""
+
+import re
+from enum import Enum
+from typing import NamedTuple, Self
+
+
+class OvnVersion(NamedTuple):
+    year: int
+    month: int
+
+    @classmethod
+    def parse(cls, northd_internal_version: str | None) -> Self:
+        """Read what ovn-northd writes to NB_Global. The schema cannot tell 22.12 from 23.03.
+
+        Where northd has never run, assume the oldest version that the tests run on.
+        """
+        found = re.match(r"(\d+)\.(\d+)", northd_internal_version or "")
+        return cls(int(found[1]), int(found[2])) if found else cls(23, 3)
+
+    def has(self, feature: "Feature") -> bool:
+        return self >= feature.value
+
+    def __str__(self) -> str:
+        return f"{self.year}.{self.month:02}"
+
+
+class Feature(Enum):
+    """Features, by the version that brought them."""
+
+    PERSISTENCE = OvnVersion(22, 12)
+    IPV6_CHECKS = OvnVersion(23, 3)
+    IPV6_HASH = OvnVersion(25, 3)

@@ -1,0 +1,157 @@
+"""What becomes of every field of every octavia-lib model: nothing is ignored silently.
+
+A field is honoured, is a documented no-op, or is refused unless its value asks for nothing.
+A field that is not listed here, because a later octavia-lib added it, is refused as well.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ovn_lb_provider.errors import Refused
+from ovn_lb_provider.model.convert import Fields, given
+from ovn_lb_provider.model.objects import Kind
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    advice: str
+    neutral: tuple[object, ...] = ()
+    """The values that ask for nothing, besides None, False and what is empty."""
+
+
+NO_TLS = Unsupported("OVN does not terminate or start TLS. Use TCP, with TLS on the members.")
+NO_HTTP = Unsupported("OVN does not read HTTP. Leave it out, or use the amphora provider.")
+NO_HTTP_CHECK = "OVN's checks do not speak HTTP. Use a monitor of type TCP without it."
+SAME_TARGET = Unsupported("OVN probes the member's own address and port. Leave it out.")
+NO_FLAVORS = Unsupported("This provider has no flavors. Leave it out.")
+NO_ZONES = Unsupported("OVN serves a load balancer on every chassis. Leave it out.")
+
+DESCRIPTIVE = frozenset({"name", "description", "project_id"})
+
+HONOURED: Mapping[Kind, frozenset[str]] = {
+    kind: DESCRIPTIVE | frozenset(names.split())
+    for kind, names in {
+        Kind.LOAD_BALANCER: """loadbalancer_id admin_state_up listeners pools additional_vips
+            vip_address vip_network_id vip_port_id vip_subnet_id vip_qos_policy_id""",
+        Kind.LISTENER: """listener_id loadbalancer_id admin_state_up protocol protocol_port
+            default_pool default_pool_id""",
+        Kind.POOL: """pool_id loadbalancer_id listener_id admin_state_up protocol lb_algorithm
+            session_persistence members healthmonitor""",
+        Kind.MEMBER: "member_id pool_id admin_state_up address protocol_port subnet_id weight",
+        Kind.MONITOR: """healthmonitor_id pool_id admin_state_up type delay timeout max_retries
+            max_retries_down""",
+    }.items()
+}
+
+# A listener's no-ops, with Octavia's stock defaults. Existing automation sends them.
+NO_OPS: Mapping[str, int] = {
+    "connection_limit": -1,
+    "timeout_client_data": 50000,
+    "timeout_member_connect": 5000,
+    "timeout_member_data": 50000,
+    "timeout_tcp_inspect": 0,
+}
+
+UNSUPPORTED: Mapping[Kind, Mapping[str, Unsupported]] = {
+    Kind.LOAD_BALANCER: {
+        "flavor": NO_FLAVORS,
+        "availability_zone": NO_ZONES,
+        "vip_sg_ids": Unsupported(
+            "Traffic never passes the VIP's port, so they would filter nothing. Use security "
+            "groups on the members, which see the client's own address."
+        ),
+    },
+    Kind.LISTENER: {
+        "allowed_cidrs": Unsupported(
+            "Use security groups on the members, which see the client's own address."
+        ),
+        "client_authentication": Unsupported(NO_TLS.advice, ("NONE",)),
+        **dict.fromkeys(
+            """default_tls_container_ref default_tls_container_data sni_container_refs
+            sni_container_data client_ca_tls_container_ref client_ca_tls_container_data
+            client_crl_container_ref client_crl_container_data tls_versions tls_ciphers
+            alpn_protocols""".split(),  # noqa: SIM905
+            NO_TLS,
+        ),
+        **dict.fromkeys(
+            ["insert_headers", "l7policies", "hsts_max_age", "hsts_include_subdomains"], NO_HTTP
+        ),
+        "hsts_preload": NO_HTTP,
+    },
+    Kind.POOL: dict.fromkeys(
+        """tls_enabled tls_container_ref tls_container_data ca_tls_container_ref
+        ca_tls_container_data crl_container_ref crl_container_data tls_versions tls_ciphers
+        alpn_protocols""".split(),  # noqa: SIM905
+        NO_TLS,
+    ),
+    Kind.MEMBER: {
+        "backup": Unsupported("Add the member disabled, and enable it when it is needed."),
+        "monitor_address": SAME_TARGET,
+        "monitor_port": SAME_TARGET,
+        "vnic_type": Unsupported("OVN needs no port for a member. Leave it out.", ("normal",)),
+    },
+    Kind.MONITOR: {
+        "http_method": Unsupported(NO_HTTP_CHECK, ("GET",)),
+        "url_path": Unsupported(NO_HTTP_CHECK, ("/",)),
+        "expected_codes": Unsupported(NO_HTTP_CHECK, ("200",)),
+        "http_version": Unsupported(NO_HTTP_CHECK),
+        "domain_name": Unsupported(NO_HTTP_CHECK),
+    },
+}
+
+_CHILDREN = {
+    "listeners": Kind.LISTENER,
+    "pools": Kind.POOL,
+    "default_pool": Kind.POOL,
+    "members": Kind.MEMBER,
+    "healthmonitor": Kind.MONITOR,
+}
+
+
+@dataclass(frozen=True)
+class Vetting:
+    strict: bool = False
+    """Refuse the no-ops too."""
+    defaults: Fields | None = None
+    """What this Octavia fills in when a user leaves a field out, or sets it to null."""
+
+    def check(self, kind: Kind, source: object, old: object = None) -> None:
+        """Refuse what `source` and its children ask for in vain, unless `old` already did."""
+        complaints = dict.fromkeys(self._complaints(kind, given(source), given(old or {})))
+        if complaints:
+            raise Refused(" ".join(complaints))
+
+    def _complaints(self, kind: Kind, fields: Fields, old: Fields) -> Iterator[str]:
+        for name, value in fields.items():
+            if _is_empty(value) or (name in old and value == old[name]):
+                continue
+            if name in _CHILDREN:
+                for child in value if isinstance(value, list) else [value]:
+                    yield from self._complaints(_CHILDREN[name], given(child), {})
+            elif name == "session_persistence":
+                yield from _persistence_complaints(value)
+            elif name not in HONOURED[kind]:
+                yield from self._field_complaints(kind, name, value)
+
+    def _field_complaints(self, kind: Kind, name: str, value: Any) -> Iterator[str]:
+        # The value stays out of the message: it may be a private key.
+        default = (self.defaults or {}).get(name)
+        if kind is Kind.LISTENER and name in NO_OPS:
+            if self.strict and value not in (NO_OPS[name], default):
+                yield f"{name} has no effect, because OVN is not a proxy. Leave it out."
+            return
+        rule = UNSUPPORTED[kind].get(name, Unsupported("Leave it out."))
+        if value not in (*rule.neutral, default):
+            yield f"{name} is not supported. {rule.advice}"
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or value is False or value in ("", [], {})
+
+
+def _persistence_complaints(persistence: Fields) -> Iterator[str]:
+    if persistence.get("type") != "SOURCE_IP":
+        yield "Session persistence by cookie is not supported. Use the type SOURCE_IP."
+    if persistence.get("persistence_granularity"):
+        yield "persistence_granularity is not supported: OVN pins single addresses. Leave it out."

@@ -1,0 +1,119 @@
+"""What is stored for a load balancer: its model, and what Octavia has yet to be told."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+from octavia_lib.common import constants
+
+from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Monitor, Pool, Ref
+
+
+class Status(NamedTuple):
+    """An object's statuses, in Octavia's words. In a message, None leaves one as it is."""
+
+    provisioning: str | None = None
+    operating: str | None = None
+
+    @property
+    def pending(self) -> bool:
+        return (self.provisioning or "").startswith("PENDING_")
+
+
+@dataclass(frozen=True)
+class Request:
+    """An accepted API call whose status Octavia has not taken yet."""
+
+    locked: frozenset[Ref] = frozenset()
+    """Objects that wait for ACTIVE."""
+    deleted: frozenset[Ref] = frozenset()
+    """Objects that wait for DELETED."""
+    doubtful: bool = False
+    """The model may differ from Octavia's, and must be compared before it is served."""
+    creates: bool = False
+    """It creates the load balancer itself."""
+
+
+@dataclass(frozen=True)
+class Record:
+    lb: LoadBalancer
+    request: Request | None = None
+    deleting: bool = False
+    reported: Mapping[str, str] = field(default_factory=dict)
+    """The operating statuses that Octavia is known to hold, by object id."""
+
+    @classmethod
+    def reservation(cls, lb_id: str) -> Self:
+        """Written before any port is made, so that a create that dies midway is cleaned up."""
+        return cls(LoadBalancer(lb_id), Request())
+
+    @property
+    def reserved(self) -> bool:
+        return not self.lb.vips
+
+    def accept(self, lb: LoadBalancer, subjects: Iterable[Ref], doubtful: bool = False) -> Self:
+        """The record after an API call about `subjects` has changed the model to `lb`."""
+        before, after = self.lb.refs, lb.refs
+        locked = {lb.ref, *_locked_with(self.lb, subjects), *_locked_with(lb, subjects)}
+        # An unfinished request below this one may have been rolled back unannounced.
+        earlier = self.request if self.request and not self.reserved else None
+        request = Request(
+            locked=frozenset(locked | (earlier.locked if earlier else set())) & after,
+            deleted=(before | locked | (earlier.deleted if earlier else set())) - after,
+            doubtful=doubtful or earlier is not None,
+            creates=self.reserved,
+        )
+        return replace(self, lb=lb, request=request, deleting=False)
+
+    def accept_deletion(self) -> Self:
+        accepted = self.accept(self.lb, [])
+        return replace(accepted, deleting=True)
+
+
+def _locked_with(lb: LoadBalancer, subjects: Iterable[Ref]) -> Iterator[Ref]:
+    """Octavia locks an object, its pool, and every listener of that pool."""
+    pool_ids = set()
+    for subject in subjects:
+        yield subject
+        match lb.children.get(subject.id):
+            case Pool(id=pool_id) | Member(pool_id=pool_id) | Monitor(pool_id=pool_id):
+                pool_ids.add(pool_id)
+    for pool_id in pool_ids:
+        yield Ref(Kind.POOL, pool_id)
+        yield from (listener.ref for listener in lb.listeners_of(pool_id))
+
+
+def restate(
+    previous: Record | None, lb: LoadBalancer, statuses: Mapping[Ref, Status] | None
+) -> Record:
+    """The record that agrees with Octavia's model `lb` and its statuses.
+
+    This one function undoes a call that Octavia rolled back, replaces a lost record, and finishes
+    whatever was left PENDING. Without `statuses`, the previous request says what is pending.
+    """
+    if statuses is None:
+        statuses = _presumed_statuses(previous)
+    pending = {ref for ref, status in statuses.items() if status.pending}
+    doomed = {ref for ref in pending if statuses[ref].provisioning == constants.PENDING_DELETE}
+    # Octavia's tree shows the objects that it is deleting as if they were alive.
+    living = lb.without(ref.id for ref in doomed)
+    state = statuses.get(lb.ref, Status()).provisioning
+    half_deleted = previous is not None and previous.deleting and state == constants.ERROR
+    deleting = lb.ref in doomed or half_deleted
+    request = Request(
+        locked=frozenset(pending & living.refs),
+        deleted=lb.refs - living.refs,
+        creates=state == constants.PENDING_CREATE,
+    )
+    reported = {ref.id: status.operating for ref, status in statuses.items() if status.operating}
+    return Record(living, request if pending else None, deleting, reported)
+
+
+def _presumed_statuses(record: Record | None) -> dict[Ref, Status]:
+    if record is None:
+        return {}
+    if record.request is None:
+        return {record.lb.ref: Status(constants.ERROR)} if record.deleting else {}
+    statuses = dict.fromkeys(record.request.locked, Status(constants.PENDING_UPDATE))
+    deleted = record.request.deleted | ({record.lb.ref} if record.deleting else set())
+    return statuses | dict.fromkeys(deleted, Status(constants.PENDING_DELETE))

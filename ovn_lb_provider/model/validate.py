@@ -1,0 +1,130 @@
+"""Which models OVN can serve. Each rule yields messages that say what to do instead."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from ipaddress import IPv6Address
+
+from ovn_lb_provider.errors import Refused
+from ovn_lb_provider.model.features import Feature, OvnVersion
+from ovn_lb_provider.model.objects import LoadBalancer, Monitor, Pool
+
+PROTOCOLS = ("TCP", "UDP", "SCTP")
+ALGORITHMS = ("SOURCE_IP_PORT", "SOURCE_IP")
+MONITOR_TYPES = {"TCP": "TCP", "UDP": "UDP-CONNECT"}
+MAX_PERSISTENCE_SECONDS = 65535
+_MAX_SHOWN = 5
+
+
+def check_change(
+    before: LoadBalancer, after: LoadBalancer, ovn: OvnVersion, max_members: int
+) -> None:
+    """Refuse what can be judged before the members have been located.
+
+    Only new problems count, so that a load balancer which has one can still be changed and mended.
+    """
+    for pool_id in after.pools:
+        count = len(after.members_of(pool_id))
+        if count > max(max_members, len(before.members_of(pool_id))):
+            raise Refused(
+                f"A pool can have {max_members} members at most, and this one would have {count}. "
+                "Spread them over several pools."
+            )
+    _refuse_new(_problems(before, ovn), _problems(after, ovn))
+
+
+def check_locations(before: LoadBalancer, after: LoadBalancer) -> None:
+    _refuse_new(_location_problems(before), _location_problems(after))
+
+
+def _refuse_new(before: Iterator[tuple[str, str]], after: Iterator[tuple[str, str]]) -> None:
+    known = set(before)
+    new = list(dict.fromkeys(text for subject, text in after if (subject, text) not in known))
+    if new:
+        more = [f"({len(new) - _MAX_SHOWN} more problems.)"] if len(new) > _MAX_SHOWN else []
+        raise Refused(" ".join(new[:_MAX_SHOWN] + more))
+
+
+def _problems(lb: LoadBalancer, ovn: OvnVersion) -> Iterator[tuple[str, str]]:
+    """Pairs of an object's id and what is wrong with it."""
+    for listener in lb.listeners.values():
+        if listener.protocol not in PROTOCOLS:
+            yield listener.id, _not_layer_4("Listener", listener.protocol)
+    for pool in lb.pools.values():
+        ipv6 = any(member.address.version == 6 for member in lb.members_of(pool.id))
+        yield from ((pool.id, text) for text in _pool_problems(pool, ipv6, ovn))
+        if monitor := lb.monitor_of(pool.id):
+            yield from ((monitor.id, text) for text in _monitor_problems(monitor, pool, ipv6, ovn))
+    families = {vip.address.version for vip in lb.vips}
+    for member in lb.members.values():
+        address = member.address
+        if address.version not in families:
+            yield (
+                member.id,
+                f"Member {address} is IPv{address.version} and no VIP is: OVN does not translate "
+                f"between families. Use a load balancer with an IPv{address.version} VIP.",
+            )
+        scoped = isinstance(address, IPv6Address) and address.scope_id is not None
+        if scoped or address.is_multicast or address.is_unspecified or address.is_loopback:
+            yield member.id, f"Member {address} is not a host that OVN can reach. Use its fixed IP."
+
+
+def _pool_problems(pool: Pool, ipv6: bool, ovn: OvnVersion) -> Iterator[str]:
+    if pool.protocol not in PROTOCOLS:
+        yield _not_layer_4("Pool", pool.protocol)
+    if pool.algorithm not in ALGORITHMS:
+        yield (
+            f"The algorithm {pool.algorithm} is not supported, because OVN picks members by hash. "
+            "Use SOURCE_IP_PORT, which spreads connections evenly, or SOURCE_IP."
+        )
+    if pool.algorithm == "SOURCE_IP" and ipv6:
+        yield from _needs(Feature.IPV6_HASH, ovn, "SOURCE_IP on IPv6", "Use SOURCE_IP_PORT.")
+    if pool.persistence is not None:
+        yield from _needs(Feature.PERSISTENCE, ovn, "Persistence", "Use the algorithm SOURCE_IP.")
+        if not 0 < pool.persistence <= MAX_PERSISTENCE_SECONDS:
+            yield f"Use a persistence_timeout of 1 to {MAX_PERSISTENCE_SECONDS} seconds."
+
+
+def _monitor_problems(monitor: Monitor, pool: Pool, ipv6: bool, ovn: OvnVersion) -> Iterator[str]:
+    wanted = MONITOR_TYPES.get(pool.protocol)
+    if pool.protocol == "SCTP":
+        yield "OVN cannot check SCTP members. Use the pool without a health monitor."
+    elif wanted and monitor.type != wanted:
+        yield (
+            f"A health monitor of type {monitor.type} is not supported on a {pool.protocol} pool. "
+            f"Use the type {wanted}."
+        )
+    if monitor.delay < 1 or monitor.timeout < 1:
+        yield "Use a delay and a timeout of at least 1 second."
+    if ipv6:
+        yield from _needs(Feature.IPV6_CHECKS, ovn, "Checking IPv6 members", "Use no monitor.")
+
+
+def _location_problems(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
+    networks = defaultdict(set)
+    for member in lb.members.values():
+        if member.subnet is None:
+            yield (
+                member.id,
+                f"Member {member.address} is in no subnet of the VIP's network, nor in exactly one "
+                "subnet that is routed to it. Give its subnet_id.",
+            )
+        elif member.address in member.subnet.cidr:
+            networks[member.address].add(member.subnet.network_id)
+    for address, network_ids in networks.items():
+        if len(network_ids) > 1:
+            yield (
+                lb.id,
+                f"Members on different networks have the address {address}, and OVN cannot tell "
+                "them apart. Use one load balancer for each network.",
+            )
+
+
+def _not_layer_4(what: str, protocol: str) -> str:
+    return (
+        f"{what} protocol {protocol} is not supported: OVN works at layer 4. Use TCP, UDP or SCTP."
+    )
+
+
+def _needs(feature: Feature, ovn: OvnVersion, what: str, advice: str) -> Iterator[str]:
+    if not ovn.has(feature):
+        yield f"{what} needs OVN {feature.value} or later, and this cloud runs {ovn}. {advice}"
