@@ -1,0 +1,52 @@
+"""`ip_port_mappings`, reference-counted per load balancer.
+
+On a checked VIP, OVN sends nothing to a backend whose address has no mapping. The column is keyed
+by address alone, while one address can be several members: in other pools, or on other ports.
+So an entry has to stay for as long as any of them needs it.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ovn_lb_provider.helper.syntax import host
+from ovn_lb_provider.model.objects import Address, Member
+
+
+@dataclass(frozen=True)
+class Target:
+    """How OVN probes an address."""
+
+    port_id: str
+    subnet_id: str
+    source: Address
+    source_port_id: str
+
+
+class PortMappings:
+    """Built anew for each plan from the members to probe. No count is stored or incremented."""
+
+    def __init__(self, probed: Iterable[tuple[Member, Target]] = ()) -> None:
+        self._targets: dict[Address, Target] = {}
+        self._holders: dict[Address, set[str]] = {}
+        for member, target in probed:
+            self._targets.setdefault(member.address, target)
+            self._holders.setdefault(member.address, set()).add(member.id)
+
+    def __iter__(self) -> Iterator[Address]:
+        return iter(self._targets)
+
+    def holders(self, address: Address) -> frozenset[str]:
+        """The ids of the members that need this address mapped. Their number is its count."""
+        return frozenset(self._holders.get(address, ()))
+
+    def target(self, member: Member) -> Target | None:
+        held = member.id in self._holders.get(member.address, ())
+        return self._targets[member.address] if held else None
+
+    def column(self, members: Iterable[Member]) -> dict[str, str]:
+        """The entries for a row that serves these members."""
+        return {
+            host(member.address): f"{target.port_id}:{host(target.source)}"
+            for member in members
+            if (target := self.target(member))
+        }

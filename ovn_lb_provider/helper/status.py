@@ -1,0 +1,116 @@
+"""Operating statuses, derived from the model and OVN's verdicts, and what to tell Octavia."""
+
+from collections.abc import Iterable, Mapping
+
+from octavia_lib.common.constants import (
+    ACTIVE,
+    DEGRADED,
+    DELETED,
+    DRAINING,
+    ERROR,
+    NO_MONITOR,
+    OFFLINE,
+    ONLINE,
+)
+
+from ovn_lb_provider.helper.probes import Probes, port_of
+from ovn_lb_provider.helper.services import Service, services
+from ovn_lb_provider.helper.topology import HEALTH_KNOWN, VERDICT, Topology
+from ovn_lb_provider.model.objects import Kind, Member, Pool, Ref
+from ovn_lb_provider.model.record import Record, Status
+
+
+def operating_statuses(record: Record, probes: Probes, topology: Topology) -> dict[Ref, str]:
+    lb = record.lb
+    serving = {service.pool.id: service for service in services(lb)}
+    statuses: dict[Ref, str] = {}
+
+    def of_member(member: Member, pool: Pool) -> str:
+        if not (lb.enabled and pool.enabled and member.enabled):
+            return OFFLINE
+        if member.weight == 0:
+            return DRAINING
+        monitor, service = lb.monitor_of(pool.id), serving.get(pool.id)
+        if monitor is None or not monitor.enabled:
+            return NO_MONITOR
+        if service is None:
+            return OFFLINE
+        return _health(member, service, probes, topology, record.reported.get(member.id))
+
+    for pool in lb.pools.values():
+        members = {member.ref: of_member(member, pool) for member in lb.members_of(pool.id)}
+        statuses |= members
+        statuses[pool.ref] = _sum_up(members.values()) if pool.id in serving else OFFLINE
+        if monitor := lb.monitor_of(pool.id):
+            working = lb.enabled and pool.enabled and monitor.enabled
+            statuses[monitor.ref] = ONLINE if working else OFFLINE
+    for listener in lb.listeners.values():
+        pool_status = statuses.get(Ref(Kind.POOL, listener.pool_id or ""), ONLINE)
+        statuses[listener.ref] = (
+            _sum_up([pool_status]) if lb.enabled and listener.enabled else OFFLINE
+        )
+    overall = _sum_up(statuses[listener.ref] for listener in lb.listeners.values())
+    if lb.has_security_groups and overall == ONLINE:
+        overall = DEGRADED
+    statuses[lb.ref] = overall if lb.enabled else OFFLINE
+    return statuses
+
+
+def _health(
+    member: Member, service: Service, probes: Probes, topology: Topology, reported: str | None
+) -> str:
+    port = port_of(member, topology)
+    if port is None or not port.enabled:
+        return ERROR
+    if probes.mappings.target(member) is None:
+        return ERROR if probes.can_check(service) else NO_MONITOR
+    if not topology.first(HEALTH_KNOWN) and reported and reported in (ONLINE, ERROR):
+        return reported
+    verdict = topology.first(VERDICT, port.id, member.address, member.port, service.protocol)
+    if verdict is None:
+        # OVN probes only a port that is up, and serves a member until it has a verdict.
+        return NO_MONITOR if port.up else ERROR
+    return ONLINE if verdict else ERROR
+
+
+def _sum_up(children: Iterable[str]) -> str:
+    """A parent's status. What an administrator took out of service is no fault."""
+    statuses = set(children) - {OFFLINE, DRAINING}
+    if statuses == {ERROR}:
+        return ERROR
+    return DEGRADED if statuses & {ERROR, DEGRADED} else ONLINE
+
+
+def news(
+    record: Record, operating: Mapping[Ref, str], failed: Iterable[Ref] = ()
+) -> dict[Ref, Status]:
+    """What Octavia does not know yet. Only a request leads to a provisioning status."""
+    message = {
+        ref: Status(operating=status)
+        for ref, status in operating.items()
+        if record.reported.get(ref.id) != status
+    }
+    if record.request:
+        message |= {ref: Status(ACTIVE, operating.get(ref)) for ref in record.request.locked}
+        message |= dict.fromkeys(record.request.deleted, Status(DELETED))
+        message |= {ref: Status(ERROR, operating.get(ref)) for ref in failed}
+    return message
+
+
+def farewell(record: Record) -> dict[Ref, Status]:
+    """The end of a deletion. Octavia releases quota for each object that it is told of."""
+    if record.request is None:
+        return {}
+    return dict.fromkeys(record.lb.refs | record.request.deleted, Status(DELETED, OFFLINE))
+
+
+def without_probes(record: Record, probes: Probes) -> list[Ref]:
+    """What a request failed to deliver, if some probe ports could not be made."""
+    monitors = [
+        service.monitor.ref
+        for service in services(record.lb)
+        if service.monitor and any(member.subnet in probes.lacking for member in service.members)
+    ]
+    if record.request is None:
+        return []
+    return [record.lb.ref, *monitors] if record.request.creates else monitors

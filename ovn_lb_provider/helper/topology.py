@@ -1,0 +1,129 @@
+"""What the helper may know of OVN's databases: plain facts, each found through a named index."""
+
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+from uuid import UUID
+
+from ovn_lb_provider.model.features import OvnVersion
+from ovn_lb_provider.model.objects import Address, Cidr, Subnet
+
+
+@dataclass(frozen=True, slots=True)
+class Datapath:
+    """A switch or a router: what a load balancer is attached to."""
+
+    table: str
+    uuid: UUID
+    provider_network: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RouterPort:
+    router_id: str
+    network_id: str
+    cidrs: frozenset[Cidr]
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    uuid: UUID
+    id: str
+    ips: tuple[Address, ...]
+    enabled: bool = True
+    up: bool = False
+    published: tuple[str, ...] = ()
+    """The `addresses` column, for which the switch answers ARP."""
+    hidden: tuple[str, tuple[str, ...]] | None = None
+    """The load balancer that emptied that column, and what the column held."""
+
+
+@dataclass(frozen=True, slots=True)
+class ProbePort:
+    id: str
+    network_id: str
+    ips: tuple[Address, ...]
+
+    def source_in(self, subnet: Subnet) -> Address | None:
+        ips = self.ips if self.network_id == subnet.network_id else ()
+        return next((address for address in ips if address in subnet.cidr), None)
+
+
+@dataclass(frozen=True, slots=True)
+class FloatingIp:
+    uuid: UUID
+    router_id: str
+    port_id: str
+    address: Address
+    fixed_address: Address
+    logical_port: str | None = None
+    external_mac: str | None = None
+    external_ids: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class StoredRow:
+    """A `Load_Balancer` row as it is in the database."""
+
+    uuid: UUID
+    name: str
+    sets: Mapping[str, frozenset[Any]]
+    maps: Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class StoredCheck:
+    vip: str
+    options: Mapping[str, str]
+
+
+F = TypeVar("F")
+Key = tuple[Hashable, ...]
+"""A `Lookup`, followed by the values to look up."""
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Generic[F]):
+    """An index of facts of type F. The text names the values that it is keyed by."""
+
+    by: str
+
+
+ACTIVE = Lookup[bool]("")
+"""There while this agent holds the lock, and its copy of the northbound database is current."""
+OVN_VERSION = Lookup[OvnVersion]("")
+SWITCH = Lookup[Datapath]("network id")
+ROUTER = Lookup[Datapath]("router id")
+INTERFACES_ON = Lookup[RouterPort]("network id")
+INTERFACES_OF = Lookup[RouterPort]("router id")
+GATEWAYS_OF = Lookup[RouterPort]("router id")
+PORT = Lookup[Port]("port id")
+PORTS_AT = Lookup[Port]("network id, address")
+PROBE_PORTS = Lookup[ProbePort]("subnet id")
+FLOATING_IPS = Lookup[FloatingIp]("port id")
+
+RECORD = Lookup[Mapping[str, str]]("load balancer id")
+ROW = Lookup[StoredRow]("uuid")
+ROWS = Lookup[StoredRow]("load balancer id")
+CHECK = Lookup[StoredCheck]("uuid")
+ATTACHED_TO = Lookup[Datapath]("row uuid")
+HIDDEN_BY = Lookup[Port]("load balancer id")
+CENTRALISED_BY = Lookup[FloatingIp]("load balancer id")
+PROBE_USERS = Lookup[str]("subnet id, probe port id")
+
+HEALTH_KNOWN = Lookup[bool]("")
+"""There while the copy of the southbound database is current."""
+VERDICT = Lookup[bool]("port id, address, L4 port, protocol")
+
+
+class Topology:
+    """A consistent view of the facts."""
+
+    def __init__(self, get: Callable[[Key], Collection[Any]]) -> None:
+        self._get = get
+
+    def find(self, lookup: Lookup[F], *values: Hashable) -> Collection[F]:
+        return self._get((lookup, *values))
+
+    def first(self, lookup: Lookup[F], *values: Hashable) -> F | None:
+        return next(iter(self.find(lookup, *values)), None)
