@@ -1,0 +1,83 @@
+"""One Neutron port in each monitored subnet reserves the address that OVN probes from.
+
+All load balancers share it. Each serving row names the ports that it uses, so whether one is
+still needed is derived, like everything else.
+"""
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from weakref import WeakValueDictionary
+
+from oslo_log import log
+
+from ovn_lb_provider.clients.neutron import Neutron
+from ovn_lb_provider.errors import Unavailable
+from ovn_lb_provider.helper.topology import PROBE_PORTS, PROBE_USERS, Topology
+from ovn_lb_provider.model import names
+from ovn_lb_provider.model.objects import Subnet
+from ovn_lb_provider.ovsdb.index import Index
+
+LOG = log.getLogger(__name__)
+
+_APPEAR_SECONDS = 5
+
+
+class ProbePorts:
+    def __init__(self, neutron: Neutron, index: Index) -> None:
+        self._neutron = neutron
+        self._index = index
+        self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._locks_lock = threading.Lock()
+
+    @contextmanager
+    def holding(self, subnet_ids: Iterable[str]) -> Iterator[None]:
+        """Keep these subnets' ports from being made twice, or collected before a row uses them."""
+        with self._locks_lock:
+            locks = [self._locks.setdefault(each, threading.Lock()) for each in sorted(subnet_ids)]
+        with ExitStack() as stack:
+            for lock in locks:
+                stack.enter_context(lock)
+            yield
+
+    def provide(self, subnet: Subnet) -> None:
+        """Call this while `holding` the subnet. It returns once the index shows a port."""
+
+        def shown(topology: Topology) -> bool:
+            ports = topology.find(PROBE_PORTS, subnet.id)
+            return any(port.source_in(subnet) for port in ports)
+
+        if self._index.wait_for(shown, 0):
+            return
+        name = names.probe_port(subnet.id)
+        existing = self._neutron.ports(name=name, network_id=subnet.network_id, device_id=name)
+        if not any(subnet.id in dict(port.addresses) for port in existing):
+            # It stays in the service project, where it uses none of the tenant's quota.
+            port = self._neutron.create_port(
+                subnet.network_id,
+                subnet.id,
+                name=name,
+                device_id=name,
+                description="The source address of load balancer health checks. Goes by itself.",
+            )
+            LOG.info("Made the probe port %s in subnet %s", port.id, subnet.id)
+        if not self._index.wait_for(shown, _APPEAR_SECONDS):
+            raise Unavailable(f"The probe port {name} is in Neutron, but not usable in OVN")
+
+    def collect(self, subnet_id: str) -> None:
+        """Delete the subnet's probe ports that no row uses."""
+        with self.holding([subnet_id]):
+            with self._index.view() as topology:
+                unused = [
+                    port.id
+                    for port in topology.find(PROBE_PORTS, subnet_id)
+                    if not topology.find(PROBE_USERS, subnet_id, port.id)
+                ]
+            for port_id in unused:
+                self._neutron.delete_port(port_id)
+                LOG.info("Deleted the unused probe port %s in subnet %s", port_id, subnet_id)
+            # Until it has left the index, the next plan would pick the deleted port.
+            self._index.wait_for(
+                lambda now: not any(each.id in unused for each in now.find(PROBE_PORTS, subnet_id)),
+                _APPEAR_SECONDS,
+            )

@@ -1,0 +1,196 @@
+"""The one function that brings a load balancer up to date, whatever the cause."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from octavia_lib.common import constants
+from oslo_log import log
+
+from ovn_lb_provider.agent.authority import Authority
+from ovn_lb_provider.agent.probe_ports import ProbePorts
+from ovn_lb_provider.clients.vip_ports import VipPorts
+from ovn_lb_provider.errors import CorruptRecord, Outdated, ProviderError
+from ovn_lb_provider.helper import status, syntax
+from ovn_lb_provider.helper.diff import diff
+from ovn_lb_provider.helper.operations import Operation
+from ovn_lb_provider.helper.plan import Plan, plan
+from ovn_lb_provider.helper.probes import plan_probes
+from ovn_lb_provider.helper.services import services
+from ovn_lb_provider.helper.topology import RECORD, ROWS
+from ovn_lb_provider.model.objects import Ref, Subnet
+from ovn_lb_provider.model.record import Record, Status
+from ovn_lb_provider.ovsdb import records
+from ovn_lb_provider.ovsdb.index import Index
+from ovn_lb_provider.ovsdb.records import Stored
+from ovn_lb_provider.ovsdb.replica import Replica
+
+LOG = log.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Report:
+    """What is left of a pass: to tell Octavia, and then to note in the record that it was told."""
+
+    lb_id: str
+    statuses: Mapping[Ref, Status]
+    acknowledge: Callable[[], None] = lambda: None
+    unfinished: ProviderError | None = None
+    """Why to try again, although Octavia has its answer."""
+
+
+class _Seen(NamedTuple):
+    revision: str | None
+    at: float
+
+
+class Reconciler:
+    def __init__(
+        self,
+        index: Index,
+        nb: Replica,
+        authority: Authority,
+        probe_ports: ProbePorts,
+        vip_ports: VipPorts,
+        patience: float,
+    ) -> None:
+        self._index = index
+        self._nb = nb
+        self._authority = authority
+        self._probe_ports = probe_ports
+        self._vip_ports = vip_ports
+        self._patience = patience
+        self._requests: dict[str, _Seen] = {}
+        self._doubted: set[str] = set()
+
+    def doubt(self, lb_id: str) -> None:
+        """Have the next pass compare the record with Octavia."""
+        self._doubted.add(lb_id)
+
+    def reconcile(self, lb_id: str) -> Report:
+        with self._index.view() as topology:
+            stored, has_rows = topology.first(RECORD, lb_id), bool(topology.find(ROWS, lb_id))
+        record = self._readable(lb_id, stored)
+        age = self._age_of_request(lb_id, stored, record)
+        if record and record.request:
+            record = self._authority.confirm(record, age)
+        elif lb_id in self._doubted or (record is None and (stored is not None or has_rows)):
+            record = self._authority.rebuild(lb_id, record)
+
+        if record is None:
+            self._index.forget(lb_id)
+            report = Report(lb_id, {})
+        elif record.deleting:
+            report = self._tear_down(record, stored, age)
+        else:
+            report = self._serve(record, stored, age)
+        self._doubted.discard(lb_id)
+        return report
+
+    def _serve(self, record: Record, stored: Stored | None, age: float) -> Report:
+        lb = record.lb
+        with self._index.view() as topology:
+            probes = plan_probes(services(lb), topology)
+        with self._probe_ports.holding(subnet.id for subnet in probes.subnets):
+            trouble = self._provide_probe_ports(probes.lacking)
+            if trouble and record.request and age < self._patience:
+                # A request that was rebuilt from Octavia has no age until it is stored.
+                self._commit(record, stored, [], always=False)
+                raise trouble
+            with self._index.view(reader=lb.id) as topology:
+                wanted = plan(lb, topology)
+                operations = diff(wanted, topology)
+                operating = status.operating_statuses(record, wanted.probes, topology)
+            if not wanted.probes.lacking <= probes.lacking:
+                raise Outdated("a member's port appeared while planning")
+            failed = status.without_probes(record, wanted.probes) if trouble else []
+            news = status.news(record, operating, failed)
+            # What Octavia holds is unknown from now until it has answered.
+            known = {ref.id: each for ref, each in operating.items() if ref not in news}
+            record = replace(record, reported=known)
+            released = self._probed_subnets(lb.id)
+            stored = self._commit(record, stored, operations, bool(news))
+        self._collect(released - {subnet.id for subnet in wanted.probes.subnets})
+
+        told = {ref.id: each for ref, each in operating.items()}
+        finished = replace(record, request=None, reported=told)
+        return Report(lb.id, news, lambda: self._acknowledge(lb.id, stored, finished), trouble)
+
+    def _tear_down(self, record: Record, stored: Stored | None, age: float) -> Report:
+        lb = record.lb
+        self._index.forget(lb.id)
+        with self._index.view() as topology:
+            operations = diff(Plan(lb.id), topology)
+        released = self._probed_subnets(lb.id)
+        stored = self._commit(record, stored, operations, always=True)
+        self._collect(released)
+        try:
+            self._vip_ports.release(lb)
+        except ProviderError as trouble:
+            if record.request is None or age < self._patience:
+                raise
+            failure = {lb.ref: Status(constants.ERROR, constants.OFFLINE)}
+            stuck = replace(record, request=None, reported={})
+            return Report(lb.id, failure, lambda: self._acknowledge(lb.id, stored, stuck), trouble)
+        return Report(
+            lb.id, status.farewell(record), lambda: self._acknowledge(lb.id, stored, None)
+        )
+
+    def _commit(
+        self, record: Record, stored: Stored | None, operations: list[Operation], always: bool
+    ) -> Stored:
+        """One transaction, guarded by the record's revision.
+
+        With `always`, the guard runs even alone: what follows must not act on an old record.
+        """
+        writes, new = records.write(record.lb.id, stored, record)
+        if operations or always or new != stored:
+            self._nb.commit(writes + operations)
+        if operations:
+            LOG.info("Load balancer %s: committed %d operations", record.lb.id, len(operations))
+        return new
+
+    def _acknowledge(self, lb_id: str, stored: Stored, record: Record | None) -> None:
+        writes, new = records.write(lb_id, stored, record)
+        if new != stored:
+            self._nb.commit(writes)
+
+    def _provide_probe_ports(self, subnets: Iterable[Subnet]) -> ProviderError | None:
+        trouble = None
+        for subnet in subnets:
+            try:
+                self._probe_ports.provide(subnet)
+            except ProviderError as error:
+                trouble = error
+        return trouble
+
+    def _probed_subnets(self, lb_id: str) -> set[str]:
+        with self._index.view() as topology:
+            keys = [key for row in topology.find(ROWS, lb_id) for key in row.maps["external_ids"]]
+        return {k.removeprefix(syntax.PROBE_PORT) for k in keys if k.startswith(syntax.PROBE_PORT)}
+
+    def _collect(self, subnet_ids: Iterable[str]) -> None:
+        """Before the status goes out, because a user may delete the subnet right after it."""
+        for subnet_id in subnet_ids:
+            try:
+                self._probe_ports.collect(subnet_id)
+            except ProviderError as error:
+                LOG.warning("The probe port of subnet %s stays for now: %s", subnet_id, error)
+
+    def _age_of_request(self, lb_id: str, stored: Stored | None, record: Record | None) -> float:
+        seen, now = self._requests.pop(lb_id, None), time.monotonic()
+        if record is None or record.request is None:
+            return 0
+        if seen is None or seen.revision != records.revision(stored):
+            seen = _Seen(records.revision(stored), now)
+        self._requests[lb_id] = seen
+        return now - seen.at
+
+    @staticmethod
+    def _readable(lb_id: str, stored: Stored | None) -> Record | None:
+        try:
+            return None if stored is None else records.decode(lb_id, stored)
+        except CorruptRecord as error:
+            LOG.error("%s. Rebuilding it from Octavia.", error)
+            return None

@@ -1,0 +1,184 @@
+"""The agent's threads. Every cause of change does just one thing: it puts an id on the queue."""
+
+import threading
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+from oslo_log import log
+
+from ovn_lb_provider.agent.audit import Audit
+from ovn_lb_provider.agent.authority import Authority, NotYet
+from ovn_lb_provider.agent.probe_ports import ProbePorts
+from ovn_lb_provider.agent.queue import WorkQueue
+from ovn_lb_provider.agent.reconcile import Reconciler, Report
+from ovn_lb_provider.agent.reporter import Reporter
+from ovn_lb_provider.clients.neutron import Neutron
+from ovn_lb_provider.clients.octavia import Octavia
+from ovn_lb_provider.clients.sockets import Sockets
+from ovn_lb_provider.clients.vip_ports import VipPorts
+from ovn_lb_provider.config import Settings
+from ovn_lb_provider.errors import NewerRecord, Outdated, ProviderError
+from ovn_lb_provider.helper.topology import (
+    ACTIVE,
+    HEALTH_KNOWN,
+    PROBE_PORTS,
+    PROBE_USERS,
+    RECORD,
+    ROWS,
+    Key,
+)
+from ovn_lb_provider.ovsdb import facts, records
+from ovn_lb_provider.ovsdb.index import Index
+from ovn_lb_provider.ovsdb.replica import Replica
+
+LOG = log.getLogger(__name__)
+
+LOCK = "ovn_lb_provider_agent"
+_WORKERS = 4
+"""Octavia's sockets start to refuse connections beyond this."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """In seconds."""
+
+    grace: float = 10
+    """How long Octavia may take to commit, before a request counts as rolled back."""
+    patience: float = 20
+    """How long Neutron may fail, before a request ends in ERROR."""
+    collect_after: float = 30
+    """How long an unused probe port that no request has released is kept."""
+
+
+class Agent:
+    """Only the agent that holds the lock works. The others keep their copies warm."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        neutron: Neutron,
+        octavia: Octavia,
+        sockets: Sockets,
+        timing: Timing | None = None,
+    ) -> None:
+        self._timing = timing = timing or Timing()
+        self._stopping = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self.queue, self._subnets = WorkQueue(), WorkQueue(first_backoff=1)
+        self.index = Index(self._notice)
+        self._nb = Replica(settings.nb, facts.NORTHBOUND, self.index, (ACTIVE,), LOCK)
+        self._sb = Replica(settings.sb, facts.SOUTHBOUND, self.index, (HEALTH_KNOWN,))
+        self._probe_ports = ProbePorts(neutron, self.index)
+        self._reporter = Reporter(sockets, self._finish)
+        self._audit = Audit(self.index, octavia, settings.audit_interval)
+        self._reconciler = Reconciler(
+            self.index,
+            self._nb,
+            Authority(octavia, sockets, neutron, timing.grace),
+            self._probe_ports,
+            VipPorts(neutron),
+            timing.patience,
+        )
+
+    def __enter__(self) -> Self:
+        self._nb.start()
+        self._sb.start()
+        jobs: list[Callable[[], None]] = [
+            *[partial(self._work, self.queue, self._reconcile)] * _WORKERS,
+            partial(self._work, self._subnets, self._collect),
+            self._reporter.run,
+            self._keep_auditing,
+        ]
+        self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        # Nothing needs to be finished: whatever is cut short is still in its record.
+        self._stopping.set()
+        for part in self.queue, self._subnets, self._reporter:
+            part.close()
+        self.index.wake()
+        for thread in self._threads:
+            thread.join(timeout=0.5)
+        self._nb.stop()
+        self._sb.stop()
+
+    def verify(self, lb_id: str) -> None:
+        """Compare a load balancer with Octavia's database, and correct what differs."""
+        self._reconciler.doubt(lb_id)
+        self.queue.add(lb_id)
+
+    def _notice(self, keys: Collection[Key], readers: Collection[str]) -> None:
+        for lookup, *values in keys:
+            if lookup is RECORD:
+                with self.index.view() as topology:
+                    stored = topology.first(RECORD, *values) or {}
+                self.queue.add(str(values[0]), urgent=records.REQUEST in stored)
+            elif lookup is ROWS:
+                self.queue.add(str(values[0]))
+            elif lookup is PROBE_PORTS or lookup is PROBE_USERS:
+                self._subnets.add_after(str(values[0]), self._timing.collect_after)
+        for lb_id in readers:
+            self.queue.add(lb_id)
+
+    def _work(self, queue: WorkQueue, handle: Callable[[str], None]) -> None:
+        while (key := queue.take()) is not None and self._wait_until_active():
+            try:
+                handle(key)
+            except Exception as error:  # noqa: BLE001 - one key must never stop the others
+                self._give_back(queue, key, error)
+
+    def _reconcile(self, lb_id: str) -> None:
+        report = self._reconciler.reconcile(lb_id)
+        if report.statuses:
+            self._reporter.submit(report)
+        else:
+            self._finish(report, None)
+
+    def _finish(self, report: Report, failure: Exception | None) -> None:
+        try:
+            if failure is None:
+                report.acknowledge()
+        except Exception as error:  # noqa: BLE001 - as in _work
+            failure = error
+        self._give_back(self.queue, report.lb_id, failure or report.unfinished)
+
+    def _collect(self, subnet_id: str) -> None:
+        self._probe_ports.collect(subnet_id)
+        self._subnets.done(subnet_id)
+
+    @staticmethod
+    def _give_back(queue: WorkQueue, key: str, error: Exception | None) -> None:
+        """All of the retry policy."""
+        match error:
+            case None:
+                queue.done(key)
+            case NotYet():
+                queue.postpone(key, error.delay)
+            case NewerRecord():
+                LOG.error("%s", error)
+                queue.done(key)
+            case Outdated():
+                if (failures := queue.failed(key)) > 5:
+                    LOG.warning("%s has met a conflict %d times in a row: %s", key, failures, error)
+            case ProviderError():
+                queue.failed(key)
+                LOG.warning("%s will be tried again: %s %s", key, error, error.__cause__ or "")
+            case _:
+                queue.failed(key)
+                LOG.error("%s will be tried again", key, exc_info=error)
+
+    def _keep_auditing(self) -> None:
+        while self._wait_until_active():
+            self._audit.run_once(self.verify, self._stopping)
+
+    def _wait_until_active(self) -> bool:
+        """False once the agent is stopping."""
+        self.index.wait_for(
+            lambda topology: topology.first(ACTIVE) or self._stopping.is_set(), None
+        )
+        return not self._stopping.is_set()

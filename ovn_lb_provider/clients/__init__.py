@@ -1,0 +1,1 @@
+"""Neutron and Octavia. Their libraries' errors and data types stop here."""

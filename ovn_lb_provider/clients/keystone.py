@@ -1,0 +1,74 @@
+"""Authenticated sessions, from the sections that Octavia itself uses."""
+
+from contextlib import suppress
+from typing import Any
+
+from keystoneauth1 import loading, session
+from oslo_config import cfg
+
+from ovn_lb_provider.errors import Rejected
+
+_DEFAULT_TIMEOUT = 30
+
+
+class Credentials:
+    """Reads each setting from the first of `sections` that has it."""
+
+    def __init__(self, conf: cfg.ConfigOpts, *sections: str) -> None:
+        self._conf = conf
+        self._sections = sections
+
+    def session(self) -> session.Session:
+        section = self._auth_section()
+        loader: Any = loading.get_plugin_loader(self._auth_type(section))
+        auth = loader.load_from_options_getter(lambda option: self._conf[section][option.dest])
+        cert = self.get("certfile")
+        return session.Session(
+            auth=auth,
+            verify=False if self.get("insecure") else self.get("cafile") or True,
+            cert=(cert, self.get("keyfile")) if cert and self.get("keyfile") else cert,
+            timeout=self.get("timeout") or _DEFAULT_TIMEOUT,
+            app_name="ovn-lb-provider",
+        )
+
+    def location(self) -> dict[str, Any]:
+        """Which of the catalog's endpoints to use."""
+        interfaces = self.get("valid_interfaces") or self.get("interface") or "public"
+        return {"region_name": self.get("region_name"), "interface": interfaces}
+
+    def get(self, name: str) -> Any:
+        return next(filter(None, (self._option(each, name) for each in self._sections)), None)
+
+    def _auth_section(self) -> str:
+        """The first section that says whom to log in as."""
+        for each in self._sections:
+            self._register(each)
+            section: str = self._conf[each].auth_section or each
+            self._register(section)
+            if auth_type := self._auth_type(section):
+                options = loading.get_auth_plugin_conf_options(auth_type)
+                self._register_all(options, section)
+                if any(self._conf[section][option.dest] for option in options):
+                    return section
+        raise Rejected(f"There are no credentials in [{'] or ['.join(self._sections)}].")
+
+    def _auth_type(self, section: str) -> Any:
+        return self._option(section, "auth_type") or self.get("auth_type")
+
+    def _option(self, section: str, name: str) -> Any:
+        self._register(section)
+        return self._conf[section].get(name)
+
+    def _register(self, section: str) -> None:
+        options = [
+            *loading.get_auth_common_conf_options(),
+            *loading.get_session_conf_options(),
+            *loading.get_adapter_conf_options(include_deprecated=False),
+        ]
+        self._register_all(options, section)
+
+    def _register_all(self, options: list[cfg.Opt], section: str) -> None:
+        for option in options:
+            # Inside Octavia these exist already, some with deprecated names added.
+            with suppress(cfg.DuplicateOptError):
+                self._conf.register_opt(option, section)

@@ -1,0 +1,127 @@
+"""The few things that we ask of Neutron."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import ip_address, ip_network
+from itertools import islice
+from typing import Any
+
+import keystoneauth1.exceptions
+import openstack.connection
+import openstack.exceptions
+from neutron_lib import constants
+from oslo_config import cfg
+
+from ovn_lb_provider.clients.keystone import Credentials
+from ovn_lb_provider.errors import AddressTaken, Rejected, Unavailable
+from ovn_lb_provider.model.objects import Address, Subnet
+
+_IDS_PER_CALL = 100
+"""Ids go into the URL, whose length is limited."""
+
+
+@dataclass(frozen=True)
+class Port:
+    id: str
+    name: str
+    network_id: str
+    addresses: tuple[tuple[str, Address], ...]
+    """Pairs of a subnet's id and an address in it."""
+    device_id: str = ""
+    device_owner: str = ""
+
+
+class Neutron:
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
+
+    def ports(self, **filters: Any) -> list[Port]:
+        with _translated("list ports"):
+            return [_port(each) for each in self._api.ports(**filters)]
+
+    def create_port(
+        self, network_id: str, subnet_id: str | None, address: str | None = None, **fields: Any
+    ) -> Port:
+        wanted = {"subnet_id": subnet_id, "ip_address": address}
+        if fixed_ip := {key: value for key, value in wanted.items() if value}:
+            fields["fixed_ips"] = [fixed_ip]
+        with _translated("create a port"):
+            return _port(self._api.create_port(network_id=network_id, **fields))
+
+    def delete_port(self, port_id: str) -> None:
+        with _translated("delete a port"):
+            self._api.delete_port(port_id, ignore_missing=True)
+
+    def set_qos_policy(self, port_id: str, policy_id: str | None) -> None:
+        with _translated("set the VIP port's QoS policy"):
+            self._api.update_port(self._api.get_port(port_id), qos_policy_id=policy_id)
+
+    def subnets(self, ids: Collection[str]) -> list[Subnet]:
+        with _translated("list subnets"):
+            return [_subnet(each) for each in _in_chunks(self._api.subnets, "id", ids)]
+
+    def subnets_on(self, network_id: str) -> list[Subnet]:
+        with _translated("list subnets"):
+            return [_subnet(each) for each in self._api.subnets(network_id=network_id)]
+
+    def subnets_routed_to(self, network_id: str, project_id: str) -> list[Subnet]:
+        interfaces = list(constants.ROUTER_INTERFACE_OWNERS)
+        router_ids = {
+            port.device_id for port in self.ports(network_id=network_id, device_owner=interfaces)
+        }
+        with _translated("list routers and their ports"):
+            router_ids |= {
+                router.id
+                for router in self._api.routers(project_id=project_id)
+                if (router.external_gateway_info or {}).get("network_id") == network_id
+            }
+            ports = [_port(each) for each in _in_chunks(self._api.ports, "device_id", router_ids)]
+        gateways = [each for each in ports if each.device_owner == constants.DEVICE_OWNER_ROUTER_GW]
+        external = {port.network_id for port in gateways}
+        return [
+            subnet
+            for subnet in self.subnets({each for port in ports for each, _ in port.addresses})
+            if subnet.project_id == project_id or subnet.network_id in external
+        ]
+
+    @cached_property
+    def _api(self) -> Any:
+        credentials = Credentials(self._conf, "neutron", "service_auth")
+        session = credentials.session()
+        # [service_auth] names no service, so an endpoint there is not Neutron's.
+        override = Credentials(self._conf, "neutron").get("endpoint_override")
+        extra = {"network_endpoint_override": override} if override else {}
+        return openstack.connection.Connection(
+            session=session, **credentials.location(), **extra
+        ).network
+
+
+def _in_chunks(list_all: Callable[..., Any], field: str, ids: Collection[str]) -> Iterator[Any]:
+    rest = iter(sorted(ids))
+    while chunk := list(islice(rest, _IDS_PER_CALL)):
+        yield from list_all(**{field: chunk})
+
+
+def _port(port: Any) -> Port:
+    addresses = tuple((ip["subnet_id"], ip_address(ip["ip_address"])) for ip in port.fixed_ips)
+    return Port(port.id, port.name, port.network_id, addresses, port.device_id, port.device_owner)
+
+
+def _subnet(subnet: Any) -> Subnet:
+    return Subnet(subnet.id, subnet.network_id, ip_network(subnet.cidr), subnet.project_id)
+
+
+@contextmanager
+def _translated(action: str) -> Iterator[None]:
+    try:
+        yield
+    except openstack.exceptions.HttpException as error:
+        if (error.status_code or 500) >= 500:
+            raise Unavailable(f"Neutron failed to {action}.") from error
+        if error.status_code == 409 and "already allocated" in str(error.details):
+            raise AddressTaken(str(error.details)) from error
+        raise Rejected(f"Neutron refused to {action}: {error.details}") from error
+    except (openstack.exceptions.SDKException, keystoneauth1.exceptions.ClientException) as error:
+        raise Unavailable(f"Neutron could not be asked to {action}.") from error

@@ -1,0 +1,94 @@
+"""Octavia's REST API, for what its sockets do not tell: statuses, and which objects exist."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import keystoneauth1.exceptions
+from keystoneauth1 import adapter
+from oslo_config import cfg
+
+from ovn_lb_provider.clients.keystone import Credentials
+from ovn_lb_provider.errors import Rejected, Unavailable
+from ovn_lb_provider.model.objects import Kind, Ref
+from ovn_lb_provider.model.record import Status
+
+PROVIDER = "ovn"
+_FIELDS = ["id", "provisioning_status", "operating_status"]
+
+
+class Octavia:
+    """Plain requests: the SDK's resources cost more than a status is worth at every poll."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
+
+    def status(self, lb_id: str) -> Status | None:
+        """None if Octavia has no such load balancer, or has not committed it yet."""
+        found = self._get(f"loadbalancers/{lb_id}", {"fields": _FIELDS})
+        return _status(found["loadbalancer"]) if found else None
+
+    def statuses(self, lb_id: str) -> dict[Ref, Status]:
+        """Of every object. Octavia's own status tree leaves out pools that have no listener."""
+        if (status := self.status(lb_id)) is None:
+            return {}
+        statuses = {Ref(Kind.LOAD_BALANCER, lb_id): status}
+
+        def note(kind: Kind, found: dict[str, Any]) -> None:
+            statuses[Ref(kind, found["id"])] = _status(found)
+
+        for listener in self._list("listeners", load_balancer_id=lb_id):
+            note(Kind.LISTENER, listener)
+        pool_fields = [*_FIELDS, "healthmonitor_id", "members"]
+        for pool in self._list("pools", loadbalancer_id=lb_id, fields=pool_fields):
+            note(Kind.POOL, pool)
+            for member in self._list(f"pools/{pool['id']}/members") if pool["members"] else []:
+                note(Kind.MEMBER, member)
+            monitor_id = pool.get("healthmonitor_id")
+            if monitor_id and (found := self._get(f"healthmonitors/{monitor_id}", {})):
+                note(Kind.MONITOR, found["healthmonitor"])
+        return statuses
+
+    def load_balancers(self) -> dict[str, Status]:
+        """Those of this provider, in every project that the service user can see."""
+        return {
+            each["id"]: _status(each) for each in self._list("loadbalancers", provider=PROVIDER)
+        }
+
+    def _list(self, path: str, **filters: Any) -> Iterator[dict[str, Any]]:
+        name, params = path.rpartition("/")[2], {"fields": _FIELDS, **filters}
+        while (page := self._get(path, params)) and page[name]:
+            yield from page[name]
+            # The links drop our filters, so only their presence is used.
+            if not any(link["rel"] == "next" for link in page.get(f"{name}_links", [])):
+                return
+            params["marker"] = page[name][-1]["id"]
+
+    def _get(self, path: str, params: dict[str, Any]) -> Any:
+        try:
+            response = self._api.get(f"{self._root}/{path}", params=params, raise_exc=False)
+            if response.status_code == 404 and "faultstring" in response.json():
+                return None
+            if not response.ok:
+                raise Unavailable(f"Octavia's API answered {response.status_code} to GET {path}")
+            return response.json()
+        except (keystoneauth1.exceptions.ClientException, Rejected, ValueError) as error:
+            raise Unavailable(f"Octavia's API cannot be asked: {error}") from error
+
+    @cached_property
+    def _api(self) -> adapter.Adapter:
+        credentials = Credentials(self._conf, "service_auth")
+        return adapter.Adapter(
+            credentials.session(), service_type="load-balancer", **credentials.location()
+        )
+
+    @cached_property
+    def _root(self) -> str:
+        endpoint = self._api.get_endpoint()
+        if not endpoint:
+            raise Unavailable("The catalog has no load-balancer endpoint")
+        return f"{endpoint.rstrip('/').removesuffix('/v2.0').removesuffix('/v2')}/v2/lbaas"
+
+
+def _status(found: dict[str, Any]) -> Status:
+    return Status(found["provisioning_status"], found["operating_status"])

@@ -1,0 +1,79 @@
+"""Octavia's driver agent, through its unix sockets: models come out, and statuses go in."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import tenacity
+from octavia_lib.api.drivers import driver_lib, exceptions
+from oslo_config import cfg
+
+from ovn_lb_provider.errors import Rejected, Unavailable
+from ovn_lb_provider.model import convert
+from ovn_lb_provider.model.objects import LoadBalancer, Ref
+from ovn_lb_provider.model.record import Status
+
+_SOCKETS = {
+    "status_socket": driver_lib.DEFAULT_STATUS_SOCKET,
+    "stats_socket": driver_lib.DEFAULT_STATS_SOCKET,
+    "get_socket": driver_lib.DEFAULT_GET_SOCKET,
+}
+
+
+class StatusRejected(Rejected):
+    """Octavia stopped at one object, and dropped the rest of the message."""
+
+    def __init__(self, object_id: str, reason: str) -> None:
+        super().__init__(f"Octavia rejected the status of {object_id}: {reason}")
+        self.object_id = object_id
+
+
+class _Library(driver_lib.DriverLibrary):  # type: ignore[misc]
+    def _check_for_socket_ready(self, socket: str) -> None:
+        """Do not wait for minutes. A call on a missing socket fails, and its caller decides."""
+
+
+class Sockets:
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        for name, default in _SOCKETS.items():
+            if "driver_agent" not in conf or f"{name}_path" not in conf.driver_agent:
+                conf.register_opt(cfg.StrOpt(f"{name}_path", default=default), "driver_agent")
+        self._library = _Library(**{name: conf.driver_agent[f"{name}_path"] for name in _SOCKETS})
+
+    def load_balancer(self, lb_id: str) -> LoadBalancer | None:
+        """Octavia's committed model. Its members are not located yet."""
+        tree = self._get("get_loadbalancer", lb_id)
+        return convert.load_balancer(tree) if tree else None
+
+    def owner_of_pool(self, pool_id: str) -> str | None:
+        pool = self._get("get_pool", pool_id)
+        return pool.loadbalancer_id if pool else None
+
+    def send(self, statuses: Mapping[Ref, Status]) -> None:
+        """Never retried here: a repeated ACTIVE could unlock a later request."""
+        message = defaultdict(list)
+        for ref, status in statuses.items():
+            fields = {
+                "provisioning_status": status.provisioning,
+                "operating_status": status.operating,
+            }
+            message[ref.kind.value].append({"id": ref.id} | {k: v for k, v in fields.items() if v})
+        try:
+            self._library.update_loadbalancer_status(dict(message))
+        except exceptions.UpdateStatusError as error:
+            if error.status_object_id:
+                raise StatusRejected(error.status_object_id, error.fault_string) from error
+            raise Unavailable(f"Octavia took no status: {error.fault_string}") from error
+
+    # The socket's backlog is short, and a busy one refuses at once.
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(Unavailable),
+        stop=tenacity.stop_after_delay(2),
+        wait=tenacity.wait_random_exponential(0.1, max=0.5),
+        reraise=True,
+    )
+    def _get(self, method: str, object_id: str) -> Any:
+        try:
+            return getattr(self._library, method)(object_id)
+        except (exceptions.DriverError, exceptions.DriverAgentTimeout) as error:
+            raise Unavailable("Octavia's driver agent is not answering.") from error

@@ -1,0 +1,101 @@
+"""The Neutron ports that hold a load balancer's VIP addresses."""
+
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+import tenacity
+
+from ovn_lb_provider.clients.neutron import Neutron, Port
+from ovn_lb_provider.errors import Refused, Rejected, Unavailable
+from ovn_lb_provider.model import names
+from ovn_lb_provider.model.objects import LoadBalancer, Vip
+
+_briefly = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(Unavailable),
+    stop=tenacity.stop_after_attempt(3) | tenacity.stop_after_delay(5),
+    wait=tenacity.wait_exponential(0.5),
+    reraise=True,
+)
+
+
+@dataclass(frozen=True)
+class WantedVip:
+    subnet_id: str | None = None
+    address: str | None = None
+
+
+@dataclass(frozen=True)
+class VipRequest:
+    lb_id: str
+    project_id: str
+    network_id: str
+    vips: tuple[WantedVip, ...]
+    """The main VIP comes first."""
+    port_id: str | None = None
+    """The user's own port, for the main VIP and any other that it already has an address for."""
+
+
+class VipPorts:
+    def __init__(self, neutron: Neutron) -> None:
+        self._neutron = neutron
+
+    def provide(self, request: VipRequest) -> list[Vip]:
+        """One VIP for each that is wanted. The user's own port is never changed."""
+        given = self._neutron.ports(id=request.port_id) if request.port_id else []
+        if request.port_id and not given:
+            raise Refused(f"The VIP port {request.port_id} does not exist.")
+        vips = []
+        for index, wanted in enumerate(request.vips):
+            vip = _vip_on(given[0], wanted) if given else None
+            if vip is None and given and index == 0:
+                raise Refused(f"The VIP port {request.port_id} lacks the wanted address or subnet.")
+            vips.append(vip or self._create(request, index, wanted))
+        return vips
+
+    def release(self, lb: LoadBalancer) -> None:
+        """Delete the ports that a provider made, including any that no VIP came to use."""
+        ports = {port.id: port for port in self._neutron.ports(device_id=names.vip_device(lb.id))}
+        if others := [vip.port_id for vip in lb.vips if vip.port_id not in ports]:
+            ports |= {port.id: port for port in self._neutron.ports(id=others)}
+        for port in ports.values():
+            if names.is_own_vip_port(lb.id, port.name, port.device_id, port.device_owner):
+                self._neutron.delete_port(port.id)
+
+    @_briefly
+    def set_qos_policy(self, port_id: str, policy_id: str | None) -> None:
+        self._neutron.set_qos_policy(port_id, policy_id)
+
+    def _create(self, request: VipRequest, index: int, wanted: WantedVip) -> Vip:
+        name, device_id = names.vip_port(request.lb_id, index), names.vip_device(request.lb_id)
+        tried = False
+
+        @_briefly
+        def find_or_create() -> Port:
+            nonlocal tried
+            # A call that timed out may have made the port all the same.
+            if tried and (made := self._neutron.ports(device_id=device_id, name=name)):
+                return made[0]
+            tried = True
+            return self._neutron.create_port(
+                request.network_id,
+                wanted.subnet_id,
+                wanted.address,
+                name=name,
+                device_id=device_id,
+                project_id=request.project_id,
+            )
+
+        vip = _vip_on(find_or_create(), wanted)
+        if vip is None:
+            raise Rejected(
+                "Neutron gave the VIP port no address. Name a subnet that has free ones."
+            )
+        return vip
+
+
+def _vip_on(port: Port, wanted: WantedVip) -> Vip | None:
+    for subnet_id, address in port.addresses:
+        right_address = not wanted.address or address == ip_address(wanted.address)
+        if right_address and wanted.subnet_id in (None, subnet_id):
+            return Vip(address, port.id, subnet_id)
+    return None

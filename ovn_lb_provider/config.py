@@ -1,0 +1,162 @@
+"""The `[ovn]` options of octavia.conf, and the immutable settings that are read from them."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from oslo_config import cfg, types
+
+from ovn_lb_provider.errors import ProviderError
+from ovn_lb_provider.model.fields import NO_OPS, Vetting
+from ovn_lb_provider.ovsdb.remotes import Endpoint, Tls
+
+GROUP = "ovn"
+
+_TLS_FILES = {
+    "private_key": "The PEM file with the private key",
+    "certificate": "The PEM file with the certificate",
+    "ca_cert": "The PEM file with the CA certificate",
+}
+
+
+def _database_options(short: str, name: str, port: int) -> list[cfg.Opt]:
+    connection = cfg.ListOpt(
+        f"ovn_{short}_connection",
+        default=[f"tcp:127.0.0.1:{port}"],
+        item_type=types.String(),
+        help=f"Where the OVN {name} database listens: tcp:HOST:PORT, ssl:HOST:PORT or unix:PATH. "
+        "For a RAFT cluster, list every member.",
+    )
+    return [connection] + [
+        cfg.StrOpt(
+            f"ovn_{short}_{suffix}",
+            default="",
+            help=f"{text} for ssl: connections to the {name} database.",
+        )
+        for suffix, text in _TLS_FILES.items()
+    ]
+
+
+OPTIONS = [
+    *_database_options("nb", "northbound", 6641),
+    *_database_options("sb", "southbound", 6642),
+    cfg.IntOpt(
+        "ovsdb_connection_timeout",
+        default=180,
+        min=1,
+        help="Seconds that the agent waits for a database's contents, or for a transaction.",
+    ),
+    cfg.IntOpt(
+        "ovsdb_retry_max_interval",
+        default=2,
+        min=1,
+        help="The longest pause, in seconds, between the agent's attempts to reconnect.",
+    ),
+    cfg.IntOpt(
+        "ovsdb_probe_interval",
+        default=60000,
+        min=0,
+        help="Milliseconds of silence after which the agent tests a connection. 0 turns that off.",
+    ),
+    cfg.FloatOpt(
+        "api_timeout",
+        default=5.0,
+        min=0.1,
+        help="Seconds that an API call waits for the northbound database before it fails.",
+    ),
+    cfg.BoolOpt(
+        "strict",
+        default=False,
+        help="Refuse listener timeouts and connection limits, which have no effect in OVN.",
+    ),
+    cfg.IntOpt(
+        "max_members_per_pool",
+        default=1000,
+        min=1,
+        max=2000,
+        help="The most members that a pool may have. Open vSwitch 3.1 cannot list a group of "
+        "1,024 or more, and crashes when asked to list one of 2,048.",
+    ),
+    cfg.IntOpt(
+        "audit_interval",
+        default=300,
+        min=1,
+        help="Seconds between comparisons with Octavia's database. Each finds load balancers that "
+        "are stuck or unknown, and checks a further 50 in full.",
+    ),
+]
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    return [(GROUP, OPTIONS)]
+
+
+def register(conf: cfg.ConfigOpts) -> None:
+    for option in OPTIONS:
+        # Inside Neutron's repair tool, Neutron has registered the same names already.
+        with suppress(cfg.DuplicateOptError):
+            conf.register_opt(option, GROUP)
+
+
+@dataclass(frozen=True)
+class Settings:
+    nb: Endpoint
+    sb: Endpoint
+    api_timeout: float
+    vetting: Vetting
+    max_members_per_pool: int
+    audit_interval: float
+
+    @classmethod
+    def read(cls, conf: cfg.ConfigOpts) -> Self:
+        register(conf)
+        options = conf[GROUP]
+        return cls(
+            nb=_endpoint(conf, "nb", "OVN_Northbound"),
+            sb=_endpoint(conf, "sb", "OVN_Southbound"),
+            api_timeout=options.api_timeout,
+            vetting=Vetting(options.strict, _octavia_defaults(conf)),
+            max_members_per_pool=options.max_members_per_pool,
+            audit_interval=options.audit_interval,
+        )
+
+
+class BadConfiguration(ProviderError):
+    """An option has a value that cannot work."""
+
+
+def _endpoint(conf: cfg.ConfigOpts, short: str, database: str) -> Endpoint:
+    options, name = conf[GROUP], f"ovn_{short}_connection"
+    listed = options[name]
+    remotes = tuple(listed.split(",") if isinstance(listed, str) else listed)
+    for remote in remotes or [""]:
+        found = re.fullmatch(r"unix:.+|(?:tcp|ssl):.+:(\d+)", remote)
+        if not found or int(found[1] or 0) > 65535:
+            raise BadConfiguration(
+                f"[{GROUP}] {name} has {remote!r}. Use tcp:HOST:PORT, ssl:HOST:PORT or unix:PATH."
+            )
+    files = {suffix: options[f"ovn_{short}_{suffix}"] for suffix in _TLS_FILES}
+    tls = None
+    if any(remote.startswith("ssl:") for remote in remotes):
+        if missing := [f"ovn_{short}_{suffix}" for suffix, path in files.items() if not path]:
+            raise BadConfiguration(f"[{GROUP}] {name} uses ssl:, so set {', '.join(missing)}.")
+        tls = Tls(**files)
+    return Endpoint(
+        database,
+        remotes,
+        tls,
+        timeout=options.ovsdb_connection_timeout,
+        max_backoff=options.ovsdb_retry_max_interval,
+        probe_interval_ms=options.ovsdb_probe_interval,
+    )
+
+
+def _octavia_defaults(conf: cfg.ConfigOpts) -> dict[str, object]:
+    """What this Octavia puts in a listener's field when the user left it out."""
+    defaults = {}
+    for field in NO_OPS:
+        option = "default_connection_limit" if field == "connection_limit" else field
+        with suppress(cfg.NoSuchOptError):
+            defaults[field] = conf["haproxy_amphora"][option]
+    return defaults

@@ -1,0 +1,273 @@
+"""Octavia's entry point in the API workers. Each call becomes one change to a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+from octavia_lib.api.drivers import data_models as lib
+from octavia_lib.api.drivers import exceptions, provider_base
+from oslo_config import cfg
+
+from ovn_lb_provider.clients.neutron import Neutron
+from ovn_lb_provider.clients.sockets import Sockets
+from ovn_lb_provider.clients.vip_ports import VipRequest, WantedVip
+from ovn_lb_provider.config import Settings
+from ovn_lb_provider.errors import AddressTaken, ProviderError, Refused, Unavailable
+from ovn_lb_provider.intake import Intake
+from ovn_lb_provider.model import convert
+from ovn_lb_provider.model.convert import given
+from ovn_lb_provider.model.fields import NO_FLAVORS, NO_ZONES
+from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Monitor, Ref
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@cache
+def _shared_intake() -> Intake:
+    """Octavia builds a driver for every request, so sessions and caches live here."""
+    return Intake(Settings.read(cfg.CONF), Neutron(cfg.CONF), Sockets(cfg.CONF))
+
+
+def _api_call(method: Callable[P, R]) -> Callable[P, R]:
+    """Raise our errors as the ones that Octavia turns into a 501, a 409 or a 500."""
+
+    @wraps(method)
+    def translated(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return method(*args, **kwargs)
+        except ProviderError as error:
+            kinds = {Refused: exceptions.UnsupportedOptionError, AddressTaken: exceptions.Conflict}
+            raise kinds.get(type(error), exceptions.DriverError)(
+                user_fault_string=str(error),
+                operator_fault_string=f"{error} {error.__cause__ or ''}".strip(),
+            ) from error
+
+    return translated
+
+
+class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
+    def __init__(self, intake: Intake | None = None) -> None:
+        super().__init__()
+        self._given_intake = intake
+
+    @property
+    def _intake(self) -> Intake:
+        return self._given_intake or _shared_intake()
+
+    # Load balancers
+
+    @_api_call
+    def create_vip_port(
+        self,
+        loadbalancer_id: str,
+        project_id: str,
+        vip_dictionary: dict[str, Any],
+        additional_vip_dicts: Sequence[dict[str, Any]] | None = None,
+    ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        vip, network_id = vip_dictionary, vip_dictionary["vip_network_id"]
+        self._intake.vetting.check(Kind.LOAD_BALANCER, {"vip_sg_ids": vip.get("vip_sg_ids")})
+        wanted = [WantedVip(vip.get("vip_subnet_id"), vip.get("vip_address"))] + [
+            WantedVip(each["subnet_id"], each.get("ip_address"))
+            for each in additional_vip_dicts or []
+        ]
+        main, *additional = self._intake.reserve(
+            VipRequest(loadbalancer_id, project_id, network_id, (*wanted,), vip.get("vip_port_id"))
+        )
+        made = {
+            "vip_address": str(main.address),
+            "vip_port_id": main.port_id,
+            "vip_subnet_id": main.subnet_id,
+        }
+        return vip | made, [
+            {
+                "ip_address": str(each.address),
+                "port_id": each.port_id,
+                "subnet_id": each.subnet_id,
+                "network_id": network_id,
+            }
+            for each in additional
+        ]
+
+    @_api_call
+    def loadbalancer_create(self, loadbalancer: lib.LoadBalancer) -> None:
+        try:
+            self._intake.vetting.check(Kind.LOAD_BALANCER, loadbalancer)
+            lb = convert.load_balancer(loadbalancer)
+            self._intake.create(lb)
+            # Last, so that a refusal leaves a user's own port as it was.
+            if loadbalancer.vip_qos_policy_id:
+                self._set_qos_policy(lb, loadbalancer.vip_qos_policy_id)
+        except Unavailable:
+            raise
+        except ProviderError:
+            # Octavia does not clean up the ports of a load balancer that we refuse.
+            self._intake.abandon(loadbalancer.loadbalancer_id)
+            raise
+
+    @_api_call
+    def loadbalancer_update(
+        self, old_loadbalancer: lib.LoadBalancer, new_loadbalancer: lib.LoadBalancer
+    ) -> None:
+        old, new = old_loadbalancer, given(new_loadbalancer)
+        self._intake.vetting.check(Kind.LOAD_BALANCER, new, old)
+        policy_id = new.get("vip_qos_policy_id", old.vip_qos_policy_id) or None
+        if policy_id != (old.vip_qos_policy_id or None):
+            self._set_qos_policy(convert.load_balancer(old), policy_id)
+        enabled = convert.enabled(given(old, new))
+        # Doubtful, because Octavia does not pass on a change of the VIP's security groups.
+        self._intake.change(
+            old.loadbalancer_id, [], lambda lb: replace(lb, enabled=enabled), doubtful=True
+        )
+
+    @_api_call
+    def loadbalancer_failover(self, loadbalancer_id: str) -> None:
+        """There is no machine to replace, so this rebuilds from Octavia's state."""
+        self._intake.change(loadbalancer_id, [], lambda lb: lb, doubtful=True)
+
+    @_api_call
+    def loadbalancer_delete(self, loadbalancer: lib.LoadBalancer, cascade: bool = False) -> None:
+        # Octavia itself refuses to delete one with children unless `cascade` is set.
+        self._intake.delete(convert.load_balancer(loadbalancer))
+
+    def _set_qos_policy(self, lb: LoadBalancer, policy_id: str | None) -> None:
+        for port_id in dict.fromkeys(vip.port_id for vip in lb.vips):
+            self._intake.vip_ports.set_qos_policy(port_id, policy_id)
+
+    # Listeners
+
+    @_api_call
+    def listener_create(self, listener: lib.Listener) -> None:
+        self._put_listener(listener)
+
+    @_api_call
+    def listener_update(self, old_listener: lib.Listener, new_listener: lib.Listener) -> None:
+        self._put_listener(new_listener, old_listener)
+
+    @_api_call
+    def listener_delete(self, listener: lib.Listener) -> None:
+        ref = Ref(Kind.LISTENER, listener.listener_id)
+        self._intake.change(listener.loadbalancer_id, [ref], lambda lb: lb.without([ref.id]))
+
+    def _put_listener(self, new: lib.Listener, old: lib.Listener | None = None) -> None:
+        # A default pool that comes along is one that exists, and was vetted when it was made.
+        self._intake.vetting.check(Kind.LISTENER, given(new, {"default_pool": None}), old)
+        fields = given(old or {}, new)
+        listener = convert.listener(fields)
+        self._intake.change(
+            fields["loadbalancer_id"], [listener.ref], lambda lb: lb.with_children([listener])
+        )
+
+    # Pools
+
+    @_api_call
+    def pool_create(self, pool: lib.Pool) -> None:
+        self._intake.vetting.check(Kind.POOL, pool)
+        children = list(convert.pool_tree(pool))
+        subjects = [child.ref for child in children]
+
+        def add(lb: LoadBalancer) -> LoadBalancer:
+            listeners = [each for each in lb.listeners.values() if each.id == pool.listener_id]
+            return lb.with_children(
+                children + [replace(each, pool_id=pool.pool_id) for each in listeners]
+            )
+
+        self._intake.change(pool.loadbalancer_id, subjects, add)
+
+    @_api_call
+    def pool_update(self, old_pool: lib.Pool, new_pool: lib.Pool) -> None:
+        self._intake.vetting.check(Kind.POOL, new_pool, old_pool)
+        pool = convert.pool(given(old_pool, new_pool))
+        self._intake.change(
+            old_pool.loadbalancer_id, [pool.ref], lambda lb: lb.with_children([pool])
+        )
+
+    @_api_call
+    def pool_delete(self, pool: lib.Pool) -> None:
+        subjects = [child.ref for child in convert.pool_tree(pool)]
+        self._intake.change(
+            pool.loadbalancer_id, subjects, lambda lb: lb.without(ref.id for ref in subjects)
+        )
+
+    # Members
+
+    @_api_call
+    def member_create(self, member: lib.Member) -> None:
+        self._intake.vetting.check(Kind.MEMBER, member)
+        self._put(convert.member(given(member)))
+
+    @_api_call
+    def member_update(self, old_member: lib.Member, new_member: lib.Member) -> None:
+        self._intake.vetting.check(Kind.MEMBER, new_member, old_member)
+        self._put(convert.member(given(old_member, new_member)))
+
+    @_api_call
+    def member_delete(self, member: lib.Member) -> None:
+        self._remove(member.pool_id, Ref(Kind.MEMBER, member.member_id))
+
+    @_api_call
+    def member_batch_update(self, pool_id: str, members: Sequence[lib.Member]) -> None:
+        wanted = {each.member_id: given(each, {"pool_id": pool_id}) for each in members}
+        self._intake.vetting.check(Kind.POOL, {"members": list(members)})
+
+        def swap(lb: LoadBalancer) -> LoadBalancer:
+            old = {member.id: member for member in lb.members_of(pool_id)}
+            new = [convert.member(fields, old.get(key)) for key, fields in wanted.items()]
+            return lb.without(old).with_children(new)
+
+        self._intake.change_pool(pool_id, [Ref(Kind.MEMBER, each) for each in wanted], swap)
+
+    # Health monitors
+
+    @_api_call
+    def health_monitor_create(self, healthmonitor: lib.HealthMonitor) -> None:
+        self._intake.vetting.check(Kind.MONITOR, healthmonitor)
+        self._put(convert.monitor(given(healthmonitor)))
+
+    @_api_call
+    def health_monitor_update(
+        self, old_healthmonitor: lib.HealthMonitor, new_healthmonitor: lib.HealthMonitor
+    ) -> None:
+        self._intake.vetting.check(Kind.MONITOR, new_healthmonitor, old_healthmonitor)
+        self._put(convert.monitor(given(old_healthmonitor, new_healthmonitor)))
+
+    @_api_call
+    def health_monitor_delete(self, healthmonitor: lib.HealthMonitor) -> None:
+        self._remove(healthmonitor.pool_id, Ref(Kind.MONITOR, healthmonitor.healthmonitor_id))
+
+    def _put(self, child: Member | Monitor) -> None:
+        self._intake.change_pool(child.pool_id, [child.ref], lambda lb: lb.with_children([child]))
+
+    def _remove(self, pool_id: str, ref: Ref) -> None:
+        self._intake.change_pool(pool_id, [ref], lambda lb: lb.without([ref.id]))
+
+    # What OVN has no notion of
+
+    @_api_call
+    def _refuse_layer_7(self, *objects: object) -> None:
+        raise Refused(
+            "L7 policies and rules are not supported: OVN does not read HTTP. Use a listener for "
+            "each pool, or the amphora provider."
+        )
+
+    l7policy_create = l7policy_update = l7policy_delete = _refuse_layer_7
+    l7rule_create = l7rule_update = l7rule_delete = _refuse_layer_7
+
+    @_api_call
+    def loadbalancer_failover_with_flavor(self, loadbalancer_id: str, flavor_id: str) -> None:
+        raise Refused(NO_FLAVORS.advice)
+
+    def get_supported_flavor_metadata(self) -> dict[str, str]:
+        return {}
+
+    @_api_call
+    def validate_flavor(self, flavor_metadata: dict[str, Any]) -> None:
+        raise Refused(NO_FLAVORS.advice)
+
+    def get_supported_availability_zone_metadata(self) -> dict[str, str]:
+        return {}
+
+    @_api_call
+    def validate_availability_zone(self, availability_zone_metadata: dict[str, Any]) -> None:
+        raise Refused(NO_ZONES.advice)

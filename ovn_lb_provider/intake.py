@@ -1,0 +1,134 @@
+"""Accepts an API call: validates the changed model, and makes it durable in the record.
+
+This runs inside Octavia's database transaction. Whatever raises here is rolled back there.
+"""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+
+from oslo_log import log
+
+from ovn_lb_provider.clients.neutron import Neutron
+from ovn_lb_provider.clients.sockets import Sockets
+from ovn_lb_provider.clients.vip_ports import VipPorts, VipRequest
+from ovn_lb_provider.config import Settings
+from ovn_lb_provider.errors import CorruptRecord, ProviderError, Refused, Rejected, Unavailable
+from ovn_lb_provider.model import validate
+from ovn_lb_provider.model.features import OvnVersion
+from ovn_lb_provider.model.locate import locate
+from ovn_lb_provider.model.objects import Kind, LoadBalancer, Ref, Vip
+from ovn_lb_provider.model.record import Record, Request
+from ovn_lb_provider.ovsdb import records
+from ovn_lb_provider.ovsdb.records import Stored
+from ovn_lb_provider.ovsdb.store import RecordStore
+
+LOG = log.getLogger(__name__)
+
+Change = Callable[[LoadBalancer], LoadBalancer]
+
+
+class Intake:
+    def __init__(self, settings: Settings, neutron: Neutron, sockets: Sockets) -> None:
+        self.vetting = settings.vetting
+        self.vip_ports = VipPorts(neutron)
+        self._max_members = settings.max_members_per_pool
+        self._store = RecordStore(settings.nb, settings.api_timeout)
+        self._neutron = neutron
+        self._sockets = sockets
+
+    def reserve(self, request: VipRequest) -> list[Vip]:
+        """Make the VIP ports. If no `create` follows, the agent finds the record and cleans up."""
+        self._store.change(request.lb_id, lambda stored, ovn: Record.reservation(request.lb_id))
+        try:
+            return self.vip_ports.provide(request)
+        except Unavailable:
+            # A port may yet appear, so leave the cleaning up until later.
+            raise
+        except ProviderError:
+            self.abandon(request.lb_id)
+            raise
+
+    def create(self, lb: LoadBalancer) -> None:
+        def edit(stored: Stored | None, ovn: OvnVersion) -> Record:
+            record = records.decode(lb.id, stored) if stored else None
+            if record is None or record.deleting:
+                raise Rejected("Making the VIP ports took too long. Try again.")
+            checked = self._checked(LoadBalancer(lb.id), lb, ovn)
+            return Record.reservation(lb.id).accept(checked, checked.refs)
+
+        self._store.change(lb.id, edit)
+
+    def abandon(self, lb_id: str) -> None:
+        """Undo `reserve` at once. What fails here, the agent does later."""
+        try:
+            self.vip_ports.release(LoadBalancer(lb_id))
+            self._store.change(lb_id, lambda stored, ovn: None)
+        except ProviderError as error:
+            LOG.warning("Load balancer %s is left for the agent to clean up: %s", lb_id, error)
+
+    def change(
+        self, lb_id: str, subjects: Collection[Ref], change: Change, doubtful: bool = False
+    ) -> None:
+        """Accept a call about `subjects`. With `doubtful`, the agent compares with Octavia."""
+
+        def edit(stored: Stored | None, ovn: OvnVersion) -> Record:
+            record = self._record(lb_id, stored)
+            if record.deleting and not record.request:
+                raise Refused("The load balancer is half deleted. Delete it again.")
+            changed = change(record.lb)
+            if not _parents_known(changed):
+                record = self._from_octavia(lb_id, record)
+                changed = change(record.lb)
+            return record.accept(self._checked(record.lb, changed, ovn), subjects, doubtful)
+
+        self._store.change(lb_id, edit)
+
+    def change_pool(self, pool_id: str, subjects: Collection[Ref], change: Change) -> None:
+        try:
+            lb_id = self._store.owner_of_pool(pool_id)
+        except KeyError:
+            lb_id = self._sockets.owner_of_pool(pool_id) or ""
+        if not lb_id:
+            raise Rejected(f"Pool {pool_id} belongs to no load balancer.")
+        self.change(lb_id, [Ref(Kind.POOL, pool_id), *subjects], change)
+
+    def delete(self, lb: LoadBalancer) -> None:
+        """Needs neither Neutron nor an intact record. Octavia's view names every child."""
+
+        def edit(stored: Stored | None, ovn: OvnVersion) -> Record:
+            record = _readable(lb.id, stored) or Record(lb)
+            unknown = [each for each in lb.children.values() if each.id not in record.lb.children]
+            return replace(record, lb=record.lb.with_children(unknown)).accept_deletion()
+
+        self._store.change(lb.id, edit)
+
+    def _checked(self, before: LoadBalancer, after: LoadBalancer, ovn: OvnVersion) -> LoadBalancer:
+        validate.check_change(before, after, ovn, self._max_members)
+        located = locate(after, before, self._neutron)
+        validate.check_locations(before, located)
+        return located
+
+    def _record(self, lb_id: str, stored: Stored | None) -> Record:
+        record = _readable(lb_id, stored)
+        return record if record and not record.reserved else self._from_octavia(lb_id, None)
+
+    def _from_octavia(self, lb_id: str, previous: Record | None) -> Record:
+        """The state before this call, which is not committed yet."""
+        lb = self._sockets.load_balancer(lb_id)
+        if lb is None:
+            raise Rejected(f"Octavia does not know the load balancer {lb_id}.")
+        located = locate(lb, previous.lb if previous else None, self._neutron)
+        # As if a request were unfinished: the agent then also finishes whatever else is pending.
+        return Record(located, Request())
+
+
+def _readable(lb_id: str, stored: Stored | None) -> Record | None:
+    with suppress(CorruptRecord):
+        return records.decode(lb_id, stored) if stored is not None else None
+    return None
+
+
+def _parents_known(lb: LoadBalancer) -> bool:
+    pool_ids = {getattr(child, "pool_id", None) for child in lb.children.values()}
+    return pool_ids - {None} <= lb.pools.keys()

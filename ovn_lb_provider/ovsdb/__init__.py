@@ -1,0 +1,1 @@
+"""Connections to OVN's databases, and what is kept in them."""

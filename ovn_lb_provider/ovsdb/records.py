@@ -1,0 +1,222 @@
+"""The stored form of a record: the `external_ids` of a `Load_Balancer` row attached to nothing.
+
+docs/architecture.md describes the format. Each object has a key of its own, so that a change is
+as small as what changed.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from ipaddress import ip_address, ip_network
+from secrets import token_hex
+from typing import Any
+from uuid import UUID, uuid5
+
+from ovn_lb_provider.errors import CorruptRecord, NewerRecord
+from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.helper.diff import LOAD_BALANCER
+from ovn_lb_provider.helper.operations import Operation
+from ovn_lb_provider.helper.plan import NAMESPACE
+from ovn_lb_provider.model.objects import (
+    Child,
+    Kind,
+    Listener,
+    LoadBalancer,
+    Member,
+    Monitor,
+    Pool,
+    Ref,
+    Subnet,
+    Vip,
+)
+from ovn_lb_provider.model.record import Record, Request
+
+FORMAT = 1
+NAME_PREFIX = "ovn-lb-record-"
+REQUEST = "request"
+_REVISION = "revision"
+_STATUS = "status:"
+
+Stored = Mapping[str, str]
+
+# The format is pinned here, and not taken from the dataclasses, so that they can change freely.
+_FIELDS: Mapping[str, tuple[type[Child], Mapping[str, type]]] = {
+    "listener": (Listener, {"protocol": str, "port": int, "pool_id": str, "enabled": bool}),
+    "pool": (Pool, {"protocol": str, "algorithm": str, "persistence": int, "enabled": bool}),
+    "member": (
+        Member,
+        {"pool_id": str, "port": int, "declared_subnet_id": str, "weight": int, "enabled": bool},
+    ),
+    "monitor": (
+        Monitor,
+        {"pool_id": str, "type": str, "enabled": bool}
+        | dict.fromkeys(["delay", "timeout", "rise", "fall"], int),
+    ),
+}
+_PREFIXES = {cls: prefix for prefix, (cls, _) in _FIELDS.items()}
+_BALANCER_FIELDS = {
+    "project_id": str,
+    "network_id": str,
+    "enabled": bool,
+    "has_security_groups": bool,
+}
+
+
+def row_uuid(lb_id: str) -> UUID:
+    return uuid5(NAMESPACE, f"{lb_id}/record")
+
+
+def pool_entry(pool_id: str) -> dict[str, str]:
+    """An entry to select a record by: Octavia names a member's pool but not its load balancer."""
+    return {f"has:{pool_id}": "pool"}
+
+
+def write(lb_id: str, old: Stored | None, record: Record | None) -> tuple[list[Operation], Stored]:
+    """Operations that replace or delete `old` if it is still current, and the new stored form.
+
+    With nothing to change, they are the guard alone. Reported statuses are no part of the
+    revision, so that a change of health never makes an API call start over.
+    """
+    uuid = row_uuid(lb_id)
+    guard = _guard(uuid, old)
+    if record is None:
+        return [guard, ops.delete(LOAD_BALANCER, uuid)], {}
+    new = encode(record)
+    unchanged = old is not None and _REVISION in old and _substance(old) == _substance(new)
+    new[_REVISION] = old[_REVISION] if old and unchanged else token_hex(8)
+    if old is None:
+        name = NAME_PREFIX + lb_id
+        return [guard, ops.insert(LOAD_BALANCER, uuid, name=name, external_ids=new)], new
+    return [guard, *ops.mutate(LOAD_BALANCER, uuid, ops.map_changes("external_ids", old, new))], new
+
+
+def revision(stored: Stored | None) -> str | None:
+    return stored.get(_REVISION) if stored else None
+
+
+def _guard(uuid: UUID, old: Stored | None) -> Operation:
+    if old is None:
+        return ops.require_absent(LOAD_BALANCER, uuid)
+    if _REVISION not in old:
+        return ops.require(LOAD_BALANCER, uuid, ("external_ids", "==", old))
+    current = {_REVISION: old[_REVISION]}
+    return ops.require(LOAD_BALANCER, uuid, ("external_ids", "includes", current))
+
+
+def _substance(stored: Stored) -> Stored:
+    return {k: v for k, v in stored.items() if k != _REVISION and not k.startswith(_STATUS)}
+
+
+def encode(record: Record) -> dict[str, str]:
+    lb = record.lb
+    vips = [[str(vip.address), vip.port_id, vip.subnet_id] for vip in lb.vips]
+    stored = {
+        "format": str(FORMAT),
+        "balancer": _json(_pick(lb, _BALANCER_FIELDS) | {"vips": vips}),
+    }
+    for child in lb.children.values():
+        stored[f"{_PREFIXES[type(child)]}:{child.id}"] = _encode_child(child)
+    for pool_id in lb.pools:
+        stored |= pool_entry(pool_id)
+    for subnet in {member.subnet for member in lb.members.values() if member.subnet}:
+        stored[f"subnet:{subnet.id}"] = _json(
+            [subnet.network_id, str(subnet.cidr), subnet.project_id]
+        )
+    if request := record.request:
+        stored[REQUEST] = _json(
+            {
+                "locked": sorted(request.locked),
+                "deleted": sorted(request.deleted),
+                "doubtful": request.doubtful,
+                "creates": request.creates,
+            }
+        )
+    if record.deleting:
+        stored["deleting"] = "true"
+    return stored | {_STATUS + object_id: status for object_id, status in record.reported.items()}
+
+
+@lru_cache(maxsize=8192)
+def _encode_child(child: Child) -> str:
+    fields = _pick(child, _FIELDS[_PREFIXES[type(child)]][1])
+    if isinstance(child, Member):
+        fields["address"] = str(child.address)
+        if child.subnet:
+            fields["subnet_id"] = child.subnet.id
+    return _json(fields)
+
+
+def decode(lb_id: str, stored: Stored) -> Record:
+    try:
+        if int(stored["format"]) > FORMAT:
+            raise NewerRecord(
+                f"The record of load balancer {lb_id} has format {stored['format']}, and this "
+                f"release reads up to {FORMAT}. Upgrade ovn-lb-provider on this host."
+            )
+        return _decode(lb_id, stored)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise CorruptRecord(f"The record of load balancer {lb_id} is corrupt: {error!r}") from error
+
+
+def _decode(lb_id: str, stored: Stored) -> Record:
+    entries = [(*key.partition(":")[::2], value) for key, value in stored.items()]
+    subnets = {
+        key: _decode_subnet(key, text) for prefix, key, text in entries if prefix == "subnet"
+    }
+    children: dict[str, Child] = {}
+    for prefix, key, text in entries:
+        if prefix in _FIELDS:
+            cls, types = _FIELDS[prefix]
+            data = json.loads(text)
+            fields = _typed(data, types)
+            if cls is Member:
+                fields["address"] = ip_address(data["address"])
+                fields["subnet"] = subnets[data["subnet_id"]] if "subnet_id" in data else None
+            children[key] = cls(id=key, **fields)
+    data = json.loads(stored["balancer"])
+    lb = LoadBalancer(
+        id=lb_id,
+        vips=tuple(
+            Vip(ip_address(ip), str(port), str(subnet)) for ip, port, subnet in data["vips"]
+        ),
+        children=children,
+        **_typed(data, _BALANCER_FIELDS),
+    )
+    for child in children.values():
+        if isinstance(child, Member | Monitor) and child.pool_id not in lb.pools:
+            raise LookupError(f"{child.id} has no pool")
+    request = None
+    if REQUEST in stored:
+        data = json.loads(stored[REQUEST])
+        request = Request(
+            _refs(data["locked"]),
+            _refs(data["deleted"]),
+            **_typed(data, {"doubtful": bool, "creates": bool}),
+        )
+    reported = {key: text for prefix, key, text in entries if f"{prefix}:" == _STATUS}
+    return Record(lb, request, "deleting" in stored, reported)
+
+
+def _decode_subnet(subnet_id: str, text: str) -> Subnet:
+    network_id, cidr, project_id = json.loads(text)
+    return Subnet(subnet_id, str(network_id), ip_network(cidr), str(project_id))
+
+
+def _refs(pairs: Iterable[tuple[str, str]]) -> frozenset[Ref]:
+    return frozenset(Ref(Kind(kind), str(object_id)) for kind, object_id in pairs)
+
+
+def _pick(source: object, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(source, name)) is not None}
+
+
+def _typed(data: Mapping[str, Any], types: Mapping[str, type]) -> dict[str, Any]:
+    fields = {name: data[name] for name in types if name in data}
+    for name, value in fields.items():
+        if type(value) is not types[name]:
+            raise TypeError(f"{name} is not of type {types[name].__name__}")
+    return fields
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), sort_keys=True)

@@ -1,0 +1,82 @@
+"""Records as an API worker sees them: read one, change it, and write it back under its guard."""
+
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import tenacity
+
+from ovn_lb_provider.errors import Outdated, Unavailable
+from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.helper.diff import LOAD_BALANCER
+from ovn_lb_provider.model.features import OvnVersion
+from ovn_lb_provider.model.record import Record
+from ovn_lb_provider.ovsdb import records
+from ovn_lb_provider.ovsdb.client import connect
+from ovn_lb_provider.ovsdb.records import Stored
+from ovn_lb_provider.ovsdb.remotes import Endpoint
+
+
+class RecordStore:
+    """Each exchange with the database, retries included, ends within `timeout` seconds."""
+
+    def __init__(self, nb: Endpoint, timeout: float) -> None:
+        self._nb = nb
+        self._timeout = timeout
+        # A pool never moves. A miss raises, and so is not cached.
+        self.owner_of_pool = lru_cache(maxsize=16384)(self._owner_of_pool)
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(Outdated),
+        stop=tenacity.stop_after_attempt(10),
+        wait=tenacity.wait_random(0, 0.05),
+        reraise=True,
+    )
+    def change(
+        self, lb_id: str, edit: Callable[[Stored | None, OvnVersion], Record | None]
+    ) -> None:
+        """Store what `edit` makes of a record. After a conflict, it is called again."""
+        found, settings = self._transact(
+            _select(LOAD_BALANCER, ops.where(records.row_uuid(lb_id)), "external_ids"),
+            _select("NB_Global", [], "options"),
+        )
+        stored = _map(found, "external_ids")
+        version = (_map(settings, "options") or {}).get("northd_internal_version")
+        operations, _ = records.write(lb_id, stored, edit(stored, OvnVersion.parse(version)))
+        self._transact(*operations)
+
+    def _owner_of_pool(self, pool_id: str) -> str:
+        """The id of the pool's load balancer. Raises KeyError if no record has the pool."""
+        holding = [["external_ids", "includes", ops.encode(records.pool_entry(pool_id))]]
+        (found,) = self._transact(_select(LOAD_BALANCER, holding, "name"))
+        if not found["rows"]:
+            raise KeyError(pool_id)
+        return str(found["rows"][0]["name"]).removeprefix(records.NAME_PREFIX)
+
+    def _transact(self, *operations: ops.Operation) -> list[dict[str, Any]]:
+        # Sending a write twice is safe: if the first arrived, the guard stops the second.
+        deadline = time.monotonic() + self._timeout
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Unavailable),
+            stop=tenacity.stop_before_delay(self._timeout),
+            wait=tenacity.wait_exponential(0.1, max=0.5),
+            reraise=True,
+        )
+
+        def attempt() -> list[dict[str, Any]]:
+            with connect(self._nb, deadline) as client:
+                return client.transact(operations)
+
+        try:
+            return retrying(attempt)
+        except Unavailable as error:
+            raise Unavailable("OVN's northbound database is not answering.") from error
+
+
+def _select(table: str, where: list[Any], column: str) -> ops.Operation:
+    return {"op": "select", "table": table, "where": where, "columns": [column]}
+
+
+def _map(result: dict[str, Any], column: str) -> dict[str, str] | None:
+    return dict(result["rows"][0][column][1]) if result["rows"] else None
