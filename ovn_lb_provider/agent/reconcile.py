@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
-from octavia_lib.common import constants
 from oslo_log import log
 
 from ovn_lb_provider.agent.authority import Authority
@@ -36,7 +36,7 @@ class Report:
     lb_id: str
     statuses: Mapping[Ref, Status]
     acknowledge: Callable[[], None] = lambda: None
-    unfinished: ProviderError | None = None
+    unfinished: Exception | None = None
     """Why to try again, although Octavia has its answer."""
 
 
@@ -71,32 +71,42 @@ class Reconciler:
     def reconcile(self, lb_id: str) -> Report:
         with self._index.view() as topology:
             stored, has_rows = topology.first(RECORD, lb_id), bool(topology.find(ROWS, lb_id))
-        record = self._readable(lb_id, stored)
+        record = read = self._readable(lb_id, stored)
         age = self._age_of_request(lb_id, stored, record)
         if record and record.request:
             record = self._authority.confirm(record, age)
         elif lb_id in self._doubted or (record is None and (stored is not None or has_rows)):
             record = self._authority.rebuild(lb_id, record)
-
-        if record is None:
-            self._index.forget(lb_id)
-            report = Report(lb_id, {})
-        elif record.deleting:
-            report = self._tear_down(record, stored, age)
-        else:
-            report = self._serve(record, stored, age)
+        if record and record != read:
+            stored = self._commit(record, stored, [], always=False)
         self._doubted.discard(lb_id)
-        return report
 
-    def _serve(self, record: Record, stored: Stored | None, age: float) -> Report:
+        if record is None or stored is None:
+            self._index.forget(lb_id)
+            return Report(lb_id, {})
+        return self._apply(record, stored, age)
+
+    def _apply(self, record: Record, stored: Stored, age: float) -> Report:
+        try:
+            if record.deleting:
+                return self._tear_down(record, stored)
+            return self._serve(record, stored, age)
+        except Exception as trouble:
+            if isinstance(trouble, Outdated) or record.request is None or age < self._patience:
+                raise
+            # Unlock it, so that its owner can delete it. The work is tried again all the same.
+            stored = self._commit(record, stored, [], always=True)
+            unlocked = replace(record, request=None, reported={})
+            acknowledge = partial(self._acknowledge, record.lb.id, stored, unlocked)
+            return Report(record.lb.id, status.failure(record), acknowledge, trouble)
+
+    def _serve(self, record: Record, stored: Stored, age: float) -> Report:
         lb = record.lb
         with self._index.view() as topology:
             probes = plan_probes(services(lb), topology)
         with self._probe_ports.holding(subnet.id for subnet in probes.subnets):
             trouble = self._provide_probe_ports(probes.lacking)
             if trouble and record.request and age < self._patience:
-                # A request that was rebuilt from Octavia has no age until it is stored.
-                self._commit(record, stored, [], always=False)
                 raise trouble
             with self._index.view(reader=lb.id) as topology:
                 wanted = plan(lb, topology)
@@ -115,9 +125,9 @@ class Reconciler:
 
         told = {ref.id: each for ref, each in operating.items()}
         finished = replace(record, request=None, reported=told)
-        return Report(lb.id, news, lambda: self._acknowledge(lb.id, stored, finished), trouble)
+        return Report(lb.id, news, partial(self._acknowledge, lb.id, stored, finished), trouble)
 
-    def _tear_down(self, record: Record, stored: Stored | None, age: float) -> Report:
+    def _tear_down(self, record: Record, stored: Stored) -> Report:
         lb = record.lb
         self._index.forget(lb.id)
         with self._index.view() as topology:
@@ -125,16 +135,9 @@ class Reconciler:
         released = self._probed_subnets(lb.id)
         stored = self._commit(record, stored, operations, always=True)
         self._collect(released)
-        try:
-            self._vip_ports.release(lb)
-        except ProviderError as trouble:
-            if record.request is None or age < self._patience:
-                raise
-            failure = {lb.ref: Status(constants.ERROR, constants.OFFLINE)}
-            stuck = replace(record, request=None, reported={})
-            return Report(lb.id, failure, lambda: self._acknowledge(lb.id, stored, stuck), trouble)
+        self._vip_ports.release(lb)
         return Report(
-            lb.id, status.farewell(record), lambda: self._acknowledge(lb.id, stored, None)
+            lb.id, status.farewell(record), partial(self._acknowledge, lb.id, stored, None)
         )
 
     def _commit(

@@ -68,14 +68,14 @@ class Agent:
         self._threads: list[threading.Thread] = []
         self.queue, self._subnets = WorkQueue(), WorkQueue(first_backoff=1)
         self.index = Index(self._notice)
-        self._nb = Replica(settings.nb, facts.NORTHBOUND, self.index, (ACTIVE,), LOCK)
-        self._sb = Replica(settings.sb, facts.SOUTHBOUND, self.index, (HEALTH_KNOWN,))
+        self.nb = Replica(settings.nb, facts.NORTHBOUND, self.index, (ACTIVE,), LOCK)
+        self.sb = Replica(settings.sb, facts.SOUTHBOUND, self.index, (HEALTH_KNOWN,))
         self._probe_ports = ProbePorts(neutron, self.index)
         self._reporter = Reporter(sockets, self._finish)
         self._audit = Audit(self.index, octavia, settings.audit_interval)
         self._reconciler = Reconciler(
             self.index,
-            self._nb,
+            self.nb,
             Authority(octavia, sockets, neutron, timing.grace),
             self._probe_ports,
             VipPorts(neutron),
@@ -83,8 +83,8 @@ class Agent:
         )
 
     def __enter__(self) -> Self:
-        self._nb.start()
-        self._sb.start()
+        self.nb.start()
+        self.sb.start()
         jobs: list[Callable[[], None]] = [
             *[partial(self._work, self.queue, self._reconcile)] * _WORKERS,
             partial(self._work, self._subnets, self._collect),
@@ -104,8 +104,8 @@ class Agent:
         self.index.wake()
         for thread in self._threads:
             thread.join(timeout=0.5)
-        self._nb.stop()
-        self._sb.stop()
+        self.nb.stop()
+        self.sb.stop()
 
     def verify(self, lb_id: str) -> None:
         """Compare a load balancer with Octavia's database, and correct what differs."""

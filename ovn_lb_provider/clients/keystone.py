@@ -25,7 +25,7 @@ class Credentials:
         cert = self.get("certfile")
         return session.Session(
             auth=auth,
-            verify=False if self.get("insecure") else self.get("cafile") or True,
+            verify=self._verify(),
             cert=(cert, self.get("keyfile")) if cert and self.get("keyfile") else cert,
             timeout=self.get("timeout") or _DEFAULT_TIMEOUT,
             app_name="ovn-lb-provider",
@@ -38,6 +38,15 @@ class Credentials:
 
     def get(self, name: str) -> Any:
         return next(filter(None, (self._option(each, name) for each in self._sections)), None)
+
+    def _verify(self) -> str | bool:
+        """Both options come from one section, so that `insecure` never overrides another's CA."""
+        for section in self._sections:
+            if self._option(section, "insecure"):
+                return False
+            if cafile := self._option(section, "cafile"):
+                return str(cafile)
+        return True
 
     def _auth_section(self) -> str:
         """The first section that says whom to log in as."""
@@ -63,7 +72,7 @@ class Credentials:
         options = [
             *loading.get_auth_common_conf_options(),
             *loading.get_session_conf_options(),
-            *loading.get_adapter_conf_options(include_deprecated=False),
+            *loading.get_adapter_conf_options(),
         ]
         self._register_all(options, section)
 

@@ -17,7 +17,7 @@ from ovn_lb_provider.helper.probes import Probes, port_of
 from ovn_lb_provider.helper.services import Service, services
 from ovn_lb_provider.helper.topology import HEALTH_KNOWN, VERDICT, Topology
 from ovn_lb_provider.model.objects import Kind, Member, Pool, Ref
-from ovn_lb_provider.model.record import Record, Status
+from ovn_lb_provider.model.record import Record, Request, Status
 
 
 def operating_statuses(record: Record, probes: Probes, topology: Topology) -> dict[Ref, str]:
@@ -95,6 +95,12 @@ def news(
         message |= dict.fromkeys(record.request.deleted, Status(DELETED))
         message |= {ref: Status(ERROR, operating.get(ref)) for ref in failed}
     return message
+
+
+def failure(record: Record) -> dict[Ref, Status]:
+    """The end of a request that cannot be carried out."""
+    request = record.request or Request()
+    return dict.fromkeys({record.lb.ref, *request.locked, *request.deleted}, Status(ERROR))
 
 
 def farewell(record: Record) -> dict[Ref, Status]:

@@ -100,8 +100,10 @@ def restate(
     state = statuses.get(lb.ref, Status()).provisioning
     half_deleted = previous is not None and previous.deleting and state == constants.ERROR
     deleting = lb.ref in doomed or half_deleted
+    # A failover is how a user gets what a failed request left in ERROR back to ACTIVE.
+    failed = {ref for ref, status in statuses.items() if status.provisioning == constants.ERROR}
     request = Request(
-        locked=frozenset(pending & living.refs),
+        locked=frozenset((pending | failed if lb.ref in pending else pending) & living.refs),
         deleted=lb.refs - living.refs,
         creates=state == constants.PENDING_CREATE,
     )

@@ -142,7 +142,8 @@ class _Feed:
 def _plain(row: Any) -> dict[str, Any]:
     # A row's attributes copy every value twice, and follow references into unmonitored tables.
     plain: dict[str, Any] = {}
-    for name, datum in row._data.items():
+    for name in row._table.columns:
+        datum = row._data[name]
         if datum.type.is_map():
             plain[name] = {key.value: value.value for key, value in datum.values.items()}
         else:

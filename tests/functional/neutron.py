@@ -1,0 +1,187 @@
+"""A stand-in for Neutron that writes the same NB rows, answers at once, and fails on demand."""
+
+import threading
+from collections import Counter
+from ipaddress import ip_address, ip_network
+from uuid import NAMESPACE_OID, uuid4, uuid5
+
+from ovn_lb_provider.clients.neutron import Port
+from ovn_lb_provider.errors import AddressTaken, Unavailable
+from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.model.objects import Subnet
+
+PROJECT = "project"
+
+
+def _uuid(name):
+    return uuid5(NAMESPACE_OID, name)
+
+
+class FakeNeutron:
+    def __init__(self, nb):
+        self.nb = nb
+        self.calls = Counter()
+        self.failing = set()
+        """Methods that raise before they act."""
+        self.losing_answers = set()
+        """Methods that act, and then raise."""
+        self.all_ports, self.all_subnets, self.qos = {}, {}, {}
+        self.links = set()
+        self._lock = threading.RLock()
+
+    # What users and Nova do
+
+    def add_network(self, network_id, *cidrs, provider=False, project_id=PROJECT):
+        ids = {"neutron:provnet-physical-network": "public"} if provider else {}
+        name = f"neutron-{network_id}"
+        self.nb.transact(ops.insert("Logical_Switch", _uuid(name), name=name, external_ids=ids))
+        made = [Subnet(f"{network_id}-{n}", network_id, ip_network(cidr), project_id)
+                for n, cidr in enumerate(cidrs)]  # fmt: skip
+        self.all_subnets |= {subnet.id: subnet for subnet in made}
+        return made
+
+    def remove_network(self, network_id):
+        self.nb.transact(ops.delete("Logical_Switch", _uuid(f"neutron-{network_id}")))
+        self.all_ports = {k: v for k, v in self.all_ports.items() if v.network_id != network_id}
+        self.all_subnets = {k: v for k, v in self.all_subnets.items() if v.network_id != network_id}
+
+    def add_router(self, router_id, *network_ids):
+        name = f"neutron-{router_id}"
+        self.nb.transact(ops.insert("Logical_Router", _uuid(name), name=name))
+        for network_id in network_ids:
+            self.link(router_id, network_id)
+
+    def link(self, router_id, network_id, gateway=False):
+        name = f"lrp-{router_id}-{network_id}"
+        cidrs = [s.cidr for s in self.all_subnets.values() if s.network_id == network_id]
+        self._adopt(
+            ("Logical_Router", router_id, "ports"),
+            "Logical_Router_Port",
+            name,
+            name=name,
+            mac="02:00:00:00:00:01",
+            networks=[f"{cidr[1]}/{cidr.prefixlen}" for cidr in cidrs],
+            external_ids={
+                "neutron:router_name": f"neutron-{router_id}",
+                "neutron:network_name": f"neutron-{network_id}",
+                "neutron:is_ext_gw": str(gateway),
+            },
+        )
+        self.links.add((router_id, network_id))
+
+    def unlink(self, router_id, network_id):
+        self._disown(("Logical_Router", router_id, "ports"), f"lrp-{router_id}-{network_id}")
+        self.links.remove((router_id, network_id))
+
+    def boot(self, subnet, address):
+        """A machine's port, which is up."""
+        port = self._make_port(subnet, address, f"vm-{subnet.network_id}-{address}", "", "compute:x")
+        self.nb.transact(ops.update("Logical_Switch_Port", _uuid(port.id), up=True))
+        return port
+
+    def add_floating_ip(self, router_id, port_id, fixed, floating, distributed=False):
+        mac = "02:00:00:00:00:02"
+        self._adopt(
+            ("Logical_Router", router_id, "nat"),
+            "NAT",
+            floating,
+            type="dnat_and_snat",
+            external_ip=floating,
+            logical_ip=fixed,
+            logical_port=port_id,
+            external_mac=mac if distributed else (),
+            external_ids={
+                "neutron:fip_port_id": port_id,
+                "neutron:router_name": f"neutron-{router_id}",
+                "neutron:fip_external_mac": mac,
+            },
+        )
+
+    def remove_floating_ip(self, router_id, floating):
+        self._disown(("Logical_Router", router_id, "nat"), floating)
+
+    def remove_port(self, port_id):
+        if port := self.all_ports.pop(port_id, None):
+            self._disown(("Logical_Switch", port.network_id, "ports"), port_id)
+
+    def provider_ports(self):
+        return sorted(p.name for p in self.all_ports.values() if p.name.startswith("ovn-lb-"))
+
+    # What the provider asks
+
+    def ports(self, **filters):
+        self._called("ports")
+        wanted = {k: v if isinstance(v, list) else [v] for k, v in filters.items()}
+        found = list(self.all_ports.values())
+        return [port for port in found if all(getattr(port, k) in v for k, v in wanted.items())]
+
+    def create_port(self, network_id, subnet_id, address=None, *, name, device_id="", **fields):
+        self._called("create_port")
+        port = self._make_port(self.all_subnets[subnet_id], address, name, device_id, "")
+        if "create_port" in self.losing_answers:
+            raise Unavailable("Neutron's answer was lost.")
+        return port
+
+    def delete_port(self, port_id):
+        self._called("delete_port")
+        self.remove_port(port_id)
+
+    def set_qos_policy(self, port_id, policy_id):
+        self._called("set_qos_policy")
+        self.qos[port_id] = policy_id
+
+    def subnets(self, ids):
+        self._called("subnets")
+        return [self.all_subnets[each] for each in ids if each in self.all_subnets]
+
+    def subnets_on(self, network_id):
+        self._called("subnets")
+        return [each for each in self.all_subnets.values() if each.network_id == network_id]
+
+    def subnets_routed_to(self, network_id, project_id):
+        self._called("subnets")
+        routers = {router for router, network in self.links if network == network_id}
+        networks = {network for router, network in self.links if router in routers}
+        return [each for each in self.all_subnets.values() if each.network_id in networks]
+
+    def _called(self, method):
+        self.calls[method] += 1
+        if method in self.failing:
+            raise Unavailable(f"Neutron failed to {method}.")
+
+    def _make_port(self, subnet, address, name, device_id, owner):
+        with self._lock:
+            taken = {ip for p in self.all_ports.values() for s, ip in p.addresses if s == subnet.id}
+            free = (subnet.cidr[n] for n in range(2, 250) if subnet.cidr[n] not in taken)
+            ip = ip_address(address) if address else next(free)
+            if ip in taken:
+                raise AddressTaken(f"{ip} is already allocated.")
+            # Ids that follow from names let a test compare two builds of one load balancer.
+            port_id = str(uuid4() if str(_uuid(name)) in self.all_ports else _uuid(name))
+            port = Port(port_id, name, subnet.network_id, ((subnet.id, ip),), device_id, owner)
+            self.all_ports[port_id] = port
+        self._adopt(
+            ("Logical_Switch", subnet.network_id, "ports"),
+            "Logical_Switch_Port",
+            port_id,
+            name=port_id,
+            addresses=() if name.startswith("ovn-lb-vip-") else [f"02:00:00:00:00:03 {ip}"],
+            external_ids={
+                "neutron:cidrs": f"{ip}/{subnet.cidr.prefixlen}",
+                "neutron:network_name": f"neutron-{subnet.network_id}",
+                "neutron:port_name": name,
+            },
+        )
+        return port
+
+    def _adopt(self, parent, table, key, /, **columns):
+        insert = ops.insert(table, _uuid(key), **columns)
+        self.nb.transact(insert, *self._mutate(parent, "insert", key))
+
+    def _disown(self, parent, key):
+        self.nb.transact(*self._mutate(parent, "delete", key))
+
+    def _mutate(self, parent, how, key):
+        table, neutron_id, column = parent
+        change = [column, how, ops.encode([_uuid(key)])]
+        return ops.mutate(table, _uuid(f"neutron-{neutron_id}"), [change])

@@ -1,0 +1,186 @@
+"""The real driver and agent on real OVSDB servers, between stand-ins for Octavia and Neutron."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from uuid import uuid4
+
+from ovn_lb_provider.agent.service import Agent, Timing
+from ovn_lb_provider.config import Settings
+from ovn_lb_provider.driver import OvnProviderDriver
+from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
+from ovn_lb_provider.intake import Intake
+from ovn_lb_provider.model.fields import Vetting
+from ovn_lb_provider.ovsdb import records
+from ovn_lb_provider.ovsdb.client import connect
+from ovn_lb_provider.ovsdb.remotes import Endpoint
+from sandbox.ovsdb import OvsdbServer
+from sandbox.waiting import wait_for
+from tests.functional.neutron import FakeNeutron
+from tests.functional.octavia import LISTENER, MEMBER, MONITOR, POOL, FakeOctavia
+
+QUICK = Timing(grace=0.3, patience=0.5, collect_after=0.2)
+
+
+class Database:
+    def __init__(self, endpoint):
+        self.endpoint = endpoint
+
+    def transact(self, *operations):
+        with connect(self.endpoint, time.monotonic() + 30) as client:
+            return client.transact(operations)
+
+    def rows(self, table):
+        (result,) = self.transact({"op": "select", "table": table, "where": []})
+        return [{name: _plain(value) for name, value in row.items()} for row in result["rows"]]
+
+
+def _plain(value):
+    match value:
+        case ["map", pairs]:
+            return dict(pairs)
+        case ["set", items]:
+            return sorted(map(_plain, items))
+        case ["uuid", text]:
+            return text
+    return value
+
+
+def _listed(value):
+    return value if isinstance(value, list) else [value]
+
+
+class Rig(ExitStack):
+    """Starts with the networks `front` and `back` on one router, and two machines on each."""
+
+    def __init__(self, workspace, nb=None, sb=None, **settings):
+        super().__init__()
+        self.workspace = workspace
+        self.nb_server, self.nb = self._database(nb, "ovn-nb")
+        self.sb_server, self.sb = self._database(sb, "ovn-sb")
+        self.settings = replace(
+            Settings(self.nb.endpoint, self.sb.endpoint, 5, Vetting(), 1000, 3600), **settings
+        )
+        self.neutron, self.octavia = FakeNeutron(self.nb), FakeOctavia()
+        self.octavia.driver = OvnProviderDriver(Intake(self.settings, self.neutron, self.octavia))
+        self.front, self.front6 = self.neutron.add_network("front", "10.0.0.0/24", "fd00::/64")
+        (self.back,) = self.neutron.add_network("back", "10.0.1.0/24")
+        self.neutron.add_router("router", "front", "back")
+        self.machines = {
+            str(subnet.cidr[n]): self.neutron.boot(subnet, str(subnet.cidr[n]))
+            for subnet in (self.front, self.front6, self.back)
+            for n in (10, 100)
+        }
+        self.agent = None
+        self.callback(self.stop_agent)
+        self.start_agent()
+
+    def _database(self, endpoint, schema):
+        if endpoint:
+            return None, Database(endpoint)
+        server = OvsdbServer(self.workspace, f"{schema}-{uuid4().hex[:6]}", schema)
+        server.start()
+        self.callback(server.kill)
+        return server, Database(Endpoint(server.database, (server.tcp,), max_backoff=0.25))
+
+    def new_agent(self, timing=QUICK):
+        return Agent(self.settings, self.neutron, self.octavia, self.octavia, timing)
+
+    def start_agent(self, timing=QUICK):
+        self.agent = self.new_agent(timing).__enter__()
+        self.wait_until_connected()
+
+    def wait_until_connected(self):
+        assert self.agent.index.wait_for(lambda t: t.first(ACTIVE) and t.first(HEALTH_KNOWN), 30)
+
+    def stop_agent(self):
+        if self.agent:
+            self.agent.__exit__()
+        self.agent = None
+
+    def settle(self):
+        """Wait until the agent has seen all that was written, and has nothing left to do."""
+        for replica in self.agent.nb, self.agent.sb:
+            replica.commit([{"op": "comment", "comment": "the answer follows all earlier updates"}])
+        assert self.agent.queue.wait_until_idle(30)
+        assert not self.octavia.pending()
+
+    def wait_until_unlocked(self):
+        wait_for(lambda: not self.octavia.pending(), "nothing to be PENDING")
+
+    def lb(self, *addresses, monitored=True, settle=True, **fields):
+        """A load balancer with one listener and one pool. Returns their ids, and the members'."""
+        ids = Ids(addresses)
+        children = [
+            (LISTENER, {"listener_id": ids.listener, "default_pool_id": ids.pool}),
+            (POOL, {"pool_id": ids.pool}),
+            *[(MONITOR, {"healthmonitor_id": ids.monitor, "pool_id": ids.pool})] * monitored,
+            *[
+                (MEMBER, {"member_id": member_id, "pool_id": ids.pool, "address": address})
+                for address, member_id in ids.members.items()
+            ],
+        ]
+        subnet = fields.pop("subnet", self.front)
+        self.octavia.create_lb(subnet, *children, loadbalancer_id=ids.lb, **fields)
+        if settle:
+            self.settle()
+        return ids
+
+    def serving(self, lb_id):
+        """The serving rows, each with its checks and attachments in place of references."""
+        checks = {row["_uuid"]: row for row in self.nb.rows("Load_Balancer_Health_Check")}
+        datapaths = self.nb.rows("Logical_Switch") + self.nb.rows("Logical_Router")
+        rows = [row for row in self.nb.rows("Load_Balancer") if row["name"] == lb_id]
+        for row in rows:
+            del row["_version"]
+            row["health_check"] = {
+                checks[each]["vip"]: checks[each]["options"] for each in _listed(row["health_check"])
+            }
+            row["attached_to"] = {
+                each["name"].removeprefix("neutron-")
+                for each in datapaths
+                if row["_uuid"] in _listed(each["load_balancer"])
+            }
+        return sorted(rows, key=lambda row: row["_uuid"])
+
+    def row(self, lb_id):
+        (row,) = self.serving(lb_id)
+        return row
+
+    def backends(self, lb_id):
+        (listed,) = set(self.row(lb_id)["vips"].values())
+        return listed.split(",") if listed else []
+
+    def record(self, lb_id):
+        name = records.NAME_PREFIX + lb_id
+        found = [row["external_ids"] for row in self.nb.rows("Load_Balancer") if row["name"] == name]
+        return found[0] if found else None
+
+    def versions(self):
+        """Changes with every write to a row that the provider may touch."""
+        tables = "Load_Balancer Load_Balancer_Health_Check Logical_Switch Logical_Router NAT"
+        rows = [row for each in [*tables.split(), "Logical_Switch_Port"] for row in self.nb.rows(each)]
+        return {row["_uuid"]: row["_version"] for row in rows}
+
+    def verdicts(self, status, *addresses, port=80):
+        """What ovn-controller would write for these members."""
+        operations = []
+        for address in addresses:
+            key = {"logical_port": self.machines[address].id, "ip": address, "port": port}
+            where = [[name, "==", value] for name, value in key.items()]
+            operations.append({"op": "delete", "table": "Service_Monitor", "where": where})
+            operations.append(ops.insert("Service_Monitor", uuid4(), protocol="tcp", status=status, **key))
+        self.sb.transact(*operations)
+
+    def operating(self, *object_ids):
+        return [self.octavia.db[each].operating for each in object_ids]
+
+    def is_clean(self):
+        return not self.nb.rows("Load_Balancer") and not self.neutron.provider_ports()
+
+
+class Ids:
+    def __init__(self, addresses):
+        self.lb, self.listener, self.pool, self.monitor = (str(uuid4()) for _ in range(4))
+        self.members = {address: str(uuid4()) for address in addresses}

@@ -1,0 +1,160 @@
+"""A load balancer driven through Octavia's REST API, in the API's own field names."""
+
+from openstack import exceptions
+
+from sandbox.waiting import wait_for
+
+FAST_CHECK = {"delay": 1, "timeout": 1, "max_retries": 1, "max_retries_down": 1}
+
+
+def member(machine, port=80, family=4, **fields):
+    address = machine.v4 if family == 4 else machine.v6
+    (subnet_id,) = [ip["subnet_id"] for ip in machine.port.fixed_ips if ip["ip_address"] == address]
+    return {"address": address, "protocol_port": port, "subnet_id": subnet_id, **fields}
+
+
+def monitor(protocol="TCP", **fields):
+    # Octavia wants a delay of at least 3 seconds for UDP.
+    kind = {"type": "TCP"} if protocol == "TCP" else {"type": "UDP-CONNECT", "delay": 3}
+    return FAST_CHECK | kind | fields
+
+
+def pool(*members, protocol="TCP", monitored=False, **fields):
+    body = {"protocol": protocol, "lb_algorithm": "SOURCE_IP_PORT", "members": [*members], **fields}
+    return body | ({"healthmonitor": monitor(protocol)} if monitored else {})
+
+
+def listener(port, default_pool, **fields):
+    default_pool = {"name": f"pool-{port}", **default_pool}
+    protocol = default_pool["protocol"]
+    return {"protocol": protocol, "protocol_port": port, "default_pool": default_pool, **fields}
+
+
+class Lb:
+    """Each change returns once nothing is PENDING and the chassis has caught up."""
+
+    def __init__(self, tenant, subnet, *listeners, wait=True, **fields):
+        self.tenant, self.cloud = tenant, tenant.cloud
+        body = {"listeners": [*listeners], **fields}
+        if subnet:
+            body["vip_subnet_id"] = subnet.id
+        made = self.call("POST", "loadbalancers", {"loadbalancer": body})["loadbalancer"]
+        self.id, self.vip, self.vip_port_id = made["id"], made["vip_address"], made["vip_port_id"]
+        self.additional_vips = made["additional_vips"]
+        self._paths = {self.id: f"loadbalancers/{self.id}"}
+        self.listeners, self.pools, self.monitors, self.members = {}, {}, {}, {}
+        """Ids by the listener's port. `members` has a dict for each, by address and port."""
+        pools = {each["id"]: each for each in made["pools"]}
+        for each in made["listeners"]:
+            self._note(each["protocol_port"], each["id"], pools.get(each["default_pool_id"]))
+        if wait:
+            self.settle()
+
+    def _note(self, port, listener_id, made_pool):
+        self.listeners[port] = self._path("listeners", listener_id)
+        if made_pool:
+            self.pools[port] = self._path("pools", made_pool["id"])
+            self.members[port] = {
+                (each["address"], each["protocol_port"]): self._path(
+                    f"pools/{made_pool['id']}/members", each["id"]
+                )
+                for each in made_pool["members"]
+            }
+            if made_pool.get("healthmonitor"):
+                self.monitors[port] = self._path("healthmonitors", made_pool["healthmonitor"]["id"])
+
+    def _path(self, collection, object_id):
+        self._paths[object_id] = f"{collection}/{object_id}"
+        return object_id
+
+    def member_id(self, machine, listener_port=80, port=80):
+        members = self.members[listener_port]
+        return next(members[ip, port] for ip in machine.addresses if (ip, port) in members)
+
+    def call(self, method, path, body=None):
+        proxy = self.tenant.connection.load_balancer
+        response = proxy.request(f"/lbaas/{path}", method, json=body)
+        exceptions.raise_from_response(response)
+        return response.json() if response.content else None
+
+    def add(self, collection, wait=True, **fields):
+        if collection in ("listeners", "pools") and "listener_id" not in fields:
+            fields["loadbalancer_id"] = self.id
+        name = collection.rpartition("/")[2].removesuffix("s")
+        object_id = self._path(collection, self.call("POST", collection, {name: fields})[name]["id"])
+        if wait:
+            self.settle()
+        return object_id
+
+    def add_member(self, pool_id, fields, wait=True):
+        return self.add(f"pools/{pool_id}/members", wait, **fields)
+
+    def set(self, object_id, **fields):
+        self.call("PUT", self._paths[object_id], {self._name(object_id): fields})
+        self.settle()
+
+    def batch(self, pool_id, *members):
+        """Returns the members' ids, in the order given."""
+        collection = f"pools/{pool_id}/members"
+        self.call("PUT", collection, {"members": [*members]})
+        self.settle()
+        found = {
+            (each["address"], each["protocol_port"]): self._path(collection, each["id"])
+            for each in self.call("GET", collection)["members"]
+        }
+        assert len(found) == len(members)
+        return [found[each["address"], each["protocol_port"]] for each in members]
+
+    def remove(self, object_id):
+        self.call("DELETE", self._paths[object_id])
+        self.settle()
+
+    def delete(self, wait=True):
+        self.call("DELETE", f"loadbalancers/{self.id}?cascade=true")
+        if wait:
+            self.tenant.settle_deleted(self.id)
+
+    def get(self, object_id=None):
+        object_id = object_id or self.id
+        return self.call("GET", self._paths[object_id])[self._name(object_id)]
+
+    def settle(self):
+        self.tenant.settle(self.id)
+        assert not list(_unfinished(self.tenant.statuses(self.id)))
+        self.cloud.sync()
+
+    def operating(self, *object_ids):
+        return [self.get(each)["operating_status"] for each in object_ids]
+
+    def expect(self, statuses, timeout=30):
+        """Wait until these objects have these operating statuses."""
+        wanted = list(statuses.values())
+        try:
+            wait_for(lambda: self.operating(*statuses) == wanted, "statuses", timeout)
+        except TimeoutError:
+            assert self.operating(*statuses) == wanted
+
+    def _name(self, object_id):
+        return self._paths[object_id].split("/")[-2].removesuffix("s")
+
+
+def _unfinished(tree):
+    if tree.get("provisioning_status", "ACTIVE").startswith("PENDING"):
+        yield tree
+    for value in tree.values():
+        for child in value if isinstance(value, list) else [value]:
+            if isinstance(child, dict):
+                yield from _unfinished(child)
+
+
+def answers(client, address, port=80, protocol="tcp", count=40):
+    """Who answers now. None stands for a request that failed."""
+    return set(client.survey(address, port, protocol, count))
+
+
+def eventually_answers(client, address, wanted, port=80, protocol="tcp"):
+    """For changes that no API call waits for."""
+    try:
+        wait_for(lambda: answers(client, address, port, protocol) == wanted, "traffic", 20)
+    except TimeoutError:
+        assert answers(client, address, port, protocol) == wanted

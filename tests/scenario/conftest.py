@@ -1,0 +1,105 @@
+from contextlib import suppress
+from types import SimpleNamespace
+
+import pytest
+from openstack import exceptions
+
+from sandbox.cloud import Cloud
+from sandbox.tenant import Tenant
+from tests.scenario.api import Lb
+
+SERVED = [(80, "tcp"), (81, "tcp"), (53, "udp")]
+
+
+@pytest.fixture(scope="session")
+def cloud():
+    with Cloud() as started:
+        yield started
+        log = started.log("driver-agent").read_text()
+        assert "ERROR ovn_lb_provider" not in log, log[log.index("ERROR ovn_lb_provider") :][:4000]
+
+
+@pytest.fixture(autouse=True)
+def _agent_log(request):
+    """Prints what the agent logged during a test, which pytest shows if the test fails."""
+    if "cloud" not in request.fixturenames:
+        yield
+        return
+    log = request.getfixturevalue("cloud").log("driver-agent")
+    start = log.stat().st_size
+    yield
+    print(log.read_bytes()[start:].decode())
+
+
+@pytest.fixture(scope="session")
+def shared_site(cloud):
+    """Two dual-stack networks behind one router with a gateway, and a client in each place."""
+    with Tenant(cloud, cloud.new_project("site")) as tenant:
+        net = tenant.network("10.0.0.0/24", "fd00::/64")
+        far_net = tenant.network("10.0.1.0/24", "fd01::/64")
+        site = SimpleNamespace(
+            tenant=tenant,
+            net=net,
+            far_net=far_net,
+            router=tenant.router(net, far_net, gateway=True),
+            a=tenant.machine(net, "a", "10.0.0.10"),
+            b=tenant.machine(net, "b", "10.0.0.100"),
+            c=tenant.machine(far_net, "c", "10.0.1.10"),
+            near=tenant.machine(net, "near"),
+            far=tenant.machine(far_net, "far"),
+            outsider=cloud.outsider(),
+        )
+        yield site
+
+
+@pytest.fixture
+def site(shared_site):
+    """The shared site. `site.lb(...)` makes a load balancer that goes when the test ends."""
+    site, made = shared_site, []
+
+    def lb(*listeners, subnet=site.net.v4, **fields):
+        made.append(Lb(site.tenant, subnet, *listeners, **fields))
+        return made[-1]
+
+    site.lb = lb
+    for machine in site.a, site.b, site.c:
+        for port, protocol in SERVED:
+            with suppress(LookupError):
+                machine.stop_serving(port, protocol)
+            machine.serve(port, protocol)
+    yield site
+    for each in made:
+        with suppress(exceptions.NotFoundException):
+            each.delete()
+
+
+@pytest.fixture
+def tenant(cloud):
+    with Tenant(cloud, cloud.user) as made:
+        yield made
+
+
+@pytest.fixture
+def outage(cloud):
+    """`outage(name)` kills a service. Whatever is still down comes back when the test ends."""
+    killed = []
+
+    def kill(name):
+        killed.append(name)
+        cloud.kill(name)
+
+    yield kill
+    for name in killed:
+        cloud.start(name)
+
+
+@pytest.fixture
+def footprint(cloud):
+    """Returns every Neutron port of a provider, and every `Load_Balancer` row."""
+
+    def take():
+        ports = {p.name for p in cloud.admin.network.ports() if p.name.startswith("ovn-lb-")}
+        rows = cloud.nb.ctl("--bare", "--columns=name", "list", "Load_Balancer").split()
+        return ports, sorted(rows)
+
+    return take
