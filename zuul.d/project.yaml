@@ -1,0 +1,14 @@
+- project:
+    check:
+      jobs: &every-change
+        - ovn-lb-provider-lint
+        - ovn-lb-provider-unit
+        - ovn-lb-provider-unit-trixie
+        - ovn-lb-provider-functional
+        - ovn-lb-provider-sandbox
+        - ovn-lb-provider-tempest
+    gate:
+      jobs: *every-change
+    periodic-weekly:
+      jobs:
+        - ovn-lb-provider-tempest-no-tls
