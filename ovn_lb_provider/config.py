@@ -112,6 +112,11 @@ class Settings:
     def read(cls, conf: cfg.ConfigOpts) -> Self:
         register(conf)
         options = conf[GROUP]
+        try:
+            for option in OPTIONS:
+                options[option.dest]
+        except cfg.ConfigFileValueError as error:
+            raise BadConfiguration(f"[{GROUP}] {error}") from error
         return cls(
             nb=_endpoint(conf, "nb", "OVN_Northbound"),
             sb=_endpoint(conf, "sb", "OVN_Southbound"),

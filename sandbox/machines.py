@@ -79,6 +79,11 @@ class Machine:
     def v6(self) -> str:
         return self._first_address(6)
 
+    @property
+    def namespace_path(self) -> str:
+        """For `nsenter --net=`."""
+        return self._namespace.path
+
     def serve(self, port: int, protocol: str = "tcp") -> None:
         """Answer "<name>:<port>" on every address."""
         sockets = [self._bind(address, port, protocol) for address in self.addresses]

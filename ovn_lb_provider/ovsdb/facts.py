@@ -114,8 +114,7 @@ def _nat(uuid: UUID, row: Row) -> Facts:
 
 def _load_balancer(uuid: UUID, row: Row) -> Facts:
     name, ids = row["name"], row["external_ids"]
-    lb_id = name.removeprefix(records.NAME_PREFIX)
-    if uuid == records.row_uuid(lb_id):
+    if lb_id := records.owner(uuid, name, ids):
         yield (t.RECORD, lb_id), ids
         return
     stored = t.StoredRow(

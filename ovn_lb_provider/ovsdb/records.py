@@ -66,6 +66,12 @@ def row_uuid(lb_id: str) -> UUID:
     return uuid5(NAMESPACE, f"{lb_id}/record")
 
 
+def owner(uuid: UUID, name: str, external_ids: Stored) -> str | None:
+    """The load balancer whose record a row is. One of two places may have been edited by hand."""
+    candidates = external_ids.get("id", ""), name.removeprefix(NAME_PREFIX)
+    return next((each for each in candidates if each and row_uuid(each) == uuid), None)
+
+
 def pool_entry(pool_id: str) -> dict[str, str]:
     """An entry to select a record by: Octavia names a member's pool but not its load balancer."""
     return {f"has:{pool_id}": "pool"}
@@ -112,6 +118,7 @@ def encode(record: Record) -> dict[str, str]:
     vips = [[str(vip.address), vip.port_id, vip.subnet_id] for vip in lb.vips]
     stored = {
         "format": str(FORMAT),
+        "id": lb.id,
         "balancer": _json(_pick(lb, _BALANCER_FIELDS) | {"vips": vips}),
     }
     for child in lb.children.values():

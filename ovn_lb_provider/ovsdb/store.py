@@ -49,10 +49,8 @@ class RecordStore:
     def _owner_of_pool(self, pool_id: str) -> str:
         """The id of the pool's load balancer. Raises KeyError if no record has the pool."""
         holding = [["external_ids", "includes", ops.encode(records.pool_entry(pool_id))]]
-        (found,) = self._transact(_select(LOAD_BALANCER, holding, "name"))
-        if not found["rows"]:
-            raise KeyError(pool_id)
-        return str(found["rows"][0]["name"]).removeprefix(records.NAME_PREFIX)
+        (found,) = self._transact(_select(LOAD_BALANCER, holding, "external_ids"))
+        return (_map(found, "external_ids") or {})["id"]
 
     def _transact(self, *operations: ops.Operation) -> list[dict[str, Any]]:
         # Sending a write twice is safe: if the first arrived, the guard stops the second.

@@ -75,7 +75,9 @@ class FakeNeutron:
 
     def boot(self, subnet, address):
         """A machine's port, which is up."""
-        port = self._make_port(subnet, address, f"vm-{subnet.network_id}-{address}", "", "compute:x")
+        port = self._make_port(
+            subnet, address, f"vm-{subnet.network_id}-{address}", "", "compute:x"
+        )
         self.nb.transact(ops.update("Logical_Switch_Port", _uuid(port.id), up=True))
         return port
 

@@ -89,7 +89,9 @@ class FakeOctavia:
         with self._transaction(self.db[object_id].lb_id) as db:
             entry = db[object_id]
             model, id_field, _, _ = KINDS[entry.kind]
-            self._call(entry, "update", _tree(db, object_id), model(**{id_field: object_id}, **fields))
+            self._call(
+                entry, "update", _tree(db, object_id), model(**{id_field: object_id}, **fields)
+            )
             entry.fields |= fields
             entry.provisioning = "PENDING_UPDATE"
             _lock_around(db, entry)

@@ -135,7 +135,8 @@ class Rig(ExitStack):
         for row in rows:
             del row["_version"]
             row["health_check"] = {
-                checks[each]["vip"]: checks[each]["options"] for each in _listed(row["health_check"])
+                checks[each]["vip"]: checks[each]["options"]
+                for each in _listed(row["health_check"])
             }
             row["attached_to"] = {
                 each["name"].removeprefix("neutron-")
@@ -154,13 +155,17 @@ class Rig(ExitStack):
 
     def record(self, lb_id):
         name = records.NAME_PREFIX + lb_id
-        found = [row["external_ids"] for row in self.nb.rows("Load_Balancer") if row["name"] == name]
+        found = [
+            row["external_ids"] for row in self.nb.rows("Load_Balancer") if row["name"] == name
+        ]
         return found[0] if found else None
 
     def versions(self):
         """Changes with every write to a row that the provider may touch."""
         tables = "Load_Balancer Load_Balancer_Health_Check Logical_Switch Logical_Router NAT"
-        rows = [row for each in [*tables.split(), "Logical_Switch_Port"] for row in self.nb.rows(each)]
+        rows = [
+            row for each in [*tables.split(), "Logical_Switch_Port"] for row in self.nb.rows(each)
+        ]
         return {row["_uuid"]: row["_version"] for row in rows}
 
     def verdicts(self, status, *addresses, port=80):
@@ -170,7 +175,9 @@ class Rig(ExitStack):
             key = {"logical_port": self.machines[address].id, "ip": address, "port": port}
             where = [[name, "==", value] for name, value in key.items()]
             operations.append({"op": "delete", "table": "Service_Monitor", "where": where})
-            operations.append(ops.insert("Service_Monitor", uuid4(), protocol="tcp", status=status, **key))
+            operations.append(
+                ops.insert("Service_Monitor", uuid4(), protocol="tcp", status=status, **key)
+            )
         self.sb.transact(*operations)
 
     def operating(self, *object_ids):

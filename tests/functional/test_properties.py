@@ -97,7 +97,9 @@ class Cloud(RuleBasedStateMachine):
         if pool := self.pick(n, POOL):
             persistence = {"type": "SOURCE_IP"} if sticky else None
             with unless_refused():
-                self.octavia.update(pool.id, lb_algorithm=algorithm, session_persistence=persistence)
+                self.octavia.update(
+                    pool.id, lb_algorithm=algorithm, session_persistence=persistence
+                )
 
     @rule(n=picks, fields=members)
     def add_member(self, n, fields):
@@ -162,7 +164,9 @@ class Cloud(RuleBasedStateMachine):
         agent_up=mostly_true,
     )
     def toggle_interface(self, router, network, agent_up):
-        toggle = self.neutron.unlink if (router, network) in self.neutron.links else self.neutron.link
+        toggle = (
+            self.neutron.unlink if (router, network) in self.neutron.links else self.neutron.link
+        )
         self.meanwhile(not agent_up, lambda: toggle(router, network))
 
     @rule(address=st.sampled_from(ADDRESSES[1:]), agent_up=mostly_true)
@@ -223,7 +227,10 @@ class Cloud(RuleBasedStateMachine):
         self.rig.settle()
         rows = self.rig.serving(self.lb)
         served = {
-            (row["protocol"], vip): (set(filter(None, listed.split(","))), vip in row["health_check"])
+            (row["protocol"], vip): (
+                set(filter(None, listed.split(","))),
+                vip in row["health_check"],
+            )
             for row in rows
             for vip, listed in row["vips"].items()
         }

@@ -81,7 +81,8 @@ class Lb:
         if collection in ("listeners", "pools") and "listener_id" not in fields:
             fields["loadbalancer_id"] = self.id
         name = collection.rpartition("/")[2].removesuffix("s")
-        object_id = self._path(collection, self.call("POST", collection, {name: fields})[name]["id"])
+        made = self.call("POST", collection, {name: fields})[name]
+        object_id = self._path(collection, made["id"])
         if wait:
             self.settle()
         return object_id

@@ -1,0 +1,170 @@
+"""The tour that `tools/demo` gives. Every figure that it prints is counted from packets."""
+
+import argparse
+import shlex
+import signal
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from sandbox.cloud import Cloud
+from sandbox.errors import SandboxError
+from sandbox.machines import Machine
+from sandbox.tenant import Tenant
+from sandbox.waiting import wait_for
+
+_REQUESTS = 90
+_MONITOR = {"type": "TCP", "delay": 1, "timeout": 1, "max_retries": 1, "max_retries_down": 2}
+
+
+def heading(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def say(text: str) -> None:
+    print(f"   {text}", flush=True)
+
+
+class Tour:
+    def __init__(self, tenant: Tenant) -> None:
+        self.tenant, self.cloud = tenant, tenant.cloud
+        self.octavia = tenant.connection.load_balancer
+        heading("Building a network, a router, three servers and a client")
+        self.net = tenant.network("10.0.0.0/24", name="private")
+        tenant.router(self.net, name="router")
+        self.servers = {name: self._server(name, f"10.0.0.1{n}") for n, name in enumerate("abc", 1)}
+        self.client = tenant.machine(self.net, "client", "10.0.0.50")
+
+        heading("Creating a load balancer with openstacksdk")
+        self.lb = tenant.load_balancer(
+            name="demo",
+            vip_subnet_id=self.net.v4.id,
+            listeners=[self._listener("web", 80, "abc"), self._listener("admin", 81, "a")],
+        )
+        self.pools = {pool.name: pool for pool in self.octavia.pools(loadbalancer_id=self.lb.id)}
+        say(f"{self.lb.provisioning_status}, with the VIP {self.lb.vip_address}")
+        say("Port 80 leads to the pool 'web' (a, b, c), and port 81 to the pool 'admin' (a)")
+
+    def show_spread(self) -> None:
+        heading("Sending traffic")
+        self._await_health(dict.fromkeys("abc", "ONLINE"))
+        self._send(80, "abc")
+
+    def show_health(self) -> None:
+        heading("Stopping the web server on b")
+        self.servers["b"].stop_serving(80)
+        self._await_health({"a": "ONLINE", "b": "ERROR", "c": "ONLINE"})
+        self._send(80, "ac")
+        heading("Starting it again")
+        self.servers["b"].serve(80)
+        self._await_health(dict.fromkeys("abc", "ONLINE"))
+        self._send(80, "abc")
+
+    def show_founding_report(self) -> None:
+        heading("The founding report: removing a from 'web' must not cut it off in 'admin'")
+        say("OVN sends nothing to a monitored address that is missing from ip_port_mappings,")
+        say("and both pools need the one entry for 10.0.0.11.")
+        (member,) = self.octavia.members(self.pools["web"], name="a")
+        with self.client.traffic(self.lb.vip_address, 81) as seen:
+            self.octavia.delete_member(member, self.pools["web"])
+            self.tenant.settle(self.lb)
+            self.cloud.sync()
+        say(f"During the change, {seen[None]} of {seen.total()} requests to 'admin' failed")
+        mapped = self.cloud.nb.ctl("get", "Load_Balancer", self.lb.id, "ip_port_mappings")
+        say(
+            "Still mapped: "
+            + ", ".join(s.v4 for s in self.servers.values() if f'"{s.v4}"' in mapped)
+        )
+        if seen[None]:
+            raise SandboxError("requests failed during the change")
+        self._send(80, "bc")
+        self._send(81, "a")
+
+    def stay_up(self) -> None:
+        heading("The cloud stays up until Ctrl-C. In another root shell:")
+        settings = self.cloud.workspace.path / "openrc"
+        variables = self.cloud.environment("demo").items()
+        settings.write_text("".join(f"export {k}={shlex.quote(v)}\n" for k, v in variables))
+        say(f". {settings}")
+        say("openstack loadbalancer status show demo")
+        say("openstack loadbalancer member create --address 10.0.0.11 --protocol-port 80 web")
+        say(f"nsenter --net={self.client.namespace_path} curl -s {self.lb.vip_address}")
+        say("ovn-nbctl list Load_Balancer")
+        signal.pause()
+
+    def clean_up(self) -> None:
+        heading("Deleting the load balancer")
+        self.octavia.delete_load_balancer(self.lb, cascade=True)
+        self.tenant.settle_deleted(self.lb)
+        rows = self.cloud.nb.ctl("--bare", "--columns=_uuid", "list", "Load_Balancer").split()
+        ports = [
+            port for port in self.cloud.admin.network.ports() if port.name.startswith("ovn-lb")
+        ]
+        say(f"Left behind: {len(rows)} rows in OVN, {len(ports)} ports in Neutron")
+        if rows or ports:
+            raise SandboxError("the deletion left something behind")
+
+    def _server(self, name: str, address: str) -> Machine:
+        server = self.tenant.machine(self.net, name, address)
+        server.serve(80)
+        server.serve(81)
+        say(f"{name} is {address}")
+        return server
+
+    def _listener(self, name: str, port: int, servers: str) -> dict[str, Any]:
+        members = [
+            {"name": each, "address": self.servers[each].v4, "protocol_port": port}
+            for each in servers
+        ]
+        pool = {"name": name, "protocol": "TCP", "lb_algorithm": "SOURCE_IP_PORT"}
+        pool_tree = {**pool, "members": members, "healthmonitor": _MONITOR}
+        return {"name": name, "protocol": "TCP", "protocol_port": port, "default_pool": pool_tree}
+
+    def _await_health(self, wanted: Mapping[str, str]) -> None:
+        overall = "ONLINE" if set(wanted.values()) == {"ONLINE"} else "DEGRADED"
+
+        def reached() -> bool:
+            members = {m.name: m.operating_status for m in self.octavia.members(self.pools["web"])}
+            return members == wanted and self.tenant.settle(self.lb).operating_status == overall
+
+        wait_for(reached, f"the members to be {wanted}")
+        listed = ", ".join(f"{name} {status}" for name, status in wanted.items())
+        say(f"Octavia shows: {listed}; load balancer {overall}")
+
+    def _send(self, port: int, expected: str) -> None:
+        self.cloud.sync()
+        seen = self.client.survey(self.lb.vip_address, port, count=_REQUESTS, timeout=3)
+        say(f"{_REQUESTS} connections to {self.lb.vip_address}:{port}")
+        for answer, count in sorted(seen.items(), key=str):
+            say(f"  {answer or 'failed':6} {count:3} {'#' * (count // 2)}")
+        if set(seen) != {f"{name}:{port}" for name in expected}:
+            raise SandboxError(f"answers were expected from {', '.join(expected)} alone")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="tools/demo")
+    parser.add_argument("--keep", action="store_true", help="stay up after the tour")
+    keep = parser.parse_args().keep
+    try:
+        heading("Starting a real OpenStack on this host")
+        with Cloud(progress=say) as cloud:
+            # The tenant needs no closing: it goes with the cloud.
+            tour = Tour(Tenant(cloud, cloud.user))
+            tour.show_spread()
+            tour.show_health()
+            tour.show_founding_report()
+            if keep:
+                tour.stay_up()
+            tour.clean_up()
+    except KeyboardInterrupt:
+        heading("Stopped. The cloud is gone.")
+        return 0 if keep else 130
+    except (SandboxError, TimeoutError) as error:
+        print(f"\nThe demo failed: {error}", file=sys.stderr)
+        return 1
+    heading("Done. The cloud is gone.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,125 @@
+"""Every kind of connection, and what happens when one is lost."""
+
+from dataclasses import replace
+
+import pytest
+from octavia_lib.api.drivers.exceptions import DriverError
+
+from ovn_lb_provider.errors import Unavailable
+from ovn_lb_provider.helper.topology import ACTIVE
+from ovn_lb_provider.ovsdb.remotes import Endpoint, Tls
+from sandbox.ovsdb import OvsdbServer, RaftCluster, make_pki
+from sandbox.waiting import wait_for
+from tests.functional.octavia import MEMBER
+from tests.functional.rig import Database, Rig
+
+A, B = "10.0.0.10", "10.0.0.100"
+
+
+def tls_of(pki):
+    return Tls(str(pki.client_key), str(pki.client_cert), str(pki.ca_cert))
+
+
+@pytest.fixture(scope="module")
+def secured(workspace):
+    """A northbound and a southbound server, each with a CA of its own."""
+    servers = [
+        OvsdbServer(workspace, f"tls-{name}", f"ovn-{name}", make_pki(workspace, name))
+        for name in ("nb", "sb")
+    ]
+    for server in servers:
+        server.start()
+    yield servers
+    for server in servers:
+        server.kill()
+
+
+def check_it_works(rig):
+    ids = rig.lb(A)
+    rig.verdicts("online", A)
+    rig.settle()
+    assert rig.backends(ids.lb) == [f"{A}:80"]
+    assert rig.operating(ids.members[A]) == ["ONLINE"]
+    return ids
+
+
+def test_tls_with_different_files_for_the_two_databases(workspace, secured):
+    nb, sb = (Endpoint(each.database, (each.ssl,), tls_of(each.pki)) for each in secured)
+    with Rig(workspace, nb, sb) as rig:
+        ids = check_it_works(rig)
+        for server in secured:
+            server.kill()
+            server.start()
+        rig.octavia.batch(ids.pool, [{"address": A, "protocol_port": n} for n in range(1, 500)])
+        rig.wait_until_unlocked()
+        rig.wait_until_connected()
+
+
+@pytest.mark.parametrize("wrong", ["ca_cert", "private_key"])
+def test_wrong_tls_files_are_named_as_the_cause(secured, wrong):
+    nb, sb = secured
+    tls = replace(tls_of(nb.pki), **{wrong: getattr(tls_of(sb.pki), wrong)})
+    with pytest.raises(Unavailable, match="check the key and certificates"):
+        Database(Endpoint(nb.database, (nb.ssl,), tls)).rows("NB_Global")
+
+
+def test_a_server_of_the_other_database_is_named_as_the_cause(secured):
+    nb, sb = secured
+    with pytest.raises(Unavailable, match="does not serve OVN_Northbound"):
+        Database(Endpoint(nb.database, (sb.tcp,))).rows("NB_Global")
+
+
+@pytest.mark.parametrize("kind", ["unix", "name", "list"])
+def test_a_unix_socket_a_host_name_and_a_list_with_a_dead_entry(workspace, kind):
+    server = OvsdbServer(workspace, f"nb-{kind}")
+    server.start()
+    remotes = {
+        "unix": [server.unix],
+        "name": [server.tcp.replace("127.0.0.1", "localhost")],
+        "list": [f"tcp:127.0.0.1:{workspace.reserve_port()}", server.tcp],
+    }[kind]
+    with Rig(workspace, Endpoint(server.database, tuple(remotes))) as rig:
+        rig.callback(server.kill)
+        check_it_works(rig)
+
+
+def test_a_raft_cluster_loses_its_leader(workspace):
+    cluster = RaftCluster(workspace, "raft")
+    cluster.start()
+    nb = Endpoint("OVN_Northbound", tuple(cluster.remotes), max_backoff=0.5)
+    with Rig(workspace, nb, api_timeout=30) as rig:
+        rig.callback(cluster.stop)
+        ids = check_it_works(rig)
+        cluster.leader().kill()
+        rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
+        rig.wait_until_unlocked()
+        wait_for(lambda: rig.backends(ids.lb) == [f"{A}:80", f"{B}:80"], "a follower to catch up")
+        assert len(rig.nb.rows("Load_Balancer")) == 2
+
+
+@pytest.mark.parametrize("fault", ["kill", "pause"])
+def test_a_call_fails_and_changes_nothing_when_the_database_is_dead_or_frozen(workspace, fault):
+    with Rig(workspace, api_timeout=0.5) as rig:
+        ids = rig.lb(A)
+        getattr(rig.nb_server, fault)()
+        for call in rig.lb, lambda: rig.octavia.delete(ids.members[A]):
+            with pytest.raises(DriverError, match="northbound database is not answering"):
+                call()
+        rig.nb_server.start() if fault == "kill" else rig.nb_server.resume()
+        rig.wait_until_connected()
+        assert not rig.octavia.pending()
+        assert rig.backends(ids.lb) == [f"{A}:80"]
+        assert len(rig.neutron.provider_ports()) == 2
+
+
+def test_what_was_deleted_while_the_agent_was_cut_off_is_noticed(rig):
+    ids = rig.lb(A)
+    # The same server, but for now on its unix socket alone.
+    listening = f"ptcp:{rig.nb_server.tcp.rpartition(':')[2]}:127.0.0.1"
+    rig.nb_server.appctl("ovsdb-server/remove-remote", listening)
+    assert rig.agent.index.wait_for(lambda topology: not topology.first(ACTIVE), 30)
+    rig.nb_server.ctl("lrp-del", "lrp-router-back")
+    rig.nb_server.appctl("ovsdb-server/add-remote", listening)
+    rig.wait_until_connected()
+    rig.settle()
+    assert rig.row(ids.lb)["attached_to"] == {"front", "router"}

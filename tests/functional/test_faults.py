@@ -1,0 +1,264 @@
+"""Requests stay durable and nothing stays locked, whatever fails at whichever moment."""
+
+import threading
+
+import pytest
+from octavia_lib.api.drivers.exceptions import DriverError, UnsupportedOptionError
+
+from ovn_lb_provider.agent.service import Timing
+from ovn_lb_provider.errors import Rejected, Unavailable
+from ovn_lb_provider.helper.topology import ACTIVE
+from sandbox.waiting import wait_for
+from tests.functional.octavia import LB, MEMBER, MONITOR, CommitFailed
+from tests.functional.rig import QUICK, Rig
+
+A, B, C = "10.0.0.10", "10.0.0.100", "10.0.1.10"
+
+
+def provisioning(rig, object_id):
+    return rig.octavia.db[object_id].provisioning
+
+
+def test_nothing_is_served_or_reported_before_octavia_has_committed(rig):
+    ids = rig.lb(A)
+    rig.stop_agent()
+    rig.start_agent(Timing(grace=60))
+    rig.octavia.messages.clear()
+    asked, status = [], rig.octavia.status
+    rig.octavia.status = lambda lb_id: asked.append(lb_id) or status(lb_id)
+
+    def commit_slowly():
+        wait_for(lambda: len(asked) >= 3, "the agent to keep asking")
+        assert rig.backends(ids.lb) == [f"{A}:80"]
+        assert not rig.octavia.messages
+
+    rig.octavia.before_commit = commit_slowly
+    rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
+    rig.settle()
+    assert rig.backends(ids.lb) == [f"{A}:80", f"{B}:80"]
+
+
+@pytest.mark.parametrize("api_down", [False, True])
+def test_a_commit_that_outlasts_the_grace_is_waited_for(rig, api_down):
+    blocked, send = threading.Event(), rig.octavia.send
+    rig.octavia.send = lambda statuses: blocked.set() or send(statuses)
+    rig.octavia.before_commit = lambda: blocked.wait(30)
+    rig.octavia.api_down = api_down
+    ids = rig.lb(A)
+    assert rig.backends(ids.lb) == [f"{A}:80"]
+
+
+@pytest.mark.parametrize("api_down", [False, True])
+def test_a_change_that_octavia_rolls_back_is_never_served(rig, api_down):
+    ids = rig.lb(A)
+    before = rig.row(ids.lb)
+    rig.octavia.api_down, rig.octavia.fail_next_commit = api_down, True
+    with pytest.raises(CommitFailed):
+        rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
+    rig.settle()
+    assert rig.row(ids.lb) == before
+    assert B not in str(rig.record(ids.lb))
+
+
+def test_a_rolled_back_change_does_not_ride_on_the_next_one(rig):
+    ids = rig.lb(A, B)
+    rig.stop_agent()
+    rig.octavia.fail_next_commit = True
+    with pytest.raises(CommitFailed):
+        rig.octavia.delete(ids.members[A])
+    rig.octavia.delete(ids.members[B])
+    rig.start_agent()
+    rig.settle()
+    assert rig.backends(ids.lb) == [f"{A}:80"]
+    assert [entry.id for entry in rig.octavia.entries(MEMBER)] == [ids.members[A]]
+
+
+def test_a_create_that_octavia_rolls_back_leaves_nothing(rig):
+    rig.octavia.fail_next_commit = True
+    with pytest.raises(CommitFailed):
+        rig.lb(A, additional=[rig.front6])
+    rig.settle()
+    assert rig.is_clean()
+
+
+@pytest.mark.parametrize("call", ["create", "batch", "delete"])
+@pytest.mark.parametrize("step", range(1, 5))
+def test_the_agent_dies_after_any_one_of_its_writes(rig, call, step):
+    ids = None if call == "create" else rig.lb(A)
+    writes, died = [], threading.Event()
+
+    def fatal(owner, name):
+        real = getattr(owner, name)
+
+        def write(*args, **kwargs):
+            if threading.current_thread() is threading.main_thread():
+                return real(*args, **kwargs)
+            if died.is_set():
+                raise Unavailable("this agent is dead")
+            result = real(*args, **kwargs)
+            writes.append(name)
+            if len(writes) == step:
+                died.set()
+                raise Unavailable("this agent has just died")
+            return result
+
+        return write
+
+    with pytest.MonkeyPatch.context() as patch:
+        targets = (rig.agent.nb, "commit"), (rig.octavia, "send")
+        for owner, name in *targets, (rig.neutron, "create_port"), (rig.neutron, "delete_port"):
+            patch.setattr(owner, name, fatal(owner, name))
+        if call == "create":
+            ids = rig.lb(C, settle=False)
+        elif call == "batch":
+            rig.octavia.batch(ids.pool, [{"address": C, "protocol_port": 80}])
+        else:
+            rig.octavia.delete(ids.lb)
+        assert died.wait(30)
+        rig.stop_agent()
+
+    rig.start_agent()
+    rig.settle()
+    if call == "delete":
+        assert not rig.octavia.db
+        wait_for(rig.is_clean, "everything to go")
+    else:
+        assert list(rig.row(ids.lb)["ip_port_mappings"]) == [C]
+        assert "request" not in rig.record(ids.lb)
+        expected = sorted([f"ovn-lb-vip-{ids.lb}", "ovn-lb-vip-probe-back-0"])
+        wait_for(lambda: rig.neutron.provider_ports() == expected, "unused ports to go")
+
+
+def test_a_status_is_kept_until_octavia_takes_it(rig):
+    ids = rig.lb(A)
+    rig.octavia.sockets_down = True
+    rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
+    wait_for(lambda: len(rig.backends(ids.lb)) == 2, "the member to be served")
+    assert "request" in rig.record(ids.lb)
+    rig.octavia.sockets_down = False
+    rig.settle()
+    assert "request" not in rig.record(ids.lb)
+
+
+def test_a_lost_answer_from_neutron_doubles_no_port(rig):
+    rig.neutron.losing_answers = {"create_port"}
+    ids = rig.lb(A)
+    assert provisioning(rig, ids.lb) == "ACTIVE"
+    assert set(rig.neutron.provider_ports()) == {f"ovn-lb-vip-{ids.lb}", "ovn-lb-vip-probe-front-0"}
+    assert len(rig.neutron.provider_ports()) == 2
+
+
+def test_a_vip_port_that_appears_after_its_call_failed_is_collected(rig):
+    rig.neutron.losing_answers, rig.neutron.failing = {"create_port"}, {"ports"}
+    with pytest.raises(DriverError):
+        rig.lb(A)
+    assert rig.neutron.provider_ports()
+    rig.neutron.failing = set()
+    rig.settle()
+    assert rig.is_clean()
+
+
+def test_a_create_ends_in_error_without_a_probe_port_and_is_still_deletable(rig):
+    rig.octavia.before_commit = lambda: rig.neutron.failing.add("create_port")
+    rig.stop_agent()
+    ids = rig.lb(A, settle=False)
+    rig.start_agent()
+    rig.wait_until_unlocked()
+    assert provisioning(rig, ids.lb) == provisioning(rig, ids.monitor) == "ERROR"
+    assert rig.neutron.calls["create_port"] > 2
+    # Unchecked, the member serves. Checked but unmapped, it would not.
+    assert (rig.backends(ids.lb), rig.row(ids.lb)["health_check"]) == ([f"{A}:80"], {})
+
+    rig.octavia.delete(ids.lb)
+    rig.settle()
+    assert rig.is_clean()
+
+
+def test_a_monitor_that_had_no_probe_port_starts_by_itself_later(rig):
+    ids = rig.lb(A, monitored=False)
+    rig.neutron.failing = {"create_port"}
+    monitor = rig.octavia.create(MONITOR, ids.lb, pool_id=ids.pool)
+    rig.wait_until_unlocked()
+    assert (provisioning(rig, ids.lb), provisioning(rig, monitor)) == ("ACTIVE", "ERROR")
+    rig.neutron.failing = set()
+    wait_for(lambda: rig.row(ids.lb)["ip_port_mappings"], "the member to be mapped")
+
+
+def test_a_delete_that_failed_is_never_active_and_refuses_a_failover(rig):
+    ids = rig.lb(A)
+    rig.octavia.messages.clear()
+    rig.neutron.failing = {"delete_port"}
+    rig.octavia.delete(ids.lb)
+    rig.wait_until_unlocked()
+    assert provisioning(rig, ids.lb) == "ERROR"
+    wait_for(lambda: "request" not in rig.record(ids.lb), "the failure to be noted")
+    with pytest.raises(UnsupportedOptionError, match="Delete it again"):
+        rig.octavia.failover(ids.lb)
+
+    rig.neutron.failing = set()
+    rig.octavia.delete(ids.lb)
+    rig.settle()
+    wait_for(rig.is_clean, "everything to go")
+    sent = {status.provisioning for message in rig.octavia.messages for status in message.values()}
+    assert sent == {"ERROR", "DELETED"}
+
+
+def test_a_transaction_that_ovn_keeps_refusing_ends_in_error_and_a_failover_mends_it(rig):
+    ids = rig.lb(A)
+    commit = rig.agent.nb.commit
+
+    def refuse_serving_rows(operations):
+        if "vips" in str(operations).replace('"vips"', ""):
+            raise Rejected("constraint violation")
+        commit(operations)
+
+    rig.agent.nb.commit = refuse_serving_rows
+    member = rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
+    rig.wait_until_unlocked()
+    assert provisioning(rig, ids.lb) == provisioning(rig, member) == "ERROR"
+
+    rig.agent.nb.commit = commit
+    rig.octavia.failover(ids.lb)
+    rig.settle()
+    assert {entry.provisioning for entry in rig.octavia.db.values()} == {"ACTIVE"}
+    assert rig.backends(ids.lb) == [f"{A}:80", f"{B}:80"]
+
+
+def test_a_standby_takes_over(rig):
+    with rig.new_agent() as standby:
+        ids = rig.lb(A)
+        with standby.index.view() as topology:
+            assert not topology.first(ACTIVE)
+        rig.stop_agent()
+        rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
+        rig.wait_until_unlocked()
+    assert rig.backends(ids.lb) == [f"{A}:80", f"{B}:80"]
+
+
+def test_two_active_agents_make_no_duplicates(rig, monkeypatch):
+    monkeypatch.setattr("ovn_lb_provider.agent.service.LOCK", "as_on_another_raft_member")
+    with rig.new_agent(QUICK) as second:
+        assert second.index.wait_for(lambda topology: topology.first(ACTIVE), 30)
+        made = [rig.lb(A, C, settle=False) for _ in range(10)]
+        rig.wait_until_unlocked()
+        wait_for(lambda: len(rig.neutron.provider_ports()) == 10 + 2, "one probe port per subnet")
+        assert second.queue.wait_until_idle(30)
+    rig.settle()
+    assert len(rig.nb.rows("Load_Balancer")) == 10 * 2
+    assert all(len(rig.row(ids.lb)["ip_port_mappings"]) == 2 for ids in made)
+
+
+def test_the_audit_corrects_the_record_and_unlocks_what_is_stuck(workspace):
+    with Rig(workspace, audit_interval=0.3) as rig:
+        drifted, stuck = rig.lb(A), rig.lb(A, B)
+        rig.stop_agent()
+        db = rig.octavia.db
+        db[drifted.members[A]].fields["admin_state_up"] = False
+        db[stuck.lb].provisioning = db[stuck.pool].provisioning = "PENDING_UPDATE"
+        db[stuck.members[B]].provisioning = "PENDING_DELETE"
+        rig.start_agent()
+        rig.wait_until_unlocked()
+        assert rig.backends(stuck.lb) == [f"{A}:80"]
+        wait_for(lambda: rig.operating(drifted.members[A]) == ["OFFLINE"], "the audit")
+        assert rig.backends(drifted.lb) == []
+        assert len(rig.octavia.entries(LB)) == 2

@@ -1,0 +1,96 @@
+import pytest
+from oslo_config import cfg
+
+from ovn_lb_provider.clients.keystone import Credentials
+from ovn_lb_provider.config import BadConfiguration, Settings
+from ovn_lb_provider.errors import Rejected
+from ovn_lb_provider.ovsdb.remotes import Tls
+
+
+@pytest.fixture
+def load(tmp_path):
+    def parse(text):
+        (path := tmp_path / "octavia.conf").write_text(text)
+        conf = cfg.ConfigOpts()
+        conf(["--config-file", str(path)])
+        return conf
+
+    return parse
+
+
+def test_no_option_is_required(load):
+    settings = Settings.read(load(""))
+    assert settings.nb.remotes + settings.sb.remotes == ("tcp:127.0.0.1:6641", "tcp:127.0.0.1:6642")
+
+
+def test_the_options_of_ovn_octavia_provider_are_read(load):
+    settings = Settings.read(
+        load("""[ovn]
+ovn_nb_connection = ssl:10.0.0.1:6641, ssl:[fd00::1]:6641
+ovn_nb_private_key = key
+ovn_nb_certificate = cert
+ovn_nb_ca_cert = ca
+ovn_sb_connection = unix:/run/ovn/ovnsb_db.sock
+ovsdb_connection_timeout = 7
+ovsdb_retry_max_interval = 8
+ovsdb_probe_interval = 9000
+""")
+    )
+    nb = settings.nb
+    assert nb.remotes == ("ssl:10.0.0.1:6641", "ssl:[fd00::1]:6641")
+    assert (nb.tls, settings.sb.tls) == (Tls("key", "cert", "ca"), None)
+    assert (nb.timeout, nb.max_backoff, nb.probe_interval_ms) == (7, 8, 9000)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("ovn_nb_connection =", "ovn_nb_connection has ''"),
+        ("ovn_nb_connection = 10.0.0.1:6641", "Use tcp:HOST:PORT"),
+        ("ovn_sb_connection = tcp:10.0.0.1", "ovn_sb_connection has 'tcp:10.0.0.1'"),
+        ("ovn_sb_connection = tcp:10.0.0.1:99999", "ovn_sb_connection"),
+        ("ovn_nb_connection = ssl:a:1\novn_nb_ca_cert = ca", "set ovn_nb_private_key, ovn_nb_cert"),
+        ("max_members_per_pool = 5000", "max_members_per_pool"),
+        ("strict = perhaps", "strict"),
+    ],
+)
+def test_a_bad_value_names_its_option(load, line, message):
+    with pytest.raises(BadConfiguration, match=message):
+        Settings.read(load(f"[ovn]\n{line}\n"))
+
+
+def account(section, user, *more):
+    lines = [f"[{section}]", f"auth_url = http://127.0.0.1/{user}", f"username = {user}", *more]
+    return "\n".join(lines) + "\n"
+
+
+SERVICE = account(
+    "service_auth", "octavia", "auth_type = password", "region_name = One", "insecure = true"
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "user", "region", "interface", "verify"),
+    [
+        (SERVICE, "octavia", "One", "public", False),
+        (
+            SERVICE + "[neutron]\nregion_name = Two\nvalid_interfaces = internal\ncafile = /ca",
+            "octavia", "Two", ["internal"], "/ca",
+        ),
+        (SERVICE + account("neutron", "n", "interface = admin"), "n", "One", "admin", False),
+        (
+            "[service_auth]\nauth_section = c\n" + account("c", "c", "auth_type = password"),
+            "c", None, "public", True,
+        ),
+    ],
+)  # fmt: skip
+def test_neutrons_settings_fall_back_to_service_auth(load, text, user, region, interface, verify):
+    credentials = Credentials(load(text), "neutron", "service_auth")
+    session = credentials.session()
+    assert (session.auth.auth_url, session.verify) == (f"http://127.0.0.1/{user}", verify)
+    assert credentials.location() == {"region_name": region, "interface": interface}
+
+
+def test_missing_credentials_name_the_sections(load):
+    with pytest.raises(Rejected, match=r"\[neutron\] or \[service_auth\]"):
+        Credentials(load(""), "neutron", "service_auth").session()

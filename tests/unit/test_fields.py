@@ -1,0 +1,86 @@
+import inspect
+from pathlib import Path
+
+import pytest
+from octavia_lib.api.drivers import data_models as lib
+
+from ovn_lb_provider.errors import Refused
+from ovn_lb_provider.model.fields import HONOURED, NO_OPS, UNSUPPORTED, Vetting
+from ovn_lb_provider.model.objects import Kind
+
+MODELS = {
+    Kind.LOAD_BALANCER: lib.LoadBalancer,
+    Kind.LISTENER: lib.Listener,
+    Kind.POOL: lib.Pool,
+    Kind.MEMBER: lib.Member,
+    Kind.MONITOR: lib.HealthMonitor,
+}
+
+
+@pytest.mark.parametrize("kind", Kind)
+def test_every_field_of_octavia_lib_has_exactly_one_fate(kind):
+    no_ops = NO_OPS if kind is Kind.LISTENER else {}
+    decided = [*HONOURED[kind], *UNSUPPORTED[kind], *no_ops]
+    fields = {*inspect.signature(MODELS[kind]).parameters, "description"}
+    assert sorted(decided) == sorted(fields)
+
+
+def test_the_manual_lists_every_no_op():
+    manual = (Path(__file__).parents[2] / "docs" / "features.md").read_text()
+    assert [name for name in NO_OPS if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize(("kind", "name"), [(k, name) for k in Kind for name in UNSUPPORTED[k]])
+def test_an_unsupported_field_is_refused_by_name_and_its_value_is_not_repeated(kind, name):
+    with pytest.raises(Refused, match=f"{name} is not supported. .*(Use|Leave|Add)") as refusal:
+        Vetting().check(kind, MODELS[kind](**{name: "secret"}))
+    assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        (Kind.LISTENER, {"client_authentication": "NONE", "hsts_preload": False, "l7policies": []}),
+        (Kind.LISTENER, {"insert_headers": {}, "allowed_cidrs": None, "connection_limit": 5}),
+        (Kind.MEMBER, {"vnic_type": "normal", "backup": False}),
+        (Kind.MONITOR, {"http_method": "GET", "url_path": "/", "expected_codes": "200"}),
+        (Kind.POOL, {"session_persistence": {"type": "SOURCE_IP", "cookie_name": None}}),
+    ],
+)
+def test_a_value_that_asks_for_nothing_is_accepted(kind, fields):
+    assert Vetting().check(kind, fields) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "message"),
+    [
+        (Kind.LISTENER, {"hsts_max_age": 0}, "hsts_max_age"),
+        (Kind.MEMBER, {"from_a_later_release": 1}, "from_a_later_release is not supported"),
+        (Kind.POOL, {"session_persistence": {"type": "APP_COOKIE"}}, "Use the type SOURCE_IP"),
+        (
+            Kind.POOL,
+            {"session_persistence": {"type": "SOURCE_IP", "persistence_granularity": "255.0.0.0"}},
+            "persistence_granularity",
+        ),
+        (
+            Kind.LOAD_BALANCER,
+            {"listeners": [lib.Listener(default_pool=lib.Pool(members=[lib.Member(backup=True)]))]},
+            "backup",
+        ),
+    ],
+)
+def test_refusals(kind, fields, message):
+    with pytest.raises(Refused, match=message):
+        Vetting().check(kind, fields)
+
+
+def test_what_an_object_already_has_does_not_block_other_changes():
+    old = lib.Member(backup=True)
+    assert Vetting().check(Kind.MEMBER, lib.Member(backup=True, weight=2), old) is None
+
+
+def test_strict_refuses_a_no_op_but_not_what_octavia_fills_in():
+    strict = Vetting(strict=True, defaults={"timeout_client_data": 7})
+    strict.check(Kind.LISTENER, {**NO_OPS, "timeout_client_data": 7})
+    with pytest.raises(Refused, match="connection_limit has no effect"):
+        strict.check(Kind.LISTENER, {"connection_limit": 0})
