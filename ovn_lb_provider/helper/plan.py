@@ -74,6 +74,8 @@ def plan(lb: LoadBalancer, topology: Topology) -> Plan:
         if each.fixed_address == vip.address
     ]
     front_ends = [vip.address for vip in lb.vips] + [each.address for each in floating_ips]
+    switch = topology.first(SWITCH, lb.network_id)
+    faces_outside = bool(floating_ips or (switch and switch.provider_network))
     probes = plan_probes(serving, topology)
     ovn = topology.first(OVN_VERSION) or OvnVersion.parse(None)
 
@@ -82,11 +84,10 @@ def plan(lb: LoadBalancer, topology: Topology) -> Plan:
         pool = service.pool
         by_variant[Variant(service.protocol, pool.algorithm, pool.persistence)].append(service)
     rows = tuple(
-        _row(lb, variant, group, front_ends, probes, ovn) for variant, group in by_variant.items()
+        _row(lb, variant, group, front_ends, faces_outside, probes, ovn)
+        for variant, group in by_variant.items()
     )
 
-    switch = topology.first(SWITCH, lb.network_id)
-    faces_outside = bool(floating_ips or (switch and switch.provider_network))
     return Plan(
         lb_id=lb.id,
         rows=rows,
@@ -102,6 +103,7 @@ def _row(
     variant: Variant,
     group: Sequence[Service],
     front_ends: Sequence[Address],
+    faces_outside: bool,
     probes: Probes,
     ovn: OvnVersion,
 ) -> Row:
@@ -131,7 +133,7 @@ def _row(
         vips=vips,
         ip_port_mappings=probes.mappings.column(members),
         checks=checks,
-        external_ids=_for_neutron(lb, group) | probe_ports,
+        external_ids=_for_neutron(lb, group if faces_outside else []) | probe_ports,
     )
 
 
@@ -154,7 +156,11 @@ def _check_options(monitor: Monitor) -> dict[str, str]:
 
 
 def _for_neutron(lb: LoadBalancer, group: Iterable[Service]) -> dict[str, str]:
-    """Neutron reads these to keep a member's floating IP centralised from its very start."""
+    """Neutron centralises the floating IP of every member listed here, from its very start.
+
+    It does so whether or not that is needed, and never undoes it. So members are listed only
+    while the load balancer faces the outside.
+    """
     pools = {
         f"pool_{service.pool.id}": ",".join(
             f"member_{each.id}_{each.address}:{each.port}_{each.subnet.id}"

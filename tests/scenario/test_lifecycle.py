@@ -10,7 +10,9 @@ def test_built_call_by_call_and_taken_apart_again(site, footprint):
     before = footprint()
     lb = site.lb()
     listener_id = lb.add("listeners", protocol="TCP", protocol_port=8080)
-    pool_id = lb.add("pools", listener_id=listener_id, protocol="TCP", lb_algorithm="SOURCE_IP_PORT")
+    pool_id = lb.add(
+        "pools", listener_id=listener_id, protocol="TCP", lb_algorithm="SOURCE_IP_PORT"
+    )
     a = lb.add_member(pool_id, member(site.a))
     c = lb.add_member(pool_id, member(site.c))
     assert answers(site.near, lb.vip, 8080) == {"a:80", "c:80"}

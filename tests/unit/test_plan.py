@@ -137,7 +137,9 @@ def test_a_members_floating_ip_is_central_if_the_vip_faces_outside(outside, cent
     if outside == "floating ip":
         topology.floating_ip("vip-10.0.0.200", "10.0.0.200", "172.24.4.1")
     topology.switch("front", provider=outside == "provider network")
-    assert bool(plan(lb(*served(), member(A, weight=0)), topology).centralised) is central
+    wanted = plan(lb(*served(), member(A, weight=0)), topology)
+    assert bool(wanted.centralised) is central
+    assert ("pool_p" in wanted.rows[0].external_ids) is central
 
 
 @quick

@@ -1,0 +1,99 @@
+"""Pools: shared, moved, and each with its own algorithm, persistence and weights."""
+
+import pytest
+from openstack import exceptions
+
+from sandbox.waiting import wait_for
+from tests.scenario.api import answers, listener, member, pool
+
+
+def test_a_pool_without_a_listener_is_then_shared_moved_and_unset(site):
+    lb = site.lb(listener(80, pool(member(site.a))))
+    spare = lb.add("pools", protocol="TCP", lb_algorithm="SOURCE_IP_PORT")
+    b = lb.add_member(spare, member(site.b))
+    assert lb.operating(spare, b) == ["OFFLINE", "NO_MONITOR"]
+
+    second = lb.add("listeners", protocol="TCP", protocol_port=81, default_pool_id=spare)
+    lb.set(lb.listeners[80], default_pool_id=spare)
+    assert answers(site.near, lb.vip, 80) == answers(site.near, lb.vip, 81) == {"b:80"}
+    assert lb.operating(spare, lb.pools[80]) == ["ONLINE", "OFFLINE"]
+
+    lb.set(second, default_pool_id=lb.pools[80])
+    lb.set(lb.listeners[80], default_pool_id=None)
+    assert answers(site.near, lb.vip, 80, count=5) == {None}
+    assert answers(site.near, lb.vip, 81) == {"a:80"}
+
+
+def test_tcp_and_udp_listeners_share_a_port(site):
+    site.b.serve(53, "tcp")
+    lb = site.lb(
+        listener(53, pool(member(site.a, 53), protocol="UDP", name="udp")),
+        listener(53, pool(member(site.b, 53), name="tcp")),
+    )
+    assert answers(site.near, lb.vip, 53, "udp") == {"a:53"}
+    assert answers(site.near, lb.vip, 53, "tcp") == {"b:53"}
+
+
+def test_the_algorithm_changes_for_one_pool_alone_and_connections_survive(site):
+    both = member(site.a), member(site.b)
+    lb = site.lb(listener(80, pool(*both)), listener(81, pool(*both)))
+    with site.near.connect(lb.vip, 80) as established:
+        first = established.ask()
+        lb.set(lb.pools[80], lb_algorithm="SOURCE_IP")
+        assert established.ask() == first
+    assert answers(site.near, lb.vip, 80) in ({"a:80"}, {"b:80"})
+    assert answers(site.near, lb.vip, 81) == {"a:80", "b:80"}
+
+    lb.set(lb.pools[80], lb_algorithm="SOURCE_IP_PORT")
+    assert answers(site.near, lb.vip, 80) == {"a:80", "b:80"}
+
+
+def test_persistence_is_set_and_cleared_for_one_pool_alone(site):
+    both = member(site.a), member(site.b)
+    lb = site.lb(listener(80, pool(*both)), listener(81, pool(*both)))
+    lb.set(lb.pools[80], session_persistence={"type": "SOURCE_IP"})
+    lb.set(lb.pools[80], name="renamed")
+    # On the userspace datapath, the connection that pins a client hangs.
+    wait_for(lambda: site.near.ask(lb.vip, 80), "the client to be pinned")
+    assert answers(site.near, lb.vip, 80) in ({"a:80"}, {"b:80"})
+    assert answers(site.near, lb.vip, 81) == {"a:80", "b:80"}
+
+    lb.set(lb.pools[80], session_persistence=None)
+    assert answers(site.near, lb.vip, 80) == {"a:80", "b:80"}
+
+
+def test_the_timeout_of_udp_persistence_changes_alone(site, cloud):
+    sticky = {"type": "SOURCE_IP", "persistence_timeout": 30}
+    lb = site.lb(listener(53, pool(member(site.a, 53), protocol="UDP", session_persistence=sticky)))
+    lb.set(lb.pools[53], session_persistence=sticky | {"persistence_timeout": 45})
+    assert cloud.nb.ctl("get", "Load_Balancer", lb.id, "options:affinity_timeout").strip() == '"45"'
+
+
+def test_weights_share_out_the_traffic_and_weight_zero_drains(site):
+    lb = site.lb(listener(80, pool(member(site.a, weight=1), member(site.b, weight=4))))
+    seen = site.near.survey(lb.vip, 80, count=400, timeout=3)
+    assert set(seen) == {"a:80", "b:80"}
+    assert 0.1 < seen["a:80"] / 400 < 0.3
+
+    while (established := site.near.connect(lb.vip, 80)).ask() != "b:80":
+        established.close()
+    with established:
+        lb.set(lb.member_id(site.b), weight=0)
+        assert established.ask() == "b:80"
+    assert answers(site.near, lb.vip) == {"a:80"}
+    assert lb.operating(lb.member_id(site.b), lb.id) == ["DRAINING", "ONLINE"]
+
+
+def test_a_members_subnet_is_inferred_from_the_routed_networks(site):
+    bare = [{"address": each.v4, "protocol_port": 80} for each in (site.a, site.c)]
+    lb = site.lb(listener(80, pool(*bare, monitored=True)))
+    lb.expect({lb.member_id(site.a): "ONLINE", lb.member_id(site.c): "ONLINE"})
+    assert answers(site.near, lb.vip) == {"a:80", "c:80"}
+
+    with pytest.raises(exceptions.HttpException, match=r"501.*192\.0\.2\.1.*Give its subnet_id"):
+        lb.add_member(lb.pools[80], {"address": "192.0.2.1", "protocol_port": 80})
+
+
+def test_a_member_given_with_the_vips_subnet_is_found_in_its_own(site):
+    lb = site.lb(listener(80, pool(member(site.c) | {"subnet_id": site.net.v4.id}, monitored=True)))
+    lb.expect({lb.member_id(site.c): "ONLINE"})
