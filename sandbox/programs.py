@@ -14,6 +14,7 @@ CACHE = Path(__file__).resolve().parent.parent / ".cache"
 Argument = str | Path
 
 _ROOTS = (Path("/"), CACHE / "debian")
+_KUBERNETES = CACHE / "kubernetes/bin"
 _PROGRAM_FOLDERS = ("usr/bin", "usr/sbin", "bin", "sbin", "usr/lib/openvswitch-switch")
 _SCHEMA_FOLDERS = ("usr/share/ovn", "usr/share/openvswitch")
 
@@ -21,7 +22,7 @@ _SCHEMA_FOLDERS = ("usr/share/ovn", "usr/share/openvswitch")
 def search_path() -> str:
     """A PATH on which every program of the sandbox is found."""
     folders = [str(root / folder) for root in _ROOTS for folder in _PROGRAM_FOLDERS]
-    return os.pathsep.join([os.environ.get("PATH", os.defpath), *folders])
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), *folders, str(_KUBERNETES)])
 
 
 def find(program: Argument) -> Path:

@@ -1,0 +1,21 @@
+"""The entry point of `ovn-lb-kube`, which is installed with or without the `k8s` extra."""
+
+import importlib.util
+import sys
+
+_EXTRA = ("lightkube", "prometheus_client")
+
+
+def main() -> int:
+    if missing := [name for name in _EXTRA if not importlib.util.find_spec(name)]:
+        sys.exit(
+            f"ovn-lb-kube: {missing[0]} is missing. Install this package with its k8s extra: "
+            "pip install '.[k8s]'"
+        )
+    from ovn_lb_provider.k8s import cli
+
+    return cli.main()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,76 @@
+"""The `ovn-lb-kube` command."""
+
+import argparse
+import logging
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+from keystoneauth1.exceptions import ClientException
+from openstack.exceptions import SDKException
+
+from ovn_lb_provider.k8s import NAME
+from ovn_lb_provider.k8s.parts import PARTS, SECTIONS
+from ovn_lb_provider.k8s.runtime import config, manifests
+from ovn_lb_provider.k8s.runtime.errors import ConfigError, Failure
+from ovn_lb_provider.k8s.runtime.manager import Manager
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    # The SDK warns of deprecations in its own code.
+    warnings.filterwarnings("ignore", module="openstack")
+    try:
+        return int(arguments.run(arguments) or 0)
+    except (Failure, SDKException, ClientException) as error:
+        print(f"{NAME}: {error}", file=sys.stderr)
+        return 2 if isinstance(error, ConfigError) else 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    version = metadata.version("ovn-lb-provider")
+    parser = argparse.ArgumentParser(prog=NAME, description="Kubernetes on Octavia and Neutron.")
+    parser.add_argument("--version", action="version", version=version)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    run = commands.add_parser("controller", help="run the controller")
+    run.add_argument("--config-file", type=Path, required=True, metavar="FILE")
+    run.set_defaults(run=_controller)
+
+    show = commands.add_parser("manifests", help="print objects for `kubectl apply -f -`")
+    show.add_argument("--image", default=f"localhost/{NAME}:{version}", help="default: %(default)s")
+    show.add_argument(
+        "--part",
+        action="append",
+        choices=[part.name for part in PARTS],
+        help="only what this part needs; may be repeated (default: all)",
+    )
+    show.set_defaults(run=_manifests)
+
+    for part in PARTS:
+        part.commands(commands)
+    return parser
+
+
+def _controller(arguments: argparse.Namespace) -> None:
+    settings = config.load(arguments.config_file, SECTIONS)
+    parts = [part for part in PARTS if getattr(getattr(settings, part.name), part.switch)]
+    if not parts:
+        switches = " or ".join(f"[{part.name}] {part.switch}" for part in PARTS)
+        raise ConfigError(f"{arguments.config_file}: nothing is turned on; set {switches}")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    # Only our own loggers: the libraries' debug output has whole requests in it.
+    logging.getLogger(__package__).setLevel("DEBUG" if settings.DEFAULT.debug else "INFO")
+    manager = Manager(settings)
+    for part in parts:
+        part.setup(manager)
+    manager.run()
+
+
+def _manifests(arguments: argparse.Namespace) -> None:
+    parts = [part for part in PARTS if not arguments.part or part.name in arguments.part]
+    sys.stdout.write(manifests.render(manifests.manifests(parts, arguments.image)))

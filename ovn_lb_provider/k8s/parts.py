@@ -1,0 +1,8 @@
+"""Every part of the controller."""
+
+from ovn_lb_provider.k8s.runtime import config
+from ovn_lb_provider.k8s.runtime.part import Part
+
+PARTS: list[Part] = []
+
+SECTIONS: config.Sections = {**config.SECTIONS, **{part.name: part.options for part in PARTS}}

@@ -1,0 +1,1 @@
+"""What every part of the controller runs on. It knows none of them."""

@@ -1,0 +1,72 @@
+"""Workers that reconcile the keys of a queue. All retry policy is here."""
+
+import logging
+import random
+from collections.abc import Callable
+
+from keystoneauth1.exceptions import ClientException
+from openstack.exceptions import SDKException
+
+from ovn_lb_provider.k8s.runtime import metrics
+from ovn_lb_provider.k8s.runtime.errors import Conflict, Failure
+from ovn_lb_provider.k8s.runtime.queue import Queue
+
+LOG = logging.getLogger(__name__)
+
+Reconcile = Callable[[str], float | None]
+"""Returns None when the key is as it should be, or the seconds after which to look again."""
+
+_FIRST_BACKOFF = 0.25
+
+
+class Controller:
+    """One worker at a time has a key. A key that raises is retried for ever, with back-off."""
+
+    def __init__(
+        self, name: str, reconcile: Reconcile, workers: int = 1, max_backoff: float = 60
+    ) -> None:
+        self.name, self.workers = name, workers
+        self._reconcile, self._max_backoff = reconcile, max_backoff
+        self._queue = Queue()
+        self._backoff: dict[str, float] = {}
+        metrics.FAILING.labels(name).set_function(lambda: len(self._backoff))
+
+    def add(self, key: str, after: float = 0) -> None:
+        """A short `after` turns a burst of changes into one pass."""
+        self._queue.add(key, after)
+
+    def close(self) -> None:
+        self._queue.close()
+
+    def work(self) -> None:
+        while (key := self._queue.take()) is not None:
+            with metrics.RECONCILE_SECONDS.labels(self.name).time():
+                result = self._attempt(key)
+            metrics.RECONCILES.labels(self.name, result).inc()
+            self._queue.release(key)
+
+    def _attempt(self, key: str) -> str:
+        try:
+            delay = self._reconcile(key)
+        except Conflict as error:
+            # The cache was behind, which is routine.
+            LOG.debug("%s %s: %s", self.name, key, error)
+            self._retry(key)
+            return "conflict"
+        except (Failure, SDKException, ClientException) as error:
+            LOG.warning("%s %s: %s", self.name, key, error)
+        except Exception:
+            LOG.exception("%s %s failed", self.name, key)
+        else:
+            if delay is None:
+                self._backoff.pop(key, None)
+                return "done"
+            self._queue.add(key, delay)
+            return "waiting"
+        self._retry(key)
+        return "failed"
+
+    def _retry(self, key: str) -> None:
+        pause = self._backoff.get(key, _FIRST_BACKOFF)
+        self._backoff[key] = min(pause * 2, self._max_backoff)
+        self._queue.add(key, pause * random.uniform(0.8, 1))

@@ -1,0 +1,139 @@
+"""A cache of one kind of object that follows the API server."""
+
+import logging
+import random
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+from ovn_lb_provider.k8s.runtime import metrics
+from ovn_lb_provider.k8s.runtime.errors import KubeError
+from ovn_lb_provider.k8s.runtime.kube import Json, Kind, Kube, key_of
+
+LOG = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5
+
+
+class Informer(Generic[T]):
+    """Holds what `parse` makes of each object. Values are shared, so nobody may change one.
+
+    A watch is resumed only if it ended in order. After anything else the kind is listed again and
+    compared with the cache, so a change in the gap, a deletion too, is reported like any other.
+    """
+
+    def __init__(
+        self,
+        kube: Kube,
+        kind: Kind,
+        parse: Callable[[Json], T],
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
+        watch_seconds: int = 60,
+    ) -> None:
+        self.kind = kind
+        self.synced = threading.Event()
+        """Set for good once the first list is in the cache."""
+        self.current = False
+        """False from a failure until the next list: the cache may be behind."""
+        self._kube, self._parse, self._watch_seconds = kube, parse, watch_seconds
+        self._scope = namespace, labels, fields
+        self._lock = threading.Lock()
+        self._values: dict[str, T] = {}
+        self._indexes: list[tuple[Callable[[T], Iterable[str]], dict[str, set[str]]]] = []
+        self._subscribers: list[Callable[[str, T | None, T | None], object]] = []
+
+    def get(self, key: str) -> T | None:
+        with self._lock:
+            return self._values.get(key)
+
+    def snapshot(self) -> dict[str, T]:
+        with self._lock:
+            return dict(self._values)
+
+    def index(self, terms: Callable[[T], Iterable[str]]) -> Callable[[str], list[T]]:
+        """Returns a look-up of the values that have a term, ordered by key. Call before `run`."""
+        keys: dict[str, set[str]] = defaultdict(set)
+        self._indexes.append((terms, keys))
+
+        def look_up(term: str) -> list[T]:
+            with self._lock:
+                return [self._values[key] for key in sorted(keys.get(term, ()))]
+
+        return look_up
+
+    def subscribe(self, changed: Callable[[str, T | None, T | None], object]) -> None:
+        """Call `changed(key, old, new)` whenever a parsed value differs. It must not block."""
+        self._subscribers.append(changed)
+
+    def run(self, stopping: threading.Event) -> None:
+        pause = _FIRST_PAUSE
+        while not stopping.is_set():
+            try:
+                version = self._list()
+                while not stopping.is_set():
+                    version = self._watch(version)
+                    pause = _FIRST_PAUSE
+            except KubeError as error:
+                self.current = False
+                if not stopping.is_set():
+                    LOG.warning("Listing %s again: %s", self.kind.plural, error)
+                    metrics.WATCH_FAILURES.labels(self.kind.plural).inc()
+                stopping.wait(pause * random.uniform(1, 1.5))
+                pause = min(pause * 2, _LONGEST_PAUSE)
+
+    def _list(self) -> str:
+        found: dict[str, T | None] = dict.fromkeys(self.snapshot())
+        version = ""
+        for version, page in self._kube.pages(self.kind, *self._scope):  # noqa: B007
+            found.update((key_of(obj), self._parsed(obj)) for obj in page)
+        self._store(found)
+        self.current = True
+        self.synced.set()
+        return version
+
+    def _watch(self, version: str) -> str:
+        for change, obj in self._kube.watch(self.kind, version, self._watch_seconds, *self._scope):
+            version = obj["metadata"]["resourceVersion"]
+            if change != "BOOKMARK":
+                self._store({key_of(obj): None if change == "DELETED" else self._parsed(obj)})
+        return version
+
+    def _parsed(self, obj: Json) -> T | None:
+        obj["metadata"].pop("managedFields", None)
+        try:
+            return self._parse(obj)
+        except Exception:
+            # One odd object must neither stop the cache nor pass for a deletion.
+            LOG.exception("Cannot read %s %s", self.kind.name, key_of(obj))
+            return self.get(key_of(obj))
+
+    def _store(self, values: dict[str, T | None]) -> None:
+        """All at once, so that no reader sees half of a new list."""
+        with self._lock:
+            changes = [
+                (key, old, new)
+                for key, new in values.items()
+                if (old := self._values.get(key)) != new
+            ]
+            for key, old, new in changes:
+                self._replace(key, old, new)
+        for change in changes:
+            for changed in self._subscribers:
+                changed(*change)
+
+    def _replace(self, key: str, old: T | None, new: T | None) -> None:
+        for terms, keys in self._indexes:
+            for term in () if old is None else terms(old):
+                keys[term].discard(key)
+                if not keys[term]:
+                    del keys[term]
+            for term in () if new is None else terms(new):
+                keys[term].add(key)
+        if new is None:
+            del self._values[key]
+        else:
+            self._values[key] = new

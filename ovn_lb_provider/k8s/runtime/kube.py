@@ -1,0 +1,247 @@
+"""The Kubernetes API, with objects as plain JSON. No other module imports lightkube.
+
+lightkube supplies the kubeconfig, TLS and credentials. Its own watch is not used: that has no read
+time-out, and resumes in a way that loses deletions.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx2 as httpx
+import lightkube
+import yaml
+from lightkube.config import client_adapter
+
+from ovn_lb_provider.k8s import NAME
+from ovn_lb_provider.k8s.runtime.errors import ConfigError, Conflict, KubeError, NotFound
+
+Json = dict[str, Any]
+
+_TIMEOUT = 10
+_PAGE = 500
+_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+_PATCH_TYPES = {
+    "merge": "application/merge-patch+json",
+    "strategic": "application/strategic-merge-patch+json",
+    "apply": "application/apply-patch+yaml",
+}
+
+
+@dataclass(frozen=True)
+class Kind:
+    api_version: str
+    name: str
+    plural: str
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        scope = ["namespaces", namespace] if namespace else []
+        steps = [quote(step, safe="") for step in (*scope, self.plural, name, subresource) if step]
+        return "/".join(["apis" if self.group else "api", self.api_version, *steps])
+
+    def rule(self, *verbs: str, subresource: str = "", names: tuple[str, ...] = ()) -> Json:
+        """An RBAC rule that allows `verbs` on this kind."""
+        resource = f"{self.plural}/{subresource}" if subresource else self.plural
+        rule = {"apiGroups": [self.group], "resources": [resource], "verbs": [*verbs]}
+        return rule | ({"resourceNames": [*names]} if names else {})
+
+
+ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
+EVENT = Kind("v1", "Event", "events")
+LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+NAMESPACE = Kind("v1", "Namespace", "namespaces")
+NODE = Kind("v1", "Node", "nodes")
+POD = Kind("v1", "Pod", "pods")
+SERVICE = Kind("v1", "Service", "services")
+
+
+def key_of(obj: Json) -> str:
+    """`namespace/name`, or the name alone where there is no namespace."""
+    meta = obj["metadata"]
+    return f"{meta['namespace']}/{meta['name']}" if meta.get("namespace") else str(meta["name"])
+
+
+def timestamp(micro: bool = False) -> str:
+    """Now, as a Time, or as the MicroTime of a Lease, which must have all six digits."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ" if micro else "%Y-%m-%dT%H:%M:%SZ")
+
+
+class Kube:
+    """Safe across threads. Objects are named by their key. Every failure is a `KubeError`."""
+
+    def __init__(
+        self, http: httpx.Client, namespace: str, before_write: Callable[[], None] = lambda: None
+    ) -> None:
+        self._http = http
+        self._before_write = before_write
+        self.namespace = namespace
+        """The namespace of the kubeconfig's context, or of this pod."""
+
+    @classmethod
+    def connect(cls, kubeconfig: str | None, option: str = "[kubernetes] kubeconfig") -> Self:
+        """Without a file, use the pod's service account. Errors blame `option`."""
+        source = lightkube.KubeConfig
+        try:
+            config = (
+                source.from_file(kubeconfig) if kubeconfig else source.from_service_account()
+            ).get()
+            assert config, "it has no current context"
+            params = client_adapter.ConnectionParams(timeout=httpx.Timeout(_TIMEOUT))
+            http = client_adapter.Client(config, params)
+        except yaml.YAMLError:
+            # The parser's message quotes the file, which holds credentials.
+            raise ConfigError(f"{option}: {kubeconfig} is not valid YAML") from None
+        except Exception as error:
+            cause = f"cannot use {kubeconfig}" if kubeconfig else "it is unset outside a cluster"
+            raise ConfigError(f"{option}: {cause}: {error}") from error
+        http.headers["User-Agent"] = NAME
+        return cls(http, config.namespace)
+
+    def guarded(self, before_write: Callable[[], None]) -> "Kube":
+        """The same connection, but calling `before_write` first, which may raise."""
+        return Kube(self._http, self.namespace, before_write)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def get(self, kind: Kind, key: str) -> Json | None:
+        with suppress(NotFound):
+            return self.request("GET", _path(kind, key))
+        return None
+
+    def list(
+        self, kind: Kind, namespace: str = "", labels: str = "", fields: str = ""
+    ) -> list[Json]:
+        pages = self.pages(kind, namespace, labels, fields)
+        return [item for _, items in pages for item in items]
+
+    def pages(
+        self, kind: Kind, namespace: str = "", labels: str = "", fields: str = ""
+    ) -> Iterator[tuple[str, tuple[Json, ...]]]:
+        """One consistent list in pieces, each with the version to watch from."""
+        params = {"limit": _PAGE, "labelSelector": labels, "fieldSelector": fields}
+        identity = {"apiVersion": kind.api_version, "kind": kind.name}
+        while True:
+            page = self.request("GET", kind.path(namespace), params=params)
+            meta = page["metadata"]
+            yield meta["resourceVersion"], tuple(identity | item for item in page["items"] or ())
+            if not meta.get("continue"):
+                return
+            params["continue"] = meta["continue"]
+
+    def watch(
+        self,
+        kind: Kind,
+        version: str,
+        seconds: int,
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
+    ) -> Iterator[tuple[str, Json]]:
+        """Changes after `version`. The server ends it after `seconds`; if not, it has stalled."""
+        params: dict[str, str | int] = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": version,
+            "timeoutSeconds": seconds,
+            "labelSelector": labels,
+            "fieldSelector": fields,
+        }
+        timeout = httpx.Timeout(_TIMEOUT, read=seconds * 1.25 + 1)
+        path = kind.path(namespace)
+        with _translated(), self._http.stream("GET", path, params=params, timeout=timeout) as reply:
+            _check(reply)
+            # Not iter_lines(), which also splits at the Unicode separators in users' text.
+            unread = b""
+            for chunk in reply.iter_bytes():
+                *lines, unread = (unread + chunk).split(b"\n")
+                for event in map(json.loads, lines):
+                    if event["type"] == "ERROR":
+                        raise _refusal(event["object"]["code"], event["object"]["message"])
+                    yield event["type"], event["object"]
+
+    def create(self, kind: Kind, obj: Json) -> Json:
+        body = {"apiVersion": kind.api_version, "kind": kind.name, **obj}
+        return self.request("POST", kind.path(obj["metadata"].get("namespace", "")), body)
+
+    def replace(self, kind: Kind, obj: Json, subresource: str = "") -> Json:
+        """Raises `Conflict` unless the object's resourceVersion is the present one."""
+        body = {"apiVersion": kind.api_version, "kind": kind.name, **obj}
+        return self.request("PUT", _path(kind, key_of(obj), subresource), body)
+
+    def patch(
+        self, kind: Kind, key: str, patch: Json, subresource: str = "", how: str = "merge"
+    ) -> Json:
+        """`how` is merge, strategic or apply. A resourceVersion in the patch is a precondition."""
+        params = {"fieldManager": NAME} | ({"force": "true"} if how == "apply" else {})
+        return self.request(
+            "PATCH", _path(kind, key, subresource), patch, params, _PATCH_TYPES[how]
+        )
+
+    def delete(self, kind: Kind, key: str, uid: str = "", grace: int | None = None) -> None:
+        """Already gone counts as done. With `uid`, a namesake raises `Conflict`."""
+        options = {"preconditions": {"uid": uid} if uid else None, "gracePeriodSeconds": grace}
+        with suppress(NotFound):
+            self.request("DELETE", _path(kind, key), options)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        params: Mapping[str, Any] | None = None,
+        content_type: str = "application/json",
+        timeout: float = _TIMEOUT,
+    ) -> Json:
+        if method != "GET":
+            self._before_write()
+        with _translated():
+            reply = self._http.request(
+                method,
+                path,
+                content=None if body is None else _encode(body),
+                params=params,
+                headers={"Content-Type": content_type},
+                timeout=timeout,
+            )
+            _check(reply)
+            answer: Json = reply.json()
+        return answer
+
+
+def _path(kind: Kind, key: str, subresource: str = "") -> str:
+    namespace, _, name = key.rpartition("/")
+    return kind.path(namespace, name, subresource)
+
+
+def _encode(body: Json) -> bytes:
+    # An apply is parsed as YAML, which refuses escaped surrogates and folds raw line separators.
+    return json.dumps(body, ensure_ascii=False).translate(_SEPARATORS).encode()
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except (httpx.HTTPError, json.JSONDecodeError, lightkube.ConfigError) as error:
+        raise KubeError(0, f"the API server did not answer: {error!r}") from error
+
+
+def _check(reply: httpx.Response) -> None:
+    if not reply.is_success:
+        message = reply.read().decode(errors="replace")
+        with suppress(ValueError, KeyError, TypeError):
+            message = reply.json()["message"]
+        raise _refusal(reply.status_code, message)
+
+
+def _refusal(code: int, message: str) -> KubeError:
+    return {404: NotFound, 409: Conflict}.get(code, KubeError)(code, message)

@@ -1,0 +1,89 @@
+"""Leader election on a Lease. Hosts need not agree on the time: each trusts its own stopwatch."""
+
+import logging
+import math
+import socket
+import threading
+import time
+import uuid
+from contextlib import suppress
+
+from ovn_lb_provider.k8s.runtime import metrics
+from ovn_lb_provider.k8s.runtime.errors import Conflict, KubeError, NotLeader
+from ovn_lb_provider.k8s.runtime.kube import LEASE, Json, Kube, timestamp
+
+LOG = logging.getLogger(__name__)
+
+# The rest of the term is for writes that are under way to land before a successor's.
+_WRITABLE_SHARE = 2 / 3
+_ATTEMPTS_PER_TERM = 7
+
+
+class Leadership:
+    def __init__(self, kube: Kube, namespace: str, name: str, seconds: int) -> None:
+        self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._kube, self._seconds = kube, seconds
+        self._key = f"{namespace}/{name}"
+        self._metadata = {"namespace": namespace, "name": name}
+        self._writable_until = -math.inf
+        self._seen: tuple[Json, float] = {}, 0
+        """The Lease's last known spec, and when it was first seen."""
+        self._turn = threading.Lock()
+        self._released = threading.Event()
+        metrics.LEADER.set_function(lambda: self.held)
+
+    @property
+    def held(self) -> bool:
+        return time.monotonic() < self._writable_until
+
+    def check(self) -> None:
+        """Called before every write. It holds even if the renewing thread is stuck."""
+        if not self.held:
+            raise NotLeader(f"this replica does not hold the Lease {self._key}")
+
+    def run(self) -> None:
+        while not self._released.is_set():
+            try:
+                with self._turn:
+                    if not self._released.is_set():
+                        self._claim()
+            except Conflict:
+                LOG.debug("Another replica wrote the Lease first")
+            except KubeError as error:
+                LOG.warning("Cannot claim the Lease %s: %s", self._key, error)
+            self._released.wait(self._seconds / _ATTEMPTS_PER_TERM)
+
+    def release(self) -> None:
+        """Spare the successor the wait. Call only once nothing is writing."""
+        self._released.set()
+        with self._turn, suppress(KubeError):
+            held, self._writable_until = self.held, -math.inf
+            lease = self._kube.get(LEASE, self._key) if held else None
+            if lease and lease["spec"].get("holderIdentity") == self.identity:
+                self._kube.replace(LEASE, lease | {"spec": lease["spec"] | {"holderIdentity": ""}})
+
+    def _claim(self) -> None:
+        began = time.monotonic()
+        lease = self._kube.get(LEASE, self._key)
+        # A deleted Lease does not end its holder's term.
+        spec = lease.get("spec", {}) if lease else self._seen[0]
+        if spec != self._seen[0]:
+            self._seen = spec, time.monotonic()
+        holder = spec.get("holderIdentity")
+        now = timestamp(micro=True)
+        if holder != self.identity:
+            self._writable_until = -math.inf
+            if holder and began < self._seen[1] + spec.get("leaseDurationSeconds", self._seconds):
+                return
+            spec = {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        spec = spec | {
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": self._seconds,
+            "renewTime": now,
+        }
+        if lease:
+            self._kube.replace(LEASE, lease | {"spec": spec})
+        else:
+            self._kube.create(LEASE, {"metadata": self._metadata, "spec": spec})
+        self._seen = spec, began
+        self._writable_until = began + self._seconds * _WRITABLE_SHARE

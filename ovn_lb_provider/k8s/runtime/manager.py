@@ -1,0 +1,179 @@
+"""The controller's process: what a part is given, and how it all starts and stops."""
+
+import functools
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from openstack.connection import Connection
+
+from ovn_lb_provider.k8s import NAME
+from ovn_lb_provider.k8s.runtime import cloud, health
+from ovn_lb_provider.k8s.runtime.config import Config
+from ovn_lb_provider.k8s.runtime.controller import Controller, Reconcile
+from ovn_lb_provider.k8s.runtime.errors import Failure
+from ovn_lb_provider.k8s.runtime.events import Events
+from ovn_lb_provider.k8s.runtime.informer import Informer
+from ovn_lb_provider.k8s.runtime.kube import NAMESPACE, Json, Kind, Kube
+from ovn_lb_provider.k8s.runtime.leader import Leadership
+
+LOG = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_TICK = 0.05
+_GRACE = 20
+"""Seconds for passes under way to finish. Kubernetes allows a pod 30."""
+
+
+class Manager:
+    """Parts register with it, and then it runs. Informers run on every replica, the rest only on
+    the leader. A write through `kube` or `openstack` raises `NotLeader` on any other.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.stopping = threading.Event()
+        options = config.kubernetes
+        unguarded = Kube.connect(options.kubeconfig)
+        self._leadership = Leadership(unguarded, options.namespace, NAME, options.lease_duration)
+        self.kube = unguarded.guarded(self._leadership.check)
+        self.events = Events(self.kube)
+        self._informers: dict[Informer[Any], bool] = {}
+        self._controllers: list[Controller] = []
+        self._tasks: list[tuple[str, Callable[[], object]]] = []
+        self._conditions: dict[str, Callable[[], bool]] = {}
+        self._leading = self._signalled = False
+        self._crashed: str | None = None
+
+    @functools.cached_property
+    def openstack(self) -> Connection:
+        """Logs in on first use, so a part that needs no cloud needs no credentials."""
+        options = self.config.openstack
+        return cloud.connect(options.cloud, options.timeout, self._leadership.check)
+
+    @functools.cached_property
+    def cluster_uid(self) -> str:
+        """Tells clusters apart, whatever they are called: the UID of kube-system."""
+        return str(self.kube.request("GET", NAMESPACE.path(name="kube-system"))["metadata"]["uid"])
+
+    def connect(self, kubeconfig: str, option: str) -> Kube:
+        """A client for another cluster, which also writes only while this replica leads."""
+        return Kube.connect(kubeconfig, option).guarded(self._leadership.check)
+
+    def informer(
+        self,
+        kind: Kind,
+        parse: Callable[[Json], T],
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
+        kube: Kube | None = None,
+        required: bool = True,
+    ) -> Informer[T]:
+        """Nothing is reconciled before every required informer has its first list."""
+        seconds = self.config.kubernetes.watch_timeout
+        informer = Informer(kube or self.kube, kind, parse, namespace, labels, fields, seconds)
+        self._informers[informer] = required
+        return informer
+
+    def controller(
+        self, name: str, reconcile: Reconcile, workers: int = 1, max_backoff: float = 60
+    ) -> Controller:
+        self._controllers.append(Controller(name, reconcile, workers, max_backoff))
+        return self._controllers[-1]
+
+    def every(self, seconds: float, name: str, job: Callable[[], object]) -> None:
+        """Run `job` on becoming the leader, and then at intervals. If it raises, it is retried."""
+        controller = self.controller(name, lambda _: _ignoring_result(job), max_backoff=seconds)
+
+        def tick() -> None:
+            controller.add("all")
+            while not self.stopping.wait(seconds):
+                controller.add("all")
+
+        self.task(f"{name}-timer", tick)
+
+    def task(self, name: str, run: Callable[[], object]) -> None:
+        """A thread of the leader, which must return on `stopping`. If it raises, all stops."""
+        self._tasks.append((name, run))
+
+    def ready_when(self, what: str, condition: Callable[[], bool]) -> None:
+        """The leader is not ready while `condition` is false."""
+        self._conditions[what] = condition
+
+    def run(self) -> None:
+        """Until SIGTERM or SIGINT. Raises if the Lease is lost: a new process starts clean."""
+        for number in signal.SIGTERM, signal.SIGINT:
+            # A handler may take no lock, so it cannot set an Event.
+            signal.signal(number, lambda *_: setattr(self, "_signalled", True))
+        if self.config.health.port:
+            health.serve(self.config.health.address, self.config.health.port, self._waiting_for)
+        for informer in self._informers:
+            self._spawn(informer.kind.plural, functools.partial(informer.run, self.stopping))
+        try:
+            if self._wait_until(lambda: not self._waiting_for()):
+                self._spawn("lease", self._leadership.run)
+                LOG.info("Standing for the Lease as %s", self._leadership.identity)
+                if self._wait_until(lambda: self._leadership.held):
+                    self._lead()
+        finally:
+            self.stopping.set()
+        if self._crashed:
+            raise Failure(f"stopping, because the thread {self._crashed} failed")
+        LOG.info("Stopped")
+
+    def _lead(self) -> None:
+        LOG.info("Leading")
+        self._leading = True
+        recorder = self._spawn("events", self.events.run)
+        workers = [(c.name, c.work) for c in self._controllers for _ in range(c.workers)]
+        threads = [self._spawn(name, run) for name, run in [*self._tasks, *workers]]
+        if self._wait_until(lambda: not self._leadership.held):
+            raise Failure("stopping, because the Lease is lost")
+
+        self.stopping.set()
+        for controller in self._controllers:
+            controller.close()
+        deadline = time.monotonic() + _GRACE
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        self.events.close()
+        recorder.join(2)
+        if not any(thread.is_alive() for thread in threads):
+            self._leadership.release()
+
+    def _wait_until(self, condition: Callable[[], bool]) -> bool:
+        """False if it is time to stop first."""
+        while not (self._signalled or self._crashed):
+            if condition():
+                return True
+            time.sleep(_TICK)
+        return False
+
+    def _waiting_for(self) -> list[str]:
+        """A replica that stands by is ready, or a rolling update would wait for ever."""
+        required = [informer for informer, needed in self._informers.items() if needed]
+        caches = [
+            f"the list of {each.kind.plural}" for each in required if not each.synced.is_set()
+        ]
+        conditions = self._conditions.items() if self._leading else ()
+        return caches + [what for what, condition in conditions if not condition()]
+
+    def _spawn(self, name: str, run: Callable[[], object]) -> threading.Thread:
+        def supervised() -> None:
+            try:
+                run()
+            except Exception:
+                LOG.exception("The thread %s failed", name)
+                self._crashed = name
+
+        thread = threading.Thread(target=supervised, name=name, daemon=True)
+        thread.start()
+        return thread
+
+
+def _ignoring_result(job: Callable[[], object]) -> None:
+    job()

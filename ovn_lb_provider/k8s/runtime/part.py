@@ -1,0 +1,33 @@
+"""How a part of the controller plugs in."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from oslo_config import cfg
+
+from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.k8s.runtime.manager import Manager
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    """Also its section of the configuration file."""
+    options: Sequence[cfg.Opt]
+    switch: str
+    """The option that turns it on by being set."""
+    setup: Callable[[Manager], object]
+    """Registers its informers and controllers. It may read, but not write, and may raise
+    `ConfigError`."""
+    rules: Sequence[Json] = ()
+    """What the controller must be allowed in every namespace."""
+    manifests: Callable[[str], Sequence[Json]] = lambda image: ()
+    """Its CRDs, and any workloads of its own with their RBAC."""
+    host_network: bool = False
+    """Whether the controller has to run before pods have a network."""
+    commands: Callable[[Commands], object] = lambda commands: None
+    """Adds sub-commands. Each sets the default `run`, which is called with the arguments."""

@@ -1,0 +1,74 @@
+"""`ovn-lb-kube controller` as a process, with only the rights that its manifests give it."""
+
+import configparser
+import http.client
+import itertools
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Self
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from ovn_lb_provider.k8s import NAME, NAMESPACE
+from sandbox.kube import Cluster
+from sandbox.services import Service
+from sandbox.settings import VENV, Options
+
+_numbers = itertools.count(1)
+
+
+class KubeController(Service):
+    """Needs `cluster.install()` first. As a context manager, it starts and stops.
+
+    `env` has the cloud's credentials, such as `cloud.environment("demo")`. The other keywords are
+    sections of the configuration file. It has started once it is ready, leading or not.
+    """
+
+    def __init__(
+        self, cluster: Cluster, env: Mapping[str, str] | None = None, **sections: Options
+    ) -> None:
+        workspace = cluster.workspace
+        name = f"{cluster.name}-{NAME}-{next(_numbers)}"
+        self.port = workspace.reserve_port()
+        self.config_file = workspace.path / f"{name}.conf"
+        self._defaults: dict[str, Options] = {
+            "kubernetes": {"kubeconfig": cluster.account_kubeconfig(NAMESPACE, NAME)},
+            "health": {"address": "127.0.0.1", "port": self.port},
+        }
+        self.configure(**sections)
+        command = [str(VENV / "bin" / NAME), "controller", f"--config-file={self.config_file}"]
+        super().__init__(workspace, name, command, lambda: self.get("/readyz")[0] == 200, env)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.stop()
+
+    def configure(self, **sections: Options) -> None:
+        """Write the configuration anew, for the next start."""
+        parser = configparser.ConfigParser(interpolation=None, default_section="")
+        for section, options in [*self._defaults.items(), *sections.items()]:
+            parser.read_dict({section: {key: str(value) for key, value in options.items()}})
+        with self.config_file.open("w") as file:
+            parser.write(file)
+
+    def get(self, path: str) -> tuple[int, str]:
+        """The status and text of a page of the health server. The status is 0 if it is down."""
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=5)) as connection:
+            try:
+                connection.request("GET", path)
+                response = connection.getresponse()
+                return response.status, response.read().decode()
+            except (OSError, http.client.HTTPException):
+                return 0, ""
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the samples of `ovn_lb_kube_<name>` that have these labels."""
+        return sum(
+            sample.value
+            for family in text_string_to_metric_families(self.get("/metrics")[1])
+            for sample in family.samples
+            if sample.name == f"ovn_lb_kube_{name}" and labels.items() <= sample.labels.items()
+        )
