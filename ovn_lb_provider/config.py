@@ -9,6 +9,7 @@ from oslo_config import cfg, types
 
 from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.model.fields import NO_OPS, Vetting
+from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.ovsdb.remotes import Endpoint, Tls
 
 GROUP = "ovn"
@@ -79,6 +80,26 @@ OPTIONS = [
         "1,024 or more, and crashes when asked to list one of 2,048.",
     ),
     cfg.IntOpt(
+        "max_allowed_cidrs",
+        default=100,
+        min=0,
+        max=1000,
+        help="The most source ranges that a load balancer may have. Listeners with the same list "
+        "count once. Each range costs every chassis concerned up to a few hundred flows.",
+    ),
+    cfg.BoolOpt(
+        "fast_refusal",
+        default=True,
+        help="Refuse connections at once while a pool is empty or all down, instead of letting "
+        "them time out. A flavor can override this.",
+    ),
+    cfg.BoolOpt(
+        "round_robin_by_hash",
+        default=False,
+        help="Accept the algorithm ROUND_ROBIN, and serve it as SOURCE_IP_PORT: a hash of each "
+        "connection, which spreads evenly but not in turn.",
+    ),
+    cfg.IntOpt(
         "audit_interval",
         default=300,
         min=1,
@@ -105,7 +126,7 @@ class Settings:
     sb: Endpoint
     api_timeout: float
     vetting: Vetting
-    max_members_per_pool: int
+    policy: Policy
     audit_interval: float
 
     @classmethod
@@ -122,7 +143,12 @@ class Settings:
             sb=_endpoint(conf, "sb", "OVN_Southbound"),
             api_timeout=options.api_timeout,
             vetting=Vetting(options.strict, _octavia_defaults(conf)),
-            max_members_per_pool=options.max_members_per_pool,
+            policy=Policy(
+                max_members=options.max_members_per_pool,
+                max_ranges=options.max_allowed_cidrs,
+                round_robin=options.round_robin_by_hash,
+                fast_refusal=options.fast_refusal,
+            ),
             audit_interval=options.audit_interval,
         )
 

@@ -17,8 +17,9 @@ from ovn_lb_provider.errors import AddressTaken, ProviderError, Refused, Unavail
 from ovn_lb_provider.intake import Intake
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.convert import given
-from ovn_lb_provider.model.fields import NO_FLAVORS, NO_ZONES
+from ovn_lb_provider.model.fields import NO_ZONES
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Monitor, Ref
+from ovn_lb_provider.model.policy import FLAVOR_KEYS, Flavor
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -242,6 +243,19 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
     def _remove(self, pool_id: str, ref: Ref) -> None:
         self._intake.change_pool(pool_id, [ref], lambda lb: lb.without([ref.id]))
 
+    # Flavors
+
+    def get_supported_flavor_metadata(self) -> dict[str, str]:
+        return dict(FLAVOR_KEYS)
+
+    @_api_call
+    def validate_flavor(self, flavor_metadata: dict[str, Any]) -> None:
+        Flavor.parse(flavor_metadata)
+
+    @_api_call
+    def loadbalancer_failover_with_flavor(self, loadbalancer_id: str, flavor_id: str) -> None:
+        raise Refused("A load balancer keeps its flavor. Create another with the new flavor.")
+
     # What OVN has no notion of
 
     @_api_call
@@ -253,17 +267,6 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
 
     l7policy_create = l7policy_update = l7policy_delete = _refuse_layer_7
     l7rule_create = l7rule_update = l7rule_delete = _refuse_layer_7
-
-    @_api_call
-    def loadbalancer_failover_with_flavor(self, loadbalancer_id: str, flavor_id: str) -> None:
-        raise Refused(NO_FLAVORS.advice)
-
-    def get_supported_flavor_metadata(self) -> dict[str, str]:
-        return {}
-
-    @_api_call
-    def validate_flavor(self, flavor_metadata: dict[str, Any]) -> None:
-        raise Refused(NO_FLAVORS.advice)
 
     def get_supported_availability_zone_metadata(self) -> dict[str, str]:
         return {}

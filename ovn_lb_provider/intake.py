@@ -32,7 +32,7 @@ class Intake:
     def __init__(self, settings: Settings, neutron: Neutron, sockets: Sockets) -> None:
         self.vetting = settings.vetting
         self.vip_ports = VipPorts(neutron)
-        self._max_members = settings.max_members_per_pool
+        self._policy = settings.policy
         self._store = RecordStore(settings.nb, settings.api_timeout)
         self._neutron = neutron
         self._sockets = sockets
@@ -104,7 +104,7 @@ class Intake:
         self._store.change(lb.id, edit)
 
     def _checked(self, before: LoadBalancer, after: LoadBalancer, ovn: OvnVersion) -> LoadBalancer:
-        validate.check_change(before, after, ovn, self._max_members)
+        validate.check_change(before, after, ovn, self._policy)
         located = locate(after, before, self._neutron)
         validate.check_locations(before, located)
         return located

@@ -99,10 +99,15 @@ class Machine:
             self._servers.pop(key).close()
 
     def connect(
-        self, address: str, port: int, protocol: str = "tcp", timeout: float = 1
+        self,
+        address: str,
+        port: int,
+        protocol: str = "tcp",
+        timeout: float = 1,
+        source_port: int = 0,
     ) -> Conversation:
-        """Connect from a new source port. Raises ConnectionRefusedError or TimeoutError."""
-        source_port = _SOURCE_PORTS[next(self._requests) % len(_SOURCE_PORTS)]
+        """Connect, by default from a new port. Raises ConnectionRefusedError or TimeoutError."""
+        source_port = source_port or _SOURCE_PORTS[next(self._requests) % len(_SOURCE_PORTS)]
         client = self._bind("::" if _version(address) == 6 else "0.0.0.0", source_port, protocol)
         client.settimeout(timeout)
         try:
@@ -112,10 +117,17 @@ class Machine:
             raise
         return Conversation(client)
 
-    def ask(self, address: str, port: int, protocol: str = "tcp", timeout: float = 1) -> str | None:
+    def ask(
+        self,
+        address: str,
+        port: int,
+        protocol: str = "tcp",
+        timeout: float = 1,
+        source_port: int = 0,
+    ) -> str | None:
         """Who answers one request on a new connection, if anyone does."""
         try:
-            with self.connect(address, port, protocol, timeout) as conversation:
+            with self.connect(address, port, protocol, timeout, source_port) as conversation:
                 return conversation.ask()
         except OSError:
             return None

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 
+from sandbox import programs
 from sandbox.namespaces import Namespace
 from sandbox.ovsdb import OvsdbServer
 from sandbox.processes import Process, Workspace
@@ -33,6 +34,7 @@ class Ovn:
         self.ovs = OvsdbServer(workspace, "db", "vswitch")
         self._namespace = Namespace(_CHASSIS_SYSCTLS)
         self._cables = itertools.count(1)
+        self._control = workspace.path / "vswitchd.ctl"
 
         northd_control = workspace.path / "northd.ctl"
         northd: list[Argument] = [
@@ -46,7 +48,7 @@ class Ovn:
             _ChassisDaemon(
                 workspace,
                 "vswitchd",
-                ["ovs-vswitchd", self.ovs.unix, "--disable-system"],
+                ["ovs-vswitchd", self.ovs.unix, "--disable-system", f"--unixctl={self._control}"],
                 self._namespace,
                 lambda: accepts(workspace.path / "br-int.mgmt"),
             ),
@@ -83,6 +85,9 @@ class Ovn:
 
     def sync(self) -> None:
         self.nb.ctl("--wait=hv", "sync")
+
+    def forget_connections(self) -> None:
+        programs.run("ovs-appctl", f"--target={self._control}", "dpctl/flush-conntrack")
 
     def plug(self, guest: Namespace, port_id: str | None) -> str:
         """Give `guest` an eth0, as a logical port or else on br-ex. Return the cable's name."""

@@ -18,8 +18,9 @@ from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.probes import plan_probes
 from ovn_lb_provider.helper.services import services
-from ovn_lb_provider.helper.topology import RECORD, ROWS
+from ovn_lb_provider.helper.topology import GUARDS, RECORD, ROWS
 from ovn_lb_provider.model.objects import Ref, Subnet
+from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.record import Record, Status
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.index import Index
@@ -53,6 +54,7 @@ class Reconciler:
         authority: Authority,
         probe_ports: ProbePorts,
         vip_ports: VipPorts,
+        policy: Policy,
         patience: float,
     ) -> None:
         self._index = index
@@ -60,6 +62,7 @@ class Reconciler:
         self._authority = authority
         self._probe_ports = probe_ports
         self._vip_ports = vip_ports
+        self._policy = policy
         self._patience = patience
         self._requests: dict[str, _Seen] = {}
         self._doubted: set[str] = set()
@@ -70,7 +73,8 @@ class Reconciler:
 
     def reconcile(self, lb_id: str) -> Report:
         with self._index.view() as topology:
-            stored, has_rows = topology.first(RECORD, lb_id), bool(topology.find(ROWS, lb_id))
+            stored = topology.first(RECORD, lb_id)
+            has_rows = bool(topology.find(ROWS, lb_id) or topology.find(GUARDS, lb_id))
         record = read = self._readable(lb_id, stored)
         age = self._age_of_request(lb_id, stored, record)
         if record and record.request:
@@ -109,7 +113,7 @@ class Reconciler:
             if trouble and record.request and age < self._patience:
                 raise trouble
             with self._index.view(reader=lb.id) as topology:
-                wanted = plan(lb, topology)
+                wanted = plan(lb, topology, self._policy, record.reported)
                 operations = diff(wanted, topology)
                 operating = status.operating_statuses(record, wanted.probes, topology)
             if not wanted.probes.lacking <= probes.lacking:

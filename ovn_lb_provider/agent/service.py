@@ -79,6 +79,7 @@ class Agent:
             Authority(octavia, sockets, neutron, timing.grace),
             self._probe_ports,
             VipPorts(neutron),
+            settings.policy,
             timing.patience,
         )
 

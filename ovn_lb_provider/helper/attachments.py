@@ -4,7 +4,8 @@ A switch balances for the clients on it, and a router for those that come throug
 The router also answers ARP for the VIP.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from ovn_lb_provider.helper.topology import (
     GATEWAYS_OF,
@@ -19,9 +20,20 @@ from ovn_lb_provider.helper.topology import (
 from ovn_lb_provider.model.objects import Cidr, LoadBalancer, Subnet
 
 
+class Attachments(NamedTuple):
+    """By Neutron's ids."""
+
+    routers: Mapping[str, Datapath]
+    switches: Mapping[str, Datapath]
+
+    @property
+    def datapaths(self) -> frozenset[Datapath]:
+        return frozenset([*self.routers.values(), *self.switches.values()])
+
+
 def attachments(
     lb: LoadBalancer, floating_ips: Iterable[FloatingIp], topology: Topology
-) -> frozenset[Datapath]:
+) -> Attachments:
     subnets = {member.subnet for member in lb.members.values() if member.subnet}
     router_ids = _routers(lb, subnets, topology) | {each.router_id for each in floating_ips}
     network_ids = {lb.network_id}
@@ -33,10 +45,12 @@ def attachments(
     network_ids |= {
         port.network_id for each in router_ids for port in topology.find(INTERFACES_OF, each)
     }
-    routers = [router for each in router_ids for router in topology.find(ROUTER, each)]
-    switches = [switch for each in network_ids for switch in topology.find(SWITCH, each)]
+    routers = {each: router for each in router_ids for router in topology.find(ROUTER, each)}
+    switches = {each: switch for each in network_ids for switch in topology.find(SWITCH, each)}
     # On a provider network's switch, OVN would balance packets whose replies never come back.
-    return frozenset(routers + [switch for switch in switches if not switch.provider_network])
+    return Attachments(
+        routers, {k: each for k, each in switches.items() if not each.provider_network}
+    )
 
 
 def _routers(lb: LoadBalancer, subnets: Collection[Subnet], topology: Topology) -> set[str]:

@@ -1,7 +1,11 @@
-"""The list of backends for a VIP. OVN has no weights, but a backend may be listed many times."""
+"""The list of backends for a VIP.
+
+OVN has no weights, but a backend may be listed many times. Its hash picks a position in the list,
+so a backend that keeps its position keeps its clients.
+"""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from math import gcd
 
 from ovn_lb_provider.helper.syntax import endpoint
@@ -11,14 +15,18 @@ MAX_BUCKETS = 800
 """Weights never grow a list beyond this. Open vSwitch 3.1 misbehaves from 1,024 buckets."""
 
 
-def backends(members: Iterable[Member]) -> str:
-    ordered = sorted(members, key=lambda member: (member.address, member.port))
-    copies = _copies(Counter(member.weight for member in ordered))
-    return ",".join(
-        endpoint(member.address, member.port)
-        for member in ordered
-        for _ in range(copies[member.weight])
-    )
+def backends(members: Collection[Member], previous: Sequence[str] = ()) -> list[str]:
+    """What stays keeps its place. Newcomers, and those from the end, fill the gaps."""
+    copies = _copies(Counter(member.weight for member in members))
+    ordered = sorted(members, key=lambda member: (int(member.address), member.port))
+    unplaced = Counter({endpoint(each.address, each.port): copies[each.weight] for each in ordered})
+    places: list[str | None] = [None] * unplaced.total()
+    for position, backend in enumerate(previous[: len(places)]):
+        if unplaced[backend]:
+            unplaced[backend] -= 1
+            places[position] = backend
+    rest = unplaced.elements()
+    return [backend or next(rest) for backend in places]
 
 
 def _copies(members_by_weight: Counter[int]) -> dict[int, int]:

@@ -3,22 +3,27 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from uuid import UUID
 
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.operations import Operation
-from ovn_lb_provider.helper.plan import Plan, Row
+from ovn_lb_provider.helper.plan import Plan
+from ovn_lb_provider.helper.rows import Row
 from ovn_lb_provider.helper.topology import (
+    ACL,
     ATTACHED_TO,
     CENTRALISED_BY,
     CHECK,
+    GUARDS,
     HIDDEN_BY,
     PORT,
     ROW,
     ROWS,
     Datapath,
     FloatingIp,
+    Guard,
     StoredRow,
     Topology,
 )
@@ -27,12 +32,14 @@ LOAD_BALANCER = "Load_Balancer"
 HEALTH_CHECK = "Load_Balancer_Health_Check"
 SWITCH_PORT = "Logical_Switch_Port"
 NAT = "NAT"
+PORT_GROUP = "Port_Group"
 
 
 def diff(plan: Plan, topology: Topology) -> list[Operation]:
     return [
         *_rows(plan, topology),
         *_attachments(plan, topology),
+        *_guards(plan, topology),
         *_vip_ports(plan, topology),
         *_floating_ips(plan, topology),
     ]
@@ -95,11 +102,33 @@ def _attachments(plan: Plan, topology: Topology) -> Iterator[Operation]:
     for row in plan.rows:
         for datapath in topology.find(ATTACHED_TO, row.uuid):
             present[datapath].add(row.uuid)
-    ours = {row.uuid for row in plan.rows}
+    ours = {row.uuid for row in plan.rows if row.serves}
     for datapath in plan.attachments | present.keys():
         wanted = ours if datapath in plan.attachments else set()
         changes = ops.set_changes("load_balancer", present[datapath], wanted)
         yield from ops.mutate(datapath.table, datapath.uuid, changes)
+
+
+def stored_guards(lb_id: str, topology: Topology) -> set[Guard]:
+    return {
+        Guard(each.name, each.ports, frozenset(topology.first(ACL, uuid) for uuid in each.acls))
+        for each in topology.find(GUARDS, lb_id)
+    }
+
+
+def _guards(plan: Plan, topology: Topology) -> Iterator[Operation]:
+    """A group's name is unique, so one that differs is simply replaced."""
+    stored = stored_guards(plan.lb_id, topology)
+    for name in {each.name for each in stored} - {each.name for each in plan.guards}:
+        yield ops.delete_named(PORT_GROUP, name)
+    ids = {**syntax.GUARD, syntax.GUARD_OWNER: plan.lb_id}
+    for guard in plan.guards - stored:
+        # The server would drop a port that has just gone, and leave its switch unguarded.
+        yield from (ops.require(SWITCH_PORT, port) for port in guard.ports)
+        acls = [ops.insert("ACL", None, **asdict(a), external_ids=ids) for a in guard.acls if a]
+        yield from ops.replace_named(
+            PORT_GROUP, guard.name, "acls", acls, ports=guard.ports, external_ids=ids
+        )
 
 
 def _vip_ports(plan: Plan, topology: Topology) -> Iterator[Operation]:

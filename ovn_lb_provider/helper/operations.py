@@ -22,8 +22,9 @@ def where(uuid: UUID) -> list[list[Any]]:
     return [["_uuid", "==", encode(uuid)]]
 
 
-def insert(table: str, uuid: UUID, /, **columns: object) -> Operation:
-    return {"op": "insert", "table": table, "uuid": str(uuid), "row": _row(columns)}
+def insert(table: str, uuid: UUID | None, /, **columns: object) -> Operation:
+    chosen = {"uuid": str(uuid)} if uuid else {}
+    return {"op": "insert", "table": table, **chosen, "row": _row(columns)}
 
 
 def update(table: str, uuid: UUID, /, **columns: object) -> Operation:
@@ -32,6 +33,26 @@ def update(table: str, uuid: UUID, /, **columns: object) -> Operation:
 
 def delete(table: str, uuid: UUID) -> Operation:
     return {"op": "delete", "table": table, "where": where(uuid)}
+
+
+def replace_named(
+    table: str, name: str, column: str, children: Iterable[Operation], /, **columns: object
+) -> Iterator[Operation]:
+    """Put a new row in place of any with this name. `children` are inserts that it will own."""
+    names = []
+    for number, child in enumerate(children):
+        names.append(["named-uuid", f"{name}_{number}"])
+        yield child | {"uuid-name": names[-1][1]}
+    yield delete_named(table, name)
+    yield {
+        "op": "insert",
+        "table": table,
+        "row": _row(columns) | {"name": name, column: ["set", names]},
+    }
+
+
+def delete_named(table: str, name: str) -> Operation:
+    return {"op": "delete", "table": table, "where": [["name", "==", name]]}
 
 
 def mutate(table: str, uuid: UUID, mutations: Iterable[Mutation]) -> Iterator[Operation]:

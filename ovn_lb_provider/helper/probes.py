@@ -1,7 +1,7 @@
 """Which port each monitored member is on, and which address OVN probes it from."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ovn_lb_provider.helper.mappings import PortMappings, Target
 from ovn_lb_provider.helper.services import Service
@@ -11,15 +11,15 @@ from ovn_lb_provider.model.objects import Member, Subnet
 
 @dataclass(frozen=True)
 class Probes:
-    mappings: PortMappings
-    subnets: frozenset[Subnet]
+    mappings: PortMappings = field(default_factory=PortMappings)
+    subnets: frozenset[Subnet] = frozenset()
     """The subnets that need a probe port."""
-    lacking: frozenset[Subnet]
+    lacking: frozenset[Subnet] = frozenset()
     """Those of them that have none yet."""
 
     def can_check(self, service: Service) -> bool:
         """A check with no source to probe from would cut off a whole pool that may be well."""
-        waiting = any(member.subnet in self.lacking for member in service.members)
+        waiting = self.lacking and any(member.subnet in self.lacking for member in service.members)
         return not waiting or any(map(self.mappings.target, service.members))
 
 

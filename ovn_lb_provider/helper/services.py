@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from ovn_lb_provider.model.objects import Listener, LoadBalancer, Member, Monitor, Pool
 
@@ -13,7 +14,8 @@ class Service:
     pool: Pool
     listeners: tuple[Listener, ...]
     members: tuple[Member, ...]
-    """Those that take new connections while they are healthy."""
+    """Those that can take new connections while they are healthy, backups included."""
+    draining: tuple[Member, ...]
     monitor: Monitor | None
     """Only if it is enabled."""
 
@@ -21,14 +23,24 @@ class Service:
     def protocol(self) -> str:
         return self.listeners[0].protocol.lower()
 
+    @cached_property
+    def steered(self) -> bool:
+        """Whether the plan must act on health: OVN knows no backups, and pins to dead members."""
+        special = self.pool.persistent or any(member.backup for member in self.members)
+        return special and self.monitor is not None
+
 
 def services(lb: LoadBalancer) -> Iterator[Service]:
     """This is where admin state takes effect, at all five levels."""
     for pool in lb.pools.values():
         listeners = tuple(each for each in lb.listeners_of(pool.id) if each.enabled)
         if lb.enabled and pool.enabled and listeners:
-            members = tuple(each for each in lb.members_of(pool.id) if each.enabled and each.weight)
+            enabled = [each for each in lb.members_of(pool.id) if each.enabled]
             monitor = lb.monitor_of(pool.id)
             yield Service(
-                pool, listeners, members, monitor if monitor and monitor.enabled else None
+                pool,
+                listeners,
+                members=tuple(each for each in enabled if each.weight),
+                draining=tuple(each for each in enabled if not each.weight),
+                monitor=monitor if monitor and monitor.enabled else None,
             )

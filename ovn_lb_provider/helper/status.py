@@ -13,15 +13,16 @@ from octavia_lib.common.constants import (
     ONLINE,
 )
 
-from ovn_lb_provider.helper.probes import Probes, port_of
-from ovn_lb_provider.helper.services import Service, services
-from ovn_lb_provider.helper.topology import HEALTH_KNOWN, VERDICT, Topology
+from ovn_lb_provider.helper.health import Health
+from ovn_lb_provider.helper.probes import Probes
+from ovn_lb_provider.helper.services import services
+from ovn_lb_provider.helper.topology import Topology
 from ovn_lb_provider.model.objects import Kind, Member, Pool, Ref
 from ovn_lb_provider.model.record import Record, Request, Status
 
 
 def operating_statuses(record: Record, probes: Probes, topology: Topology) -> dict[Ref, str]:
-    lb = record.lb
+    lb, health = record.lb, Health(probes, topology, record.reported)
     serving = {service.pool.id: service for service in services(lb)}
     statuses: dict[Ref, str] = {}
 
@@ -35,7 +36,7 @@ def operating_statuses(record: Record, probes: Probes, topology: Topology) -> di
             return NO_MONITOR
         if service is None:
             return OFFLINE
-        return _health(member, service, probes, topology, record.reported.get(member.id))
+        return health.of(member, service)
 
     for pool in lb.pools.values():
         members = {member.ref: of_member(member, pool) for member in lb.members_of(pool.id)}
@@ -54,23 +55,6 @@ def operating_statuses(record: Record, probes: Probes, topology: Topology) -> di
         overall = DEGRADED
     statuses[lb.ref] = overall if lb.enabled else OFFLINE
     return statuses
-
-
-def _health(
-    member: Member, service: Service, probes: Probes, topology: Topology, reported: str | None
-) -> str:
-    port = port_of(member, topology)
-    if port is None or not port.enabled:
-        return ERROR
-    if probes.mappings.target(member) is None:
-        return ERROR if probes.can_check(service) else NO_MONITOR
-    if not topology.first(HEALTH_KNOWN) and reported and reported in (ONLINE, ERROR):
-        return reported
-    verdict = topology.first(VERDICT, port.id, member.address, member.port, service.protocol)
-    if verdict is None:
-        # OVN probes only a port that is up, and serves a member until it has a verdict.
-        return NO_MONITOR if port.up else ERROR
-    return ONLINE if verdict else ERROR
 
 
 def _sum_up(children: Iterable[str]) -> str:

@@ -1,6 +1,12 @@
 """How addresses and our marks are written in OVN's rows. Only parsed values come in."""
 
-from ovn_lb_provider.model.objects import Address
+from collections.abc import Iterable
+from uuid import UUID
+
+from ovn_lb_provider.model.objects import Address, Member
+
+NAMESPACE = UUID("6f0b8c1e-5d0a-4c57-9a43-1c7e2b9d64f1")
+"""Rows' UUIDs and groups' names derive from this, so that racing writers make no duplicates."""
 
 # Keys of `external_ids`. Neutron reads those of a serving row that start with `pool_`.
 PROBE_PORT = "ovn-lb:probe-port:"
@@ -9,6 +15,9 @@ HIDDEN = "ovn-lb:hidden"
 """On a switch port: as JSON, a load balancer's id and the addresses that it hid."""
 CENTRALISED = "ovn-lb:centralised-by:"
 """On a NAT row, followed by a load balancer's id."""
+GUARD = {"ovn-lb:guard": "true"}
+"""On our port groups and ACLs, so that the server can keep Neutron's many from us."""
+GUARD_OWNER = "ovn-lb:load-balancer"
 
 
 def host(address: Address) -> str:
@@ -18,3 +27,12 @@ def host(address: Address) -> str:
 
 def endpoint(address: Address, port: int) -> str:
     return f"{host(address)}:{port}"
+
+
+def members(listed: Iterable[Member]) -> str:
+    """The value of a `pool_` key."""
+    return ",".join(
+        f"member_{each.id}_{each.address}:{each.port}_{each.subnet.id}"
+        for each in listed
+        if each.subnet
+    )

@@ -15,11 +15,14 @@ class Datapath:
 
     table: str
     uuid: UUID
+    name: str
     provider_network: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class RouterPort:
+    id: str
+    """Also the id of its peer on the switch."""
     router_id: str
     network_id: str
     cidrs: frozenset[Cidr]
@@ -43,8 +46,13 @@ class ProbePort:
     id: str
     network_id: str
     ips: tuple[Address, ...]
+    advertised: bool = False
+    """It answers ARP, and cannot be used until that is changed."""
 
     def source_in(self, subnet: Subnet) -> Address | None:
+        return None if self.advertised else self.address_in(subnet)
+
+    def address_in(self, subnet: Subnet) -> Address | None:
         ips = self.ips if self.network_id == subnet.network_id else ()
         return next((address for address in ips if address in subnet.cidr), None)
 
@@ -77,6 +85,31 @@ class StoredCheck:
     options: Mapping[str, str]
 
 
+@dataclass(frozen=True, slots=True)
+class Acl:
+    direction: str
+    priority: int
+    match: str
+    action: str
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    """A port group with its ACLs."""
+
+    name: str
+    ports: frozenset[UUID]
+    acls: frozenset[Acl | None]
+    """None stands for one that is not ours."""
+
+
+@dataclass(frozen=True, slots=True)
+class StoredGuard:
+    name: str
+    ports: frozenset[UUID]
+    acls: frozenset[UUID]
+
+
 F = TypeVar("F")
 Key = tuple[Hashable, ...]
 """A `Lookup`, followed by the values to look up."""
@@ -106,10 +139,13 @@ RECORD = Lookup[Mapping[str, str]]("load balancer id")
 ROW = Lookup[StoredRow]("uuid")
 ROWS = Lookup[StoredRow]("load balancer id")
 CHECK = Lookup[StoredCheck]("uuid")
+GUARDS = Lookup[StoredGuard]("load balancer id")
+ACL = Lookup[Acl]("uuid")
 ATTACHED_TO = Lookup[Datapath]("row uuid")
 HIDDEN_BY = Lookup[Port]("load balancer id")
 CENTRALISED_BY = Lookup[FloatingIp]("load balancer id")
-PROBE_USERS = Lookup[str]("subnet id, probe port id")
+PROBE_USERS = Lookup[str]("subnet id, probe port id or None for any")
+VIP_PORTS = Lookup[Port]("the load balancer id in their names")
 
 HEALTH_KNOWN = Lookup[bool]("")
 """There while the copy of the southbound database is current."""

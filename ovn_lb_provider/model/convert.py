@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from typing import Any
 
 from octavia_lib.api.drivers.data_models import UnsetType
 
+from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.model.objects import (
     Child,
+    Cidr,
     Listener,
     LoadBalancer,
     Member,
@@ -16,10 +18,9 @@ from ovn_lb_provider.model.objects import (
     Pool,
     Vip,
 )
+from ovn_lb_provider.model.policy import Flavor
 
 Fields = Mapping[str, Any]
-
-DEFAULT_PERSISTENCE_SECONDS = 360
 
 
 def given(*sources: object) -> dict[str, Any]:
@@ -50,6 +51,7 @@ def load_balancer(source: object) -> LoadBalancer:
         vips=(main, *sorted(additional, key=lambda vip: vip.subnet_id)),
         enabled=enabled(fields),
         has_security_groups=bool(fields.get("vip_sg_ids")),
+        flavor=Flavor.parse(fields.get("flavor") or {}),
     )
     for each in fields.get("listeners") or []:
         lb = lb.with_children(listener_tree(each))
@@ -83,17 +85,29 @@ def listener(fields: Fields) -> Listener:
         port=fields["protocol_port"],
         pool_id=fields.get("default_pool_id") or None,
         enabled=enabled(fields),
+        allowed_cidrs=frozenset(map(_cidr, fields.get("allowed_cidrs") or [])),
     )
+
+
+def _cidr(text: str) -> Cidr:
+    try:
+        parsed = ip_network(text, strict=False)
+    except ValueError:
+        raise Refused(
+            f"{text!r} in allowed_cidrs is not a range. Write it as 192.0.2.0/24."
+        ) from None
+    # From numbers, because an IPv6 address may end in a scope of any text.
+    return type(parsed)((int(parsed.network_address), parsed.prefixlen))
 
 
 def pool(fields: Fields) -> Pool:
     persistence = fields.get("session_persistence") or {}
-    seconds = persistence.get("persistence_timeout") or DEFAULT_PERSISTENCE_SECONDS
     return Pool(
         id=fields["pool_id"],
         protocol=fields["protocol"],
         algorithm=fields["lb_algorithm"],
-        persistence=seconds if persistence.get("type") == "SOURCE_IP" else None,
+        persistent=persistence.get("type") == "SOURCE_IP",
+        persistence_timeout=persistence.get("persistence_timeout") or None,
         enabled=enabled(fields),
     )
 
@@ -112,6 +126,7 @@ def member(fields: Fields, base: Member | None = None) -> Member:
         declared_subnet_id=fields.get("subnet_id", base.declared_subnet_id) or None,
         subnet=None,
         weight=1 if weight is None else weight,
+        backup=bool(fields.get("backup", base.backup)),
         enabled=enabled(fields, base.enabled),
     )
 

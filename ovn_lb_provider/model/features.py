@@ -1,7 +1,6 @@
 """What the running OVN can do."""
 
 import re
-from enum import Enum
 from typing import NamedTuple, Self
 
 
@@ -18,16 +17,17 @@ class OvnVersion(NamedTuple):
         found = re.match(r"(\d+)\.(\d+)", northd_internal_version or "")
         return cls(int(found[1]), int(found[2])) if found else cls(23, 3)
 
-    def has(self, feature: "Feature") -> bool:
-        return self >= feature.value
+    def has(self, feature: Self) -> bool:
+        return self >= feature
 
     def __str__(self) -> str:
         return f"{self.year}.{self.month:02}"
 
 
-class Feature(Enum):
-    """Features, by the version that brought them."""
+class Feature:
+    """The version that brought each."""
 
     PERSISTENCE = OvnVersion(22, 12)
     IPV6_CHECKS = OvnVersion(23, 3)
+    CONNECTION_FLUSH = OvnVersion(23, 3)
     IPV6_HASH = OvnVersion(25, 3)

@@ -24,7 +24,6 @@ NO_TLS = Unsupported("OVN does not terminate or start TLS. Use TCP, with TLS on 
 NO_HTTP = Unsupported("OVN does not read HTTP. Leave it out, or use the amphora provider.")
 NO_HTTP_CHECK = "OVN's checks do not speak HTTP. Use a monitor of type TCP without it."
 SAME_TARGET = Unsupported("OVN probes the member's own address and port. Leave it out.")
-NO_FLAVORS = Unsupported("This provider has no flavors. Leave it out.")
 NO_ZONES = Unsupported("OVN serves a load balancer on every chassis. Leave it out.")
 
 DESCRIPTIVE = frozenset({"name", "description", "project_id"})
@@ -33,12 +32,13 @@ HONOURED: Mapping[Kind, frozenset[str]] = {
     kind: DESCRIPTIVE | frozenset(names.split())
     for kind, names in {
         Kind.LOAD_BALANCER: """loadbalancer_id admin_state_up listeners pools additional_vips
-            vip_address vip_network_id vip_port_id vip_subnet_id vip_qos_policy_id""",
+            vip_address vip_network_id vip_port_id vip_subnet_id vip_qos_policy_id flavor""",
         Kind.LISTENER: """listener_id loadbalancer_id admin_state_up protocol protocol_port
-            default_pool default_pool_id""",
+            default_pool default_pool_id allowed_cidrs""",
         Kind.POOL: """pool_id loadbalancer_id listener_id admin_state_up protocol lb_algorithm
             session_persistence members healthmonitor""",
-        Kind.MEMBER: "member_id pool_id admin_state_up address protocol_port subnet_id weight",
+        Kind.MEMBER: """member_id pool_id admin_state_up address protocol_port subnet_id weight
+            backup""",
         Kind.MONITOR: """healthmonitor_id pool_id admin_state_up type delay timeout max_retries
             max_retries_down""",
     }.items()
@@ -55,17 +55,13 @@ NO_OPS: Mapping[str, int] = {
 
 UNSUPPORTED: Mapping[Kind, Mapping[str, Unsupported]] = {
     Kind.LOAD_BALANCER: {
-        "flavor": NO_FLAVORS,
         "availability_zone": NO_ZONES,
         "vip_sg_ids": Unsupported(
-            "Traffic never passes the VIP's port, so they would filter nothing. Use security "
-            "groups on the members, which see the client's own address."
+            "Traffic never passes the VIP's port, so they would filter nothing. Use the "
+            "listeners' allowed_cidrs, or security groups on the members."
         ),
     },
     Kind.LISTENER: {
-        "allowed_cidrs": Unsupported(
-            "Use security groups on the members, which see the client's own address."
-        ),
         "client_authentication": Unsupported(NO_TLS.advice, ("NONE",)),
         **dict.fromkeys(
             """default_tls_container_ref default_tls_container_data sni_container_refs
@@ -86,7 +82,6 @@ UNSUPPORTED: Mapping[Kind, Mapping[str, Unsupported]] = {
         NO_TLS,
     ),
     Kind.MEMBER: {
-        "backup": Unsupported("Add the member disabled, and enable it when it is needed."),
         "monitor_address": SAME_TARGET,
         "monitor_port": SAME_TARGET,
         "vnic_type": Unsupported("OVN needs no port for a member. Leave it out.", ("normal",)),

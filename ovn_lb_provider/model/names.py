@@ -5,12 +5,20 @@ needs that so that the router answers ARP for it. A probe source needs it becaus
 member offline at a cold start if a port advertises the source address.
 """
 
+import re
+
 _UNADVERTISED = "ovn-lb-vip-"
 _PROBE = f"{_UNADVERTISED}probe-"
+_VIP = re.compile(rf"{_UNADVERTISED}(?:additional-\d+-)?([0-9a-f-]{{36}})")
 
 
 def vip_port(lb_id: str, index: int = 0) -> str:
     return f"{_UNADVERTISED}additional-{index}-{lb_id}" if index else f"{_UNADVERTISED}{lb_id}"
+
+
+def vip_owner(port_name: str) -> str | None:
+    found = _VIP.fullmatch(port_name)
+    return found[1] if found else None
 
 
 def vip_device(lb_id: str) -> str:

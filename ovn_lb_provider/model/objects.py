@@ -8,6 +8,8 @@ from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from typing import ClassVar, NamedTuple, Self, TypeVar
 
+from ovn_lb_provider.model.policy import MAX_PERSISTENCE_SECONDS, Flavor
+
 Address = IPv4Address | IPv6Address
 Cidr = IPv4Network | IPv6Network
 
@@ -59,6 +61,8 @@ class Listener(Object):
     port: int
     pool_id: str | None = None
     enabled: bool = True
+    allowed_cidrs: frozenset[Cidr] = frozenset()
+    """Empty admits everyone."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,8 @@ class Pool(Object):
     kind = Kind.POOL
     protocol: str
     algorithm: str = "SOURCE_IP_PORT"
-    persistence: int | None = None
-    """For how many seconds a client stays with its member."""
+    persistent: bool = False
+    persistence_timeout: int | None = None
     enabled: bool = True
 
 
@@ -82,6 +86,7 @@ class Member(Object):
     subnet: Subnet | None = None
     """Where the member was found, or failing that, the declared subnet."""
     weight: int = 1
+    backup: bool = False
     enabled: bool = True
 
 
@@ -111,6 +116,7 @@ class LoadBalancer(Object):
     enabled: bool = True
     has_security_groups: bool = False
     """Octavia adds VIP security groups in an update without asking the driver."""
+    flavor: Flavor = field(default_factory=Flavor)
     children: Mapping[str, Child] = field(default_factory=dict)
 
     @cached_property
@@ -137,6 +143,11 @@ class LoadBalancer(Object):
 
     def listeners_of(self, pool_id: str) -> list[Listener]:
         return [each for each in self.listeners.values() if each.pool_id == pool_id]
+
+    def persistence_of(self, pool: Pool) -> int | None:
+        """For how many seconds a client stays with its member."""
+        seconds = pool.persistence_timeout or self.flavor.persistence_timeout
+        return min(seconds, MAX_PERSISTENCE_SECONDS) if pool.persistent else None
 
     def with_children(self, children: Iterable[Child]) -> Self:
         """Add the children, replacing any with the same id."""

@@ -7,16 +7,16 @@ from ipaddress import IPv6Address
 from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.model.features import Feature, OvnVersion
 from ovn_lb_provider.model.objects import LoadBalancer, Monitor, Pool
+from ovn_lb_provider.model.policy import MAX_PERSISTENCE_SECONDS, Policy
 
 PROTOCOLS = ("TCP", "UDP", "SCTP")
 ALGORITHMS = ("SOURCE_IP_PORT", "SOURCE_IP")
 MONITOR_TYPES = {"TCP": "TCP", "UDP": "UDP-CONNECT"}
-MAX_PERSISTENCE_SECONDS = 65535
 _MAX_SHOWN = 5
 
 
 def check_change(
-    before: LoadBalancer, after: LoadBalancer, ovn: OvnVersion, max_members: int
+    before: LoadBalancer, after: LoadBalancer, ovn: OvnVersion, policy: Policy
 ) -> None:
     """Refuse what can be judged before the members have been located.
 
@@ -24,12 +24,22 @@ def check_change(
     """
     for pool_id in after.pools:
         count = len(after.members_of(pool_id))
-        if count > max(max_members, len(before.members_of(pool_id))):
+        if count > max(policy.max_members, len(before.members_of(pool_id))):
             raise Refused(
-                f"A pool can have {max_members} members at most, and this one would have {count}. "
-                "Spread them over several pools."
+                f"A pool can have {policy.max_members} members at most, and this one would have "
+                f"{count}. Spread them over several pools."
             )
-    _refuse_new(_problems(before, ovn), _problems(after, ovn))
+    if (count := _ranges(after)) > max(policy.max_ranges, _ranges(before)):
+        raise Refused(
+            f"A load balancer can have {policy.max_ranges} ranges in allowed_cidrs at most, and "
+            f"this one would have {count}. Merge ranges, or give listeners the same list, which "
+            "counts once."
+        )
+    _refuse_new(_problems(before, ovn, policy), _problems(after, ovn, policy))
+
+
+def _ranges(lb: LoadBalancer) -> int:
+    return sum(map(len, {listener.allowed_cidrs for listener in lb.listeners.values()}))
 
 
 def check_locations(before: LoadBalancer, after: LoadBalancer) -> None:
@@ -44,14 +54,17 @@ def _refuse_new(before: Iterator[tuple[str, str]], after: Iterator[tuple[str, st
         raise Refused(" ".join(new[:_MAX_SHOWN] + more))
 
 
-def _problems(lb: LoadBalancer, ovn: OvnVersion) -> Iterator[tuple[str, str]]:
+def _problems(lb: LoadBalancer, ovn: OvnVersion, policy: Policy) -> Iterator[tuple[str, str]]:
     """Pairs of an object's id and what is wrong with it."""
+    if lb.flavor.cut_connections:
+        needs = _needs(Feature.CONNECTION_FLUSH, ovn, "cut_connections", "Use another flavor.")
+        yield from ((lb.id, text) for text in needs)
     for listener in lb.listeners.values():
         if listener.protocol not in PROTOCOLS:
             yield listener.id, _not_layer_4("Listener", listener.protocol)
     for pool in lb.pools.values():
         ipv6 = any(member.address.version == 6 for member in lb.members_of(pool.id))
-        yield from ((pool.id, text) for text in _pool_problems(pool, ipv6, ovn))
+        yield from ((pool.id, text) for text in _pool_problems(pool, ipv6, ovn, policy))
         if monitor := lb.monitor_of(pool.id):
             yield from ((monitor.id, text) for text in _monitor_problems(monitor, pool, ipv6, ovn))
     families = {vip.address.version for vip in lb.vips}
@@ -68,19 +81,26 @@ def _problems(lb: LoadBalancer, ovn: OvnVersion) -> Iterator[tuple[str, str]]:
             yield member.id, f"Member {address} is not a host that OVN can reach. Use its fixed IP."
 
 
-def _pool_problems(pool: Pool, ipv6: bool, ovn: OvnVersion) -> Iterator[str]:
+def _pool_problems(pool: Pool, ipv6: bool, ovn: OvnVersion, policy: Policy) -> Iterator[str]:
     if pool.protocol not in PROTOCOLS:
         yield _not_layer_4("Pool", pool.protocol)
-    if pool.algorithm not in ALGORITHMS:
+    if pool.algorithm == "ROUND_ROBIN":
+        if not policy.round_robin:
+            yield (
+                "The algorithm ROUND_ROBIN is not supported, because OVN picks members by hash. "
+                "Use SOURCE_IP_PORT, which spreads connections evenly. An operator can have "
+                "ROUND_ROBIN served that way with the option [ovn] round_robin_by_hash."
+            )
+    elif pool.algorithm not in ALGORITHMS:
         yield (
             f"The algorithm {pool.algorithm} is not supported, because OVN picks members by hash. "
             "Use SOURCE_IP_PORT, which spreads connections evenly, or SOURCE_IP."
         )
     if pool.algorithm == "SOURCE_IP" and ipv6:
         yield from _needs(Feature.IPV6_HASH, ovn, "SOURCE_IP on IPv6", "Use SOURCE_IP_PORT.")
-    if pool.persistence is not None:
+    if pool.persistent:
         yield from _needs(Feature.PERSISTENCE, ovn, "Persistence", "Use the algorithm SOURCE_IP.")
-        if not 0 < pool.persistence <= MAX_PERSISTENCE_SECONDS:
+        if not 0 < (pool.persistence_timeout or 1) <= MAX_PERSISTENCE_SECONDS:
             yield f"Use a persistence_timeout of 1 to {MAX_PERSISTENCE_SECONDS} seconds."
 
 
@@ -125,6 +145,6 @@ def _not_layer_4(what: str, protocol: str) -> str:
     )
 
 
-def _needs(feature: Feature, ovn: OvnVersion, what: str, advice: str) -> Iterator[str]:
+def _needs(feature: OvnVersion, ovn: OvnVersion, what: str, advice: str) -> Iterator[str]:
     if not ovn.has(feature):
-        yield f"{what} needs OVN {feature.value} or later, and this cloud runs {ovn}. {advice}"
+        yield f"{what} needs OVN {feature} or later, and this cloud runs {ovn}. {advice}"

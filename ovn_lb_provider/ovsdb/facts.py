@@ -13,9 +13,10 @@ from uuid import UUID
 
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper import topology as t
-from ovn_lb_provider.helper.diff import HEALTH_CHECK, LOAD_BALANCER, NAT, SWITCH_PORT
+from ovn_lb_provider.helper.diff import HEALTH_CHECK, LOAD_BALANCER, NAT, PORT_GROUP, SWITCH_PORT
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.features import OvnVersion
+from ovn_lb_provider.model.objects import Address
 from ovn_lb_provider.ovsdb import records
 
 Row = Mapping[str, Any]
@@ -26,6 +27,8 @@ Facts = Iterator[tuple[t.Key, object]]
 class Table(NamedTuple):
     columns: str
     facts: Callable[[UUID, Row], Facts]
+    only_with: Mapping[str, str] | None = None
+    """The server sends only the rows that have these `external_ids`."""
 
 
 def _version(uuid: UUID, row: Row) -> Facts:
@@ -34,11 +37,11 @@ def _version(uuid: UUID, row: Row) -> Facts:
 
 def _switch(uuid: UUID, row: Row) -> Facts:
     provider = bool(row["external_ids"].get("neutron:provnet-physical-network"))
-    yield from _datapath(t.SWITCH, t.Datapath("Logical_Switch", uuid, provider), row)
+    yield from _datapath(t.SWITCH, t.Datapath("Logical_Switch", uuid, row["name"], provider), row)
 
 
 def _router(uuid: UUID, row: Row) -> Facts:
-    yield from _datapath(t.ROUTER, t.Datapath("Logical_Router", uuid), row)
+    yield from _datapath(t.ROUTER, t.Datapath("Logical_Router", uuid, row["name"]), row)
 
 
 def _datapath(lookup: t.Lookup[t.Datapath], datapath: t.Datapath, row: Row) -> Facts:
@@ -54,7 +57,7 @@ def _router_port(uuid: UUID, row: Row) -> Facts:
     if not (router_id and network_id):
         return
     cidrs = frozenset(each.network for each in _parsed(row["networks"]))
-    port = t.RouterPort(router_id, network_id, cidrs)
+    port = t.RouterPort(row["name"].removeprefix("lrp-"), router_id, network_id, cidrs)
     if ids.get("neutron:is_ext_gw") == "True":
         yield (t.GATEWAYS_OF, router_id), port
     else:
@@ -67,7 +70,7 @@ def _switch_port(uuid: UUID, row: Row) -> Facts:
     port = t.Port(
         uuid=uuid,
         id=row["name"],
-        ips=tuple(each.ip for each in _parsed(ids.get("neutron:cidrs", "").split())),
+        ips=_ips(ids),
         enabled=row["enabled"] != [False],
         up=row["up"] == [True],
         published=tuple(sorted(row["addresses"])),
@@ -79,9 +82,28 @@ def _switch_port(uuid: UUID, row: Row) -> Facts:
         yield (t.PORTS_AT, network_id, address), port
     if port.hidden:
         yield (t.HIDDEN_BY, port.hidden[0]), port
-    subnet_id = names.probed_subnet(ids.get("neutron:port_name", ""))
-    if subnet_id and not port.published:
-        yield (t.PROBE_PORTS, subnet_id), t.ProbePort(port.id, network_id, port.ips)
+    name = ids.get("neutron:port_name", "")
+    if subnet_id := names.probed_subnet(name):
+        yield from probe_port(subnet_id, row)
+    elif lb_id := names.vip_owner(name):
+        yield (t.VIP_PORTS, lb_id), port
+
+
+def probe_port(subnet_id: str, row: Row) -> Facts:
+    """For a switch port with the name of one. The name alone could be a user's choice."""
+    ids = row["external_ids"]
+    if ids.get("neutron:device_id") == ids["neutron:port_name"]:
+        network_id = _neutron_id(ids.get("neutron:network_name", ""))
+        port = t.ProbePort(row["name"], network_id, _ips(ids), advertised=bool(row["addresses"]))
+        yield (t.PROBE_PORTS, subnet_id), port
+
+
+def _ips(ids: Mapping[str, str]) -> tuple[Address, ...]:
+    addresses = []
+    for cidr in ids.get("neutron:cidrs", "").split():
+        with suppress(ValueError):
+            addresses.append(ip_address(cidr.partition("/")[0]))
+    return tuple(addresses)
 
 
 def _hidden(mark: str | None) -> tuple[str, tuple[str, ...]] | None:
@@ -138,6 +160,15 @@ def _check(uuid: UUID, row: Row) -> Facts:
     yield (t.CHECK, uuid), t.StoredCheck(row["vip"], row["options"])
 
 
+def _guard(uuid: UUID, row: Row) -> Facts:
+    guard = t.StoredGuard(row["name"], frozenset(row["ports"]), frozenset(row["acls"]))
+    yield (t.GUARDS, row["external_ids"].get(syntax.GUARD_OWNER, "")), guard
+
+
+def _acl(uuid: UUID, row: Row) -> Facts:
+    yield (t.ACL, uuid), t.Acl(**row)
+
+
 def _service_monitor(uuid: UUID, row: Row) -> Facts:
     if row["status"]:
         protocol = next(iter(row["protocol"]), "tcp")
@@ -160,7 +191,7 @@ NORTHBOUND = {
     "NB_Global": Table("options", _version),
     "Logical_Switch": Table("name external_ids load_balancer", _switch),
     "Logical_Router": Table("name load_balancer", _router),
-    "Logical_Router_Port": Table("networks external_ids", _router_port),
+    "Logical_Router_Port": Table("name networks external_ids", _router_port),
     SWITCH_PORT: Table("name addresses enabled up external_ids", _switch_port),
     NAT: Table("type external_ip logical_ip logical_port external_mac external_ids", _nat),
     LOAD_BALANCER: Table(
@@ -168,5 +199,7 @@ NORTHBOUND = {
         _load_balancer,
     ),
     HEALTH_CHECK: Table("vip options", _check),
+    PORT_GROUP: Table("name ports acls external_ids", _guard, only_with=syntax.GUARD),
+    "ACL": Table("direction priority match action", _acl, only_with=syntax.GUARD),
 }
 SOUTHBOUND = {"Service_Monitor": Table("logical_port ip port protocol status", _service_monitor)}

@@ -16,7 +16,7 @@ from ovn_lb_provider.errors import CorruptRecord, NewerRecord
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.diff import LOAD_BALANCER
 from ovn_lb_provider.helper.operations import Operation
-from ovn_lb_provider.helper.plan import NAMESPACE
+from ovn_lb_provider.helper.syntax import NAMESPACE
 from ovn_lb_provider.model.objects import (
     Child,
     Kind,
@@ -29,6 +29,7 @@ from ovn_lb_provider.model.objects import (
     Subnet,
     Vip,
 )
+from ovn_lb_provider.model.policy import Flavor
 from ovn_lb_provider.model.record import Record, Request
 
 FORMAT = 1
@@ -42,10 +43,15 @@ Stored = Mapping[str, str]
 # The format is pinned here, and not taken from the dataclasses, so that they can change freely.
 _FIELDS: Mapping[str, tuple[type[Child], Mapping[str, type]]] = {
     "listener": (Listener, {"protocol": str, "port": int, "pool_id": str, "enabled": bool}),
-    "pool": (Pool, {"protocol": str, "algorithm": str, "persistence": int, "enabled": bool}),
+    "pool": (
+        Pool,
+        {"protocol": str, "algorithm": str, "enabled": bool}
+        | {"persistent": bool, "persistence_timeout": int},
+    ),
     "member": (
         Member,
-        {"pool_id": str, "port": int, "declared_subnet_id": str, "weight": int, "enabled": bool},
+        {"pool_id": str, "port": int, "declared_subnet_id": str, "enabled": bool}
+        | {"weight": int, "backup": bool},
     ),
     "monitor": (
         Monitor,
@@ -60,6 +66,7 @@ _BALANCER_FIELDS = {
     "enabled": bool,
     "has_security_groups": bool,
 }
+_FLAVOR_FIELDS = {"fast_refusal": bool, "persistence_timeout": int, "cut_connections": bool}
 
 
 def row_uuid(lb_id: str) -> UUID:
@@ -120,6 +127,7 @@ def encode(record: Record) -> dict[str, str]:
         "format": str(FORMAT),
         "id": lb.id,
         "balancer": _json(_pick(lb, _BALANCER_FIELDS) | {"vips": vips}),
+        "flavor": _json(_pick(lb.flavor, _FLAVOR_FIELDS)),
     }
     for child in lb.children.values():
         stored[f"{_PREFIXES[type(child)]}:{child.id}"] = _encode_child(child)
@@ -150,6 +158,8 @@ def _encode_child(child: Child) -> str:
         fields["address"] = str(child.address)
         if child.subnet:
             fields["subnet_id"] = child.subnet.id
+    elif isinstance(child, Listener):
+        fields["allowed_cidrs"] = sorted(map(str, child.allowed_cidrs))
     return _json(fields)
 
 
@@ -179,6 +189,8 @@ def _decode(lb_id: str, stored: Stored) -> Record:
             if cls is Member:
                 fields["address"] = ip_address(data["address"])
                 fields["subnet"] = subnets[data["subnet_id"]] if "subnet_id" in data else None
+            elif cls is Listener:
+                fields["allowed_cidrs"] = frozenset(map(ip_network, data["allowed_cidrs"]))
             children[key] = cls(id=key, **fields)
     data = json.loads(stored["balancer"])
     lb = LoadBalancer(
@@ -186,6 +198,7 @@ def _decode(lb_id: str, stored: Stored) -> Record:
         vips=tuple(
             Vip(ip_address(ip), str(port), str(subnet)) for ip, port, subnet in data["vips"]
         ),
+        flavor=Flavor(**_typed(json.loads(stored["flavor"]), _FLAVOR_FIELDS)),
         children=children,
         **_typed(data, _BALANCER_FIELDS),
     )

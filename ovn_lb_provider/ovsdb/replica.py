@@ -14,7 +14,7 @@ from ovsdbapp import exceptions
 from ovsdbapp.backend.ovs_idl import connection, transaction
 
 from ovn_lb_provider.errors import Outdated, Rejected, Unavailable
-from ovn_lb_provider.helper.operations import Operation
+from ovn_lb_provider.helper.operations import Operation, encode
 from ovn_lb_provider.helper.topology import Key
 from ovn_lb_provider.ovsdb import client
 from ovn_lb_provider.ovsdb.facts import Table
@@ -160,6 +160,9 @@ class _Idl(connection.OvsdbIdl):  # type: ignore[misc]
         longest = int(endpoint.max_backoff * 1000)
         self._session.reconnect.set_backoff(min(250, longest), longest)
         self._feed = feed
+        for name, table in feed.tables.items():
+            if table.only_with:
+                self.cond_change(name, [["external_ids", "includes", encode(table.only_with)]])
 
     def notify(self, event: str, row: Any, updates: Any = None) -> None:
         self._feed.dirty.add((row._table.name, row.uuid))

@@ -54,6 +54,8 @@ class FakeNeutron:
     def link(self, router_id, network_id, gateway=False):
         name = f"lrp-{router_id}-{network_id}"
         cidrs = [s.cidr for s in self.all_subnets.values() if s.network_id == network_id]
+        peer = name.removeprefix("lrp-")
+        self._adopt(("Logical_Switch", network_id, "ports"), "Logical_Switch_Port", peer, name=peer)
         self._adopt(
             ("Logical_Router", router_id, "ports"),
             "Logical_Router_Port",
@@ -71,6 +73,7 @@ class FakeNeutron:
 
     def unlink(self, router_id, network_id):
         self._disown(("Logical_Router", router_id, "ports"), f"lrp-{router_id}-{network_id}")
+        self._disown(("Logical_Switch", network_id, "ports"), f"{router_id}-{network_id}")
         self.links.remove((router_id, network_id))
 
     def boot(self, subnet, address):
@@ -172,6 +175,7 @@ class FakeNeutron:
                 "neutron:cidrs": f"{ip}/{subnet.cidr.prefixlen}",
                 "neutron:network_name": f"neutron-{subnet.network_id}",
                 "neutron:port_name": name,
+                "neutron:device_id": device_id,
             },
         )
         return port

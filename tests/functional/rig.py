@@ -12,6 +12,7 @@ from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
 from ovn_lb_provider.intake import Intake
 from ovn_lb_provider.model.fields import Vetting
+from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.client import connect
 from ovn_lb_provider.ovsdb.remotes import Endpoint
@@ -60,7 +61,7 @@ class Rig(ExitStack):
         self.nb_server, self.nb = self._database(nb, "ovn-nb")
         self.sb_server, self.sb = self._database(sb, "ovn-sb")
         self.settings = replace(
-            Settings(self.nb.endpoint, self.sb.endpoint, 5, Vetting(), 1000, 3600), **settings
+            Settings(self.nb.endpoint, self.sb.endpoint, 5, Vetting(), Policy(), 3600), **settings
         )
         self.neutron, self.octavia = FakeNeutron(self.nb), FakeOctavia()
         self.octavia.driver = OvnProviderDriver(Intake(self.settings, self.neutron, self.octavia))
@@ -145,6 +146,18 @@ class Rig(ExitStack):
             }
         return sorted(rows, key=lambda row: row["_uuid"])
 
+    def guards(self):
+        """Each port group's ports by name, and its ACLs' matches."""
+        ports = {row["_uuid"]: row["name"] for row in self.nb.rows("Logical_Switch_Port")}
+        matches = {row["_uuid"]: row["match"] for row in self.nb.rows("ACL")}
+        return {
+            row["name"]: (
+                {ports[each] for each in _listed(row["ports"])},
+                {matches[each] for each in _listed(row["acls"])},
+            )
+            for row in self.nb.rows("Port_Group")
+        }
+
     def row(self, lb_id):
         (row,) = self.serving(lb_id)
         return row
@@ -164,7 +177,9 @@ class Rig(ExitStack):
         """Changes with every write to a row that the provider may touch."""
         tables = "Load_Balancer Load_Balancer_Health_Check Logical_Switch Logical_Router NAT"
         rows = [
-            row for each in [*tables.split(), "Logical_Switch_Port"] for row in self.nb.rows(each)
+            row
+            for each in [*tables.split(), "Logical_Switch_Port", "Port_Group"]
+            for row in self.nb.rows(each)
         ]
         return {row["_uuid"]: row["_version"] for row in rows}
 
@@ -184,7 +199,8 @@ class Rig(ExitStack):
         return [self.octavia.db[each].operating for each in object_ids]
 
     def is_clean(self):
-        return not self.nb.rows("Load_Balancer") and not self.neutron.provider_ports()
+        rows = self.nb.rows("Load_Balancer") + self.nb.rows("Port_Group")
+        return not rows and not self.neutron.provider_ports()
 
 
 class Ids:

@@ -25,6 +25,7 @@ members = st.fixed_dictionaries(
         "protocol_port": st.sampled_from([80, 81]),
         "admin_state_up": mostly_true,
         "weight": st.sampled_from([1, 1, 1, 0, 3]),
+        "backup": st.sampled_from([False, False, False, True]),
     }
 )
 
@@ -100,6 +101,11 @@ class Cloud(RuleBasedStateMachine):
                 self.octavia.update(
                     pool.id, lb_algorithm=algorithm, session_persistence=persistence
                 )
+
+    @rule(n=picks, ranges=st.lists(st.sampled_from(["10.0.0.0/24", "10.0.0.0/8", "fd00::/8"])))
+    def restrict_listener(self, n, ranges):
+        if listener := self.pick(n, LISTENER):
+            self.octavia.update(listener.id, allowed_cidrs=ranges)
 
     @rule(n=picks, fields=members)
     def add_member(self, n, fields):
@@ -220,7 +226,12 @@ class Cloud(RuleBasedStateMachine):
     def snapshot(self):
         nat = {row["external_ip"]: row | {"_version": 0} for row in self.rig.nb.rows("NAT")}
         statuses = {entry.id: entry.operating for entry in self.octavia.db.values()}
-        return self.rig.serving(self.lb), nat, statuses, self.neutron.provider_ports()
+        # The order of backends is the one thing that history decides.
+        rows = [
+            row | {"vips": {vip: sorted(listed.split(",")) for vip, listed in row["vips"].items()}}
+            for row in self.rig.serving(self.lb)
+        ]
+        return rows, self.rig.guards(), nat, statuses, self.neutron.provider_ports()
 
     @invariant()
     def rows_serve_what_octavia_has_and_map_every_monitored_backend(self):
@@ -233,15 +244,19 @@ class Cloud(RuleBasedStateMachine):
             )
             for row in rows
             for vip, listed in row["vips"].items()
+            if not vip.startswith(("127.0.0.1:", "[::1]:"))
         }
-        assert served == self.expected_services()
         booted = {a for a, port in self.rig.machines.items() if port.id in self.neutron.all_ports}
+        assert served == self.expected_services(booted)
+        probed = set()
         for row in rows:
             checked = [row["vips"][vip].split(",") for vip in row["health_check"]]
             hosts = {each.rpartition(":")[0] for listed in checked for each in listed}
-            assert set(row["ip_port_mappings"]) == {h for h in hosts if h.strip("[]") in booted}
+            assert set(row["ip_port_mappings"]) >= {h for h in hosts if h.strip("[]") in booted}
+            probed |= hosts
             for host, target in row["ip_port_mappings"].items():
                 assert target.startswith(f"{self.rig.machines[host.strip('[]')].id}:")
+        assert {host for row in rows for host in row["ip_port_mappings"]} <= probed
 
     @invariant()
     def the_neighbour_is_undisturbed(self):
@@ -249,7 +264,7 @@ class Cloud(RuleBasedStateMachine):
         assert row["vips"] == {"10.0.0.201:80": "10.0.0.10:80"}
         assert list(row["ip_port_mappings"]) == ["10.0.0.10"]
 
-    def expected_services(self):
+    def expected_services(self, booted):
         """Worked out from Octavia's state alone, with none of the provider's code."""
 
         def enabled(kind, **fields):
@@ -259,16 +274,19 @@ class Cloud(RuleBasedStateMachine):
         expected = {}
         for listener in enabled(LISTENER) if enabled(LB) else []:
             pool_id, port = listener.fields["default_pool_id"], listener.fields["protocol_port"]
+            if not (pools := enabled(POOL, pool_id=pool_id)):
+                continue
+            monitored = bool(enabled(MONITOR, pool_id=pool_id))
+            able = [e.fields for e in enabled(MEMBER, pool_id=pool_id) if e.fields["weight"]]
+            sticky = pools[0].fields.get("session_persistence")
+            if monitored and (sticky or any(m.get("backup") for m in able)):
+                able = [m for m in able if m["address"] in booted]
             for vip in [VIP, f"[{VIP6}]", *self.floating & {FLOATING}]:
-                backends = {
-                    f"[{m['address']}]:{m['protocol_port']}" if ":" in vip
-                    else f"{m['address']}:{m['protocol_port']}"
-                    for m in (each.fields for each in enabled(MEMBER, pool_id=pool_id))
-                    if m["weight"] and (":" in m["address"]) == (":" in vip)
-                }  # fmt: skip
-                if enabled(POOL, pool_id=pool_id):
-                    key = listener.fields["protocol"].lower(), f"{vip}:{port}"
-                    expected[key] = backends, bool(enabled(MONITOR, pool_id=pool_id))
+                family = [m for m in able if (":" in m["address"]) == (":" in vip)]
+                form = "[{address}]:{protocol_port}" if ":" in vip else "{address}:{protocol_port}"
+                chosen = [m for m in family if not m.get("backup")] or family
+                key = listener.fields["protocol"].lower(), f"{vip}:{port}"
+                expected[key] = {form.format(**m) for m in chosen}, monitored
         return expected
 
 

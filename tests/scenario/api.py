@@ -159,3 +159,12 @@ def eventually_answers(client, address, wanted, port=80, protocol="tcp"):
         wait_for(lambda: answers(client, address, port, protocol) == wanted, "traffic", 20)
     except TimeoutError:
         assert answers(client, address, port, protocol) == wanted
+
+
+def pinned_to(client, address):
+    """On the userspace datapath, the connection that pins a client hangs, and pins lag."""
+    wait_for(lambda: client.ask(address, 80), "a first answer")
+    (name,) = wait_for(
+        lambda: (seen := answers(client, address)) and len(seen) == 1 and seen - {None}, "a pin"
+    )
+    return name

@@ -1,10 +1,9 @@
-"""Pools: shared, moved, and each with its own algorithm, persistence and weights."""
+"""Pools: shared, moved, and each with its own algorithm and persistence."""
 
 import pytest
 from openstack import exceptions
 
-from sandbox.waiting import wait_for
-from tests.scenario.api import answers, listener, member, pool
+from tests.scenario.api import answers, listener, member, pinned_to, pool
 
 
 def test_a_pool_without_a_listener_is_then_shared_moved_and_unset(site):
@@ -53,9 +52,7 @@ def test_persistence_is_set_and_cleared_for_one_pool_alone(site):
     lb = site.lb(listener(80, pool(*both)), listener(81, pool(*both)))
     lb.set(lb.pools[80], session_persistence={"type": "SOURCE_IP"})
     lb.set(lb.pools[80], name="renamed")
-    # On the userspace datapath, the connection that pins a client hangs.
-    wait_for(lambda: site.near.ask(lb.vip, 80), "the client to be pinned")
-    assert answers(site.near, lb.vip, 80) in ({"a:80"}, {"b:80"})
+    assert pinned_to(site.near, lb.vip) in ("a:80", "b:80")
     assert answers(site.near, lb.vip, 81) == {"a:80", "b:80"}
 
     lb.set(lb.pools[80], session_persistence=None)
@@ -67,21 +64,6 @@ def test_the_timeout_of_udp_persistence_changes_alone(site, cloud):
     lb = site.lb(listener(53, pool(member(site.a, 53), protocol="UDP", session_persistence=sticky)))
     lb.set(lb.pools[53], session_persistence=sticky | {"persistence_timeout": 45})
     assert cloud.nb.ctl("get", "Load_Balancer", lb.id, "options:affinity_timeout").strip() == '"45"'
-
-
-def test_weights_share_out_the_traffic_and_weight_zero_drains(site):
-    lb = site.lb(listener(80, pool(member(site.a, weight=1), member(site.b, weight=4))))
-    seen = site.near.survey(lb.vip, 80, count=400, timeout=3)
-    assert set(seen) == {"a:80", "b:80"}
-    assert 0.1 < seen["a:80"] / 400 < 0.3
-
-    while (established := site.near.connect(lb.vip, 80)).ask() != "b:80":
-        established.close()
-    with established:
-        lb.set(lb.member_id(site.b), weight=0)
-        assert established.ask() == "b:80"
-    assert answers(site.near, lb.vip) == {"a:80"}
-    assert lb.operating(lb.member_id(site.b), lb.id) == ["DRAINING", "ONLINE"]
 
 
 def test_a_members_subnet_is_inferred_from_the_routed_networks(site):

@@ -18,14 +18,11 @@ def test_refusals_on_a_live_load_balancer_change_nothing(site, cloud):
     many = [{"address": f"10.9.{n // 250}.{n % 250 + 1}", "protocol_port": 80} for n in range(3)]
     for advice, call in {
         "Use TCP, UDP or SCTP": lambda: lb.add("listeners", protocol="HTTP", protocol_port=81),
-        "Use security groups": lambda: lb.set(listener_id, allowed_cidrs=["10.0.0.0/8"]),
         "Use SOURCE_IP_PORT": lambda: lb.set(pool_id, lb_algorithm="ROUND_ROBIN"),
         "Use the type SOURCE_IP": lambda: lb.set(pool_id, session_persistence=cookie),
         "TLS on the members": lambda: lb.set(pool_id, tls_enabled=True),
         "own address and port": lambda: lb.set(a, monitor_port=81),
-        "Add the member disabled": lambda: lb.batch(
-            pool_id, member(site.b), member(site.c, backup=True)
-        ),
+        "Leave it out": lambda: lb.batch(pool_id, member(site.b), member(site.c, monitor_port=81)),
         "Give its subnet_id": lambda: lb.batch(pool_id, *many),
         "an IPv6 VIP": lambda: lb.add_member(pool_id, member(site.b, family=6)),
         "Use the type TCP": lambda: lb.add(

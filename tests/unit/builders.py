@@ -4,7 +4,9 @@ from ipaddress import ip_address, ip_network
 from uuid import NAMESPACE_OID, uuid5
 
 from ovn_lb_provider.helper import topology as t
+from ovn_lb_provider.helper.plan import plan
 from ovn_lb_provider.model.objects import Listener, LoadBalancer, Member, Monitor, Pool, Subnet, Vip
+from ovn_lb_provider.model.policy import Policy
 
 FRONT = Subnet("front4", "front", ip_network("10.0.0.0/24"), "project")
 FRONT6 = Subnet("front6", "front", ip_network("fd00::/64"), "project")
@@ -34,6 +36,10 @@ def lb(*children, vips=("10.0.0.200",), **fields):
     return LoadBalancer("lb", **fields).with_children(children)
 
 
+def planned(model, topology, reported=None, **policy):
+    return plan(model, topology, Policy(**policy), reported or {})
+
+
 def uuid(name):
     return uuid5(NAMESPACE_OID, name)
 
@@ -57,16 +63,21 @@ class World(t.Topology):
 
     def switch(self, name, provider=False):
         self.facts.pop((t.SWITCH, name), None)
-        return self.add(t.Datapath("Logical_Switch", uuid(name), provider), t.SWITCH, name)
+        return self.add(t.Datapath("Logical_Switch", uuid(name), name, provider), t.SWITCH, name)
 
     def router(self, name, *networks, gateway=None, cidr="192.0.2.0/24"):
-        self.add(t.Datapath("Logical_Router", uuid(name)), t.ROUTER, name)
+        self.add(t.Datapath("Logical_Router", uuid(name), name), t.ROUTER, name)
         for network in networks:
-            port = t.RouterPort(name, network, frozenset([ip_network(cidr)]))
+            port = self._router_port(name, network, ip_network(cidr))
             self.add(port, t.INTERFACES_OF, name).add(port, t.INTERFACES_ON, network)
         if gateway:
-            self.add(t.RouterPort(name, gateway, frozenset()), t.GATEWAYS_OF, name)
+            self.add(self._router_port(name, gateway), t.GATEWAYS_OF, name)
         return self
+
+    def _router_port(self, router, network, *cidrs):
+        name = f"{router}-{network}"
+        self.add(t.Port(uuid(name), name, ()), t.PORT, name)
+        return t.RouterPort(name, router, network, frozenset(cidrs))
 
     def machines(self, *addresses, up=True, enabled=True):
         for address in map(ip_address, addresses):

@@ -3,8 +3,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from ovn_lb_provider.helper.plan import plan
-from tests.unit.builders import BACK, World, lb, member, served, uuid
+from tests.unit.builders import BACK, World, lb, member, planned, served, uuid
 
 NEAR, FAR = member("10.0.0.10"), member("10.0.1.10")
 SHARED = replace(FAR, subnet=replace(BACK, project_id="another"))
@@ -69,5 +68,5 @@ def world():
     ],
 )  # fmt: skip
 def test_attachments(topology, backend, vip_network, expected):
-    wanted = plan(lb(*served(), backend, network_id=vip_network), topology)
+    wanted = planned(lb(*served(), backend, network_id=vip_network), topology)
     assert {each.uuid for each in wanted.attachments} == set(map(uuid, expected.split()))

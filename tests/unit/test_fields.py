@@ -64,8 +64,12 @@ def test_a_value_that_asks_for_nothing_is_accepted(kind, fields):
         ),
         (
             Kind.LOAD_BALANCER,
-            {"listeners": [lib.Listener(default_pool=lib.Pool(members=[lib.Member(backup=True)]))]},
-            "backup",
+            {
+                "listeners": [
+                    lib.Listener(default_pool=lib.Pool(members=[lib.Member(monitor_port=8)]))
+                ]
+            },
+            "monitor_port",
         ),
     ],
 )
@@ -75,8 +79,8 @@ def test_refusals(kind, fields, message):
 
 
 def test_what_an_object_already_has_does_not_block_other_changes():
-    old = lib.Member(backup=True)
-    assert Vetting().check(Kind.MEMBER, lib.Member(backup=True, weight=2), old) is None
+    old = lib.Member(monitor_port=8)
+    assert Vetting().check(Kind.MEMBER, lib.Member(monitor_port=8, weight=2), old) is None
 
 
 def test_strict_refuses_a_no_op_but_not_what_octavia_fills_in():

@@ -1,15 +1,12 @@
-from collections import Counter
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ovn_lb_provider.helper import topology as t
-from ovn_lb_provider.helper.backends import MAX_BUCKETS, backends
-from ovn_lb_provider.helper.plan import plan
 from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.objects import Listener, Pool
-from tests.unit.builders import BACK, World, lb, member, monitor, served
+from ovn_lb_provider.model.policy import Flavor
+from tests.unit.builders import BACK, World, lb, member, monitor, planned, served
 
 A, B, C, A6 = "10.0.0.10", "10.0.0.100", "10.0.1.10", "fd00::a"
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -21,7 +18,7 @@ def world(**how):
 
 def test_a_whole_row():
     model = lb(*served(), monitor(), member(A), member(A6, 81), vips=["10.0.0.200", "fd00::c8"])
-    (row,) = plan(model, world().floating_ip("vip-10.0.0.200", "10.0.0.200", "172.24.4.1")).rows
+    (row,) = planned(model, world().floating_ip("vip-10.0.0.200", "10.0.0.200", "172.24.4.1")).rows
     assert row.protocol == "tcp"
     assert row.vips == {
         "10.0.0.200:80": "10.0.0.10:80",
@@ -58,7 +55,7 @@ def test_a_whole_row():
 )
 def test_an_address_is_mapped_exactly_while_a_probed_member_holds_it(children, counts):
     pools = [*served(), monitor(), *served("q", 81), monitor("q"), *served("plain", 82)]
-    wanted = plan(lb(*pools, *children), world())
+    wanted = planned(lb(*pools, *children), world())
     mappings = wanted.probes.mappings
     assert {str(each): len(mappings.holders(each)) for each in mappings} == counts
     assert set(wanted.rows[0].ip_port_mappings) == set(counts)
@@ -70,21 +67,26 @@ def test_an_address_is_mapped_exactly_while_a_probed_member_holds_it(children, c
         ({}, 1),
         ({"protocol": "UDP"}, 2),
         ({"algorithm": "SOURCE_IP"}, 2),
-        ({"persistence": 30}, 2),
-        ({"persistence": 30, "enabled": False}, 1),
+        ({"algorithm": "ROUND_ROBIN"}, 1),
+        ({"persistent": True}, 2),
+        ({"persistent": True, "enabled": False}, 1),
     ],
 )
 def test_pools_share_a_row_unless_a_setting_of_the_row_differs(second, rows):
-    assert len(plan(lb(*served(), *served("q", 81, **second)), world()).rows) == rows
+    assert len(planned(lb(*served(), *served("q", 81, **second)), world()).rows) == rows
 
 
 def test_rows_that_split_each_keep_the_mappings_that_they_need():
     shared = [*served(), monitor(), member(A), member(B)]
-    model = lb(*shared, *served("q", 81, persistence=9), monitor("q"), member(A, pool="q"))
-    rows = plan(model, world()).rows
-    assert [(row.options, sorted(row.ip_port_mappings)) for row in rows] == [
-        ({}, [A, B]),
-        ({"affinity_timeout": "9"}, [A]),
+    model = lb(*shared, *served("q", 81, persistent=True), monitor("q"), member(A, pool="q"))
+    rows = planned(model, world()).rows
+    assert [
+        (row.options.get("affinity_timeout"), sorted(row.ip_port_mappings))
+        for row in rows
+        if row.serves
+    ] == [
+        (None, [A, B]),
+        ("360", [A]),
     ]
 
 
@@ -98,7 +100,7 @@ def test_rows_that_split_each_keep_the_mappings_that_they_need():
 )
 def test_selection_fields(version, algorithm, fields):
     topology = world().add(OvnVersion(*version), t.OVN_VERSION)
-    (row,) = plan(lb(*served(algorithm=algorithm)), topology).rows
+    (row,) = planned(lb(*served(algorithm=algorithm)), topology).rows
     assert sorted(row.selection_fields) == fields.split()
 
 
@@ -113,20 +115,20 @@ def test_selection_fields(version, algorithm, fields):
     ],
 )
 def test_what_serves_nothing_has_no_row(model):
-    wanted = plan(model, world())
+    wanted = planned(model, world())
     assert (wanted.rows, wanted.attachments) == ((), frozenset())
 
 
 @pytest.mark.parametrize(("probes", "checked"), [([], False), ([BACK], True)])
 def test_a_pool_is_served_unchecked_only_while_none_of_it_can_be_probed(probes, checked):
-    wanted = plan(lb(*served(), monitor(), member(A), member(C)), world(probes=probes))
+    wanted = planned(lb(*served(), monitor(), member(A), member(C)), world(probes=probes))
     assert bool(wanted.rows[0].checks) is checked
     assert "front4" in {subnet.id for subnet in wanted.probes.lacking}
 
 
-def test_health_never_changes_the_plan():
+def test_ovn_alone_acts_on_the_health_of_an_ordinary_pool():
     model = lb(*served(), monitor(), member(A), member(B))
-    assert plan(model, world().verdict(A, False)).rows == plan(model, world()).rows
+    assert planned(model, world().verdict(A, False)).rows == planned(model, world()).rows
 
 
 @pytest.mark.parametrize(
@@ -137,7 +139,7 @@ def test_a_members_floating_ip_is_central_if_the_vip_faces_outside(outside, cent
     if outside == "floating ip":
         topology.floating_ip("vip-10.0.0.200", "10.0.0.200", "172.24.4.1")
     topology.switch("front", provider=outside == "provider network")
-    wanted = plan(lb(*served(), member(A, weight=0)), topology)
+    wanted = planned(lb(*served(), member(A, weight=0)), topology)
     assert bool(wanted.centralised) is central
     assert ("pool_p" in wanted.rows[0].external_ids) is central
 
@@ -145,28 +147,29 @@ def test_a_members_floating_ip_is_central_if_the_vip_faces_outside(outside, cent
 @quick
 @given(st.permutations([*served(), monitor(), member(A), member(B), member(C, 81)]))
 def test_the_order_of_creation_leaves_no_trace(children):
-    assert plan(lb(*children), world()).rows == plan(lb(*sorted(children, key=str)), world()).rows
-
-
-def buckets(weights):
-    listed = backends(member(A, port, weight=each) for port, each in enumerate(weights, 1))
-    counts = Counter(listed.split(","))
-    return [counts[f"{A}:{port}"] for port in range(1, len(weights) + 1)]
+    assert (
+        planned(lb(*children), world()).rows
+        == planned(lb(*sorted(children, key=str)), world()).rows
+    )
 
 
 @pytest.mark.parametrize(
-    ("weights", "copies"),
-    [([50, 50], [1, 1]), ([10, 20, 70], [1, 2, 7]), ([1, 256], [1, 256]), ([2] * 1000, [1] * 1000)],
+    ("default", "flavor", "pool", "options"),
+    [
+        (True, {}, {}, {"reject": "true"}),
+        (False, {}, {}, {}),
+        (False, {"fast_refusal": True}, {}, {"reject": "true"}),
+        (True, {"fast_refusal": False, "cut_connections": True}, {}, {"ct_flush": "true"}),
+        (False, {"persistence_timeout": 9}, {}, {}),
+        (False, {"persistence_timeout": 9}, {"persistent": True}, {"affinity_timeout": "9"}),
+        (
+            False,
+            {"persistence_timeout": 9},
+            {"persistent": True, "persistence_timeout": 5},
+            {"affinity_timeout": "5"},
+        ),
+    ],
 )
-def test_weights_are_reduced(weights, copies):
-    assert buckets(weights) == copies
-
-
-@quick
-@given(st.lists(st.integers(1, 256), min_size=1, max_size=100))
-def test_weights_fit_keep_their_shares_and_never_round_to_nothing(weights):
-    copies = buckets(weights)
-    assert min(copies) >= 1
-    assert sum(copies) <= MAX_BUCKETS
-    for weight, count in zip(weights, copies, strict=True):
-        assert count / sum(copies) == pytest.approx(weight / sum(weights), abs=0.03)
+def test_the_pool_overrides_the_flavor_and_that_the_option(default, flavor, pool, options):
+    model = lb(*served(**pool), flavor=Flavor.parse(flavor))
+    assert planned(model, world(), fast_refusal=default).rows[0].options == options

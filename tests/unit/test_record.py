@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from ipaddress import ip_network
 from pathlib import Path
 
 import pytest
@@ -8,15 +9,16 @@ from hypothesis import strategies as st
 
 from ovn_lb_provider.errors import CorruptRecord, NewerRecord
 from ovn_lb_provider.model.objects import Listener
+from ovn_lb_provider.model.policy import Flavor
 from ovn_lb_provider.model.record import Record, Request, Status, restate
 from ovn_lb_provider.ovsdb import records
 from tests.unit.builders import lb, member, monitor, served
 
 A, B = member("10.0.0.10"), member("fd00::a", declared_subnet_id="front6", weight=3, enabled=False)
-LOST = member("192.0.2.1")
-SECOND = Listener("second", "TCP", 81, "p")
+LOST = member("192.0.2.1", backup=True)
+SECOND = Listener("second", "TCP", 81, "p", allowed_cidrs=frozenset([ip_network("10.0.0.0/8")]))
 MODEL = lb(
-    *served(persistence=30),
+    *served(persistent=True, persistence_timeout=30),
     SECOND,
     monitor(),
     A,
@@ -24,6 +26,7 @@ MODEL = lb(
     LOST,
     *served("q", 82),
     vips=["10.0.0.200", "fd00::c8"],
+    flavor=Flavor(fast_refusal=False),
 )
 FULL = Record(
     MODEL,

@@ -1,0 +1,51 @@
+"""What the operator has chosen for all load balancers, and what a flavor chooses for one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from ovn_lb_provider.errors import Refused
+
+MAX_PERSISTENCE_SECONDS = 65535
+
+FLAVOR_KEYS = {
+    "fast_refusal": "true or false: refuse connections at once while a pool is empty or all down. "
+    "The default is the option of the same name.",
+    "persistence_timeout": f"1 to {MAX_PERSISTENCE_SECONDS}: the seconds that a client stays with "
+    "its member, where the pool does not say. The default is 360.",
+    "cut_connections": "true or false: break the connections of a member that leaves the rotation. "
+    "The default is false.",
+}
+
+
+@dataclass(frozen=True)
+class Policy:
+    max_members: int = 1000
+    max_ranges: int = 100
+    round_robin: bool = False
+    fast_refusal: bool = True
+
+
+@dataclass(frozen=True)
+class Flavor:
+    fast_refusal: bool | None = None
+    """None leaves it to the policy."""
+    persistence_timeout: int = 360
+    cut_connections: bool = False
+
+    @classmethod
+    def parse(cls, metadata: object) -> Self:
+        if not isinstance(metadata, Mapping):
+            raise Refused("Flavor data must be a JSON object.")
+        for key, value in metadata.items():
+            if key not in FLAVOR_KEYS:
+                raise Refused(
+                    f"The flavor key {key} is not supported. Use {', '.join(FLAVOR_KEYS)}."
+                )
+            if key == "persistence_timeout":
+                valid = type(value) is int and 0 < value <= MAX_PERSISTENCE_SECONDS
+            else:
+                valid = type(value) is bool
+            if not valid:
+                raise Refused(f"The flavor key {key} must be {FLAVOR_KEYS[key].partition(':')[0]}.")
+        return cls(**metadata)

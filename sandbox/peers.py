@@ -1,0 +1,44 @@
+"""Other projects that run beside ours, each in a virtualenv of its own under .cache."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
+
+from sandbox.errors import SandboxError
+from sandbox.programs import CACHE
+
+_CONSTRAINTS = CACHE.parent / "tools/constraints.txt"
+
+Progress = Callable[[str], object]
+
+
+def incumbent(progress: Progress = print) -> Path:
+    """Our version of Octavia with ovn-octavia-provider, for `Cloud.restart_octavia`."""
+    packages = ["ovn-octavia-provider==11.0.0", "octavia", "pyuwsgi", "pymysql", "dnspython"]
+    return _virtualenv("incumbent", packages, progress)
+
+
+def tempest(progress: Progress = print) -> Path:
+    return _virtualenv("tempest", ["tempest==47.0.0", "octavia-tempest-plugin==3.5.0"], progress)
+
+
+def _virtualenv(name: str, packages: list[str], progress: Progress) -> Path:
+    venv = CACHE / name
+    stamp = venv / "installed.stamp"
+    # A virtualenv holds its own path, so one that was moved or copied is made again.
+    wanted = sha256(f"{venv} {packages} {_CONSTRAINTS.read_text()}".encode()).hexdigest()
+    if stamp.exists() and stamp.read_text() == wanted:
+        return venv
+    progress(f"Installing {packages[0]} into .cache/{name}")
+    commands: list[list[str | Path]] = [
+        [sys.executable, "-m", "venv", "--clear", venv],
+        [venv / "bin/pip", "install", "--compile", "-c", _CONSTRAINTS, *packages],
+    ]
+    for command in commands:
+        result = subprocess.run(command, capture_output=True, text=True)
+        if result.returncode:
+            raise SandboxError(f"could not install {packages[0]}:\n{result.stderr[-2000:]}")
+    stamp.write_text(wanted)
+    return venv

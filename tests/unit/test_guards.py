@@ -1,0 +1,88 @@
+from ipaddress import collapse_addresses, ip_network
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ovn_lb_provider.errors import Refused
+from ovn_lb_provider.helper.guards import complement
+from ovn_lb_provider.model import convert
+from ovn_lb_provider.model.objects import Listener, Pool
+from tests.unit.builders import World, lb, member, planned, uuid
+
+DUAL = ["10.0.0.200", "fd00::c8"]
+
+
+def guarded(*ranges, port=80):
+    allowed = frozenset(map(ip_network, ranges))
+    return Pool("p", "TCP"), Listener(f"l{port}", "TCP", port, "p", allowed_cidrs=allowed)
+
+
+def matches(model, topology=None):
+    guards = planned(model, topology or World().router("r", "front")).guards
+    return sorted(acl.match for guard in guards for acl in guard.acls)
+
+
+@pytest.mark.parametrize(
+    ("ranges", "expected"),
+    [
+        ([], []),
+        (["0.0.0.0/0", "::/0"], []),
+        (["0.0.0.0/0"], ["ip6.dst == {fd00::c8} && tcp.dst == {80}"]),
+        (
+            ["64.0.0.0/2", "8000::/1"],
+            [
+                "ip4.dst == {10.0.0.200} && tcp.dst == {80} && ip4.src == {0.0.0.0/2, 128.0.0.0/1}",
+                "ip6.dst == {fd00::c8} && tcp.dst == {80} && ip6.src == {::/1}",
+            ],
+        ),
+    ],
+)
+def test_what_is_dropped(ranges, expected):
+    assert matches(lb(*guarded(*ranges), vips=DUAL)) == expected
+
+
+def test_listeners_with_the_same_ranges_share_a_rule():
+    (match,) = matches(lb(*guarded("0.0.0.0/1"), *guarded("0.0.0.0/1", port=443)))
+    assert "tcp.dst == {80, 443}" in match
+
+
+def test_every_way_in_has_a_port_in_a_group():
+    topology = World().switch("public", provider=True).switch("vlan", provider=True)
+    topology.router("r", "front", "back", "vlan", gateway="public")
+    guards = planned(lb(*guarded("10.0.0.0/8")), topology).guards
+    assert {(acl.direction, each.ports) for each in guards for acl in each.acls} == {
+        ("from-lport", frozenset(map(uuid, ["r-front", "r-back"]))),
+        ("to-lport", frozenset(map(uuid, ["r-vlan", "r-public"]))),
+    }
+
+
+def test_a_switch_that_cannot_be_guarded_is_not_attached():
+    topology = World().router("r", "front")
+
+    def attached(*ranges):
+        model = lb(*guarded(*ranges), member("10.0.1.10"))
+        return {each.name for each in planned(model, topology).attachments}
+
+    assert attached() - attached("10.0.0.0/8") == {"back"}
+
+
+@pytest.mark.parametrize(
+    ("text", "parsed"), [("10.1.2.3/8", "10.0.0.0/8"), ("fe80::%a) || (1/64", "fe80::/64")]
+)
+def test_a_range_keeps_nothing_of_its_text(text, parsed):
+    fields = {"listener_id": "l", "protocol": "TCP", "protocol_port": 80}
+    assert [*map(str, convert.listener(fields | {"allowed_cidrs": [text]}).allowed_cidrs)] == [
+        parsed
+    ]
+    with pytest.raises(Refused, match="is not a range"):
+        convert.listener(fields | {"allowed_cidrs": [f"{text} || 1"]})
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@given(st.sampled_from([4, 6]), st.lists(st.tuples(st.ip_addresses(), st.integers(0, 128))))
+def test_the_complement_is_exactly_everyone_else(family, drawn):
+    ranges = [ip_network((ip, min(bits, ip.max_prefixlen)), strict=False) for ip, bits in drawn]
+    own, others = [each for each in ranges if each.version == family], complement(ranges, family)
+    assert not any(a.overlaps(b) for a in own for b in others)
+    assert [each.prefixlen for each in collapse_addresses(own + others)] == [0]
