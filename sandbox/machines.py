@@ -45,11 +45,11 @@ class Machine:
         self._servers: dict[tuple[int, str], Server] = {}
         # A source port that came round again would follow its old connection-tracking entry.
         self._requests = itertools.count(random.randrange(len(_SOURCE_PORTS)))
-        self._namespace = Namespace(_SYSCTLS)
-        self._cable: str | None = ovn.plug(self._namespace, port.id if port else None)
+        self.namespace = Namespace(_SYSCTLS)
+        self._cable: str | None = ovn.plug(self.namespace, port.id if port else None)
 
         gateways = {_version(a): net.subnet_of(a).gateway_ip for a in reversed(self.addresses)}
-        self._namespace.ip(
+        self.namespace.ip(
             "link set lo up",
             f"link set eth0 address {mac} mtu {net.network.mtu} up",
             *(f"address add {net.interface(address)} dev eth0 nodad" for address in self.addresses),
@@ -82,7 +82,7 @@ class Machine:
     @property
     def namespace_path(self) -> str:
         """For `nsenter --net=`."""
-        return self._namespace.path
+        return self.namespace.path
 
     def serve(self, port: int, protocol: str = "tcp") -> None:
         """Answer "<name>:<port>" on every address."""
@@ -166,7 +166,7 @@ class Machine:
 
     def run(self, program: str, *arguments: str) -> str:
         """Run a command in the machine's namespace, and return its output."""
-        return self._namespace.run(program, *arguments)
+        return self.namespace.run(program, *arguments)
 
     def unplug(self) -> None:
         """Pull the cable for good. The machine falls silent, and its Neutron port goes down."""
@@ -185,7 +185,7 @@ class Machine:
         self._cable = None
         while self._servers:
             self._servers.popitem()[1].close()
-        self._namespace.close()
+        self.namespace.close()
 
     def _warm_up(self, address: str, port: int, protocol: str) -> None:
         # A router loses the first packets to a neighbour whose MAC address it has yet to learn.
@@ -193,7 +193,7 @@ class Machine:
 
     def _bind(self, address: str, port: int, protocol: str) -> socket.socket:
         family = socket.AF_INET6 if _version(address) == 6 else socket.AF_INET
-        with self._namespace.entered():
+        with self.namespace.entered():
             bound = socket.socket(family, _SOCKET_TYPES[protocol.lower()])
         if bound.type == socket.SOCK_STREAM:
             bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -32,7 +32,7 @@ class Ovn:
         self.nb = OvsdbServer(workspace, "nb", "ovn-nb")
         self.sb = OvsdbServer(workspace, "sb", "ovn-sb")
         self.ovs = OvsdbServer(workspace, "db", "vswitch")
-        self._namespace = Namespace(_CHASSIS_SYSCTLS)
+        self.namespace = Namespace(_CHASSIS_SYSCTLS)
         self._cables = itertools.count(1)
         self._control = workspace.path / "vswitchd.ctl"
 
@@ -45,18 +45,18 @@ class Ovn:
         ]
         self._daemons = [
             Service(workspace, "northd", northd, lambda: accepts(northd_control)),
-            _ChassisDaemon(
+            NamespacedService(
                 workspace,
                 "vswitchd",
                 ["ovs-vswitchd", self.ovs.unix, "--disable-system", f"--unixctl={self._control}"],
-                self._namespace,
+                self.namespace,
                 lambda: accepts(workspace.path / "br-int.mgmt"),
             ),
-            _ChassisDaemon(
+            NamespacedService(
                 workspace,
                 "controller",
                 ["ovn-controller", self.ovs.unix],
-                self._namespace,
+                self.namespace,
                 lambda: self.sb.ctl("--bare", "--columns=name", "list", "Chassis_Private"),
             ),
         ]
@@ -81,7 +81,7 @@ class Ovn:
             daemon.start()
 
     def close(self) -> None:
-        self._namespace.close()
+        self.namespace.close()
 
     def sync(self) -> None:
         self.nb.ctl("--wait=hv", "sync")
@@ -92,7 +92,7 @@ class Ovn:
     def plug(self, guest: Namespace, port_id: str | None) -> str:
         """Give `guest` an eth0, as a logical port or else on br-ex. Return the cable's name."""
         cable = f"veth{next(self._cables)}"
-        self._namespace.ip(
+        self.namespace.ip(
             f"link add {cable} type veth peer name eth0 netns {guest.path}", f"link set {cable} up"
         )
         # The userspace datapath forwards packets as they are, without completing checksums.
@@ -106,10 +106,10 @@ class Ovn:
 
     def unplug(self, cable: str) -> None:
         self.ovs.ctl("del-port", cable)
-        self._namespace.ip(f"link delete {cable}")
+        self.namespace.ip(f"link delete {cable}")
 
 
-class _ChassisDaemon(Service):
+class NamespacedService(Service):
     def __init__(
         self,
         workspace: Workspace,

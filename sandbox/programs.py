@@ -32,6 +32,15 @@ def find(program: Argument) -> Path:
     return Path(found).absolute()
 
 
+def find_packaged(*paths: str) -> Path:
+    """A file of a Debian package that is not to be taken from PATH. Unpacked ones go first."""
+    for root in reversed(_ROOTS):
+        for path in paths:
+            if (root / path).exists():
+                return root / path
+    raise SandboxError(f"/{paths[0]} is missing: run tools/bootstrap")
+
+
 def find_schema(name: str) -> Path:
     for root in _ROOTS:
         for folder in _SCHEMA_FOLDERS:
