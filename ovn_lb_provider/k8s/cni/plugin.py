@@ -1,0 +1,199 @@
+"""ADD, CHECK, DEL and VERSION."""
+
+import json
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from typing import TypeVar
+
+from ovn_lb_provider.k8s.cni.links import Link, NodeLinks, node_links, pod_links
+from ovn_lb_provider.k8s.cni.protocol import VERSIONS, CniError, Code, Json, Request, decode
+from ovn_lb_provider.k8s.cni.switch import Bridge, Switch
+from ovn_lb_provider.k8s.ports.podport import POD_PORT, Wiring
+from ovn_lb_provider.k8s.runtime.errors import ConfigError, KubeError
+from ovn_lb_provider.k8s.runtime.kube import Kube
+
+T = TypeVar("T")
+
+_CLAIM = "ovn-lb-claim"
+"""An external id for what only one interface of a node may have: a port, or a VLAN of the trunk."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
+
+
+def main() -> int:
+    version = VERSIONS[-1]
+    try:
+        data, command = sys.stdin.buffer.read(), os.environ["CNI_COMMAND"]
+        config = decode(data) if data or command != "VERSION" else {}
+        if isinstance(config.get("cniVersion"), str):
+            version = config["cniVersion"]
+        if command == "VERSION":
+            print(json.dumps({"cniVersion": version, "supportedVersions": VERSIONS}))
+        else:
+            request = Request.parse(os.environ, config)
+            with node_links() as node:
+                attachment = _Attachment(request, node)
+                if command == "ADD":
+                    print(json.dumps(attachment.add()))
+                elif command == "CHECK":
+                    attachment.check()
+                else:
+                    attachment.delete()
+        return 0
+    except CniError as error:
+        failure = error
+    except OSError as error:
+        failure = CniError(Code.IO_FAILURE, str(error))
+    except Exception as error:  # noqa: BLE001 (a runtime reads nothing but an error object)
+        traceback.print_exc()
+        failure = CniError(Code.CANNOT_WIRE, repr(error))
+    print(json.dumps(failure.as_json(version)))
+    return 1
+
+
+class _Attachment:
+    """One interface of one pod."""
+
+    def __init__(self, request: Request, node: NodeLinks) -> None:
+        self._request, self._node = request, node
+        self._switch = Switch(request.ovsdb_socket)
+        self._deadline = time.monotonic() + request.timeout
+
+    def add(self) -> Json:
+        request = self._request
+        with pod_links(request.netns) as pod, closing(self._connect()) as kube:
+            if pod.get(request.ifname):
+                raise CniError(Code.CANNOT_WIRE, f"the pod already has {request.ifname}")
+            wiring = self._patiently(lambda: self._wiring(kube))
+            way = self._way(wiring)
+            with ExitStack() as unless_done:
+                unless_done.callback(self._undo)
+                host_mac = None
+                if isinstance(way, Bridge):
+                    self._evict(_claim(wiring))
+                    host_mac = self._node.add_veth(request.label, pod, request.ifname, wiring).mac
+                    if way.userspace:
+                        pod.compute_checksums(request.ifname)
+                    self._switch.add(way, request.label, self._ids(wiring), wiring.vlan)
+                else:
+                    self._node.add_vlan(way, pod, request.ifname, wiring)
+                pod.label(request.ifname, request.label)
+                pod.configure(request.ifname, wiring)
+                if host_mac:
+                    self._patiently(lambda: self._require_forwarding(wiring))
+                unless_done.pop_all()
+        return request.result(wiring, host_mac)
+
+    def delete(self) -> None:
+        request = self._request
+        self._node.delete(request.label)
+        try:
+            # A VLAN link has no end on the node. It also goes with its namespace.
+            with pod_links(request.netns) as pod:
+                if (link := pod.get(request.ifname)) and link.alias == request.label:
+                    pod.delete(link.name)
+        except CniError as error:
+            if error.code is not Code.UNKNOWN_CONTAINER:
+                raise
+        if self._switch.installed:
+            self._switch.remove(request.label)
+
+    def check(self) -> None:
+        request, previous = self._request, self._request.previous or {}
+        with closing(self._connect()) as kube:
+            wiring = self._wiring(kube)
+        with pod_links(request.netns) as pod:
+            link = pod.get(request.ifname)
+            if not (link and link.up and link.alias == request.label):
+                raise CniError(Code.NOT_AS_WIRED, f"{request.ifname} is missing or down")
+            if link.mac != wiring.mac:
+                message = f"{link.name} is not on the pod's port, which is {wiring.port_id}"
+                raise CniError(Code.NOT_AS_WIRED, message)
+            # A later plugin may have changed addresses and routes, and then says so in the result.
+            listed = {each.get("address") for each in previous.get("ips") or ()}
+            routed = {each.get("dst") for each in previous.get("routes") or ()}
+            lost = sorted({str(each) for each in wiring.addresses} & listed - pod.addresses(link))
+            routes = {str(to) for to, _ in wiring.routes} & routed
+            lost += [f"the route to {to}" for to in sorted(routes) if not pod.has_route(to)]
+            if lost:
+                raise CniError(Code.NOT_AS_WIRED, f"{link.name} has lost {', '.join(lost)}")
+        if link.kind == "veth":
+            if not ((end := self._node.get(request.label)) and end.up):
+                raise CniError(Code.NOT_AS_WIRED, f"{request.label} is down")
+            self._require_forwarding(wiring, Code.NOT_AS_WIRED)
+
+    def _connect(self) -> Kube:
+        try:
+            return Kube.connect(self._request.kubeconfig, "kubeconfig")
+        except ConfigError as error:
+            raise CniError(Code.INVALID_CONFIGURATION, str(error)) from None
+
+    def _wiring(self, kube: Kube) -> Wiring:
+        """Only the controller writes `podports`. Nothing that a pod's author writes is read."""
+        pod = self._request.pod
+        try:
+            obj = kube.get(POD_PORT, pod.key)
+        except KubeError as error:
+            code = Code.INVALID_CONFIGURATION if error.code in (401, 403) else Code.TRY_AGAIN_LATER
+            raise CniError(code, f"cannot read the pod's podports object: {error}") from None
+        if not obj or obj["spec"]["podUID"] != pod.uid:
+            message = (
+                f"the pod {pod.key} has no port yet; its Events or the controller's log say why"
+            )
+            raise CniError(Code.TRY_AGAIN_LATER, message)
+        return Wiring.of(obj["status"])
+
+    def _way(self, wiring: Wiring) -> Bridge | Link:
+        """The bridge for a veth, or the parent for a VLAN link."""
+        if not wiring.parent_mac:
+            return self._switch.bridge(self._request.bridge)
+        if not (parents := self._node.with_mac(wiring.parent_mac)):
+            message = f"no interface of the node has the trunk's address, {wiring.parent_mac}"
+            raise CniError(Code.CANNOT_WIRE, message)
+        # A VLAN link would get nothing from an interface that Open vSwitch has taken over.
+        return (self._switch.installed and self._switch.bridge_of(parents[0].name)) or parents[0]
+
+    def _evict(self, claim: str) -> None:
+        """The controller has given the port to this pod, so whoever had it must fall silent."""
+        for name in {self._request.label, *self._switch.names_with(_CLAIM, claim)}:
+            self._node.delete(name)
+            self._switch.remove(name)
+
+    def _ids(self, wiring: Wiring) -> dict[str, str]:
+        ids = {_CLAIM: _claim(wiring), "ovn-lb-pod": self._request.pod.key}
+        bound = {"iface-id": wiring.port_id, "attached-mac": wiring.mac, "iface-status": "active"}
+        return ids if wiring.vlan else ids | bound
+
+    def _require_forwarding(self, wiring: Wiring, code: Code = Code.TRY_AGAIN_LATER) -> None:
+        name = self._request.label
+        if not (interface := self._switch.interface(name)):
+            raise CniError(code, f"{name} is on no bridge")
+        if not interface.forwarding:
+            raise CniError(
+                code, f"ovs-vswitchd does not forward on {name}. {interface.error}".strip()
+            )
+        if not wiring.vlan and interface.ids.get("ovn-installed") != "true":
+            raise CniError(code, f"ovn-controller has not claimed the port {wiring.port_id}")
+
+    def _patiently(self, attempt: Callable[[], T]) -> T:
+        pause = _FIRST_PAUSE
+        while True:
+            try:
+                return attempt()
+            except CniError as error:
+                if error.code is not Code.TRY_AGAIN_LATER or time.monotonic() > self._deadline:
+                    raise
+            time.sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+
+    def _undo(self) -> None:
+        # The first error is the one to report, and the runtime follows it with a DEL.
+        with suppress(CniError):
+            self.delete()
+
+
+def _claim(wiring: Wiring) -> str:
+    return f"{wiring.parent_mac}/{wiring.vlan}" if wiring.vlan else wiring.port_id

@@ -1,0 +1,113 @@
+"""Which pool serves a wish on a node. What Neutron says of that is kept until the next clean-up."""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+from ovn_lb_provider.k8s.ports.errors import Missing, Unplaceable
+from ovn_lb_provider.k8s.ports.model import Address, Groups, Network, PoolKey, Port, Trunk
+from ovn_lb_provider.k8s.ports.neutron import Neutron
+from ovn_lb_provider.k8s.ports.options import Options
+from ovn_lb_provider.k8s.ports.podport import Wiring
+from ovn_lb_provider.k8s.ports.wishes import Node, Wish, driver_of
+
+
+class Drivers:
+    """Threads share it without a lock: the worst that a race costs is a second look-up."""
+
+    def __init__(self, neutron: Neutron, options: Options) -> None:
+        self._neutron, self._options = neutron, options
+        self._networks: dict[tuple[str, ...], Network] = {}
+        self._trunks: dict[frozenset[Address], Trunk] = {}
+        self._groups: set[str] = set()
+
+    def key(self, node: Node, subnet_ids: tuple[str, ...]) -> PoolKey:
+        driver, network = driver_of(self._options, node), self.network(subnet_ids)
+        nested = self._options.on_trunks(driver)
+        return PoolKey(
+            node.ref.name,
+            driver,
+            network.project_id,
+            network.id,
+            tuple(subnet.id for subnet in network.subnets),
+            host="" if nested else node.host,
+            trunk_id=self._trunk(node).id if nested else "",
+        )
+
+    def groups(self, wish: Wish) -> Groups:
+        """They exist. So one pod's slip cannot fail a fill that others wait for."""
+        if wish.groups is None:
+            return self.network(wish.subnet_ids).default_groups
+        if unknown := wish.groups - self._groups:
+            self._neutron.require_groups(unknown)
+            self._groups |= unknown
+        return wish.groups
+
+    def network(self, subnet_ids: tuple[str, ...]) -> Network:
+        return self._networks.get(subnet_ids) or self._read_network(subnet_ids)
+
+    def wiring(self, port: Port) -> Wiring:
+        parent_mac = None
+        if trunk_id := port.key.trunk_id:
+            known = [trunk for trunk in self._trunks.copy().values() if trunk.id == trunk_id]
+            for trunk in known or self._neutron.trunks([port.id]):
+                parent_mac = trunk.mac
+            if not parent_mac:
+                raise Missing("Trunk", f"the port {port.id} has left the trunk {trunk_id}")
+        return Wiring.for_port(port, self.network(port.key.subnet_ids), parent_mac)
+
+    def keys_in_use(
+        self, nodes: Iterable[Node], subnet_ids: Collection[tuple[str, ...]]
+    ) -> set[PoolKey]:
+        """The pools that pods on these nodes would be served from now."""
+        for stale in self._networks.keys() - subnet_ids:
+            self._networks.pop(stale, None)
+        existing = []
+        for ids in subnet_ids:
+            with suppress(Missing, Unplaceable):
+                self._networks.pop(ids, None)
+                self._read_network(ids)
+                existing.append(ids)
+        keys: set[PoolKey] = set()
+        for node in nodes:
+            with suppress(Unplaceable):
+                keys.update(self.key(node, ids) for ids in existing)
+        return keys
+
+    def keep_trunks(self, seen: Iterable[Trunk]) -> None:
+        """Forget the trunks that are not among these, or are no longer at their node's address."""
+        by_id = {trunk.id: trunk for trunk in seen}
+        self._trunks = {
+            addresses: by_id[trunk.id]
+            for addresses, trunk in self._trunks.copy().items()
+            if trunk.id in by_id and addresses & by_id[trunk.id].addresses
+        }
+
+    def doubt(self, error: Exception) -> None:
+        """Look up again whatever Neutron has just said is missing."""
+        kind = error.kind if isinstance(error, Missing) else None
+        if kind == "Trunk":
+            self._trunks = {}
+        elif kind == "SecurityGroup":
+            self._groups, self._networks = set(), {}
+        elif kind in ("Network", "Subnet"):
+            self._networks = {}
+
+    def _read_network(self, subnet_ids: tuple[str, ...]) -> Network:
+        network = self._neutron.network(subnet_ids)
+        self._networks[subnet_ids] = network
+        self._networks[tuple(subnet.id for subnet in network.subnets)] = network
+        return network
+
+    def _trunk(self, node: Node) -> Trunk:
+        if trunk := self._trunks.get(node.addresses):
+            return trunk
+        found = self._neutron.trunks_at(node.addresses, self._options.node_subnet_id)
+        if len(found) != 1:
+            addresses = ", ".join(sorted(map(str, node.addresses))) or "none"
+            problem = "several trunks; set [ports] node_subnet_id" if found else "no trunk"
+            raise Unplaceable(
+                f"the internal addresses of the node {node.ref.name} ({addresses}) "
+                f"belong to {problem}"
+            )
+        self._trunks[node.addresses] = found[0]
+        return found[0]

@@ -1,0 +1,99 @@
+"""The values that the port pools deal in."""
+
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from typing import NamedTuple
+
+Address = IPv4Address | IPv6Address
+Prefix = IPv4Network | IPv6Network
+Groups = frozenset[str]
+"""The ids of security groups."""
+
+NOOP, NEUTRON, NESTED, MULTI = "noop", "neutron", "nested", "multi"
+
+
+@dataclass(frozen=True, order=True)
+class PoolKey:
+    """All that cannot be changed on a port cheaply. Ports with one key can stand in for each other.
+
+    A port is bound to `host` or is a subport of `trunk_id`, never both.
+    """
+
+    node: str
+    driver: str
+    project_id: str
+    network_id: str
+    subnet_ids: tuple[str, ...]
+    host: str = ""
+    trunk_id: str = ""
+
+    def __str__(self) -> str:
+        return "/".join([self.node, self.driver, self.host or self.trunk_id, *self.subnet_ids])
+
+
+@dataclass(frozen=True)
+class Port:
+    id: str
+    key: PoolKey
+    mac: str
+    addresses: tuple[Address, ...]
+    groups: Groups | None
+    """None after an update whose outcome is unknown."""
+    name: str = ""
+    vlan: int | None = None
+    active: bool = False
+    fault: str = ""
+    """Why it would carry no packets, if it would not."""
+
+    @property
+    def plugged(self) -> bool:
+        """Whether its host is known to have an interface on it. A subport is active regardless."""
+        return self.active and not self.key.trunk_id
+
+
+class Holder(NamedTuple):
+    """One pod. Its namesakes have other UIDs."""
+
+    key: str
+    uid: str
+
+
+@dataclass(frozen=True)
+class Limits:
+    """On the idle ports of one pool."""
+
+    minimum: int
+    maximum: int | None
+    batch: int
+
+
+UNPOOLED = Limits(minimum=0, maximum=0, batch=1)
+
+
+@dataclass(frozen=True)
+class Subnet:
+    id: str
+    prefix: Prefix
+    gateway: Address | None
+    routes: tuple[tuple[Prefix, Address], ...] = ()
+
+
+@dataclass(frozen=True)
+class Network:
+    """A network with those of its subnets that a pod gets an address in."""
+
+    id: str
+    project_id: str
+    """Whose ports are made on it."""
+    mtu: int
+    subnets: tuple[Subnet, ...]
+    default_groups: Groups
+
+
+@dataclass(frozen=True)
+class Trunk:
+    id: str
+    mac: str
+    addresses: frozenset[Address]
+    active: bool
+    """These three describe the parent port."""

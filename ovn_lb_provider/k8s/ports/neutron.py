@@ -1,0 +1,239 @@
+"""What the port pools ask of Neutron, one request to a method where it can be. JSON stops here."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from ipaddress import ip_address, ip_network
+from typing import Any
+
+from keystoneauth1.exceptions import ClientException
+from openstack.connection import Connection
+from openstack.exceptions import SDKException
+
+from ovn_lb_provider.k8s.ports.errors import Exhausted, Missing, NeutronError, Refused, Unplaceable
+from ovn_lb_provider.k8s.ports.model import Address, Groups, Network, PoolKey, Port, Subnet, Trunk
+
+Json = dict[str, Any]
+
+IDLE_NAME = "ovn-lb-pool"
+# Not `compute:`, which would make Neutron tell Nova, and keep a project's members from deleting it.
+_OWNER = "ovn-lb:pod"
+_NODE, _DRIVER = "ovn-lb-node=", "ovn-lb-driver="
+_IDS_PER_CALL = 100
+_EXHAUSTED = ("IpAddressGenerationFailure", "OverQuota")
+_AUTOMATIC = ("slaac", "dhcpv6-stateless")
+
+
+class Neutron:
+    def __init__(self, connection: Connection, cluster_uid: str) -> None:
+        self._connection = connection
+        self._mark = f"ovn-lb-cluster={cluster_uid}"
+
+    @cached_property
+    def extensions(self) -> frozenset[str]:
+        return frozenset(each["alias"] for each in self._list("extensions"))
+
+    @property
+    def tags_in_bulk(self) -> bool:
+        """Otherwise the tags of a new port are dropped without a word."""
+        return "tag-ports-during-bulk-creation" in self.extensions
+
+    def network(self, subnet_ids: Collection[str]) -> Network:
+        named = list(self._by_id("subnets", subnet_ids))
+        for absent in sorted({*subnet_ids} - {subnet["id"] for subnet in named}):
+            raise Missing("Subnet", f"Neutron shows no subnet {absent} to these credentials")
+        network_id, *others = {subnet["network_id"] for subnet in named}
+        if others:
+            raise Unplaceable(f"the subnets {', '.join(subnet_ids)} are not on one network")
+        network = self._call("read a network", "GET", f"networks/{network_id}")["network"]
+        # Every port gets an address in these, asked for or not.
+        subnets = [
+            _subnet(each)
+            for each in self._list("subnets", network_id=network_id)
+            if each["id"] in subnet_ids or each.get("ipv6_address_mode") in _AUTOMATIC
+        ]
+        own = str(self._connection.current_project_id)
+        project_id = own if network["shared"] else network["project_id"]
+        default = self._list("security-groups", project_id=project_id, name="default", fields="id")
+        secured = network.get("port_security_enabled", True)
+        groups = Groups(each["id"] for each in default if secured)
+        subnets.sort(key=lambda subnet: subnet.id)
+        return Network(network_id, project_id, network["mtu"], tuple(subnets), groups)
+
+    def require_groups(self, groups: Groups) -> None:
+        found = {each["id"] for each in self._by_id("security-groups", groups, fields="id")}
+        for absent in sorted(groups - found):
+            message = f"Neutron shows no security group {absent} to these credentials"
+            raise Missing("SecurityGroup", message)
+
+    def create_ports(self, key: PoolKey, groups: Groups, count: int) -> list[Port]:
+        """All or none, though the answer may be lost. See `tags_in_bulk`."""
+        body = {
+            "name": IDLE_NAME,
+            # So the cluster's tag is on the port from birth, even where Neutron drops `tags`.
+            "description": self._mark,
+            "project_id": key.project_id,
+            "network_id": key.network_id,
+            "fixed_ips": [{"subnet_id": each} for each in key.subnet_ids],
+            "security_groups": sorted(groups),
+            "device_owner": _OWNER,
+            **({"tags": self._tags(key)} if self.tags_in_bulk else {}),
+            **({"binding:host_id": key.host} if key.host else {}),
+        }
+        made = self._call("create ports", "POST", "ports", {"ports": [body] * count})
+        return [replace(_port(each), key=key) for each in made["ports"]]
+
+    def tag(self, port: Port) -> None:
+        self._call("tag a port", "PUT", f"ports/{port.id}/tags", {"tags": self._tags(port.key)})
+
+    def ports(self) -> list[Port]:
+        """This cluster's. A subport's trunk is not filled in."""
+        # In this order, a port that is tagged between the two requests is not missed.
+        untagged = [*self._list("ports", description=self._mark, **{"not-tags": self._mark})]
+        found = {each["id"]: each for each in (*untagged, *self._list("ports", tags=self._mark))}
+        return [_port(each) for each in found.values() if self._is_ours(each)]
+
+    def port(self, port_id: str) -> Port | None:
+        with suppress(Missing):
+            return _port(self._call("read a port", "GET", f"ports/{port_id}")["port"])
+        return None
+
+    def update_port(self, port_id: str, groups: Groups, name: str) -> None:
+        body = {"port": {"security_groups": sorted(groups), "name": name}}
+        self._call("update a port", "PUT", f"ports/{port_id}", body)
+
+    def delete_port(self, port_id: str) -> None:
+        with suppress(Missing):
+            self._call("delete a port", "DELETE", f"ports/{port_id}")
+
+    def trunks_at(self, addresses: Collection[Address], subnet_id: str | None) -> list[Trunk]:
+        """Those whose parent port has one of the addresses."""
+        within = [f"subnet_id={subnet_id}"] if subnet_id else []
+        parents = {
+            port["id"]: port
+            for address in addresses
+            for port in self._list("ports", fixed_ips=[f"ip_address={address}", *within])
+            if port.get("trunk_details")
+        }
+        return [_trunk(parent) for parent in parents.values()]
+
+    def trunks(self, holding: Collection[str]) -> dict[Trunk, dict[str, int]]:
+        """The trunks that have any of these ports as a subport, with all their VLAN ids by port."""
+        if not holding or "trunk" not in self.extensions:
+            return {}
+        wanted = set(holding)
+        vlans = {each["port_id"]: _vlans(each) for each in self._list("trunks")}
+        parents = self._by_id(
+            "ports", [parent for parent in vlans if wanted & vlans[parent].keys()]
+        )
+        return {_trunk(each): vlans[each["id"]] for each in parents if each.get("trunk_details")}
+
+    def vlans(self, trunk_id: str) -> dict[str, int]:
+        """VLAN ids by port."""
+        return _vlans(self._call("read a trunk", "GET", f"trunks/{trunk_id}")["trunk"])
+
+    def add_subports(self, trunk_id: str, vlans: Mapping[str, int]) -> None:
+        subports = [
+            {"port_id": port_id, "segmentation_type": "vlan", "segmentation_id": vlan}
+            for port_id, vlan in vlans.items()
+        ]
+        path = f"trunks/{trunk_id}/add_subports"
+        self._call("add subports", "PUT", path, {"sub_ports": subports})
+
+    def remove_subport(self, trunk_id: str, port_id: str) -> None:
+        path = f"trunks/{trunk_id}/remove_subports"
+        with suppress(Missing):
+            self._call("remove a subport", "PUT", path, {"sub_ports": [{"port_id": port_id}]})
+
+    def _is_ours(self, port: Json) -> bool:
+        """Not left to Neutron's filters, which it may ignore: ports are deleted on this."""
+        pooled = any(tag.startswith(_DRIVER) for tag in port["tags"])
+        return bool(port["description"] == self._mark or (pooled and self._mark in port["tags"]))
+
+    def _tags(self, key: PoolKey) -> list[str]:
+        return [self._mark, _NODE + key.node, _DRIVER + key.driver]
+
+    def _by_id(self, path: str, ids: Collection[str], **filters: Any) -> Iterator[Json]:
+        ordered = sorted(ids)
+        for start in range(0, len(ordered), _IDS_PER_CALL):
+            yield from self._list(path, id=ordered[start : start + _IDS_PER_CALL], **filters)
+
+    def _list(self, path: str, **filters: Any) -> Iterator[Json]:
+        name = path.replace("-", "_")
+        while True:
+            page = self._call(f"list {name.replace('_', ' ')}", "GET", path, params=filters)
+            yield from page[name]
+            more = any(link["rel"] == "next" for link in page.get(f"{name}_links", ()))
+            if not (more and page[name]):
+                return
+            filters["marker"] = page[name][-1]["id"]
+
+    def _call(
+        self, action: str, method: str, path: str, body: Json | None = None, **options: Any
+    ) -> Json:
+        try:
+            reply = self._connection.network.request(f"/{path}", method, json=body, **options)
+        except (SDKException, ClientException) as error:
+            raise NeutronError(f"Neutron could not be asked to {action}: {error}") from error
+        if reply.ok:
+            return dict(reply.json()) if reply.content else {}
+        kind, cause = "", f"HTTP {reply.status_code}"
+        with suppress(ValueError, KeyError, TypeError):
+            details = reply.json()["NeutronError"]
+            kind, cause = details["type"], details["message"]
+        # Only Neutron's own word counts: a proxy's 404 does not mean that a port is gone.
+        if reply.status_code >= 500 or not kind:
+            raise NeutronError(f"Neutron failed to {action}: {cause}")
+        message = f"Neutron refused to {action}: {cause}"
+        if reply.status_code == 404:
+            raise Missing(kind.removesuffix("NotFound"), message)
+        raise (Exhausted if kind.startswith(_EXHAUSTED) else Refused)(kind, message)
+
+
+def _port(port: Json) -> Port:
+    def tagged(prefix: str) -> str:
+        return next((t.removeprefix(prefix) for t in port["tags"] if t.startswith(prefix)), "")
+
+    subport = port["device_owner"] == "trunk:subport"
+    host = "" if subport else port.get("binding:host_id") or ""
+    subnet_ids = tuple(sorted({each["subnet_id"] for each in port["fixed_ips"]}))
+    fault = ""
+    if not port["admin_state_up"]:
+        fault = "it is disabled"
+    elif host and port.get("binding:vif_type") == "binding_failed":
+        fault = f"Neutron cannot bind it to the host {host}: is that the name of a live chassis?"
+    return Port(
+        port["id"],
+        PoolKey(
+            tagged(_NODE), tagged(_DRIVER), port["project_id"], port["network_id"], subnet_ids, host
+        ),
+        port["mac_address"],
+        _addresses(port),
+        Groups(port.get("security_groups") or ()),
+        port["name"],
+        active=port["status"] == "ACTIVE",
+        fault=fault,
+    )
+
+
+def _addresses(port: Json) -> tuple[Address, ...]:
+    addresses = (ip_address(each["ip_address"]) for each in port["fixed_ips"])
+    return tuple(sorted(addresses, key=lambda address: (address.version, address)))
+
+
+def _trunk(parent: Json) -> Trunk:
+    trunk_id, active = parent["trunk_details"]["trunk_id"], parent["status"] == "ACTIVE"
+    return Trunk(trunk_id, parent["mac_address"], frozenset(_addresses(parent)), active)
+
+
+def _vlans(trunk: Json) -> dict[str, int]:
+    return {each["port_id"]: each["segmentation_id"] for each in trunk["sub_ports"]}
+
+
+def _subnet(subnet: Json) -> Subnet:
+    gateway = ip_address(subnet["gateway_ip"]) if subnet["gateway_ip"] else None
+    routes = [
+        (ip_network(r["destination"]), ip_address(r["nexthop"])) for r in subnet["host_routes"]
+    ]
+    return Subnet(subnet["id"], ip_network(subnet["cidr"]), gateway, tuple(routes))

@@ -1,0 +1,108 @@
+"""Making, inspecting and deleting ports, be they bound to a host or subports of a trunk."""
+
+import random
+from collections.abc import Collection
+from dataclasses import replace
+
+from ovn_lb_provider.k8s.ports.errors import Exhausted, Missing, NeutronError, Refused
+from ovn_lb_provider.k8s.ports.model import Groups, PoolKey, Port, Trunk
+from ovn_lb_provider.k8s.ports.neutron import Neutron
+
+_VLAN_IDS = frozenset(range(1, 4095))
+_ATTACH_ATTEMPTS = 3
+
+
+class Unfinished(NeutronError):
+    """Ports were made but are not usable. The caller has to see to their deletion."""
+
+    def __init__(self, cause: NeutronError, ports: list[Port]) -> None:
+        super().__init__(str(cause))
+        self.ports = ports
+
+
+class Supply:
+    def __init__(self, neutron: Neutron) -> None:
+        self._neutron = neutron
+
+    def create(self, key: PoolKey, groups: Groups, count: int) -> list[Port]:
+        # Looked for first, so that a full or vanished trunk costs no ports.
+        vlans = self._free_vlans(key.trunk_id, count) if key.trunk_id else []
+        ports = self._neutron.create_ports(key, groups, count)
+        try:
+            for port in ports:
+                if port.fault:
+                    raise Refused("BindingFailed", f"a new port is of no use, as {port.fault}")
+                if not self._neutron.tags_in_bulk:
+                    self._neutron.tag(port)
+            return self._attach(key.trunk_id, ports, vlans) if key.trunk_id else ports
+        except NeutronError as error:
+            raise Unfinished(error, ports) from error
+
+    def read(self, known: Port) -> Port | None:
+        """The port as it is now, or None if it is gone."""
+        if not (port := self._neutron.port(known.id)):
+            return None
+        trunk_id = known.key.trunk_id
+        try:
+            vlans = self._neutron.vlans(trunk_id) if trunk_id else {}
+        except Missing:
+            vlans = {}
+        return _placed(port, trunk_id, vlans.get(port.id), parent_active=False)
+
+    def inventory(self) -> tuple[list[Port], Collection[Trunk]]:
+        """All of this cluster's ports, and the trunks that they are on."""
+        ports = self._neutron.ports()
+        trunks = self._neutron.trunks([port.id for port in ports if not port.key.host])
+        places = {
+            port_id: (trunk.id, vlan, trunk.active)
+            for trunk, vlans in trunks.items()
+            for port_id, vlan in vlans.items()
+        }
+        return [_placed(port, *places.get(port.id, ("", None, False))) for port in ports], trunks
+
+    def delete(self, port: Port) -> None:
+        if port.key.trunk_id:
+            self._neutron.remove_subport(port.key.trunk_id, port.id)
+        try:
+            self._neutron.delete_port(port.id)
+        except Refused as error:
+            if error.kind != "PortInUseAsSubPort":
+                raise
+            # Somebody has moved it to another trunk.
+            for trunk in self._neutron.trunks([port.id]):
+                self._neutron.remove_subport(trunk.id, port.id)
+            self._neutron.delete_port(port.id)
+
+    def _free_vlans(self, trunk_id: str, count: int) -> list[int]:
+        free = _VLAN_IDS.difference(self._neutron.vlans(trunk_id).values())
+        if len(free) < count:
+            raise Exhausted("Vlan", f"the trunk {trunk_id} has {len(free)} VLAN ids left")
+        # At random: others pick from this trunk too, and a node may be slow to let go of an id.
+        return random.sample(sorted(free), count)
+
+    def _attach(self, trunk_id: str, ports: list[Port], vlans: list[int]) -> list[Port]:
+        for attempts_left in reversed(range(_ATTACH_ATTEMPTS)):
+            by_port = {port.id: vlan for port, vlan in zip(ports, vlans, strict=True)}
+            try:
+                self._neutron.add_subports(trunk_id, by_port)
+                break
+            except Refused as error:
+                if error.kind != "DuplicateSubPort" or not attempts_left:
+                    raise
+                vlans = self._free_vlans(trunk_id, len(ports))
+        return [replace(port, vlan=by_port[port.id]) for port in ports]
+
+
+def _placed(port: Port, trunk_id: str, vlan: int | None, parent_active: bool) -> Port:
+    """Add what a port does not say of itself: its trunk, and whether it is attached at all."""
+    fault = ""
+    if vlan is not None:
+        port = replace(port, key=replace(port.key, host="", trunk_id=trunk_id), vlan=vlan)
+        # While the node is off, a new subport would be no better.
+        if parent_active and not port.active:
+            fault = "it is DOWN on a trunk that is up"
+    elif not port.key.host:
+        fault = "it is on no trunk and no host"
+    if not (port.key.node and port.key.driver):
+        fault = "it lacks its pool's tags"
+    return replace(port, fault=port.fault or fault)

@@ -1,0 +1,119 @@
+"""Neutron in memory, for what the real one cannot do on demand: fail at a chosen request."""
+
+import functools
+import itertools
+from dataclasses import replace
+from ipaddress import ip_address
+
+from ovn_lb_provider.k8s.ports.errors import Exhausted, Missing, NeutronError, Refused
+from ovn_lb_provider.k8s.ports.model import Port, Trunk
+
+
+class Killed(BaseException):
+    """The controller's process ends here."""
+
+
+def request(method):
+    """Each request takes the next item of `script`, which says what goes wrong around it."""
+
+    @functools.wraps(method)
+    def scripted(self, *arguments):
+        self.requests.append(method.__name__)
+        mishap = self.script.pop(0) if self.script else None
+        if mishap == "fail":
+            raise NeutronError("unreachable")
+        if mishap == "refuse":
+            raise Refused("PolicyNotAuthorized", "refused")
+        answer = method(self, *arguments)
+        if mishap == "lose the answer":
+            raise NeutronError("timed out")
+        if mishap == "kill":
+            raise Killed
+        if callable(mishap):
+            mishap()
+        return answer
+
+    return scripted
+
+
+class FakeNeutron:
+    def __init__(self, tags_in_bulk=True, addresses=1000):
+        self.tags_in_bulk, self.addresses = tags_in_bulk, addresses
+        self.stored = {}
+        self.subports = {}
+        """A trunk and a VLAN id, by port."""
+        self.script, self.requests = [], []
+        self._numbers = itertools.count(1)
+
+    def change(self, port_id, **fields):
+        self.stored[port_id] = replace(self.stored[port_id], **fields)
+
+    def destroy(self, port_id):
+        self.stored.pop(port_id, None)
+        self.subports.pop(port_id, None)
+
+    @request
+    def create_ports(self, key, groups, count):
+        if len(self.stored) + count > self.addresses:
+            raise Exhausted("IpAddressGenerationFailure", "no more addresses")
+        stored = replace(key, trunk_id="", **({} if self.tags_in_bulk else {"node": ""}))
+        made = []
+        for n in itertools.islice(self._numbers, count):
+            made.append(Port(f"p{n}", key, f"mac{n}", (ip_address(n),), groups, "ovn-lb-pool"))
+            self.stored[f"p{n}"] = replace(made[-1], key=stored)
+        return made
+
+    @request
+    def tag(self, port):
+        self._require(port.id)
+        self.change(port.id, key=replace(port.key, trunk_id=""))
+
+    @request
+    def ports(self):
+        return list(self.stored.values())
+
+    @request
+    def port(self, port_id):
+        return self.stored.get(port_id)
+
+    @request
+    def update_port(self, port_id, groups, name):
+        self._require(port_id)
+        self.change(port_id, groups=groups, name=name)
+
+    @request
+    def delete_port(self, port_id):
+        if port_id in self.subports:
+            raise Refused("PortInUseAsSubPort", "it is a subport")
+        self.destroy(port_id)
+
+    @request
+    def trunks(self, holding):
+        ids = {self.subports[each][0] for each in holding if each in self.subports}
+        return {Trunk(each, "mac", frozenset(), True): self._vlans(each) for each in sorted(ids)}
+
+    @request
+    def vlans(self, trunk_id):
+        return self._vlans(trunk_id)
+
+    @request
+    def add_subports(self, trunk_id, vlans):
+        for port_id in vlans:
+            self._require(port_id)
+        if set(vlans.values()) & set(self._vlans(trunk_id).values()):
+            raise Refused("DuplicateSubPort", "the VLAN id is in use")
+        for port_id, vlan in vlans.items():
+            self.subports[port_id] = trunk_id, vlan
+            self.change(port_id, active=True)
+
+    @request
+    def remove_subport(self, trunk_id, port_id):
+        if self.subports.get(port_id, [None])[0] == trunk_id:
+            del self.subports[port_id]
+
+    def _vlans(self, trunk_id):
+        return {port: vlan for port, (trunk, vlan) in self.subports.items() if trunk == trunk_id}
+
+    def _require(self, port_id):
+        if port_id not in self.stored:
+            raise Missing("Port", "no such port")

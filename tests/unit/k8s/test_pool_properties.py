@@ -1,0 +1,272 @@
+"""Whatever fails, and whatever happens meanwhile, each port is in one place and none leaks."""
+
+import itertools
+import os
+from collections import Counter
+from contextlib import contextmanager, suppress
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+from ovn_lb_provider.k8s.ports.errors import NeutronError
+from ovn_lb_provider.k8s.ports.ledger import Shelf
+from ovn_lb_provider.k8s.ports.model import Holder
+from tests.unit.k8s.neutron import FakeNeutron, Killed
+from tests.unit.k8s.pools import BLUE, METAL, RED, UNPLUG_TIMEOUT, UNPOOLED, VM, Rig, pod
+
+KEYS = st.sampled_from([METAL, VM, UNPOOLED])
+GROUPS = st.sampled_from([RED, BLUE, RED | BLUE])
+PICK = st.integers(0, 20)
+STEPS = st.one_of(
+    st.tuples(st.just("schedule"), KEYS, GROUPS),
+    st.tuples(st.just("regroup"), PICK, GROUPS),
+    st.tuples(st.sampled_from(["serve", "fill", "recycle", "release_again"]), PICK),
+    st.tuples(st.just("end"), PICK, st.booleans()),
+    st.tuples(st.just("run_workers")),
+    st.tuples(st.just("clean_up")),
+    st.tuples(st.just("operate"), st.sampled_from(["populate", "free", "drop", "retire"]), KEYS),
+    st.tuples(st.just("meddle"), st.sampled_from(["delete", "detach", "unplug", "wait"]), PICK),
+)
+# A step in a script runs while that request's answer is on its way, as another thread would.
+SCRIPTS = st.lists(
+    st.sampled_from([None, None, "fail", "refuse", "lose the answer", "kill"]) | STEPS, max_size=4
+)
+
+
+def picked(choices, number):
+    return sorted(choices)[number % len(choices)] if choices else None
+
+
+class PoolMachine(RuleBasedStateMachine):
+    @initialize(
+        limits=st.sampled_from([(0, None, 1), (2, None, 3), (1, 2, 3), (2, 2, 1)]),
+        tags_in_bulk=st.booleans(),
+        addresses=st.sampled_from([7, 1000]),
+    )
+    def start(self, limits, tags_in_bulk, addresses):
+        self.limits, self.neutron = limits, FakeNeutron(tags_in_bulk, addresses)
+        self.names = itertools.count()
+        self.pods = {}
+        """What each living pod wants."""
+        self.ending = {}
+        """Pods that have gone, and whether they may still answer."""
+        self.records = {}
+        """The podports objects, which outlive the process."""
+        self.released = []
+        self.lingering = set()
+        """Ports on which a pod that is gone from the API still runs."""
+        self.meddled = set()
+        self.busy = set()
+        self.restart()
+
+    @rule(steps=st.lists(STEPS, min_size=1, max_size=4), script=SCRIPTS)
+    def step(self, steps, script):
+        def meanwhile(step):
+            return lambda: self.do(*step)
+
+        self.neutron.script = [meanwhile(x) if isinstance(x, tuple) else x for x in script]
+        try:
+            for step in steps:
+                self.do(*step)
+        except Killed:
+            self.restart()
+
+    @rule()
+    def restart(self):
+        self.neutron.script = []
+        self.rig = Rig(self.neutron, *self.limits, {p: h for h, p in self.records.items()})
+        self.rig.todo.wake |= self.pods.keys()
+
+    def do(self, name, *arguments):
+        with suppress(NeutronError):
+            getattr(self, name)(*arguments)
+
+    @contextmanager
+    def worker(self, key):
+        """A queue gives a key to one worker at a time."""
+        free = key is not None and key not in self.busy
+        if free:
+            self.busy.add(key)
+        try:
+            yield free
+        finally:
+            if free:
+                self.busy.remove(key)
+
+    def schedule(self, key, groups):
+        holder = pod(next(self.names))
+        self.pods[holder] = key, groups
+        self.reconcile(holder)
+
+    def regroup(self, number, groups):
+        if holder := picked(self.pods, number):
+            self.pods[holder] = self.pods[holder][0], groups
+            self.reconcile(holder)
+
+    def end(self, number, by_force):
+        if holder := picked(self.pods, number):
+            del self.pods[holder]
+            port_id = self.records.get(holder)
+            self.ending[holder] = by_force or holder in self.busy
+            if by_force and port_id:
+                self.lingering.add(port_id)
+            elif port_id:
+                self.unplug(port_id)
+            self.reconcile(holder)
+
+    def serve(self, number):
+        self.reconcile(picked(self.rig.todo.wake, number))
+
+    def reconcile(self, holder):
+        with self.worker(holder) as free:
+            if holder:
+                self.rig.todo.wake.add(holder)
+            if not free:
+                return
+            self.rig.todo.wake.remove(holder)
+            try:
+                (self.hand_out if holder in self.pods else self.retire)(holder)
+            except NeutronError:
+                self.rig.todo.wake.add(holder)
+
+    def hand_out(self, holder):
+        key, groups = self.pods[holder]
+        if not (port := self.rig.take(holder, key, groups)):
+            return
+        self.rig.pools.dress(port, groups, port.name)
+        if self.records.get(holder) == port.id:
+            return
+        assert port.key == key
+        assert port.id not in self.records.values(), "handed out twice"
+        if port.id not in self.meddled:
+            assert port.id not in self.lingering, "its old pod still answers"
+            assert self.neutron.stored[port.id].groups == groups
+            assert self.neutron.subports.get(port.id, ("", None)) == (key.trunk_id, port.vlan)
+        self.records[holder] = port.id
+        if key.host and port.id in self.neutron.stored and holder in self.pods:
+            self.neutron.change(port.id, active=True)
+
+    def retire(self, holder):
+        if self.ending.get(holder):
+            self.rig.pools.cut_off(holder)
+        self.records.pop(holder, None)
+        self.rig.release(holder)
+        self.ending.pop(holder, None)
+        self.released.append(holder)
+
+    def release_again(self, number):
+        if holder := picked(self.released, number):
+            before = self.rig.entries()
+            self.rig.release(holder)
+            assert self.rig.entries() == before
+
+    def fill(self, number):
+        with self.worker(key := picked(self.rig.todo.fill, number)) as free:
+            if free:
+                self.rig.fill(key)
+
+    def recycle(self, number):
+        with self.worker(port_id := picked(self.rig.todo.recycle, number)) as free:
+            if free:
+                self.rig.recycle(port_id)
+
+    def run_workers(self):
+        todo = self.rig.todo
+        for name, queue in ("recycle", todo.recycle), ("fill", todo.fill), ("serve", todo.wake):
+            for number in reversed(range(len(queue))):
+                self.do(name, number)
+
+    def clean_up(self):
+        with self.worker("clean-up") as free:
+            if free:
+                self.rig.pools.check_ports()
+
+    def operate(self, action, key):
+        if action == "populate":
+            self.rig.populate(key, BLUE, 4)
+        elif action == "free":
+            self.rig.close(key)
+        elif action == "drop":
+            self.rig.drop_group("blue")
+        else:
+            self.rig.pools.retire_pools({key})
+
+    def meddle(self, action, number):
+        port_id = picked(self.neutron.stored, number)
+        if action == "wait":
+            self.rig.now += UNPLUG_TIMEOUT
+        elif action == "unplug":
+            self.unplug(picked(self.lingering, number))
+        elif port_id:
+            self.meddled.add(port_id)
+            self.neutron.subports.pop(port_id, None)
+            if action == "delete":
+                self.neutron.destroy(port_id)
+
+    def unplug(self, port_id):
+        self.lingering.discard(port_id)
+        if port_id in self.neutron.stored and port_id not in self.neutron.subports:
+            self.neutron.change(port_id, active=False)
+
+    @invariant()
+    def each_port_is_in_one_place(self):
+        entries = self.rig.entries()
+        holders = Counter(e.place for e in entries.values() if isinstance(e.place, Holder))
+        assert set(holders.values()) <= {1}
+        for holder in holders:
+            assert entries[self.rig.port_of(holder).id].place == holder
+        for port_id, entry in entries.items():
+            if entry.place in (Shelf.RETURNED, Shelf.CONDEMNED):
+                assert port_id in self.rig.todo.recycle, "nobody will see to it"
+            if entry.place is Shelf.IDLE:
+                assert port_id in self.neutron.stored or port_id in self.meddled
+
+    @invariant()
+    def a_living_pod_keeps_its_port(self):
+        for holder, port_id in self.records.items():
+            if holder in self.pods and port_id not in self.meddled:
+                assert self.rig.port_of(holder).id == port_id
+                assert port_id in self.neutron.stored
+
+    @invariant()
+    def no_pool_is_above_its_maximum(self):
+        assert not self.rig.idle(UNPOOLED)
+        for key in METAL, VM:
+            assert len(self.rig.idle(key)) <= (self.limits[1] or 1000)
+
+    def teardown(self):
+        """Once nothing fails any more, every pod is served, and in the end nothing is left."""
+        if not hasattr(self, "rig"):
+            return
+        self.neutron.script, self.neutron.addresses = [], 1000
+        self.settle()
+        assert self.rig.entries().keys() == self.neutron.stored.keys()
+        for holder, (_, groups) in self.pods.items():
+            assert self.neutron.stored[self.records[holder]].groups == groups
+        while self.pods:
+            self.end(0, by_force=False)
+        for key in METAL, VM, UNPOOLED:
+            self.rig.close(key)
+        self.settle()
+        assert (self.neutron.stored, self.neutron.subports, self.rig.entries()) == ({}, {}, {})
+
+    def settle(self):
+        self.rig.todo.wake |= self.ending.keys()
+        for _ in range(3):
+            self.clean_up()
+            for _ in range(50):
+                if not any(vars(self.rig.todo).values()):
+                    break
+                self.rig.now += UNPLUG_TIMEOUT
+                self.run_workers()
+
+
+TestPools = PoolMachine.TestCase
+TestPools.settings = settings(
+    max_examples=int(os.environ.get("PROPERTY_EXAMPLES", 100)),
+    stateful_step_count=30,
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
