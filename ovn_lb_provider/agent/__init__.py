@@ -4,11 +4,8 @@ from typing import Protocol
 
 from oslo_config import cfg
 
+from ovn_lb_provider.agent.core import Surroundings
 from ovn_lb_provider.agent.service import Agent
-from ovn_lb_provider.clients.neutron import Neutron
-from ovn_lb_provider.clients.octavia import Octavia
-from ovn_lb_provider.clients.sockets import Sockets
-from ovn_lb_provider.config import Settings
 
 
 class Event(Protocol):
@@ -18,6 +15,5 @@ class Event(Protocol):
 
 
 def run(exit_event: Event) -> None:
-    conf = cfg.CONF
-    with Agent(Settings.read(conf), Neutron(conf), Octavia(conf), Sockets(conf)):
+    with Agent(Surroundings.read(cfg.CONF)):
         exit_event.wait()

@@ -50,8 +50,18 @@ class ProbePorts:
         if self._index.wait_for(shown, 0):
             return
         name = names.probe_port(subnet.id)
-        existing = self._neutron.ports(name=name, network_id=subnet.network_id, device_id=name)
-        if not any(subnet.id in dict(port.addresses) for port in existing):
+        with self._index.view() as topology:
+            advertised = [
+                p.id for p in topology.find(PROBE_PORTS, subnet.id) if p.address_in(subnet)
+            ]
+        if advertised:
+            # One that we inherited. Rows that are not adopted yet go on probing from its address.
+            self._neutron.relabel(min(advertised), name, device_owner="")
+            LOG.info("Took over the probe port %s in subnet %s", min(advertised), subnet.id)
+        elif not any(
+            subnet.id in dict(port.addresses)
+            for port in self._neutron.ports(name=name, network_id=subnet.network_id, device_id=name)
+        ):
             # It stays in the service project, where it uses none of the tenant's quota.
             port = self._neutron.create_port(
                 subnet.network_id,
@@ -64,15 +74,18 @@ class ProbePorts:
         if not self._index.wait_for(shown, _APPEAR_SECONDS):
             raise Unavailable(f"The probe port {name} is in Neutron, but not usable in OVN")
 
+    def unused(self, subnet_id: str) -> list[str]:
+        with self._index.view() as topology:
+            return [
+                port.id
+                for port in topology.find(PROBE_PORTS, subnet_id)
+                if not any(topology.find(PROBE_USERS, subnet_id, each) for each in (port.id, None))
+            ]
+
     def collect(self, subnet_id: str) -> None:
         """Delete the subnet's probe ports that no row uses."""
         with self.holding([subnet_id]):
-            with self._index.view() as topology:
-                unused = [
-                    port.id
-                    for port in topology.find(PROBE_PORTS, subnet_id)
-                    if not topology.find(PROBE_USERS, subnet_id, port.id)
-                ]
+            unused = self.unused(subnet_id)
             for port_id in unused:
                 self._neutron.delete_port(port_id)
                 LOG.info("Deleted the unused probe port %s in subnet %s", port_id, subnet_id)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.probes import plan_probes
 from ovn_lb_provider.helper.services import services
 from ovn_lb_provider.helper.topology import GUARDS, RECORD, ROWS
-from ovn_lb_provider.model.objects import Ref, Subnet
+from ovn_lb_provider.model.objects import LoadBalancer, Ref, Subnet
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.record import Record, Status
 from ovn_lb_provider.ovsdb import records
@@ -39,6 +40,8 @@ class Report:
     acknowledge: Callable[[], None] = lambda: None
     unfinished: Exception | None = None
     """Why to try again, although Octavia has its answer."""
+    changed: bool = False
+    """Whether anything but the record was written."""
 
 
 class _Seen(NamedTuple):
@@ -90,6 +93,16 @@ class Reconciler:
             return Report(lb_id, {})
         return self._apply(record, stored, age)
 
+    def discard(self, lb_id: str) -> None:
+        """Remove all that belongs to a load balancer which Octavia does not have."""
+        with self._index.view() as topology:
+            stored = topology.first(RECORD, lb_id)
+        record = Record(LoadBalancer(lb_id), deleting=True)
+        stored = self._commit(record, stored, [], always=True)
+        # An agent has seen the record too, and may finish first.
+        with suppress(Outdated):
+            self._tear_down(record, stored).acknowledge()
+
     def _apply(self, record: Record, stored: Stored, age: float) -> Report:
         try:
             if record.deleting:
@@ -129,7 +142,8 @@ class Reconciler:
 
         told = {ref.id: each for ref, each in operating.items()}
         finished = replace(record, request=None, reported=told)
-        return Report(lb.id, news, partial(self._acknowledge, lb.id, stored, finished), trouble)
+        acknowledge = partial(self._acknowledge, lb.id, stored, finished)
+        return Report(lb.id, news, acknowledge, trouble, changed=bool(operations))
 
     def _tear_down(self, record: Record, stored: Stored) -> Report:
         lb = record.lb

@@ -2,90 +2,51 @@
 
 import threading
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 from oslo_log import log
 
 from ovn_lb_provider.agent.audit import Audit
-from ovn_lb_provider.agent.authority import Authority, NotYet
-from ovn_lb_provider.agent.probe_ports import ProbePorts
+from ovn_lb_provider.agent.authority import NotYet
+from ovn_lb_provider.agent.core import LOCK, Core, Surroundings
 from ovn_lb_provider.agent.queue import WorkQueue
-from ovn_lb_provider.agent.reconcile import Reconciler, Report
+from ovn_lb_provider.agent.reconcile import Report
 from ovn_lb_provider.agent.reporter import Reporter
-from ovn_lb_provider.clients.neutron import Neutron
-from ovn_lb_provider.clients.octavia import Octavia
-from ovn_lb_provider.clients.sockets import Sockets
-from ovn_lb_provider.clients.vip_ports import VipPorts
-from ovn_lb_provider.config import Settings
 from ovn_lb_provider.errors import NewerRecord, Outdated, ProviderError
 from ovn_lb_provider.helper.topology import (
     ACTIVE,
-    HEALTH_KNOWN,
+    GUARDS,
     PROBE_PORTS,
     PROBE_USERS,
     RECORD,
     ROWS,
     Key,
 )
-from ovn_lb_provider.ovsdb import facts, records
+from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.index import Index
-from ovn_lb_provider.ovsdb.replica import Replica
 
 LOG = log.getLogger(__name__)
 
-LOCK = "ovn_lb_provider_agent"
 _WORKERS = 4
 """Octavia's sockets start to refuse connections beyond this."""
-
-
-@dataclass(frozen=True)
-class Timing:
-    """In seconds."""
-
-    grace: float = 10
-    """How long Octavia may take to commit, before a request counts as rolled back."""
-    patience: float = 20
-    """How long Neutron may fail, before a request ends in ERROR."""
-    collect_after: float = 30
-    """How long an unused probe port that no request has released is kept."""
 
 
 class Agent:
     """Only the agent that holds the lock works. The others keep their copies warm."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        neutron: Neutron,
-        octavia: Octavia,
-        sockets: Sockets,
-        timing: Timing | None = None,
-    ) -> None:
-        self._timing = timing = timing or Timing()
+    def __init__(self, around: Surroundings) -> None:
+        self._timing = around.timing
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self.queue, self._subnets = WorkQueue(), WorkQueue(first_backoff=1)
         self.index = Index(self._notice)
-        self.nb = Replica(settings.nb, facts.NORTHBOUND, self.index, (ACTIVE,), LOCK)
-        self.sb = Replica(settings.sb, facts.SOUTHBOUND, self.index, (HEALTH_KNOWN,))
-        self._probe_ports = ProbePorts(neutron, self.index)
-        self._reporter = Reporter(sockets, self._finish)
-        self._audit = Audit(self.index, octavia, settings.audit_interval)
-        self._reconciler = Reconciler(
-            self.index,
-            self.nb,
-            Authority(octavia, sockets, neutron, timing.grace),
-            self._probe_ports,
-            VipPorts(neutron),
-            settings.policy,
-            timing.patience,
-        )
+        self.core = Core(around, self.index, LOCK)
+        self._reporter = Reporter(around.sockets, self._finish)
+        self._audit = Audit(self.index, around.octavia, around.settings.audit_interval)
 
     def __enter__(self) -> Self:
-        self.nb.start()
-        self.sb.start()
+        self.core.start()
         jobs: list[Callable[[], None]] = [
             *[partial(self._work, self.queue, self._reconcile)] * _WORKERS,
             partial(self._work, self._subnets, self._collect),
@@ -105,12 +66,11 @@ class Agent:
         self.index.wake()
         for thread in self._threads:
             thread.join(timeout=0.5)
-        self.nb.stop()
-        self.sb.stop()
+        self.core.stop()
 
     def verify(self, lb_id: str) -> None:
         """Compare a load balancer with Octavia's database, and correct what differs."""
-        self._reconciler.doubt(lb_id)
+        self.core.reconciler.doubt(lb_id)
         self.queue.add(lb_id)
 
     def _notice(self, keys: Collection[Key], readers: Collection[str]) -> None:
@@ -119,7 +79,7 @@ class Agent:
                 with self.index.view() as topology:
                     stored = topology.first(RECORD, *values) or {}
                 self.queue.add(str(values[0]), urgent=records.REQUEST in stored)
-            elif lookup is ROWS:
+            elif lookup is ROWS or lookup is GUARDS:
                 self.queue.add(str(values[0]))
             elif lookup is PROBE_PORTS or lookup is PROBE_USERS:
                 self._subnets.add_after(str(values[0]), self._timing.collect_after)
@@ -134,7 +94,7 @@ class Agent:
                 self._give_back(queue, key, error)
 
     def _reconcile(self, lb_id: str) -> None:
-        report = self._reconciler.reconcile(lb_id)
+        report = self.core.reconciler.reconcile(lb_id)
         if report.statuses:
             self._reporter.submit(report)
         else:
@@ -149,7 +109,7 @@ class Agent:
         self._give_back(self.queue, report.lb_id, failure or report.unfinished)
 
     def _collect(self, subnet_id: str) -> None:
-        self._probe_ports.collect(subnet_id)
+        self.core.probe_ports.collect(subnet_id)
         self._subnets.done(subnet_id)
 
     @staticmethod

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from ipaddress import ip_address, ip_network
 from itertools import islice
 from typing import Any
@@ -16,7 +16,7 @@ from oslo_config import cfg
 
 from ovn_lb_provider.clients.keystone import Credentials
 from ovn_lb_provider.errors import AddressTaken, Rejected, Unavailable
-from ovn_lb_provider.model.objects import Address, Subnet
+from ovn_lb_provider.model.objects import Address, Cidr, Subnet
 
 _IDS_PER_CALL = 100
 """Ids go into the URL, whose length is limited."""
@@ -33,9 +33,28 @@ class Port:
     device_owner: str = ""
 
 
+@dataclass(frozen=True)
+class Opening:
+    """An ingress rule of a security group."""
+
+    family: int
+    protocol: str | None
+    ports: range
+    source: Cidr | None
+    group: str | None = None
+    """A security group or an address group, in place of a `source`."""
+
+    def admits(self, family: int, protocol: str, port: int) -> bool:
+        names = None, protocol, str(constants.IP_PROTOCOL_MAP[protocol])
+        return self.family == family and self.protocol in names and port in self.ports
+
+
 class Neutron:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
+
+    def ping(self) -> None:
+        self.ports(name="ovn-lb-no-such-port")
 
     def ports(self, **filters: Any) -> list[Port]:
         with _translated("list ports"):
@@ -53,6 +72,28 @@ class Neutron:
     def delete_port(self, port_id: str) -> None:
         with _translated("delete a port"):
             self._api.delete_port(port_id, ignore_missing=True)
+
+    def relabel(self, port_id: str, name: str, device_owner: str) -> None:
+        """Give a probe port another name, which is its device id too, and another owner."""
+        with _translated("rename a probe port"):
+            port = self._api.get_port(port_id)
+            self._api.update_port(port, name=name, device_id=name, device_owner=device_owner)
+
+    def openings(self, port_ids: Collection[str]) -> dict[str, list[Opening]]:
+        """Of those ports that have port security."""
+        with _translated("list ports and security group rules"):
+            groups = {
+                port.id: port.security_group_ids
+                for port in _in_chunks(self._api.ports, "id", port_ids)
+                if port.is_port_security_enabled
+            }
+            ingress = partial(self._api.security_group_rules, direction="ingress")
+            group_ids = {each for ids in groups.values() for each in ids}
+            rules = list(_in_chunks(ingress, "security_group_id", group_ids))
+        return {
+            port_id: [_opening(rule) for rule in rules if rule.security_group_id in ids]
+            for port_id, ids in groups.items()
+        }
 
     def set_qos_policy(self, port_id: str, policy_id: str | None) -> None:
         with _translated("set the VIP port's QoS policy"):
@@ -107,6 +148,14 @@ def _in_chunks(list_all: Callable[..., Any], field: str, ids: Collection[str]) -
 def _port(port: Any) -> Port:
     addresses = tuple((ip["subnet_id"], ip_address(ip["ip_address"])) for ip in port.fixed_ips)
     return Port(port.id, port.name, port.network_id, addresses, port.device_id, port.device_owner)
+
+
+def _opening(rule: Any) -> Opening:
+    family, everyone = (4, "0.0.0.0/0") if rule.ether_type == "IPv4" else (6, "::/0")
+    group = rule.remote_group_id or rule.remote_address_group_id
+    source = None if group else ip_network(rule.remote_ip_prefix or everyone, strict=False)
+    ports = range(rule.port_range_min or 0, (rule.port_range_max or 65535) + 1)
+    return Opening(family, rule.protocol, ports, source, group)
 
 
 def _subnet(subnet: Any) -> Subnet:

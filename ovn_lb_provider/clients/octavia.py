@@ -55,6 +55,10 @@ class Octavia:
             each["id"]: _status(each) for each in self._list("loadbalancers", provider=PROVIDER)
         }
 
+    def names(self) -> dict[str, str]:
+        listed = self._list("loadbalancers", provider=PROVIDER, fields=["id", "name"])
+        return {each["id"]: each["name"] for each in listed}
+
     def _list(self, path: str, **filters: Any) -> Iterator[dict[str, Any]]:
         name, params = path.rpartition("/")[2], {"fields": _FIELDS, **filters}
         while (page := self._get(path, params)) and page[name]:

@@ -102,7 +102,7 @@ def _attachments(plan: Plan, topology: Topology) -> Iterator[Operation]:
     for row in plan.rows:
         for datapath in topology.find(ATTACHED_TO, row.uuid):
             present[datapath].add(row.uuid)
-    ours = {row.uuid for row in plan.rows if row.serves}
+    ours = {row.uuid for row in plan.rows if row.attached}
     for datapath in plan.attachments | present.keys():
         wanted = ours if datapath in plan.attachments else set()
         changes = ops.set_changes("load_balancer", present[datapath], wanted)

@@ -1,6 +1,6 @@
-"""`allowed_cidrs`, as ACLs that drop every other source.
+"""ACLs: they drop the sources that `allowed_cidrs` leaves out, and refuse for a dead pool.
 
-They only ever drop, so they cannot widen a security group. They are in port groups, because
+They never allow, so they cannot widen a security group. They are in port groups, because
 Neutron's repair tool deletes ACLs that are directly on a switch. A group's ACLs apply to every
 switch on which it has a port.
 
@@ -37,25 +37,27 @@ _EVERYONE = {4: ip_network("0.0.0.0/0"), 6: ip_network("::/0")}
 def guard(
     lb: LoadBalancer,
     listeners: Iterable[Listener],
+    refusing: Iterable[Listener],
     front_ends: Sequence[Address],
     attachments: Attachments,
     topology: Topology,
 ) -> tuple[frozenset[Guard], Attachments]:
     """The guards, and the attachments less any that cannot be guarded."""
-    matches = list(_forbidden(listeners, front_ends))
-    if not matches:
+    drops, refusals = list(_forbidden(listeners, front_ends)), list(_refused(refusing, front_ends))
+    if not (drops or refusals):
         return frozenset(), attachments
 
     def existing(port_ids: Iterable[str]) -> set[UUID]:
         return {port.uuid for each in port_ids for port in topology.find(PORT, each)}
 
-    anchors = {
-        network_id: existing(port.id for port in topology.find(INTERFACES_ON, network_id))
-        for network_id in attachments.switches
-    }
-    if lb.network_id in anchors:
-        anchors[lb.network_id] |= existing(vip.port_id for vip in lb.vips)
-    switches = {key: switch for key, switch in attachments.switches.items() if anchors[key]}
+    switches, anchors = dict(attachments.switches), set()
+    for network_id in attachments.switches if drops else []:
+        vip_ports = [vip.port_id for vip in lb.vips if network_id == lb.network_id]
+        router_ports = [port.id for port in topology.find(INTERFACES_ON, network_id)]
+        if ports := existing(vip_ports + router_ports):
+            anchors |= ports
+        else:
+            del switches[network_id]
     entrances = existing(
         port.id
         for router_id in attachments.routers
@@ -65,21 +67,26 @@ def guard(
     )
 
     name = f"ovn_lb_{uuid5(syntax.NAMESPACE, lb.id).hex}"
-    inside = Guard(
-        f"{name}_switches",
-        frozenset().union(*anchors.values()),
-        frozenset(Acl("from-lport", PRIORITY, each, "drop") for each in matches),
-    )
-    edge = Guard(
-        f"{name}_routers",
-        frozenset(entrances),
-        frozenset(
-            Acl("to-lport", PRIORITY, f"outport == @{name}_routers && {each}", "drop")
-            for each in matches
-        ),
-    )
-    guards = frozenset(each for each in (inside, edge) if each.ports)
-    return guards, Attachments(attachments.routers, switches)
+    inward = f"outport == @{name}_routers"
+    at_switches = [Acl("from-lport", PRIORITY, each, "drop") for each in drops]
+    at_routers = [
+        *(Acl("to-lport", PRIORITY, f"{inward} && {each}", "drop") for each in drops),
+        *(Acl("to-lport", PRIORITY - 1, f"{inward} && {each}", "reject") for each in refusals),
+    ]
+    guards = [
+        Guard(f"{name}_switches", frozenset(anchors), frozenset(at_switches)),
+        Guard(f"{name}_routers", frozenset(entrances), frozenset(at_routers)),
+    ]
+    return frozenset(e for e in guards if e.ports), Attachments(attachments.routers, switches)
+
+
+def _refused(listeners: Iterable[Listener], front_ends: Sequence[Address]) -> Iterator[str]:
+    """A router's own refusal would leave with the wrong source: Neutron's SNAT takes everything."""
+    addresses = sorted((each for each in front_ends if each.version == 4), key=int)
+    for listener in listeners if addresses else []:
+        protocol = listener.protocol.lower()
+        match = f"ip4.dst == {_set(addresses)} && {protocol}.dst == {listener.port}"
+        yield f"{match} && tcp.flags == 0x002/0x012" if protocol == "tcp" else match
 
 
 def _forbidden(listeners: Iterable[Listener], front_ends: Sequence[Address]) -> Iterator[str]:

@@ -38,6 +38,13 @@ class Health:
             return NO_MONITOR if port.up else ERROR
         return ONLINE if verdict else ERROR
 
+    def is_hopeless(self, service: Service, family: int) -> bool:
+        """Whether it is certain that no member can take a new connection."""
+        members = [each for each in service.members if each.address.version == family]
+        if not (members and service.monitor and self.topology.first(HEALTH_KNOWN)):
+            return not members
+        return all(self.of(each, service) == ERROR for each in members)
+
     def rotation(self, service: Service, family: int) -> list[Member]:
         """The members to list: the primaries, or if none can serve, the backups."""
         able = [each for each in service.members if each.address.version == family]

@@ -17,7 +17,7 @@ from ovn_lb_provider.helper.topology import (
     Guard,
     Topology,
 )
-from ovn_lb_provider.model.objects import LoadBalancer
+from ovn_lb_provider.model.objects import Address, LoadBalancer
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.validate import PROTOCOLS
 
@@ -45,13 +45,21 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
         return Plan(lb.id, vip_port_ids=vip_port_ids)
 
     floating_ips = floating_ips_of(lb, topology)
-    front_ends = [vip.address for vip in lb.vips] + [each.address for each in floating_ips]
+    front_ends = front_ends_of(lb, topology)
     outside = faces_outside(lb, topology)
     probes = plan_probes(serving, topology)
     health = Health(probes, topology, reported)
     listeners = [listener for service in serving for listener in service.listeners]
+    refusing = [
+        listener
+        for service in serving
+        if outside and policy.refuses_fast(lb.flavor) and health.is_hopeless(service, 4)
+        # Only in TCP can an ACL tell a new connection from one that is draining.
+        if service.protocol == "tcp" or not service.draining
+        for listener in service.listeners
+    ]
     guards, attached = guard(
-        lb, listeners, front_ends, attachments(lb, floating_ips, topology), topology
+        lb, listeners, refusing, front_ends, attachments(lb, floating_ips, topology), topology
     )
     return Plan(
         lb_id=lb.id,
@@ -71,6 +79,11 @@ def floating_ips_of(lb: LoadBalancer, topology: Topology) -> list[FloatingIp]:
         for each in topology.find(FLOATING_IPS, vip.port_id)
         if each.fixed_address == vip.address
     ]
+
+
+def front_ends_of(lb: LoadBalancer, topology: Topology) -> list[Address]:
+    floating = [each.address for each in floating_ips_of(lb, topology)]
+    return [vip.address for vip in lb.vips] + floating
 
 
 def faces_outside(lb: LoadBalancer, topology: Topology) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_address
+from itertools import product
 from typing import NamedTuple
 from uuid import UUID, uuid5
 
@@ -12,17 +13,20 @@ from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.backends import backends
 from ovn_lb_provider.helper.health import Health
 from ovn_lb_provider.helper.services import Service
-from ovn_lb_provider.helper.topology import OVN_VERSION, ROWS, StoredCheck, Topology
+from ovn_lb_provider.helper.topology import (
+    ATTACHED_TO,
+    CHECK,
+    OVN_VERSION,
+    ROWS,
+    StoredCheck,
+    Topology,
+)
 from ovn_lb_provider.model.features import Feature, OvnVersion
 from ovn_lb_provider.model.objects import Address, LoadBalancer, Member, Monitor
 from ovn_lb_provider.model.policy import Policy
 
-PARKING = {4: ip_address("127.0.0.1"), 6: ip_address("::1")}
-"""VIPs that no client can send to.
-
-A router translates replies only from backends that are listed somewhere. So members that are out
-of the rotation, but may still have connections from outside, are listed here.
-"""
+NOWHERE = ip_address("127.0.0.1"), ip_address("::1")
+"""VIPs for a roster, which no client sends to."""
 
 
 class Variant(NamedTuple):
@@ -43,8 +47,11 @@ class Row:
     ip_port_mappings: Mapping[str, str]
     checks: Mapping[UUID, StoredCheck]
     external_ids: Mapping[str, str]
-    serves: bool = True
-    """If not, it is attached to nothing, and exists for its checks."""
+    attached: bool = True
+
+    @property
+    def is_roster(self) -> bool:
+        return any(vip.startswith(f"{syntax.host(each)}:") for vip in self.vips for each in NOWHERE)
 
 
 @dataclass(frozen=True)
@@ -57,17 +64,16 @@ class RowPlanner:
     topology: Topology
 
     def rows(self, services: Iterable[Service]) -> Iterator[Row]:
-        by_variant, steered = defaultdict(list), defaultdict(list)
+        by_variant, rostered = defaultdict(list), defaultdict(list)
         for service in services:
             by_source_only = service.pool.algorithm == "SOURCE_IP"
-            variant = Variant(
-                service.protocol, by_source_only, self.lb.persistence_of(service.pool)
-            )
-            by_variant[variant].append(service)
-            if service.steered:
-                steered[service.protocol].append(service)
+            persistence = self.lb.persistence_of(service.pool)
+            by_variant[Variant(service.protocol, by_source_only, persistence)].append(service)
+            resting = service.draining or any(member.backup for member in service.members)
+            if service.steered or (resting and self.faces_outside):
+                rostered[service.protocol].append(service)
         yield from (self._serving(variant, group) for variant, group in by_variant.items())
-        yield from (self._probing(protocol, group) for protocol, group in steered.items())
+        yield from (self._roster(protocol, group) for protocol, group in rostered.items())
 
     def _serving(self, variant: Variant, group: Sequence[Service]) -> Row:
         uuid = self._uuid(*variant)
@@ -83,14 +89,9 @@ class RowPlanner:
                 ]
                 rotation = self.health.rotation(service, family)
                 previous = filter(None, (self._stored.get((service.protocol, key)) for key in keys))
-                listed = backends(rotation, next(previous, "").split(","))
+                listed = backends(rotation, next(previous, []))
                 vips |= dict.fromkeys(keys, ",".join(listed))
                 checks |= self._checks(uuid, service, keys)
-                if self.faces_outside:
-                    resting = {each.id: each for each in service.members + service.draining}
-                    for member in rotation:
-                        del resting[member.id]
-                    vips |= _parked(service, resting.values(), family)
         return Row(
             uuid=uuid,
             protocol=variant.protocol,
@@ -102,32 +103,40 @@ class RowPlanner:
             external_ids=self._external_ids(group) | self._for_neutron(group),
         )
 
-    def _probing(self, protocol: str, group: Sequence[Service]) -> Row:
-        """OVN probes only listed backends, so a member that health took off would never return."""
-        uuid = self._uuid(protocol, "probes")
+    def _roster(self, protocol: str, group: Sequence[Service]) -> Row:
+        """Lists all members, in the rotation or not, and serves nobody.
+
+        OVN probes only listed backends, so a member that health took out would never return. And a
+        router translates replies only from listed backends, so connections from outside would
+        break. This cannot be part of a serving row, where any listing keeps a client pinned.
+        """
+        uuid = self._uuid(protocol, "roster")
         vips: dict[str, str] = {}
         checks: dict[UUID, StoredCheck] = {}
-        for service in group:
-            for family in PARKING:
-                entry = _parked(service, service.members, family)
-                vips |= entry
-                checks |= self._checks(uuid, service, entry)
-        mappings = self.health.probes.mappings.column(_members(group))
-        ids = self._external_ids(group)
-        return Row(uuid, protocol, frozenset(), {}, vips, mappings, checks, ids, serves=False)
+        for service, nowhere in product(group, NOWHERE):
+            everyone = service.members + service.draining
+            if family := [each for each in everyone if each.address.version == nowhere.version]:
+                key = syntax.endpoint(nowhere, service.listeners[0].port)
+                vips[key] = ",".join(syntax.endpoint(each.address, each.port) for each in family)
+                checks |= self._checks(uuid, service, [key])
+        return Row(
+            uuid=uuid,
+            protocol=protocol,
+            selection_fields=frozenset(),
+            options={},
+            vips=vips,
+            ip_port_mappings=self.health.probes.mappings.column(_members(group)),
+            checks=checks,
+            external_ids=self._external_ids(group),
+            attached=self.faces_outside,
+        )
 
     def _uuid(self, *parts: object) -> UUID:
         return uuid5(syntax.NAMESPACE, "/".join(map(str, (self.lb.id, *parts))))
 
     @cached_property
-    def _stored(self) -> dict[tuple[str, str], str]:
-        """The backends that each protocol and VIP has now, whichever row holds them."""
-        return {
-            (protocol, vip): listed
-            for row in sorted(self.topology.find(ROWS, self.lb.id), key=lambda row: row.uuid)
-            for protocol in row.sets["protocol"]
-            for vip, listed in row.maps["vips"].items()
-        }
+    def _stored(self) -> dict[tuple[str, str], list[str]]:
+        return stored_backends(self.lb.id, self.topology)
 
     def _checks(self, row: UUID, service: Service, vips: Iterable[str]) -> dict[UUID, StoredCheck]:
         if service.monitor is None or not self.health.probes.can_check(service):
@@ -146,7 +155,7 @@ class RowPlanner:
         flavor, options = self.lb.flavor, {}
         if variant.persistence is not None:
             options["affinity_timeout"] = str(variant.persistence)
-        if self.policy.fast_refusal if flavor.fast_refusal is None else flavor.fast_refusal:
+        if self.policy.refuses_fast(flavor):
             options["reject"] = "true"
         if flavor.cut_connections:
             options["ct_flush"] = "true"
@@ -169,6 +178,33 @@ class RowPlanner:
         return {f"pool_{each.pool.id}": syntax.members(each.members) for each in group}
 
 
+def stored_rows(lb_id: str, topology: Topology) -> list[Row]:
+    return [
+        Row(
+            uuid=row.uuid,
+            protocol=next(iter(row.sets["protocol"]), "tcp"),
+            selection_fields=row.sets["selection_fields"],
+            checks={
+                uuid: check
+                for uuid in row.sets["health_check"]
+                for check in topology.find(CHECK, uuid)
+            },
+            attached=bool(topology.find(ATTACHED_TO, row.uuid)),
+            **row.maps,
+        )
+        for row in sorted(topology.find(ROWS, lb_id), key=lambda row: row.uuid)
+    ]
+
+
+def stored_backends(lb_id: str, topology: Topology) -> dict[tuple[str, str], list[str]]:
+    """The backends that each protocol and VIP has now, whichever row holds them."""
+    return {
+        (row.protocol, vip): listed.split(",")
+        for row in stored_rows(lb_id, topology)
+        for vip, listed in row.vips.items()
+    }
+
+
 def check_options(monitor: Monitor) -> dict[str, str]:
     return {
         "interval": str(monitor.delay),
@@ -180,12 +216,3 @@ def check_options(monitor: Monitor) -> dict[str, str]:
 
 def _members(group: Iterable[Service]) -> Iterator[Member]:
     return (member for service in group for member in service.members)
-
-
-def _parked(service: Service, members: Iterable[Member], family: int) -> dict[str, str]:
-    listed = ",".join(
-        syntax.endpoint(each.address, each.port)
-        for each in members
-        if each.address.version == family
-    )
-    return {syntax.endpoint(PARKING[family], service.listeners[0].port): listed} if listed else {}

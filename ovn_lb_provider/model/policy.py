@@ -25,6 +25,9 @@ class Policy:
     round_robin: bool = False
     fast_refusal: bool = True
 
+    def refuses_fast(self, flavor: "Flavor") -> bool:
+        return self.fast_refusal if flavor.fast_refusal is None else flavor.fast_refusal
+
 
 @dataclass(frozen=True)
 class Flavor:

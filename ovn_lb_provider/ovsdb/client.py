@@ -1,20 +1,18 @@
-"""Single requests to an OVSDB server, bound by a deadline. It keeps no copy of the database.
-
-python-ovs's blocking calls have no time limit, and an API call must fail within seconds.
-"""
+"""Connecting to an OVSDB server, and single requests that are bound by a deadline."""
 
 import errno
-import json
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from ovs import poller, stream
+from ovs import stream
 
 from ovn_lb_provider.errors import Outdated, Rejected, Unavailable
 from ovn_lb_provider.helper.operations import Operation
+from ovn_lb_provider.ovsdb.channel import Channel, Message
 from ovn_lb_provider.ovsdb.remotes import Endpoint
 
 _CONNECT_SECONDS = 1.5
@@ -24,81 +22,63 @@ _last_good: dict[Endpoint, str] = {}
 
 
 class Client:
-    def __init__(self, database: str, opened: Any, deadline: float) -> None:
+    def __init__(self, database: str, channel: Channel, deadline: float) -> None:
+        self.channel = channel
         self._database = database
-        self._stream = opened
         self._deadline = deadline
-        self._input = b""
 
     def schema(self) -> dict[str, Any]:
         schema: dict[str, Any] = self._call("get_schema", [self._database])
         return schema
 
     def transact(self, operations: Sequence[Operation]) -> list[dict[str, Any]]:
-        results: list[dict[str, Any]] = self._call("transact", [self._database, *operations])
-        for result in results:
-            if result and "error" in result:
-                raise failure(result)
-        return results
+        return checked(self._call("transact", [self._database, *operations]))
 
-    def _check_serving(self) -> None:
+    def is_locked(self, name: str) -> bool:
+        """If nobody has the lock, this connection gets it until it closes."""
+        return not self._call("lock", [name])["locked"]
+
+    def check_serving(self, leader_only: bool) -> None:
         """A RAFT member that is cut off from its cluster would answer with old data."""
-        where = [["name", "==", self._database]]
-        select = {"op": "select", "table": "Database", "where": where, "columns": ["connected"]}
+        where, columns = [["name", "==", self._database]], ["connected", "leader"]
+        select = {"op": "select", "table": "Database", "where": where, "columns": columns}
         rows = self._call("transact", ["_Server", select])[0].get("rows")
         if not rows:
             raise Unavailable(f"it does not serve {self._database}")
-        if not rows[0]["connected"]:
-            raise Unavailable("it is cut off from its cluster")
+        check_server(rows[0], leader_only)
 
     def _call(self, method: str, params: list[Any]) -> Any:
-        self._send({"id": method, "method": method, "params": params})
-        while (message := self._receive()).get("method") == "echo":
-            self._send({"id": message["id"], "result": message["params"], "error": None})
-        if message.get("error"):
-            raise Unavailable(f"{self._database} answered: {message['error']}")
-        return message["result"]
-
-    def _send(self, message: object) -> None:
-        data = json.dumps(message).encode()
-        while data:
-            sent = self._stream.send(data)
-            if sent == -errno.EAGAIN:
-                self._wait(self._stream.send_wait)
-            elif sent < 0:
-                raise Unavailable(os.strerror(-sent))
-            else:
-                data = data[sent:]
-
-    def _receive(self) -> dict[str, Any]:
-        while True:
-            # Messages are not framed. One can be complete only where the input ends in a brace.
-            if self._input.rstrip().endswith(b"}"):
-                text = self._input.decode().lstrip()
-                with suppress(ValueError):
-                    message, end = json.JSONDecoder().raw_decode(text)
-                    self._input = text[end:].encode()
-                    return dict(message)
-            error, data = self._stream.recv(1 << 20)
-            if error == errno.EAGAIN:
-                self._wait(self._stream.recv_wait)
-            elif error or not data:
-                raise Unavailable(os.strerror(error) if error else "the connection was closed")
-            else:
-                self._input += data
-
-    def _wait(self, register: Any) -> None:
-        left = self._deadline - time.monotonic()
-        if left <= 0:
+        self.channel.post({"id": method, "method": method, "params": params})
+        message = self.channel.receive(self._deadline)
+        if message is None:
             raise Unavailable("it did not answer in time")
-        waiter = poller.Poller()
-        register(waiter)
-        waiter.timer_wait(int(left * 1000) + 1)
-        waiter.block()
+        return result_of(message)
+
+
+def check_server(row: Message, leader_only: bool) -> None:
+    """For a row of `_Server`'s table `Database`."""
+    if not row["connected"]:
+        raise Unavailable("it is cut off from its cluster")
+    if leader_only and not row["leader"]:
+        raise Unavailable("it is not the leader")
+
+
+def result_of(reply: Message) -> Any:
+    if reply.get("error") or "result" not in reply:
+        raise Unavailable(f"it answered: {reply.get('error')}")
+    return reply["result"]
+
+
+def checked(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A transaction's results, unless one is an error."""
+    for result in results:
+        if result and "error" in result:
+            raise _failure(result)
+    return results
 
 
 @contextmanager
-def connect(endpoint: Endpoint, deadline: float) -> Iterator[Client]:
+def connect(endpoint: Endpoint, deadline: float, leader_only: bool = False) -> Iterator[Client]:
     """A connection to the first remote that serves the database. `deadline` is monotonic."""
     reasons = []
     for remote in sorted(endpoint.remotes, key=lambda each: each != _last_good.get(endpoint)):
@@ -106,7 +86,7 @@ def connect(endpoint: Endpoint, deadline: float) -> Iterator[Client]:
         if len(endpoint.remotes) > 1:
             limit = min(deadline, time.monotonic() + _CONNECT_SECONDS)
         try:
-            opened = _open(endpoint, remote, limit)
+            opened = _open(endpoint, remote, limit, leader_only)
         except Unavailable as error:
             reasons.append(f"{remote}: {error}")
             continue
@@ -119,7 +99,21 @@ def connect(endpoint: Endpoint, deadline: float) -> Iterator[Client]:
     raise Unavailable(f"Cannot reach {endpoint.database} ({'; '.join(reasons)})")
 
 
-def _open(endpoint: Endpoint, remote: str, deadline: float) -> Any:
+def is_locked(endpoint: Endpoint, name: str, timeout: float) -> bool:
+    """Whether somebody holds a lock. Each member of a cluster has its own, so all are asked."""
+    answers, failure = [], None
+    for remote in endpoint.remotes:
+        try:
+            with connect(replace(endpoint, remotes=(remote,)), time.monotonic() + timeout) as one:
+                answers.append(one.is_locked(name))
+        except Unavailable as error:
+            failure = error
+    if failure and not answers:
+        raise failure
+    return any(answers)
+
+
+def _open(endpoint: Endpoint, remote: str, deadline: float, leader_only: bool) -> Channel:
     left = max(0, int((deadline - time.monotonic()) * 1000))
     error, opened = stream.Stream.open_block(stream.Stream.open(endpoint.stream_name(remote)), left)
     if error:
@@ -127,15 +121,16 @@ def _open(endpoint: Endpoint, remote: str, deadline: float) -> Any:
         raise Unavailable(
             "TLS failed: check the key and certificates" if tls else os.strerror(error)
         )
+    channel = Channel(opened)
     try:
-        Client(endpoint.database, opened, deadline)._check_serving()
+        Client(endpoint.database, channel, deadline).check_serving(leader_only)
     except Unavailable:
-        opened.close()
+        channel.close()
         raise
-    return opened
+    return channel
 
 
-def failure(result: dict[str, Any]) -> Exception:
+def _failure(result: dict[str, Any]) -> Exception:
     """The exception for an operation's error."""
     # A guard that fails at once has "timed out".
     if result["error"] in ("timed out", "duplicate uuid"):

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from dataclasses import replace
 from ipaddress import ip_address, ip_network
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
@@ -25,7 +26,7 @@ class FakeNeutron:
         """Methods that raise before they act."""
         self.losing_answers = set()
         """Methods that act, and then raise."""
-        self.all_ports, self.all_subnets, self.qos = {}, {}, {}
+        self.all_ports, self.all_subnets, self.qos, self.rules = {}, {}, {}, {}
         self.links = set()
         self._lock = threading.RLock()
 
@@ -131,6 +132,21 @@ class FakeNeutron:
         self._called("delete_port")
         self.remove_port(port_id)
 
+    def relabel(self, port_id, name, device_owner):
+        self._called("relabel")
+        port = self.all_ports[port_id]
+        self.all_ports[port_id] = replace(
+            port, name=name, device_id=name, device_owner=device_owner
+        )
+        columns = self._columns(self.all_ports[port_id])
+        self.nb.transact(ops.update("Logical_Switch_Port", _uuid(port_id), **columns))
+
+    def ping(self):
+        self._called("ports")
+
+    def openings(self, port_ids):
+        return {each: self.rules[each] for each in port_ids if each in self.rules}
+
     def set_qos_policy(self, port_id, policy_id):
         self._called("set_qos_policy")
         self.qos[port_id] = policy_id
@@ -165,20 +181,22 @@ class FakeNeutron:
             port_id = str(uuid4() if str(_uuid(name)) in self.all_ports else _uuid(name))
             port = Port(port_id, name, subnet.network_id, ((subnet.id, ip),), device_id, owner)
             self.all_ports[port_id] = port
-        self._adopt(
-            ("Logical_Switch", subnet.network_id, "ports"),
-            "Logical_Switch_Port",
-            port_id,
-            name=port_id,
-            addresses=() if name.startswith("ovn-lb-vip-") else [f"02:00:00:00:00:03 {ip}"],
-            external_ids={
-                "neutron:cidrs": f"{ip}/{subnet.cidr.prefixlen}",
-                "neutron:network_name": f"neutron-{subnet.network_id}",
-                "neutron:port_name": name,
-                "neutron:device_id": device_id,
-            },
-        )
+        switch = "Logical_Switch", subnet.network_id, "ports"
+        self._adopt(switch, "Logical_Switch_Port", port_id, name=port_id, **self._columns(port))
         return port
+
+    def _columns(self, port):
+        ((subnet_id, ip),) = port.addresses
+        silent = port.name.startswith("ovn-lb-vip-") and not port.device_owner
+        return {
+            "addresses": () if silent else [f"02:00:00:00:00:03 {ip}"],
+            "external_ids": {
+                "neutron:cidrs": f"{ip}/{self.all_subnets[subnet_id].cidr.prefixlen}",
+                "neutron:network_name": f"neutron-{port.network_id}",
+                "neutron:port_name": port.name,
+                "neutron:device_id": port.device_id,
+            },
+        }
 
     def _adopt(self, parent, table, key, /, **columns):
         insert = ops.insert(table, _uuid(key), **columns)

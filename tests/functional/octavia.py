@@ -166,7 +166,12 @@ class FakeOctavia:
         }
 
     def load_balancers(self):
+        self.statuses(None)
         return {entry.id: self.status(entry.id) for entry in self.entries(LB)}
+
+    def names(self):
+        self.statuses(None)
+        return {entry.id: entry.fields.get("name", "") for entry in self.entries(LB)}
 
     # The sockets
 

@@ -1,11 +1,15 @@
 """The real driver and agent on real OVSDB servers, between stand-ins for Octavia and Neutron."""
 
+import json
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from io import StringIO
 from uuid import uuid4
 
-from ovn_lb_provider.agent.service import Agent, Timing
+from ovn_lb_provider.agent.core import Surroundings, Timing
+from ovn_lb_provider.agent.service import Agent
+from ovn_lb_provider.cli.app import App
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.driver import OvnProviderDriver
 from ovn_lb_provider.helper import operations as ops
@@ -22,6 +26,11 @@ from tests.functional.neutron import FakeNeutron
 from tests.functional.octavia import LISTENER, MEMBER, MONITOR, POOL, FakeOctavia
 
 QUICK = Timing(grace=0.3, patience=0.5, collect_after=0.2)
+_ENABLED = """[api_settings]
+enabled_provider_drivers = amphora:Amphora, ovn:OVN
+[driver_agent]
+enabled_provider_agents = ovn
+"""
 
 
 class Database:
@@ -86,7 +95,20 @@ class Rig(ExitStack):
         return server, Database(Endpoint(server.database, (server.tcp,), max_backoff=0.25))
 
     def new_agent(self, timing=QUICK):
-        return Agent(self.settings, self.neutron, self.octavia, self.octavia, timing)
+        return Agent(self.surroundings(timing))
+
+    def surroundings(self, timing=QUICK):
+        return Surroundings(self.settings, self.neutron, self.octavia, self.octavia, timing)
+
+    def cli(self, *arguments, table=False):
+        """Runs `ovn-lb`. Returns its exit code, its output as data, and what it said besides."""
+        conf = self.workspace.path / "octavia.conf"
+        conf.write_text(_ENABLED)
+        out, err = StringIO(), StringIO()
+        app = App(lambda _: self.surroundings(), stdout=out, stderr=err)
+        code = app.run([f"--config-file={conf}", *arguments, *([] if table else ["-f", "json"])])
+        text = out.getvalue()
+        return code, text if table or not text else json.loads(text), err.getvalue()
 
     def start_agent(self, timing=QUICK):
         self.agent = self.new_agent(timing).__enter__()
@@ -102,10 +124,15 @@ class Rig(ExitStack):
 
     def settle(self):
         """Wait until the agent has seen all that was written, and has nothing left to do."""
-        for replica in self.agent.nb, self.agent.sb:
+        for replica in self.agent.core.nb, self.agent.core.sb:
             replica.commit([{"op": "comment", "comment": "the answer follows all earlier updates"}])
         assert self.agent.queue.wait_until_idle(30)
         assert not self.octavia.pending()
+
+    def collect(self):
+        """Do now what the agent does a while after a probe port falls out of use."""
+        for subnet_id in list(self.neutron.all_subnets):
+            self.agent.core.probe_ports.collect(subnet_id)
 
     def wait_until_unlocked(self):
         wait_for(lambda: not self.octavia.pending(), "nothing to be PENDING")

@@ -5,7 +5,7 @@ import threading
 import pytest
 from octavia_lib.api.drivers.exceptions import DriverError, UnsupportedOptionError
 
-from ovn_lb_provider.agent.service import Timing
+from ovn_lb_provider.agent.core import Timing
 from ovn_lb_provider.errors import Rejected, Unavailable
 from ovn_lb_provider.helper.topology import ACTIVE
 from sandbox.waiting import wait_for
@@ -105,7 +105,7 @@ def test_the_agent_dies_after_any_one_of_its_writes(rig, call, step):
         return write
 
     with pytest.MonkeyPatch.context() as patch:
-        targets = (rig.agent.nb, "commit"), (rig.octavia, "send")
+        targets = (rig.agent.core.nb, "commit"), (rig.octavia, "send")
         for owner, name in *targets, (rig.neutron, "create_port"), (rig.neutron, "delete_port"):
             patch.setattr(owner, name, fatal(owner, name))
         if call == "create":
@@ -205,19 +205,19 @@ def test_a_delete_that_failed_is_never_active_and_refuses_a_failover(rig):
 
 def test_a_transaction_that_ovn_keeps_refusing_ends_in_error_and_a_failover_mends_it(rig):
     ids = rig.lb(A)
-    commit = rig.agent.nb.commit
+    commit = rig.agent.core.nb.commit
 
     def refuse_serving_rows(operations):
         if "vips" in str(operations).replace('"vips"', ""):
             raise Rejected("constraint violation")
         commit(operations)
 
-    rig.agent.nb.commit = refuse_serving_rows
+    rig.agent.core.nb.commit = refuse_serving_rows
     member = rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
     rig.wait_until_unlocked()
     assert provisioning(rig, ids.lb) == provisioning(rig, member) == "ERROR"
 
-    rig.agent.nb.commit = commit
+    rig.agent.core.nb.commit = commit
     rig.octavia.failover(ids.lb)
     rig.settle()
     assert {entry.provisioning for entry in rig.octavia.db.values()} == {"ACTIVE"}

@@ -15,6 +15,7 @@ from tests.functional.rig import Rig
 
 ADDRESSES = ["10.0.0.10", "10.0.0.100", "10.0.1.10", "fd00::a"]
 VIP, VIP6, FLOATING = "10.0.0.200", "fd00::2", "172.24.4.1"
+ROSTER = "127.0.0.1:", "[::1]:"
 MONITOR_TYPES = {"TCP": "TCP", "UDP": "UDP-CONNECT"}
 
 picks = st.integers(0, 11)
@@ -244,7 +245,7 @@ class Cloud(RuleBasedStateMachine):
             )
             for row in rows
             for vip, listed in row["vips"].items()
-            if not vip.startswith(("127.0.0.1:", "[::1]:"))
+            if not vip.startswith(ROSTER)
         }
         booted = {a for a, port in self.rig.machines.items() if port.id in self.neutron.all_ports}
         assert served == self.expected_services(booted)
@@ -252,7 +253,8 @@ class Cloud(RuleBasedStateMachine):
         for row in rows:
             checked = [row["vips"][vip].split(",") for vip in row["health_check"]]
             hosts = {each.rpartition(":")[0] for listed in checked for each in listed}
-            assert set(row["ip_port_mappings"]) >= {h for h in hosts if h.strip("[]") in booted}
+            if not any(vip.startswith(ROSTER) for vip in row["vips"]):
+                assert set(row["ip_port_mappings"]) >= {h for h in hosts if h.strip("[]") in booted}
             probed |= hosts
             for host, target in row["ip_port_mappings"].items():
                 assert target.startswith(f"{self.rig.machines[host.strip('[]')].id}:")

@@ -15,8 +15,8 @@ A, B, C = "10.0.0.10", "10.0.0.100", "10.0.1.10"
 
 
 def spy_on_commits(rig):
-    commits, commit = [], rig.agent.nb.commit
-    rig.agent.nb.commit = lambda operations: commits.append(operations) or commit(operations)
+    commits, commit = [], rig.agent.core.nb.commit
+    rig.agent.core.nb.commit = lambda operations: commits.append(operations) or commit(operations)
     return commits
 
 

@@ -8,8 +8,9 @@ from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.helper.guards import complement
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.objects import Listener, Pool
-from tests.unit.builders import World, lb, member, planned, uuid
+from tests.unit.builders import World, lb, member, monitor, planned, served, uuid
 
+A = "10.0.0.10"
 DUAL = ["10.0.0.200", "fd00::c8"]
 
 
@@ -86,3 +87,22 @@ def test_the_complement_is_exactly_everyone_else(family, drawn):
     own, others = [each for each in ranges if each.version == family], complement(ranges, family)
     assert not any(a.overlaps(b) for a in own for b in others)
     assert [each.prefixlen for each in collapse_addresses(own + others)] == [0]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "members", "fast", "refused"),
+    [
+        ("TCP", [], True, True),
+        ("TCP", [], False, False),
+        ("TCP", [member(A)], True, True),
+        ("TCP", [member(A), member(A, 81)], True, False),
+        ("TCP", [member(A, weight=0)], True, True),
+        ("UDP", [member(A, weight=0)], True, False),
+    ],
+)
+def test_the_outside_is_refused_only_while_no_member_can_serve(protocol, members, fast, refused):
+    topology = World().machines(A).verdict(A, False).router("r", "front", gateway="public")
+    topology.floating_ip("vip-10.0.0.200", "10.0.0.200", "172.24.4.1")
+    model = lb(*served(protocol=protocol), monitor(), *members)
+    guards = planned(model, topology, fast_refusal=fast).guards
+    assert [acl.action for each in guards for acl in each.acls] == ["reject"] * refused

@@ -83,7 +83,7 @@ def test_rows_that_split_each_keep_the_mappings_that_they_need():
     assert [
         (row.options.get("affinity_timeout"), sorted(row.ip_port_mappings))
         for row in rows
-        if row.serves
+        if row.attached
     ] == [
         (None, [A, B]),
         ("360", [A]),

@@ -46,7 +46,7 @@ def test_who_is_listed(children, dead, listed):
 def test_what_is_probed_never_depends_on_health(children):
     (serving, probing), (_, same) = (planned(lb(*children), w).rows for w in (world(A, B), world()))
     assert probing == same
-    assert (serving.serves, probing.serves) == (True, False)
+    assert (serving.attached, probing.attached) == (True, False)
     (check,) = probing.checks.values()
     assert hosts(probing.vips[check.vip]) == list(probing.ip_port_mappings) >= [A, B]
 
@@ -60,9 +60,6 @@ def test_the_last_known_health_decides_while_the_southbound_database_is_away():
 
 def test_members_out_of_the_rotation_stay_listed_for_replies_to_the_outside():
     topology = world().floating_ip("vip-10.0.0.200", "10.0.0.200", "172.24.4.1")
-    row = planned(lb(*WITH_BACKUP, member(B, weight=0)), topology).rows[0]
-    assert {vip: sorted(hosts(listed)) for vip, listed in row.vips.items()} == {
-        VIP: [A],
-        "172.24.4.1:80": [A],
-        "127.0.0.1:80": [B, C],
-    }
+    serving, roster = planned(lb(*served(), member(A), member(B, weight=0)), topology).rows
+    assert hosts(serving.vips["172.24.4.1:80"]) == [A]
+    assert (hosts(roster.vips["127.0.0.1:80"]), roster.attached) == ([A, B], True)

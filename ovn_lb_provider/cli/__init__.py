@@ -1,0 +1,1 @@
+"""`ovn-lb`, the operator's command."""

@@ -1,0 +1,162 @@
+"""The commands' arguments and columns. What they do is in the modules beside this one."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+import yaml
+from cliff import columns, command, lister, show
+
+from ovn_lb_provider.cli import describe, doctor, hand_back, sync
+from ovn_lb_provider.cli.session import Session
+
+Rows = Iterable[Sequence[object]]
+
+_LB_HELP = "A load balancer's id, the beginning of its id, or its name."
+
+
+class _Table(lister.Lister):
+    """A command that prints rows, and exits with 1 if it sets `failed`."""
+
+    app: Any
+    headings: ClassVar[Sequence[str]]
+    when_empty: ClassVar[str]
+    failed = False
+
+    def rows(self, session: Session, arguments: argparse.Namespace) -> Rows:
+        raise NotImplementedError
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Rows]:
+        parsed_args.fit_width |= self.app.stdout.isatty()
+        rows = list(self.rows(self.app.session, parsed_args))
+        if not rows and parsed_args.formatter == "table":
+            self.app.stdout.write(self.when_empty)
+        return self.headings, rows
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        return super().run(parsed_args) or int(self.failed)
+
+
+class _OfSome(_Table):
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("lb", nargs="*", metavar="LB", help=f"{_LB_HELP} Default: all.")
+        return parser
+
+
+class List(_Table):
+    """List the load balancers that OVN holds."""
+
+    headings = ("ID", "Name", "Project", "VIPs", "Listeners", "Members", "Health", "State")
+    when_empty = "OVN holds no load balancer of this provider."
+
+    def rows(self, session: Session, arguments: argparse.Namespace) -> Rows:
+        return (describe.summary(session, lb_id) for lb_id in session.stored_ids())
+
+
+class _Nested(columns.FormattableColumn[Any]):
+    def human_readable(self) -> str:
+        return str(yaml.safe_dump(self._value, sort_keys=False, width=1000)).strip()
+
+
+class Show(show.ShowOne):
+    """Show a load balancer's tree with its health, attachments, rows and mapped addresses."""
+
+    app: Any
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("lb", metavar="LB", help=_LB_HELP)
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[object]]:
+        session = self.app.session
+        found = describe.details(session, session.resolve(parsed_args.lb))
+        return list(found), [
+            _Nested(value) if isinstance(value, list | dict) else value for value in found.values()
+        ]
+
+
+class Diff(_OfSome):
+    """Show what a reconcile from Octavia's state would change. Writes nothing."""
+
+    headings = ("Load balancer", "What", "Now", "Wanted")
+    when_empty = "OVN agrees with Octavia."
+
+    def rows(self, session: Session, arguments: argparse.Namespace) -> Rows:
+        found = list(sync.preview(session, [*map(session.resolve, arguments.lb)]))
+        self.failed = bool(found)
+        return found
+
+
+class Sync(_OfSome):
+    """Rebuild OVN's rows from Octavia's state, and report orphans."""
+
+    headings = ("Object", "Outcome", "Detail")
+    when_empty = "Octavia has no load balancer of this provider, and nothing is orphaned."
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--remove-orphans",
+            action="store_true",
+            help="Delete the rows and ports of load balancers that Octavia does not have.",
+        )
+        return parser
+
+    def rows(self, session: Session, arguments: argparse.Namespace) -> Rows:
+        chosen = [*map(session.resolve, arguments.lb)]
+        found = list(sync.sync(session, chosen, arguments.remove_orphans))
+        self.failed = any(each.outcome == sync.FAILED for each in found)
+        return found
+
+
+class Doctor(_OfSome):
+    """Find why there is no traffic, and say what to do about it."""
+
+    headings = ("Severity", "Subject", "Cause", "Remedy")
+    when_empty = "Nothing is wrong that can be seen from here."
+
+    def rows(self, session: Session, arguments: argparse.Namespace) -> Rows:
+        found = sorted(
+            doctor.examine(session, self.app.conf, arguments.lb), key=lambda f: f.harmless
+        )
+        self.failed = not all(each.harmless for each in found)
+        return [("note" if f.harmless else "problem", f.subject, f.cause, f.remedy) for f in found]
+
+
+class HandBack(_Table):
+    """Rewrite all rows for ovn-octavia-provider. Stop Octavia everywhere first."""
+
+    headings = ("Load balancer", "Object", "Loss")
+    when_empty = "There is nothing to hand back."
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--confirm", action="store_true", help="Go on. Without this, only list what is lost."
+        )
+        return parser
+
+    def rows(self, session: Session, arguments: argparse.Namespace) -> Rows:
+        return hand_back.losses(session)
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        super().run(parsed_args)
+        self.app.stdout.flush()
+        if not parsed_args.confirm:
+            print("Nothing was changed. Add --confirm to go on.", file=self.app.stderr)
+            return 1
+        count = hand_back.hand_back(self.app.session)
+        print(f"Handed back {count}. Now install ovn-octavia-provider.", file=self.app.stderr)
+        return 0
+
+
+ALL: dict[str, type[command.Command]] = {
+    "list": List,
+    "show": Show,
+    "diff": Diff,
+    "sync": Sync,
+    "doctor": Doctor,
+    "hand-back": HandBack,
+}

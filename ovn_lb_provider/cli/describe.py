@@ -1,0 +1,158 @@
+"""`list` and `show`. They read OVN alone, so they work while Octavia is down."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ovn_lb_provider.cli.session import Session
+from ovn_lb_provider.errors import CorruptRecord, NewerRecord
+from ovn_lb_provider.helper import preview
+from ovn_lb_provider.helper.diff import diff, stored_guards
+from ovn_lb_provider.helper.mappings import PortMappings
+from ovn_lb_provider.helper.plan import floating_ips_of, front_ends_of
+from ovn_lb_provider.helper.rows import Row, stored_rows
+from ovn_lb_provider.helper.status import operating_statuses
+from ovn_lb_provider.helper.topology import ATTACHED_TO, ROWS, Topology
+from ovn_lb_provider.model.objects import LoadBalancer, Pool, Ref
+from ovn_lb_provider.model.record import Record
+from ovn_lb_provider.takeover.adoption import is_inherited
+
+IN_SYNC = "in sync"
+
+
+def state(session: Session, lb_id: str) -> tuple[str, Record | None]:
+    """In a word or two, and the record if it has a model."""
+    try:
+        record = session.record(lb_id)
+    except CorruptRecord:
+        return "corrupt record", None
+    except NewerRecord:
+        return "newer record", None
+    with session.view() as topology:
+        if record is None:
+            inherited = any(map(is_inherited, topology.find(ROWS, lb_id)))
+            return "not adopted" if inherited else "no record", None
+        if record.reserved:
+            return "being created", None
+        if record.deleting or record.request:
+            return "being deleted" if record.deleting else "request pending", record
+        return "out of sync" if diff(session.plan(record, topology), topology) else IN_SYNC, record
+
+
+def summary(session: Session, lb_id: str) -> tuple[object, ...]:
+    (word, record), name = state(session, lb_id), session.names.get(lb_id, "")
+    with session.view() as topology:
+        if record is None:
+            rows = topology.find(ROWS, lb_id)
+            vips = {row.maps["external_ids"]["neutron:vip"] for row in rows}
+            return lb_id, name, "", " ".join(sorted(vips)), "", "", "", word
+        lb = record.lb
+        health = operating_statuses(record, session.plan(record, topology).probes, topology)
+        front_ends = " ".join(map(str, front_ends_of(lb, topology)))
+    listeners = " ".join(sorted(f"{each.protocol}:{each.port}" for each in lb.listeners.values()))
+    counts = Counter(health[member.ref] for member in lb.members.values())
+    members = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+    return lb_id, name, lb.project_id, front_ends, listeners, members, health[lb.ref], word
+
+
+def details(session: Session, lb_id: str) -> dict[str, Any]:
+    word, record = state(session, lb_id)
+    found: dict[str, Any] = {"id": lb_id, "name": session.names.get(lb_id, ""), "state": word}
+    with session.view() as topology:
+        if record:
+            probes = session.plan(record, topology).probes
+            found |= _tree(record.lb, operating_statuses(record, probes, topology), topology)
+            found["mappings"] = _mappings(record.lb, probes.mappings)
+        rows = stored_rows(lb_id, topology)
+        attached = {each for row in rows for each in topology.find(ATTACHED_TO, row.uuid)}
+        guards = sorted(stored_guards(lb_id, topology), key=lambda each: each.name)
+    return found | {
+        "attachments": sorted(f"{each.table} {each.name}" for each in attached),
+        "rows": [_row(row) for row in rows],
+        "guards": [
+            {
+                "port_group": guard.name,
+                "ports": len(guard.ports),
+                "acls": sorted(f"{acl.action} {acl.match}" for acl in guard.acls if acl),
+            }
+            for guard in guards
+        ],
+    }
+
+
+def _tree(lb: LoadBalancer, health: Mapping[Ref, str], topology: Topology) -> dict[str, Any]:
+    return {
+        "project_id": lb.project_id,
+        "health": health[lb.ref],
+        "vips": [str(vip.address) for vip in lb.vips],
+        "floating_ips": [str(each.address) for each in floating_ips_of(lb, topology)],
+        "flavor": asdict(lb.flavor),
+        "listeners": [
+            {
+                "id": each.id,
+                "protocol": each.protocol,
+                "port": each.port,
+                "health": health[each.ref],
+                "pool_id": each.pool_id,
+                "allowed_cidrs": sorted(map(str, each.allowed_cidrs)),
+            }
+            for each in lb.listeners.values()
+        ],
+        "pools": [_pool(lb, pool, health) for pool in lb.pools.values()],
+    }
+
+
+def _pool(lb: LoadBalancer, pool: Pool, health: Mapping[Ref, str]) -> dict[str, Any]:
+    monitor = lb.monitor_of(pool.id)
+    return {
+        "id": pool.id,
+        "algorithm": pool.algorithm,
+        "persistence": lb.persistence_of(pool),
+        "health": health[pool.ref],
+        "monitor": monitor and {"id": monitor.id, "type": monitor.type, "enabled": monitor.enabled},
+        "members": [
+            {
+                "id": each.id,
+                "address": str(each.address),
+                "port": each.port,
+                "weight": each.weight,
+                "backup": each.backup,
+                "health": health[each.ref],
+            }
+            for each in lb.members_of(pool.id)
+        ],
+    }
+
+
+def _mappings(lb: LoadBalancer, mappings: PortMappings) -> list[dict[str, Any]]:
+    found = []
+    for address in sorted(mappings, key=int):
+        holders = [lb.members[each] for each in sorted(mappings.holders(address))]
+        target = mappings.target(holders[0])
+        found.append(
+            {
+                "address": str(address),
+                "port_id": target and target.port_id,
+                "probed_from": target and str(target.source),
+                "references": len(holders),
+                "holders": [
+                    {"member_id": each.id, "pool_id": each.pool_id, "port": each.port}
+                    for each in holders
+                ],
+            }
+        )
+    return found
+
+
+def _row(row: Row) -> dict[str, Any]:
+    return {
+        "uuid": str(row.uuid),
+        "protocol": row.protocol,
+        "purpose": "roster" if row.is_roster else "serving",
+        "selection_fields": sorted(row.selection_fields),
+        "options": dict(row.options),
+        "vips": {vip: preview.summary(listed) for vip, listed in sorted(row.vips.items())},
+        "checked": sorted(check.vip for check in row.checks.values()),
+        "ip_port_mappings": dict(row.ip_port_mappings),
+    }

@@ -1,0 +1,69 @@
+"""`hand-back`. Each load balancer is one transaction, so an interrupted run is simply repeated."""
+
+from functools import partial
+
+import tenacity
+
+from ovn_lb_provider.cli.session import BadUsage, Session
+from ovn_lb_provider.errors import Outdated, ProviderError, Rejected
+from ovn_lb_provider.helper.topology import PROBE_PORTS, RECORD
+from ovn_lb_provider.ovsdb import records
+from ovn_lb_provider.takeover import adoption
+from ovn_lb_provider.takeover import hand_back as theirs
+from ovn_lb_provider.takeover import losses as lost
+
+
+def losses(session: Session) -> list[tuple[str, str, str]]:
+    held = [record for lb_id in _recorded(session) if (record := session.record(lb_id))]
+    general = [("all", *each) for each in lost.EVERYWHERE if held]
+    return general + [(record.lb.id, *each) for record in held for each in lost.losses(record)]
+
+
+def hand_back(session: Session) -> int:
+    """Returns how many load balancers there were."""
+    if session.agent_is_active():
+        raise BadUsage("An agent is active, and would take everything over again. Stop Octavia.")
+    if session.incumbent_is_active():
+        raise BadUsage(f"The agent of {adoption.PACKAGE} is already running. Stop Octavia.")
+    ids, probe_ports = _recorded(session), session.core.probe_ports
+    # Neutron is needed at the end, so find out now if it is away.
+    session.around.neutron.ping()
+    failures = [
+        f"{lb_id}: {result}"
+        for lb_id, result in session.each("Handed back", ids, partial(one, session))
+        if isinstance(result, ProviderError)
+    ]
+    if failures:
+        raise Rejected("\n".join(["Some were not handed back. Run this again.", *failures]))
+    for subnet_id in (str(key[0]) for key in session.index.scan(PROBE_PORTS)):
+        probe_ports.collect(subnet_id)
+        with session.view() as topology:
+            ports = topology.find(PROBE_PORTS, subnet_id)
+        if ports and not any(port.advertised for port in ports):
+            name = adoption.PROBE_PREFIX + subnet_id
+            session.around.neutron.relabel(min(p.id for p in ports), name, adoption.PROBE_OWNER)
+    return len(ids)
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(Outdated),
+    stop=tenacity.stop_after_attempt(5),
+    reraise=True,
+)
+def one(session: Session, lb_id: str) -> None:
+    probe_ports = session.core.probe_ports
+    with session.view() as topology:
+        if (stored := topology.first(RECORD, lb_id)) is None:
+            return
+        record = records.decode(lb_id, stored)
+        lacking = theirs.probes(record.lb, topology).lacking
+    with probe_ports.holding(subnet.id for subnet in lacking):
+        for subnet in lacking:
+            probe_ports.provide(subnet)
+    with session.view() as topology:
+        operations = theirs.operations(record, topology)
+    session.core.nb.commit(records.write(lb_id, stored, None)[0] + operations)
+
+
+def _recorded(session: Session) -> list[str]:
+    return sorted(str(key[0]) for key in session.index.scan(RECORD))

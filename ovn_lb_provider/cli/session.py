@@ -1,0 +1,148 @@
+"""One command's connection to the cloud."""
+
+import time
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import cached_property
+from typing import Any, TextIO, TypeVar
+
+from oslo_log import log
+
+from ovn_lb_provider.agent.core import LOCK, Core, Surroundings
+from ovn_lb_provider.errors import ProviderError, Unavailable
+from ovn_lb_provider.helper.plan import Plan, plan
+from ovn_lb_provider.helper.topology import (
+    ACTIVE,
+    GUARDS,
+    HEALTH_KNOWN,
+    RECORD,
+    ROWS,
+    Lookup,
+    Topology,
+)
+from ovn_lb_provider.model.record import Record
+from ovn_lb_provider.ovsdb import client, records
+from ovn_lb_provider.ovsdb.index import Index
+from ovn_lb_provider.ovsdb.remotes import Endpoint
+from ovn_lb_provider.takeover import adoption
+
+LOG = log.getLogger(__name__)
+
+T = TypeVar("T")
+
+STORED: list[Lookup[Any]] = [RECORD, ROWS, GUARDS]
+_WORKERS = 3
+"""With the agent's, about as many as Octavia's sockets take."""
+_PROGRESS_SECONDS = 2
+
+
+class BadUsage(ProviderError):
+    """The command cannot be carried out as it was given."""
+
+
+class Session(ExitStack):
+    def __init__(self, around: Surroundings, progress: TextIO | None = None) -> None:
+        super().__init__()
+        self.around = around
+        self._progress = progress
+        self._index = Index()
+
+    @cached_property
+    def core(self) -> Core:
+        """Loaded. It holds no lock: every write is guarded, so it can work beside an agent."""
+        settings = self.around.settings
+        self.ping(settings.nb)
+        core = Core(self.around, self._index, lock=None)
+        self.callback(core.stop)
+        core.nb.start()
+        wanted = [ACTIVE]
+        try:
+            self.ping(settings.sb)
+        except Unavailable as error:
+            LOG.warning("%s. Members' health is as last reported.", error)
+        else:
+            core.sb.start()
+            wanted.append(HEALTH_KNOWN)
+        if not self._index.wait_for(lambda now: all(map(now.first, wanted)), settings.nb.timeout):
+            raise Unavailable("OVN's databases did not send their contents in time.")
+        return core
+
+    @property
+    def index(self) -> Index:
+        _ = self.core
+        return self._index
+
+    def view(self) -> AbstractContextManager[Topology]:
+        return self.index.view()
+
+    def ping(self, endpoint: Endpoint) -> None:
+        with client.connect(endpoint, time.monotonic() + self.around.settings.api_timeout):
+            pass
+
+    def agent_is_active(self) -> bool:
+        return self._locked(LOCK)
+
+    def incumbent_is_active(self) -> bool:
+        return self._locked(adoption.LOCK)
+
+    def _locked(self, name: str) -> bool:
+        return client.is_locked(self.around.settings.nb, name, self.around.settings.api_timeout)
+
+    def stored_ids(self) -> list[str]:
+        """Of the load balancers that OVN has a record or rows of."""
+        found = {key[0] for each in STORED for key in self.index.scan(each)}
+        return sorted(map(str, found))
+
+    def record(self, lb_id: str) -> Record | None:
+        """Raises CorruptRecord and NewerRecord."""
+        with self.view() as topology:
+            stored = topology.first(RECORD, lb_id)
+        return None if stored is None else records.decode(lb_id, stored)
+
+    def plan(self, record: Record, topology: Topology) -> Plan:
+        if record.deleting or record.reserved:
+            return Plan(record.lb.id)
+        return plan(record.lb, topology, self.around.settings.policy, record.reported)
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """By id. Empty while Octavia's API is down."""
+        with suppress(Unavailable):
+            return self.around.octavia.names()
+        return {}
+
+    def resolve(self, text: str) -> str:
+        """A load balancer's id, from that id, its beginning, or a name."""
+        if text in (stored := self.stored_ids()):
+            return text
+        found = {lb_id for lb_id, name in self.names.items() if name == text}
+        found = found or {each for each in (*stored, *self.names) if each.startswith(text)}
+        if not (text and found):
+            raise BadUsage(f"No load balancer of this provider has the id or name {text!r}.")
+        if len(found) > 1:
+            raise BadUsage(f"{text!r} could be any of {', '.join(sorted(found))}. Give the id.")
+        return found.pop()
+
+    def each(
+        self, verb: str, ids: Collection[str], work: Callable[[str], T]
+    ) -> Iterator[tuple[str, T | ProviderError]]:
+        """Work on several at once, showing progress. One that fails does not stop the others."""
+
+        def attempt(lb_id: str) -> T | ProviderError:
+            try:
+                return work(lb_id)
+            except ProviderError as error:
+                return error
+
+        _ = self.core
+        shown = time.monotonic()
+        pool = ThreadPoolExecutor(_WORKERS)
+        try:
+            for done, result in enumerate(zip(ids, pool.map(attempt, ids), strict=True), 1):
+                yield result
+                if self._progress and time.monotonic() - shown > _PROGRESS_SECONDS:
+                    print(f"{verb} {done} of {len(ids)}", file=self._progress, flush=True)
+                    shown = time.monotonic()
+        finally:
+            pool.shutdown(cancel_futures=True)

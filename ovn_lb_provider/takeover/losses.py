@@ -1,0 +1,57 @@
+"""What a load balancer has now, and would not have under ovn-octavia-provider."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ovn_lb_provider.model.objects import LoadBalancer, Pool
+from ovn_lb_provider.model.policy import Flavor
+from ovn_lb_provider.model.record import Record
+
+EVERYWHERE = [
+    ("VIPs", "Clients on a VIP's own subnet are no longer answered."),
+    ("pools", "Connections to an empty or dead pool time out, instead of being refused."),
+]
+
+
+def losses(record: Record) -> Iterator[tuple[str, str]]:
+    """Pairs of an object and what becomes of it."""
+    lb = record.lb
+    if record.request or record.deleting:
+        yield (
+            "load balancer",
+            "A request is unfinished, and may stay PENDING or leave ports. Run Octavia until it is "
+            "done, and hand back then.",
+        )
+    if lb.flavor != Flavor():
+        yield "load balancer", "Its flavor has no effect."
+    for listener in lb.listeners.values():
+        if listener.allowed_cidrs:
+            yield f"listener {listener.id}", "allowed_cidrs is lifted: EVERY source is admitted."
+    for pool in lb.pools.values():
+        yield from ((f"pool {pool.id}", text) for text in _of_pool(lb, pool))
+    settings = defaultdict(set)
+    for pool in lb.pools.values():
+        settings[pool.protocol].add((pool.algorithm == "SOURCE_IP", lb.persistence_of(pool)))
+    for protocol in (key for key, different in settings.items() if len(different) > 1):
+        first = next(pool for pool in lb.pools.values() if pool.protocol == protocol)
+        yield f"{protocol} pools", f"All get the algorithm and persistence of pool {first.id}."
+
+
+def _of_pool(lb: LoadBalancer, pool: Pool) -> Iterator[str]:
+    members, monitor = lb.members_of(pool.id), lb.monitor_of(pool.id)
+    if len({each.weight for each in members} - {0}) > 1:
+        yield "Weights are ignored: every member gets the same share."
+    if any(each.weight == 0 for each in members):
+        yield "Draining members are disabled, and get traffic again at their next update."
+    if any(each.backup for each in members):
+        yield "Backup members serve all the time."
+    if any(each.subnet is None for each in members):
+        yield "Members whose subnet is unknown are forgotten at the next change."
+    if pool.algorithm == "ROUND_ROBIN":
+        yield "It is served as now, but updates that name ROUND_ROBIN are refused."
+    if pool.algorithm == "SOURCE_IP" and any(each.address.version == 6 for each in members):
+        yield "All IPv6 clients go to one member."
+    if pool.persistent and monitor:
+        yield "A client stays pinned to a dead member."
+    if monitor and not monitor.enabled:
+        yield "Its monitor stays off when it is enabled. Delete it and create it again."

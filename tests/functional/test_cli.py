@@ -1,0 +1,199 @@
+"""`ovn-lb` on real OVSDB servers. tests/scenario/test_takeover.py runs it in the real cloud."""
+
+from dataclasses import replace
+from importlib.metadata import EntryPoint
+from ipaddress import ip_network
+from uuid import uuid4
+
+import pytest
+
+from ovn_lb_provider.cli import app, doctor
+from ovn_lb_provider.clients.neutron import Opening
+from ovn_lb_provider.model.policy import Policy
+from tests.functional.octavia import LISTENER, MEMBER, MONITOR, POOL
+
+A, B, C = "10.0.0.10", "10.0.0.100", "10.0.1.10"
+
+
+def wipe(rig):
+    rig.nb.transact({"op": "delete", "table": "Load_Balancer", "where": []})
+
+
+def causes(rig, *arguments):
+    code, findings, _ = rig.cli("doctor", *arguments)
+    assert all(each["Remedy"] for each in findings)
+    return code, " ".join(f"{each['Subject']}: {each['Cause']}" for each in findings)
+
+
+def test_list_and_show_count_who_holds_each_address(rig):
+    ids = rig.lb(A, B, name="web")
+    listener = rig.octavia.create(LISTENER, ids.lb, protocol_port=81, allowed_cidrs=["10.0.0.0/8"])
+    rig.settle()
+    other = str(uuid4())
+    for kind, fields in [
+        (POOL, {"pool_id": other, "listener_id": listener}),
+        (MONITOR, {"pool_id": other}),
+        (MEMBER, {"pool_id": other, "address": A, "protocol_port": 81, "backup": True}),
+    ]:
+        rig.octavia.create(kind, ids.lb, **fields)
+        rig.settle()
+    rig.verdicts("offline", B)
+    rig.settle()
+
+    code, (row,), _ = rig.cli("list")
+    assert (code, row["Name"], row["Listeners"]) == (0, "web", "TCP:80 TCP:81")
+    assert (row["Members"], row["Health"], row["State"]) == (
+        "1 ERROR, 2 NO_MONITOR",
+        "DEGRADED",
+        "in sync",
+    )
+    code, shown, _ = rig.cli("show", "web")
+    holders = {m["address"]: {h["pool_id"] for h in m["holders"]} for m in shown["mappings"]}
+    assert holders == {A: {ids.pool, other}, B: {ids.pool}}
+    assert [each["references"] for each in shown["mappings"]] == [2, 1]
+    assert "Logical_Router neutron-router" in shown["attachments"]
+    assert sorted(each["purpose"] for each in shown["rows"]) == ["roster", "serving"]
+    assert shown["guards"][0]["acls"][0].startswith("drop ip4.dst")
+    assert "references: 2" in rig.cli("show", ids.lb[:8], table=True)[1]
+
+
+def test_diff_writes_nothing_and_sync_rebuilds_an_empty_database(rig):
+    ids = rig.lb(A, C)
+    rows = rig.serving(ids.lb)
+    assert rig.cli("diff")[:2] == (0, [])
+    assert rig.cli("sync")[1] == [{"Object": ids.lb, "Outcome": "unchanged", "Detail": ""}]
+    rig.stop_agent()
+    wipe(rig)
+    before = rig.versions(), len(rig.octavia.messages)
+
+    code, changes, _ = rig.cli("diff", ids.lb)
+    wanted = {each["What"]: each["Wanted"] for each in changes}
+    assert (code, wanted["tcp 10.0.0.2:80 backends"]) == (1, f"{A}:80, {C}:80")
+    assert (rig.versions(), len(rig.octavia.messages)) == before
+
+    code, (outcome,), _ = rig.cli("sync")
+    assert (code, outcome["Outcome"], rig.serving(ids.lb)) == (0, "repaired", rows)
+    assert rig.cli("diff")[:2] == (0, [])
+
+
+def test_diff_previews_a_change_of_the_options(rig):
+    rig.lb(A)
+    rig.settings = replace(rig.settings, policy=Policy(fast_refusal=False))
+    _, (change,), _ = rig.cli("diff")
+    assert change["Now"] == f"{change['Wanted']} reject=true"
+
+
+def test_with_no_agent_sync_finishes_a_request(rig):
+    rig.stop_agent()
+    ids = rig.lb(A, settle=False)
+    assert rig.cli("sync")[0] == 0
+    assert (rig.octavia.pending(), rig.backends(ids.lb)) == ([], [f"{A}:80"])
+
+
+@pytest.mark.parametrize("agent", [True, False])
+def test_orphans_are_reported_and_removed_only_on_request(rig, agent):
+    kept, lost = rig.lb(A), rig.lb(C)
+    rig.octavia.db = {k: each for k, each in rig.octavia.db.items() if each.lb_id != lost.lb}
+    stray = str(uuid4())
+    rig.neutron.create_port("front", rig.front.id, name=f"ovn-lb-vip-{stray}")
+    borrowed = rig.neutron.create_port("front", rig.front.id, name=f"ovn-lb-vip-{uuid4()}")
+    borrower = rig.lb(port_id=borrowed.id)
+    if not agent:
+        rig.stop_agent()
+
+    def outcomes(*flags):
+        code, rows, _ = rig.cli("sync", *flags)
+        assert code == 0
+        return {each["Object"]: each["Outcome"] for each in rows if each["Outcome"] != "unchanged"}
+
+    assert outcomes() == {lost.lb: "orphan", stray: "orphan"}
+    assert rig.backends(lost.lb) == [f"{C}:80"]
+    assert outcomes("--remove-orphans").items() >= {lost.lb: "removed", stray: "removed"}.items()
+    assert (rig.serving(lost.lb), rig.record(lost.lb)) == ([], None)
+    assert rig.neutron.provider_ports() == sorted(
+        [f"ovn-lb-vip-{kept.lb}", borrowed.name, f"ovn-lb-vip-probe-{rig.front.id}"]
+    )
+    assert rig.record(borrower.lb)
+
+
+def test_the_doctor_finds_nothing_wrong_with_what_works(rig):
+    rig.lb(A, C)
+    assert rig.cli("doctor", table=True)[:2] == (
+        0,
+        "Nothing is wrong that can be seen from here.\n",
+    )
+
+
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [
+        (lambda rig, ids: rig.stop_agent(), "No agent is active"),
+        (lambda rig, ids: rig.nb_server.kill(), "Cannot reach OVN_Northbound"),
+        (lambda rig, ids: rig.sb_server.kill(), "Cannot reach OVN_Southbound"),
+        (lambda rig, ids: rig.neutron.failing.add("ports"), "Neutron failed"),
+        (lambda rig, ids: setattr(rig.octavia, "sockets_down", True), "driver agent is down"),
+        (lambda rig, ids: rig.neutron.remove_port(rig.machines[C].id), f"{C}:80: No Neutron port"),
+        (lambda rig, ids: rig.neutron.unlink("router", "front"), "network has no router"),
+        (lambda rig, ids: rig.neutron.unlink("router", "back"), "No router connects"),
+        (lambda rig, ids: rig.verdicts("offline", A), f"{A}:80: It fails its health check"),
+        (lambda rig, ids: rig.octavia.update(ids.listener, default_pool_id=None), "has no pool"),
+        (lambda rig, ids: rig.octavia.batch(ids.pool, []), "no member that is enabled"),
+    ],
+)
+def test_the_doctor_names_the_cause(rig, harm, cause):
+    ids = rig.lb(A, C)
+    harm(rig, ids)
+    code, found = causes(rig, ids.lb)
+    assert cause in found
+    assert code == 1
+
+
+@pytest.mark.parametrize(
+    ("opening", "code", "cause"),
+    [
+        (Opening(4, "tcp", range(22, 23), ip_network("0.0.0.0/0")), 1, "admit nobody to TCP port"),
+        (Opening(6, None, range(65536), ip_network("::/0")), 1, "Probes bypass them"),
+        (Opening(4, None, range(65536), None, "default"), 0, "only group default"),
+        (Opening(4, "6", range(80, 81), ip_network("10.0.0.0/8")), 0, "only 10.0.0.0/8"),
+    ],
+)
+def test_the_doctor_reads_security_groups(rig, opening, code, cause):
+    rig.lb(A)
+    rig.neutron.rules[rig.machines[A].id] = [opening]
+    found = causes(rig)
+    assert cause in found[1]
+    assert found[0] == code
+
+
+def test_the_doctor_sees_both_packages(rig, monkeypatch):
+    both = [EntryPoint("ovn", f"{name}.driver:Driver", "") for name in ("ours", "theirs")]
+    monkeypatch.setattr(doctor, "entry_points", lambda **selection: both)
+    assert "Several packages register the driver ovn" in causes(rig)[1]
+
+
+def test_exit_codes_tell_bad_usage_from_an_unreachable_service(rig):
+    rig.lb(name="twin"), rig.lb(name="twin")
+    for name, message in ("nobody", "No load balancer"), ("twin", "Give the id"):
+        code, _, said = rig.cli("show", name)
+        assert (code, message in said) == (2, True)
+    rig.octavia.api_down = True
+    assert (rig.cli("diff")[0], rig.cli("list")[0]) == (3, 0)
+    rig.nb_server.kill()
+    assert rig.cli("list")[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (None, "Failed to find"),
+        ("[ovn\n", "Failed to parse"),
+        ("[ovn]\novn_nb_connection = 6641\n", "ovn_nb_connection has '6641'"),
+    ],
+)
+@pytest.mark.parametrize("program", [lambda argv: app.main([*argv, "list"]), app.sync_util])
+def test_a_bad_configuration_is_named(tmp_path, capsys, program, text, message):
+    path = tmp_path / "octavia.conf"
+    if text:
+        path.write_text(text)
+    assert program(["--config-file", str(path)]) == 2
+    assert message in capsys.readouterr().err
