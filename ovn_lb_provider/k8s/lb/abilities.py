@@ -1,0 +1,92 @@
+"""What each provider and each version of Octavia can do."""
+
+from dataclasses import dataclass, replace
+
+from ovn_lb_provider.k8s.lb.model import LoadBalancer
+
+Version = tuple[int, int]
+
+TAGS: Version = 2, 5
+SOURCE_RANGES: Version = 2, 12
+SCTP: Version = 2, 23
+ADDITIONAL_VIPS: Version = 2, 26
+
+ALGORITHMS = ("ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT")
+
+
+@dataclass(frozen=True)
+class Provider:
+    algorithms: tuple[str, ...] = ALGORITHMS
+    """The first is the usual one."""
+    proxy: bool = True
+    """A proxy has timeouts, and members see its address and not the client's."""
+    monitored: tuple[str, ...] = ("TCP", "UDP", "SCTP")
+    longest_affinity: int = 86400
+
+
+_KNOWN = {
+    "ovn": Provider(("SOURCE_IP_PORT", "SOURCE_IP"), False, ("TCP", "UDP"), 65535),
+    "amphora": Provider(ALGORITHMS[:3]),
+    "amphorav2": Provider(ALGORITHMS[:3]),
+}
+
+
+def provider(name: str) -> Provider:
+    """An unknown one is asked for everything, and may refuse."""
+    return _KNOWN.get(name, Provider())
+
+
+def adapt(lb: LoadBalancer, octavia: Version) -> tuple[LoadBalancer, list[str]]:
+    """What can be asked for, and a sentence for each thing that was left out.
+
+    Source ranges are never left out. They come back empty if none is of a family that is served.
+    """
+    able, skipped = provider(lb.provider), []
+    who, api = f"The provider {lb.provider}", "Octavia's API {}.{}".format(*octavia)
+
+    if len(lb.vips) > 1 and octavia < ADDITIONAL_VIPS:
+        skipped.append(f"{api} has one VIP only, so IPv{lb.vips[1].family} is not served.")
+        lb = replace(lb, vips=lb.vips[:1])
+    if octavia < SCTP and any(each.protocol == "SCTP" for each in lb.listeners):
+        skipped.append(f"{api} has no SCTP, so those ports are not served.")
+        lb = replace(lb, listeners=tuple(each for each in lb.listeners if each.protocol != "SCTP"))
+    if lb.algorithm not in able.algorithms:
+        if lb.algorithm:
+            skipped.append(f"{who} has no {lb.algorithm}, so {able.algorithms[0]} is used.")
+        lb = replace(lb, algorithm=able.algorithms[0])
+    if lb.timeouts and not able.proxy:
+        skipped.append(f"{who} is not a proxy, so listener timeouts do not apply.")
+        lb = replace(lb, timeouts=())
+    if lb.affinity and lb.affinity > able.longest_affinity:
+        skipped.append(f"{who} keeps a client's affinity for {able.longest_affinity} s at most.")
+        lb = replace(lb, affinity=able.longest_affinity)
+    if lb.monitor:
+        skipped += [
+            f"{who} cannot check {each.protocol}, so {each} has no monitor."
+            for each in lb.listeners
+            if each.protocol not in able.monitored
+        ]
+    if lb.floating and not lb.vip(4):
+        lb = replace(lb, floating=None)
+    return _within_families(lb), skipped
+
+
+def _within_families(lb: LoadBalancer) -> LoadBalancer:
+    subnets = {vip.family: vip.subnet for vip in lb.vips}
+    listeners = tuple(
+        replace(
+            listener,
+            members=frozenset(
+                replace(member, subnet=member.subnet or subnets[member.address.version])
+                for member in listener.members
+                if member.address.version in subnets
+            ),
+        )
+        for listener in lb.listeners
+    )
+    ranges = lb.source_ranges
+    if ranges is not None:
+        ranges = frozenset(each for each in ranges if each.version in subnets)
+        if {each.version for each in ranges if each.prefixlen == 0} == subnets.keys():
+            ranges = None
+    return replace(lb, listeners=listeners, source_ranges=ranges)

@@ -1,0 +1,114 @@
+"""An adapted load balancer in Octavia's words.
+
+The `*_settings` are the fields that can be changed in place. Only they are ever compared, so a
+default that Octavia fills in elsewhere cannot look like a change.
+"""
+
+from dataclasses import asdict
+
+from ovn_lb_provider.k8s.lb import abilities
+from ovn_lb_provider.k8s.lb.model import Listener, LoadBalancer, Member, Vip
+from ovn_lb_provider.k8s.runtime.kube import Json
+
+SETS = "ovn-lb-sets="
+"""Tags a listener with each timeout that was set, which is how one is known to need resetting."""
+
+_MONITOR_TYPES = {"TCP": "TCP", "UDP": "UDP-CONNECT", "SCTP": "SCTP"}
+_SHORTEST_UDP_DELAY = 3
+_LONGEST_NAME = 255
+
+
+def load_balancer(lb: LoadBalancer, tags: list[str]) -> Json:
+    """The whole tree, for one POST."""
+    first, *others = lb.vips
+    body: Json = {"name": lb.name[:_LONGEST_NAME], "provider": lb.provider, "tags": tags}
+    body |= _given(
+        vip_subnet_id=first.subnet.id,
+        vip_address=first.address and str(first.address),
+        vip_port_id=lb.port_id,
+        additional_vips=[_additional(vip) for vip in others],
+    )
+    body["listeners"] = [
+        listener(lb, each, tags)
+        | {
+            "default_pool": pool(lb, each, tags)
+            | _given(members=members(each), healthmonitor=monitor(lb, each, tags))
+        }
+        for each in lb.listeners
+    ]
+    return body
+
+
+def listener(lb: LoadBalancer, wanted: Listener, tags: list[str]) -> Json:
+    timeouts = listener_timeouts(lb, wanted)
+    return {
+        "name": str(wanted),
+        "protocol": wanted.protocol,
+        "protocol_port": wanted.port,
+        "tags": [*tags, *(SETS + name for name in timeouts)],
+        **timeouts,
+        **_given(allowed_cidrs=allowed_cidrs(lb)),
+    }
+
+
+def listener_timeouts(lb: LoadBalancer, wanted: Listener) -> Json:
+    return dict(lb.timeouts) if wanted.protocol == "TCP" else {}
+
+
+def allowed_cidrs(lb: LoadBalancer) -> list[str]:
+    return sorted(map(str, lb.source_ranges or ()))
+
+
+def pool(lb: LoadBalancer, wanted: Listener, tags: list[str]) -> Json:
+    fixed = {"name": str(wanted), "protocol": wanted.protocol, "tags": tags}
+    return fixed | _given(**pool_settings(lb, wanted))
+
+
+def pool_settings(lb: LoadBalancer, wanted: Listener) -> Json:
+    timeout = {} if wanted.protocol == "TCP" else {"persistence_timeout": lb.affinity}
+    persistence = {"type": "SOURCE_IP", **timeout} if lb.affinity else None
+    return {
+        "admin_state_up": True,
+        "lb_algorithm": lb.algorithm,
+        "session_persistence": persistence,
+    }
+
+
+def monitor(lb: LoadBalancer, wanted: Listener, tags: list[str]) -> Json | None:
+    if not lb.monitor or wanted.protocol not in abilities.provider(lb.provider).monitored:
+        return None
+    fixed = {"name": str(wanted), "type": _MONITOR_TYPES[wanted.protocol], "tags": tags}
+    return fixed | monitor_settings(lb, wanted)
+
+
+def monitor_settings(lb: LoadBalancer, wanted: Listener) -> Json:
+    assert lb.monitor
+    delay = max(lb.monitor.delay, _SHORTEST_UDP_DELAY if wanted.protocol == "UDP" else 0)
+    return asdict(lb.monitor) | {"delay": delay, "admin_state_up": True}
+
+
+def members(wanted: Listener) -> list[Json]:
+    ordered = sorted(wanted.members, key=lambda m: (m.address.version, m.address, m.port))
+    return [_member(each) for each in ordered]
+
+
+def _member(member: Member) -> Json:
+    assert member.subnet
+    return {
+        "name": member.name[:_LONGEST_NAME],
+        "address": str(member.address),
+        "protocol_port": member.port,
+        "subnet_id": member.subnet.id,
+        "weight": member.weight,
+        "admin_state_up": True,
+        "backup": False,
+    }
+
+
+def _additional(vip: Vip) -> Json:
+    return _given(subnet_id=vip.subnet.id, ip_address=vip.address and str(vip.address))
+
+
+def _given(**fields: object) -> Json:
+    """An older Octavia refuses a field that it does not know, even an empty one."""
+    return {name: value for name, value in fields.items() if value}

@@ -1,0 +1,169 @@
+"""The writes that bring an existing load balancer closer to the wanted one."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from ipaddress import ip_network
+
+from ovn_lb_provider.k8s.lb import bodies
+from ovn_lb_provider.k8s.lb.found import Children, Found
+from ovn_lb_provider.k8s.lb.model import Listener, LoadBalancer
+from ovn_lb_provider.k8s.runtime.kube import Json
+
+_REASONS = {"POST": "Created", "PUT": "Updated", "DELETE": "Deleted"}
+
+
+class Stage(IntEnum):
+    """Members come last, because they may never stop changing."""
+
+    RESTRICT = 0
+    REMOVE = 1
+    BUILD = 2
+    MEMBERS = 3
+
+
+@dataclass(frozen=True)
+class Write:
+    stage: Stage
+    method: str
+    path: str
+    body: Json | None
+    subject: str
+    """What is written, in words."""
+    size: int = 0
+
+    @property
+    def reason(self) -> str:
+        return _REASONS[self.method]
+
+
+def diff(lb: LoadBalancer, found: Found, children: Children, tags: list[str]) -> list[Write]:
+    """Any of the writes can be made now. One that needs another's result shows in a later diff.
+
+    Among pools the one furthest behind goes first, so that constant change starves none.
+    """
+    writes = list(_Diff(lb, found, children, tags).writes())
+    if not found.enabled and not any(write.stage is Stage.RESTRICT for write in writes):
+        writes.append(switch(found, on=True))
+    return sorted(writes, key=lambda write: (write.stage, -write.size))
+
+
+def switch(found: Found, on: bool) -> Write:
+    body = {"loadbalancer": {"admin_state_up": on}}
+    subject = f"load balancer {found.id}, now {'enabled' if on else 'disabled'}"
+    return Write(Stage.BUILD, "PUT", f"loadbalancers/{found.id}", body, subject)
+
+
+def has_ranges(listener: Json, lb: LoadBalancer) -> bool:
+    present = {ip_network(each, strict=False) for each in listener.get("allowed_cidrs") or ()}
+    return (present or None) == lb.source_ranges
+
+
+@dataclass(frozen=True)
+class _Diff:
+    lb: LoadBalancer
+    found: Found
+    children: Children
+    tags: list[str]
+
+    def writes(self) -> Iterator[Write]:
+        listeners = {(o["protocol"], o["protocol_port"]): o for o in self.children.listeners}
+        unclaimed = {pool["id"]: pool for pool in self.children.pools}
+        for wanted in self.lb.listeners:
+            listener = listeners.pop((wanted.protocol, wanted.port), None)
+            if listener is None:
+                body = bodies.listener(self.lb, wanted, self.tags)
+                yield _post("listeners", body | {"loadbalancer_id": self.found.id}, wanted)
+                continue
+            pool = unclaimed.pop(listener.get("default_pool_id"), None)
+            if _broken(listener):
+                yield _delete("listeners", listener, wanted)
+                continue
+            yield from self._listener(wanted, listener, has_own_pool=pool is not None)
+            if pool:
+                yield from self._pool(wanted, pool)
+            elif not listener.get("default_pool_id"):
+                body = bodies.pool(self.lb, wanted, self.tags)
+                yield _post("pools", body | {"listener_id": listener["id"]}, wanted)
+        for (protocol, port), listener in listeners.items():
+            yield _delete("listeners", listener, f"{protocol}:{port}")
+        for pool in unclaimed.values():
+            yield _delete("pools", pool, pool["name"] or pool["id"])
+
+    def _listener(self, wanted: Listener, listener: Json, has_own_pool: bool) -> Iterator[Write]:
+        if not has_ranges(listener, self.lb):
+            body = {"listener": {"allowed_cidrs": bodies.allowed_cidrs(self.lb)}}
+            path = f"listeners/{listener['id']}"
+            yield Write(Stage.RESTRICT, "PUT", path, body, f"the source ranges of {wanted}")
+
+        timeouts = bodies.listener_timeouts(self.lb, wanted)
+        settings = {"admin_state_up": True, **timeouts}
+        marks = {tag for tag in listener["tags"] if tag.startswith(bodies.SETS)}
+        wanted_marks = {bodies.SETS + name for name in timeouts}
+        if marks != wanted_marks:
+            settings["tags"] = sorted(set(listener["tags"]) - marks | wanted_marks)
+            # Null asks for Octavia's default.
+            settings |= {tag.removeprefix(bodies.SETS): None for tag in marks - wanted_marks}
+        if not has_own_pool:
+            settings["default_pool_id"] = None
+        yield from _put("listeners", listener, settings, wanted)
+
+    def _pool(self, wanted: Listener, pool: Json) -> Iterator[Write]:
+        if _broken(pool) or pool["protocol"] != wanted.protocol:
+            yield _delete("pools", pool, wanted)
+            return
+        yield from _put("pools", pool, bodies.pool_settings(self.lb, wanted), wanted)
+        yield from self._monitor(wanted, pool["id"])
+
+        members = bodies.members(wanted)
+        if behind := _members_behind(members, self.children.members[pool["id"]]):
+            path, subject = f"pools/{pool['id']}/members", f"the members of {wanted}"
+            yield Write(Stage.MEMBERS, "PUT", path, {"members": members}, subject, behind)
+
+    def _monitor(self, wanted: Listener, pool_id: str) -> Iterator[Write]:
+        body = bodies.monitor(self.lb, wanted, self.tags)
+        monitor = self.children.monitors.get(pool_id)
+        if monitor is None:
+            if body:
+                yield _post("healthmonitors", body | {"pool_id": pool_id}, wanted)
+        elif body is None or _broken(monitor) or monitor["type"] != body["type"]:
+            yield _delete("healthmonitors", monitor, wanted)
+        else:
+            settings = bodies.monitor_settings(self.lb, wanted)
+            yield from _put("healthmonitors", monitor, settings, wanted)
+
+
+def _members_behind(wanted: Sequence[Json], present: Sequence[Json]) -> int:
+    extra = {(each["address"], each["protocol_port"]): each for each in present}
+    wrong = 0
+    for body in wanted:
+        member = extra.pop((body["address"], body["protocol_port"]), None)
+        wrong += member is None or _broken(member) or not _agrees(body, member)
+    return wrong + len(extra)
+
+
+def _agrees(wanted: object, present: object) -> bool:
+    if isinstance(wanted, Mapping) and isinstance(present, Mapping):
+        return all(_agrees(value, present.get(name)) for name, value in wanted.items())
+    return wanted == present
+
+
+def _broken(obj: Json) -> bool:
+    return bool(obj["provisioning_status"] == "ERROR")
+
+
+def _post(collection: str, body: Json, name: object) -> Write:
+    noun = collection.removesuffix("s")
+    return Write(Stage.BUILD, "POST", collection, {noun: body}, f"{noun} {name}")
+
+
+def _put(collection: str, obj: Json, settings: Json, name: object) -> Iterator[Write]:
+    noun = collection.removesuffix("s")
+    if changes := {k: v for k, v in settings.items() if not _agrees(v, obj.get(k))}:
+        subject = f"{', '.join(changes)} of {noun} {name}"
+        yield Write(Stage.BUILD, "PUT", f"{collection}/{obj['id']}", {noun: changes}, subject)
+
+
+def _delete(collection: str, obj: Json, name: object) -> Write:
+    subject = f"{collection.removesuffix('s')} {name}{', in ERROR' if _broken(obj) else ''}"
+    return Write(Stage.REMOVE, "DELETE", f"{collection}/{obj['id']}", None, subject)

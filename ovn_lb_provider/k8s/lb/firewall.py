@@ -1,0 +1,141 @@
+"""An owner's security group, which lets its traffic into the members' ports.
+
+A group of its own, and not rules in theirs: Neutron refuses a second copy of a rule, so two owners
+could not each keep one.
+"""
+
+from typing import NamedTuple, Self
+
+import tenacity
+
+from ovn_lb_provider.k8s.lb import abilities
+from ovn_lb_provider.k8s.lb.errors import Problem, Refused
+from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer, Member, Network
+from ovn_lb_provider.k8s.lb.neutron import Neutron
+from ovn_lb_provider.k8s.lb.ownership import Owner
+from ovn_lb_provider.k8s.runtime.kube import Json
+
+COLLECTION = "security-groups"
+
+# Several owners change the groups of one node's port.
+_until_unraced = tenacity.retry(
+    retry=tenacity.retry_if_exception(lambda e: isinstance(e, Refused) and e.status == 412),
+    stop=tenacity.stop_after_attempt(10),
+    reraise=True,
+)
+
+
+class Rule(NamedTuple):
+    direction: str
+    ethertype: str
+    protocol: str | None
+    port_range_min: int | None
+    port_range_max: int | None
+    remote_ip_prefix: str | None
+
+    @classmethod
+    def parse(cls, rule: Json) -> Self:
+        return cls(*(rule[name] for name in cls._fields))
+
+
+def rules(lb: LoadBalancer) -> set[Rule]:
+    """For an adapted load balancer."""
+
+    def sources(member: Member) -> list[Network | None]:
+        assert member.subnet
+        if abilities.provider(lb.provider).proxy:
+            return [member.subnet.cidr]
+        if lb.source_ranges is None:
+            return [None]
+        return [each for each in lb.source_ranges if each.version == member.address.version]
+
+    return {
+        Rule(
+            "ingress",
+            f"IPv{member.address.version}",
+            listener.protocol.lower(),
+            member.port,
+            member.port,
+            str(source) if source and source.prefixlen else None,
+        )
+        for listener in lb.listeners
+        for member in listener.members
+        for source in sources(member)
+    }
+
+
+class Firewall:
+    """`open` comes before the members change and `narrow` after, so no member is ever shut out."""
+
+    def __init__(self, neutron: Neutron, owner: Owner) -> None:
+        self._neutron, self._rest, self._owner = neutron, neutron.rest, owner
+
+    def open(self, lb: LoadBalancer) -> None:
+        group = next(iter(self._neutron.owned(COLLECTION, self._owner)), None) or self._create(lb)
+        self._neutron.tag(COLLECTION, group, self._owner.tags)
+        present = {Rule.parse(rule): rule["id"] for rule in group["security_group_rules"]}
+        # A new group admits all egress, which the members' own groups may not.
+        for rule, rule_id in present.items():
+            if rule.direction == "egress":
+                self._rest.call("DELETE", f"security-group-rules/{rule_id}")
+        if missing := rules(lb) - present.keys():
+            new = [rule._asdict() | {"security_group_id": group["id"]} for rule in missing]
+            self._rest.call("POST", "security-group-rules", {"security_group_rules": new})
+            self._owner.did("Updated", f"Added rules to security group {group['id']}.")
+
+        ports, unknown = self._ports(lb)
+        for port in ports.values():
+            if (
+                port.get("port_security_enabled", True)
+                and group["id"] not in port["security_groups"]
+            ):
+                self._set_membership(port["id"], group["id"], True)
+        if unknown:
+            listed = ", ".join(sorted(map(str, unknown))[:5])
+            message = f"No single port near the VIP has {listed}, so no security group admits it."
+            raise Problem("UnknownMemberPort", message)
+
+    def narrow(self, lb: LoadBalancer | None) -> None:
+        """Remove what `lb` does not need. Without one, that is everything."""
+        groups = self._neutron.owned(COLLECTION, self._owner)
+        if lb and lb.open_members and groups:
+            group, needed = groups.pop(0), rules(lb)
+            self._take_off(group, except_from=set(self._ports(lb)[0]))
+            for rule in group["security_group_rules"]:
+                if Rule.parse(rule) not in needed:
+                    self._rest.call("DELETE", f"security-group-rules/{rule['id']}")
+        for group in groups:
+            self._take_off(group, except_from=set())
+            self._rest.call("DELETE", f"{COLLECTION}/{group['id']}")
+            self._owner.did("Deleted", f"Deleted security group {group['id']}.")
+
+    def _create(self, lb: LoadBalancer) -> Json:
+        body = {"security_group": {"name": lb.name[:255], "description": self._owner.description}}
+        group: Json = self._rest.call("POST", COLLECTION, body)["security_group"]
+        self._owner.did("Created", f"Created security group {group['id']}.")
+        return group
+
+    def _ports(self, lb: LoadBalancer) -> tuple[dict[str, Json], set[Address]]:
+        """The members' ports by id, and the addresses that have none."""
+        by_network: dict[str, set[Address]] = {}
+        for member in (member for listener in lb.listeners for member in listener.members):
+            assert member.subnet
+            by_network.setdefault(member.subnet.network_id, set()).add(member.address)
+        ports: dict[str, Json] = {}
+        unknown: set[Address] = set()
+        for network_id, addresses in by_network.items():
+            holders = self._neutron.holders(addresses, network_id)
+            ports |= {each.port["id"]: each.port for each in holders.values()}
+            unknown |= addresses - holders.keys()
+        return ports, unknown
+
+    def _take_off(self, group: Json, except_from: set[str]) -> None:
+        for port in self._rest.list("ports", security_groups=group["id"]):
+            if port["id"] not in except_from and group["id"] in port["security_groups"]:
+                self._set_membership(port["id"], group["id"], False)
+
+    @_until_unraced
+    def _set_membership(self, port_id: str, group_id: str, member: bool) -> None:
+        if port := self._rest.get(f"ports/{port_id}"):
+            others = [each for each in port["security_groups"] if each != group_id]
+            self._neutron.update("ports", port, security_groups=others + [group_id] * member)

@@ -1,0 +1,127 @@
+"""An owner's floating IP. Only one that was allocated here is ever released."""
+
+from collections.abc import Collection
+from ipaddress import ip_address
+
+from ovn_lb_provider.k8s.lb.errors import Problem, Refused
+from ovn_lb_provider.k8s.lb.found import FoundVip
+from ovn_lb_provider.k8s.lb.model import Address, Floating
+from ovn_lb_provider.k8s.lb.neutron import Neutron
+from ovn_lb_provider.k8s.lb.ownership import Owner
+from ovn_lb_provider.k8s.runtime.kube import Json
+
+COLLECTION = "floatingips"
+_KEEP = "ovn-lb-keep"
+"""A tag, because the wish has to outlive an owner that is deleted by force."""
+
+
+class FloatingIps:
+    def __init__(self, neutron: Neutron, owner: Owner) -> None:
+        self._neutron, self._owner = neutron, owner
+
+    def ensure(
+        self, wanted: Floating | None, vip: FoundVip, own_ports: Collection[str], borrowed: bool
+    ) -> Address | None:
+        """The present one is let go only once its successor is in hand.
+
+        `own_ports` are the VIP ports that one may be taken from. If the VIP's port is `borrowed`
+        from the user, so is a floating IP that they have put on it.
+        """
+        owned = self._neutron.owned(COLLECTION, self._owner)
+        attached = self._neutron.rest.list(COLLECTION, port_id=vip.port_id)
+        foreign = [each for each in attached if each["id"] not in _ids(owned)]
+        chosen = None
+        if wanted and wanted.address:
+            chosen = self._requested(wanted, owned, own_ports)
+        elif borrowed and foreign:
+            chosen = foreign[0] if wanted else None
+            attached = [each for each in attached if each not in foreign]
+        elif wanted:
+            chosen = self._reusable(wanted, owned) or self._allocate(wanted, owned)
+
+        keeping = _ids([chosen] if chosen else [])
+        for each in attached:
+            if each["id"] not in keeping:
+                self._point(each, None)
+        if chosen and chosen["port_id"] != vip.port_id:
+            self._point(chosen, vip)
+        for each in owned:
+            if wanted and each["id"] in keeping:
+                tags = [*self._owner.tags, *([_KEEP] if wanted.keep else [])]
+                self._neutron.tag(COLLECTION, each, tags, drop=[_KEEP])
+            else:
+                self._let_go(each)
+        return ip_address(chosen["floating_ip_address"]) if chosen else None
+
+    def release(self, keep: bool | None) -> None:
+        for each in self._neutron.owned(COLLECTION, self._owner):
+            self._let_go(each, keep)
+
+    def _requested(self, wanted: Floating, owned: list[Json], own_ports: Collection[str]) -> Json:
+        found = self._neutron.rest.list(COLLECTION, floating_ip_address=str(wanted.address))
+        if not found:
+            missing = f"This project has no floating IP {wanted.address}"
+            if not wanted.network_id:
+                raise Problem("FloatingIPUnavailable", f"{missing}.")
+            try:
+                return self._allocate(wanted, owned)
+            except Refused as error:
+                message = f"{missing}, and could not allocate it. {error}"
+                raise Problem("FloatingIPUnavailable", message) from error
+        (chosen, *_) = found
+        if chosen["port_id"] not in (None, *own_ports):
+            message = f"The floating IP {wanted.address} is taken by port {chosen['port_id']}."
+            raise Problem("FloatingIPUnavailable", message)
+        if self._owner.scope.owner_of(chosen) not in (None, self._owner.uid):
+            message = f"The floating IP {wanted.address} was allocated for another Service."
+            raise Problem("FloatingIPUnavailable", message)
+        return chosen
+
+    def _reusable(self, wanted: Floating, owned: list[Json]) -> Json | None:
+        subnet = self._neutron.subnet(wanted.subnet_id) if wanted.subnet_id else None
+        fitting = (
+            each
+            for each in sorted(owned, key=lambda each: not each["port_id"])
+            if wanted.network_id in (None, each["floating_network_id"])
+            and (not subnet or ip_address(each["floating_ip_address"]) in subnet.cidr)
+        )
+        return next(fitting, None)
+
+    def _allocate(self, wanted: Floating, owned: list[Json]) -> Json:
+        """Adds it to `owned`."""
+        fields = {
+            "floating_network_id": wanted.network_id,
+            "subnet_id": wanted.subnet_id,
+            "floating_ip_address": wanted.address and str(wanted.address),
+            "description": self._owner.description,
+        }
+        body = {"floatingip": {name: value for name, value in fields.items() if value}}
+        made: Json = self._neutron.rest.call("POST", COLLECTION, body)["floatingip"]
+        self._owner.did("Created", f"Allocated the floating IP {made['floating_ip_address']}.")
+        owned.append(made)
+        return made
+
+    def _point(self, floating: Json, vip: FoundVip | None) -> None:
+        address = floating["floating_ip_address"]
+        if vip:
+            fixed = str(vip.address)
+            self._neutron.update(COLLECTION, floating, port_id=vip.port_id, fixed_ip_address=fixed)
+            self._owner.did("Updated", f"Attached the floating IP {address} to {fixed}.")
+        else:
+            self._neutron.update(COLLECTION, floating, port_id=None)
+            self._owner.did("Updated", f"Detached the floating IP {address}.")
+
+    def _let_go(self, floating: Json, keep: bool | None = None) -> None:
+        address, path = floating["floating_ip_address"], f"{COLLECTION}/{floating['id']}"
+        if _KEEP in floating["tags"] if keep is None else keep:
+            # The tags go last: until then they say both whose it is and that it is to be kept.
+            self._neutron.rest.call("PUT", path, {"floatingip": {"description": ""}})
+            self._neutron.tag(COLLECTION, floating, (), drop=[*self._owner.tags, _KEEP])
+            self._owner.did("Updated", f"Left the floating IP {address} to the project.")
+        else:
+            self._neutron.rest.call("DELETE", path)
+            self._owner.did("Deleted", f"Released the floating IP {address}.")
+
+
+def _ids(objects: list[Json]) -> set[str]:
+    return {each["id"] for each in objects}

@@ -1,0 +1,66 @@
+"""A load balancer as Octavia has it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from typing import NamedTuple, Self
+
+from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
+from ovn_lb_provider.k8s.runtime.kube import Json
+
+
+class FoundVip(NamedTuple):
+    subnet_id: str
+    address: Address
+    port_id: str
+
+
+@dataclass(frozen=True)
+class Found:
+    id: str
+    provider: str
+    status: str
+    enabled: bool
+    vips: tuple[FoundVip, ...]
+
+    @classmethod
+    def parse(cls, lb: Json) -> Self:
+        rows = [(lb["vip_subnet_id"], lb["vip_address"], lb["vip_port_id"])] + [
+            (vip["subnet_id"], vip["ip_address"], vip.get("port_id") or lb["vip_port_id"])
+            for vip in lb.get("additional_vips") or ()
+        ]
+        vips = tuple(FoundVip(subnet, ip_address(ip), port) for subnet, ip, port in rows if ip)
+        return cls(lb["id"], lb["provider"], lb["provisioning_status"], lb["admin_state_up"], vips)
+
+    @property
+    def busy(self) -> bool:
+        return self.status.startswith("PENDING_")
+
+    def can_become(self, wanted: LoadBalancer) -> bool:
+        """Octavia can change neither the provider nor the VIPs."""
+        addresses = {vip.subnet_id: vip.address for vip in self.vips}
+        return (
+            self.provider == wanted.provider
+            and self.status != "PENDING_DELETE"
+            and addresses.keys() == {vip.subnet.id for vip in wanted.vips}
+            and all(vip.address in (None, addresses[vip.subnet.id]) for vip in wanted.vips)
+            and wanted.port_id in (None, self.vips[0].port_id)
+        )
+
+    def obstructs(self, wanted: LoadBalancer) -> bool:
+        """Whether it holds an address or a port that its replacement needs."""
+        needed = {(vip.subnet.id, vip.address) for vip in wanted.vips}
+        return any(
+            (vip.subnet_id, vip.address) in needed or vip.port_id == wanted.port_id
+            for vip in self.vips
+        )
+
+
+@dataclass(frozen=True)
+class Children:
+    """Octavia's own objects. Members and monitors are by their pool's id."""
+
+    listeners: Sequence[Json] = ()
+    pools: Sequence[Json] = ()
+    members: Mapping[str, Sequence[Json]] = field(default_factory=dict)
+    monitors: Mapping[str, Json] = field(default_factory=dict)

@@ -1,0 +1,93 @@
+"""The load balancer that an owner wants, as plain values."""
+
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+
+Address = IPv4Address | IPv6Address
+Network = IPv4Network | IPv6Network
+
+
+@dataclass(frozen=True)
+class Subnet:
+    id: str
+    network_id: str
+    cidr: Network
+
+
+@dataclass(frozen=True)
+class Vip:
+    subnet: Subnet
+    address: Address | None = None
+    """None leaves the choice to Neutron."""
+
+    @property
+    def family(self) -> int:
+        return self.subnet.cidr.version
+
+
+@dataclass(frozen=True)
+class Member:
+    address: Address
+    port: int
+    name: str = ""
+    weight: int = 1
+    """0 drains: no new connections, and the established ones go on."""
+    subnet: Subnet | None = None
+    """None is the subnet of the VIP of its family, from which it is reached by routing."""
+
+
+@dataclass(frozen=True)
+class Monitor:
+    delay: int = 5
+    timeout: int = 3
+    max_retries: int = 1
+    max_retries_down: int = 3
+
+
+@dataclass(frozen=True)
+class Listener:
+    """A listener with its own pool. No two members may share both address and port."""
+
+    protocol: str
+    port: int
+    members: frozenset[Member] = frozenset()
+
+    def __str__(self) -> str:
+        return f"{self.protocol}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Floating:
+    """The floating IP of the IPv4 VIP: the one with `address`, or else a new one."""
+
+    network_id: str | None = None
+    subnet_id: str | None = None
+    address: Address | None = None
+    keep: bool = False
+    """Leave it to the project, and not release it, when it is no longer needed."""
+
+
+@dataclass(frozen=True)
+class LoadBalancer:
+    name: str
+    vips: tuple[Vip, ...]
+    """One for each family. The first is the one to keep if Octavia can have only one."""
+    listeners: tuple[Listener, ...]
+    provider: str = "ovn"
+    port_id: str | None = None
+    """The user's own port for the first VIP."""
+    floating: Floating | None = None
+    algorithm: str | None = None
+    """None is the provider's usual one."""
+    affinity: int | None = None
+    """Seconds for which a client stays with its member. Octavia takes them for UDP and SCTP."""
+    monitor: Monitor | None = None
+    timeouts: tuple[tuple[str, int], ...] = ()
+    """Octavia's names for listener timeouts, with milliseconds."""
+    source_ranges: frozenset[Network] | None = None
+    """None admits everybody."""
+    open_members: bool = False
+    """Give the members' ports a security group that admits this traffic."""
+
+    def vip(self, family: int) -> Vip | None:
+        return next((vip for vip in self.vips if vip.family == family), None)

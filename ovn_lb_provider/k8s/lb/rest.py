@@ -1,0 +1,64 @@
+"""Octavia's and Neutron's APIs as JSON. The SDK's resource objects cost more than the calls."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from keystoneauth1.exceptions import ClientException
+from openstack import exceptions
+from openstack.proxy import Proxy
+
+from ovn_lb_provider.k8s.lb.errors import Problem, Refused
+from ovn_lb_provider.k8s.runtime.kube import Json
+
+
+class Rest:
+    """Every failure is a `Problem`."""
+
+    def __init__(self, name: str, proxy: Proxy, prefix: str = "") -> None:
+        self._name, self._proxy, self._prefix = name, proxy, prefix
+
+    def call(self, method: str, path: str, body: Json | None = None, **options: Any) -> Json:
+        """Deleting what is gone succeeds."""
+        try:
+            # A write whose answer was lost may have happened, so it is not simply sent again.
+            response = self._proxy.request(
+                f"{self._prefix}/{path}",
+                method,
+                json=body,
+                connect_retries=int(method == "GET"),
+                **options,
+            )
+            exceptions.raise_from_response(response)
+        except exceptions.HttpException as error:
+            status = error.status_code or 500
+            if (method, status) == ("DELETE", 404):
+                return {}
+            raise Refused(status, f"{self._name} answered {status}: {error.details}") from error
+        except (exceptions.SDKException, ClientException) as error:
+            raise Problem("CloudUnreachable", f"{self._name} did not answer: {error}") from error
+        with suppress(ValueError):
+            return response.json() or {}
+        return {}
+
+    def get(self, path: str) -> Json | None:
+        try:
+            found: Json = next(iter(self.call("GET", path).values()))
+        except Refused as error:
+            if error.status == 404:
+                return None
+            raise
+        return found
+
+    def list(self, path: str, **filters: object) -> list[Json]:
+        return [*self._items(path, filters)]
+
+    def _items(self, path: str, params: dict[str, object]) -> Iterator[Json]:
+        key = path.rpartition("/")[2].replace("-", "_")
+        while True:
+            page = self.call("GET", path, params=params)
+            yield from page[key]
+            if not (page[key] and any(n["rel"] == "next" for n in page.get(f"{key}_links") or ())):
+                return
+            # Octavia's own link to the next page drops the filters.
+            params = params | {"marker": page[key][-1]["id"]}
