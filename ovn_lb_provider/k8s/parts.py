@@ -2,7 +2,8 @@
 
 from ovn_lb_provider.k8s.runtime import config
 from ovn_lb_provider.k8s.runtime.part import Part
+from ovn_lb_provider.k8s.services import part as services
 
-PARTS: list[Part] = []
+PARTS: list[Part] = [services.PART]
 
 SECTIONS: config.Sections = {**config.SECTIONS, **{part.name: part.options for part in PARTS}}

@@ -50,10 +50,15 @@ class Events:
         self._written: OrderedDict[_Event, tuple[str, int]] = OrderedDict()
 
     def normal(self, about: Ref, reason: str, message: str) -> None:
-        self._add(_Event(about, "Normal", reason, message[:_LONGEST_MESSAGE]))
+        self.record(about, "Normal", reason, message)
 
     def warning(self, about: Ref, reason: str, message: str) -> None:
-        self._add(_Event(about, "Warning", reason, message[:_LONGEST_MESSAGE]))
+        self.record(about, "Warning", reason, message)
+
+    def record(self, about: Ref, kind: str, reason: str, message: str) -> None:
+        LOG.info("%s %s/%s: %s: %r", about.kind, about.namespace, about.name, reason, message)
+        with suppress(queue.Full):
+            self._backlog.put_nowait(_Event(about, kind, reason, message[:_LONGEST_MESSAGE]))
 
     def run(self) -> None:
         while event := self._backlog.get():
@@ -66,14 +71,6 @@ class Events:
         """Let `run` return once the backlog is written."""
         with suppress(queue.Full):
             self._backlog.put_nowait(None)
-
-    def _add(self, event: _Event) -> None:
-        about = event.about
-        LOG.info(
-            "%s %s/%s: %s: %r", about.kind, about.namespace, about.name, event.reason, event.message
-        )
-        with suppress(queue.Full):
-            self._backlog.put_nowait(event)
 
     def _write(self, event: _Event) -> None:
         key, count = self._written.pop(event, ("", 0))

@@ -1,0 +1,152 @@
+"""A Service's annotations, checked and converted."""
+
+import difflib
+import re
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from ovn_lb_provider.k8s import GROUP
+from ovn_lb_provider.k8s.lb.abilities import ALGORITHMS
+from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.k8s.services.objects import ID_ANNOTATION
+from ovn_lb_provider.k8s.services.options import IP_MODES, MEMBERS
+
+_CPO = "loadbalancer.openstack.org/"
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_LABEL = re.compile(r"([\w./-]+)\s*(?:==?\s*([\w.-]*))?", re.ASCII)
+
+
+def _boolean(text: str) -> bool:
+    return _one_of("true", "false")(text) == "true"
+
+
+def _one_of(*choices: str) -> Callable[[str], str]:
+    def convert(text: str) -> str:
+        for choice in choices:
+            if choice.lower() == text.lower():
+                return choice
+        raise ValueError(" or ".join(choices))
+
+    return convert
+
+
+def _between(low: int, high: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not (re.fullmatch(r"[0-9]{1,10}", text) and low <= int(text) <= high):
+            raise ValueError(f"a whole number from {low} to {high}")
+        return int(text)
+
+    return convert
+
+
+def _id(text: str) -> str:
+    try:
+        return str(uuid.UUID(text))
+    except ValueError:
+        raise ValueError("a UUID") from None
+
+
+def _ids(text: str) -> tuple[str, ...]:
+    return tuple(_id(each.strip()) for each in text.split(","))
+
+
+def _hostname(text: str) -> str:
+    if len(text) > 253 or not re.fullmatch(rf"(?![\d.]+$){_DNS_LABEL}(\.{_DNS_LABEL})*", text):
+        raise ValueError("a DNS name in lower case")
+    return text
+
+
+def _selector(text: str) -> dict[str, str | None]:
+    terms = [_LABEL.fullmatch(each.strip()) for each in text.split(",")]
+    if not all(terms):
+        raise ValueError("labels such as key=value or key, separated by commas")
+    return {term[1]: term[2] for term in terms if term}
+
+
+def _setting(convert: Callable[[str], object], alias: str | None = None) -> Any:
+    """`alias` is cloud-provider-openstack's name. If empty, that is ours under its prefix."""
+    return field(default=None, metadata={"convert": convert, "alias": alias})
+
+
+_SECONDS, _RETRIES, _MILLISECONDS = _between(1, 86400), _between(1, 10), _between(0, 2**31 - 1)
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """Each is named like its field, with hyphens, under our prefix. None is unset."""
+
+    internal: bool | None = _setting(
+        _boolean, "service.beta.kubernetes.io/openstack-internal-load-balancer"
+    )
+    subnet_id: tuple[str, ...] | None = _setting(_ids, "")
+    port_id: str | None = _setting(_id, "")
+    member_subnet_id: tuple[str, ...] | None = _setting(_ids, "")
+    floating_network_id: str | None = _setting(_id, "")
+    floating_subnet_id: str | None = _setting(_id, "")
+    keep_floating_ip: bool | None = _setting(_boolean, f"{_CPO}keep-floatingip")
+    provider: str | None = _setting(str)
+    members: str | None = _setting(_one_of(*MEMBERS))
+    node_selector: Mapping[str, str | None] | None = _setting(_selector, "")
+    algorithm: str | None = _setting(_one_of(*ALGORITHMS), f"{_CPO}lb-method")
+    hostname: str | None = _setting(_hostname, "")
+    ip_mode: str | None = _setting(_one_of(*IP_MODES))
+    health_monitor: bool | None = _setting(_boolean, f"{_CPO}enable-health-monitor")
+    health_monitor_delay: int | None = _setting(_SECONDS, "")
+    health_monitor_timeout: int | None = _setting(_SECONDS, "")
+    health_monitor_max_retries: int | None = _setting(_RETRIES, "")
+    health_monitor_max_retries_down: int | None = _setting(_RETRIES, "")
+    timeout_client_data: int | None = _setting(_MILLISECONDS, "")
+    timeout_member_data: int | None = _setting(_MILLISECONDS, "")
+    timeout_member_connect: int | None = _setting(_MILLISECONDS, "")
+    timeout_tcp_inspect: int | None = _setting(_MILLISECONDS, "")
+
+    @classmethod
+    def parse(cls, given: Mapping[str, str]) -> Self:
+        """Our name wins over an alias. A misspelt one is refused: it might be `internal`."""
+        _refuse_misspellings(given)
+        values = {}
+        for each, keys in zip(fields(cls), NAMES.values(), strict=True):
+            if key := next((key for key in keys if given.get(key, "").strip()), None):
+                try:
+                    values[each.name] = each.metadata["convert"](given[key].strip())
+                except ValueError as error:
+                    message = f"The annotation {key} must be {error}, not {given[key][:80]!r}."
+                    raise Problem("InvalidAnnotation", message) from None
+        return cls(**values)
+
+    def with_prefix(self, prefix: str) -> dict[str, int]:
+        return {k: v for k, v in vars(self).items() if k.startswith(prefix) and v is not None}
+
+
+def keeps_floating_ip(given: Mapping[str, str]) -> bool:
+    """Needed at deletion, which nothing malformed may hold up. In doubt, the address is kept."""
+    texts = (given.get(key, "").strip().lower() for key in NAMES[f"{GROUP}/keep-floating-ip"])
+    return next((text != "false" for text in texts if text), False)
+
+
+def ignored(given: Mapping[str, str]) -> list[str]:
+    """Those that are meant for a load balancer on OpenStack, and do nothing here."""
+    return [key for key in given if key.startswith((_CPO, f"{GROUP}/")) and key not in _KNOWN]
+
+
+def _refuse_misspellings(given: Mapping[str, str]) -> None:
+    names = [name.partition("/")[2] for name in NAMES]
+    for key in ignored(given):
+        prefix, _, name = key.partition("/")
+        if prefix == GROUP and (close := difflib.get_close_matches(name, names, 1, 0.75)):
+            message = f"There is no annotation {key}. Did you mean {close[0]}?"
+            raise Problem("InvalidAnnotation", message)
+
+
+def _keys(name: str, alias: str | None) -> tuple[str, ...]:
+    own = name.replace("_", "-")
+    return (f"{GROUP}/{own}",) if alias is None else (f"{GROUP}/{own}", alias or _CPO + own)
+
+
+NAMES = {
+    keys[0]: keys for keys in (_keys(f.name, f.metadata["alias"]) for f in fields(Annotations))
+}
+"""Our name for each, and all the names that it goes by."""
+_KNOWN = {ID_ANNOTATION, *(key for keys in NAMES.values() for key in keys)}

@@ -1,0 +1,154 @@
+"""Reconciles Services. The key is the UID, so a namesake is another Service altogether."""
+
+import functools
+import logging
+from collections.abc import Sequence
+
+from ovn_lb_provider.k8s.lb.balancers import Balancers
+from ovn_lb_provider.k8s.lb.converge import Progress
+from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.k8s.runtime import kube
+from ovn_lb_provider.k8s.runtime.manager import Manager
+from ovn_lb_provider.k8s.services import annotations, translate
+from ovn_lb_provider.k8s.services.objects import CLASS, SERVICE_NAME, Node, Service, Slice
+from ovn_lb_provider.k8s.services.options import Options
+from ovn_lb_provider.k8s.services.status import Status
+
+LOG = logging.getLogger(__name__)
+
+_BURST = 0.25
+"""Seconds for which changes are gathered into one pass."""
+
+
+class Services:
+    def __init__(self, manager: Manager, options: Options, balancers: Balancers) -> None:
+        self._kube, self._events = manager.kube, manager.events
+        self._options, self._balancers = options, balancers
+        self._owners: set[str] = set()
+        """Those that may have something in the cloud, finalizer or not."""
+        self._told: dict[str, Sequence[str]] = {}
+        self._queue = manager.controller("services", self.reconcile, options.workers)
+
+        self._services = manager.informer(kube.SERVICE, Service.parse)
+        self._by_uid = self._services.index(lambda service: [service.ref.uid])
+        self._services.subscribe(self._service_changed)
+        slices = manager.informer(kube.ENDPOINT_SLICE, Slice.parse, labels=SERVICE_NAME)
+        self._slices_of = slices.index(lambda each: [each.service_key])
+        slices.subscribe(self._slice_changed)
+        self._nodes = manager.informer(kube.NODE, Node.parse)
+        self._nodes.subscribe(self._node_changed)
+        manager.every(options.audit_interval, "services-audit", self.audit)
+
+    def reconcile(self, uid: str) -> float | None:
+        service = next(iter(self._by_uid(uid)), None)
+        if service is None:
+            self._told.pop(uid, None)
+            progress = self._release(uid, None)
+        elif service.deleting or not translate.is_served(service, self._options):
+            progress = self._withdraw(service)
+        else:
+            progress = self._serve(service)
+        if progress.problem and progress.again is None:
+            if service:
+                self._events.warning(service.ref, progress.problem.reason, str(progress.problem))
+            raise progress.problem
+        return progress.again
+
+    def audit(self) -> None:
+        owners = self._balancers.audit()
+        cached = {each.ref.uid for each in self._services.snapshot().values()}
+        if strangers := owners - cached:
+            # Only the API server itself can say that a Service is gone: the cache may be behind.
+            owners -= strangers & {
+                each["metadata"]["uid"] for each in self._kube.list(kube.SERVICE)
+            }
+        self._owners |= owners
+        for uid in owners | cached:
+            self._queue.add(uid)
+
+    def _serve(self, service: Service) -> Progress:
+        uid, status = service.ref.uid, Status(self._kube, service)
+        slices, nodes = self._slices_of(service.key), self._nodes.snapshot().values()
+        try:
+            wish = translate.translate(
+                service, slices, nodes, self._options, self._balancers.neutron
+            )
+        except Problem as problem:
+            status.publish(None, (False, problem.reason, str(problem)))
+            return Progress(problem=problem)
+        self._tell(service, "Warning", "Unsupported", wish.skipped)
+
+        status.claim()
+        self._owners.add(uid)
+        report = functools.partial(self._events.record, service.ref)
+        progress = self._balancers.ensure(uid, wish.lb, report, former=service.published)
+        trouble = progress.problem or wish.problem
+
+        condition = None
+        if trouble:
+            condition = False, trouble.reason, str(trouble)
+        elif progress.again is None:
+            condition = (
+                True,
+                "Ready",
+                f"Serving on {', '.join(map(str, progress.addresses or ()))}.",
+            )
+        elif not service.condition:
+            condition = False, "Provisioning", "Waiting for Octavia."
+        if progress.id:
+            status.identify(progress.id)
+        ingress = None
+        if progress.addresses is not None and translate.is_exposed(service, self._options):
+            ingress = wish.ingress(progress.addresses)
+        status.publish(ingress, condition)
+        return Progress(again=progress.again, problem=trouble)
+
+    def _withdraw(self, service: Service) -> Progress:
+        if not service.deleting:
+            why = translate.why_skipped(service, self._options)
+            self._tell(service, "Normal", "Skipped", [why] if why else [])
+        status, progress = Status(self._kube, service), self._release(service.ref.uid, service)
+        if problem := progress.problem:
+            status.publish(None, (False, problem.reason, str(problem)))
+        elif progress.again is None:
+            status.disown(clear_ingress=service.has_finalizer and service.lb_class in (None, CLASS))
+        return progress
+
+    def _release(self, uid: str, service: Service | None) -> Progress:
+        if not (uid in self._owners or (service and service.has_finalizer)):
+            return Progress()
+        if service:
+            report = functools.partial(self._events.record, service.ref)
+            keep = annotations.keeps_floating_ip(service.annotations)
+            progress = self._balancers.release(uid, report, keep)
+        else:
+            progress = self._balancers.release(
+                uid, lambda kind, reason, text: LOG.info("The Service %s is gone. %s", uid, text)
+            )
+        if progress.again is None and not progress.problem:
+            self._owners.discard(uid)
+        return progress
+
+    def _tell(self, service: Service, kind: str, reason: str, messages: Sequence[str]) -> None:
+        """Once for as long as each holds."""
+        for message in messages:
+            if message not in self._told.get(service.ref.uid, ()):
+                self._events.record(service.ref, kind, reason, message)
+        self._told[service.ref.uid] = messages
+
+    def _service_changed(self, key: str, old: Service | None, new: Service | None) -> None:
+        for service in filter(None, (old, new)):
+            self._queue.add(service.ref.uid, _BURST)
+
+    def _slice_changed(self, key: str, old: Slice | None, new: Slice | None) -> None:
+        for each in filter(None, (old, new)):
+            self._add_if_served(self._services.get(each.service_key))
+
+    def _node_changed(self, key: str, old: Node | None, new: Node | None) -> None:
+        if self._nodes.synced.is_set():
+            for service in self._services.snapshot().values():
+                self._add_if_served(service)
+
+    def _add_if_served(self, service: Service | None) -> None:
+        if service and translate.is_served(service, self._options):
+            self._queue.add(service.ref.uid, _BURST)

@@ -1,0 +1,84 @@
+"""Who serves one port of a Service."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ovn_lb_provider.k8s.lb.model import Member
+from ovn_lb_provider.k8s.services.objects import Endpoint, Node, Port, Service, Slice
+
+
+def pods(service: Service, port: Port, slices: Sequence[Slice]) -> frozenset[Member]:
+    return _distinct(
+        Member(endpoint.address, number, f"{endpoint.name}:{number}", weight)
+        for family in service.families
+        for endpoint, number, weight in _weighed(service, port, slices, family)
+    )
+
+
+def nodes(
+    service: Service,
+    port: Port,
+    slices: Sequence[Slice],
+    every_node: Iterable[Node],
+    selector: Mapping[str, str | None],
+) -> frozenset[Member]:
+    assert port.node_port
+    eligible = [node for node in every_node if not node.excluded and _selected(node, selector)]
+    members = []
+    for family in service.families:
+        addresses = {
+            node.name: address
+            for node in eligible
+            for address in reversed(node.addresses)
+            if address.version == family
+        }
+        if service.local:
+            weighed = _weighed(service, port, slices, family, on=addresses)
+            weights = [(endpoint.node or "", weight) for endpoint, _, weight in weighed]
+        else:
+            present = [node for node in eligible if node.name in addresses]
+            fit = {node.name for node in present if node.ready and not node.leaving}
+            # When no node looks fit, it is more likely the control plane that has failed.
+            weights = [(node.name, int(node.name in fit or not fit)) for node in present]
+        members += [
+            Member(addresses[name], port.node_port, f"{name}:{port.node_port}", weight)
+            for name, weight in weights
+        ]
+    return _distinct(members)
+
+
+def _weighed(
+    service: Service,
+    port: Port,
+    slices: Sequence[Slice],
+    family: int,
+    on: Mapping[str, object] | None = None,
+) -> Iterator[tuple[Endpoint, int, int]]:
+    """Endpoints with their port and weight. Those that are ready serve; failing that, those that
+    are terminating but can. Any other that is terminating drains.
+    """
+    found = [
+        (endpoint, number)
+        for each in slices
+        if (number := each.ports.get((port.name, port.protocol)))
+        for endpoint in each.endpoints
+        if endpoint.address.version == family and (on is None or endpoint.node in on)
+    ]
+    any_ready = any(endpoint.ready for endpoint, _ in found)
+    for endpoint, number in found:
+        last_resort = not any_ready and endpoint.serving and endpoint.terminating
+        if endpoint.ready or last_resort or service.publish_not_ready:
+            yield endpoint, number, 1
+        elif endpoint.terminating:
+            yield endpoint, number, 0
+
+
+def _selected(node: Node, selector: Mapping[str, str | None]) -> bool:
+    return all(
+        key in node.labels and value in (None, node.labels[key]) for key, value in selector.items()
+    )
+
+
+def _distinct(members: Iterable[Member]) -> frozenset[Member]:
+    """An endpoint can be in two slices, and pods on the host's network share an address."""
+    ranked = sorted(members, key=lambda member: (member.weight, member.name))
+    return frozenset({(member.address, member.port): member for member in ranked}.values())

@@ -1,0 +1,169 @@
+"""What matters of Services, EndpointSlices and Nodes. A change to anything else wakes nobody."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from ipaddress import ip_address
+from typing import NamedTuple, Self
+
+from ovn_lb_provider.k8s import GROUP
+from ovn_lb_provider.k8s.lb.model import Address
+from ovn_lb_provider.k8s.runtime.events import Ref
+from ovn_lb_provider.k8s.runtime.kube import Json
+
+CLASS = f"{GROUP}/ovn"
+FINALIZER = f"{GROUP}/load-balancer"
+CONDITION = f"{GROUP}/LoadBalancerReady"
+ID_ANNOTATION = f"{GROUP}/load-balancer-id"
+SERVICE_NAME = "kubernetes.io/service-name"
+DEFAULT_AFFINITY = 10800
+
+_EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
+_DOOMED = "ToBeDeletedByClusterAutoscaler"
+
+
+class Port(NamedTuple):
+    name: str
+    protocol: str
+    port: int
+    node_port: int | None = None
+
+
+@dataclass(frozen=True)
+class Service:
+    ref: Ref
+    type: str
+    lb_class: str | None
+    cluster_ips: tuple[Address, ...]
+    families: tuple[int, ...]
+    ports: tuple[Port, ...]
+    annotations: Mapping[str, str]
+    requested_ip: str
+    source_ranges: tuple[str, ...]
+    affinity: int | None
+    local: bool
+    publish_not_ready: bool
+    deleting: bool
+    has_finalizer: bool
+    ingress: tuple[Json, ...]
+    condition: Json | None
+
+    @classmethod
+    def parse(cls, obj: Json) -> Self:
+        meta, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
+        timeout = spec.get("sessionAffinityConfig", {}).get("clientIP", {}).get("timeoutSeconds")
+        sticky = spec.get("sessionAffinity") == "ClientIP"
+        conditions = {each["type"]: each for each in status.get("conditions") or ()}
+        return cls(
+            ref=Ref.to(obj),
+            type=spec["type"],
+            lb_class=spec.get("loadBalancerClass"),
+            cluster_ips=_addresses(spec.get("clusterIPs") or []),
+            families=tuple(int(family[-1]) for family in spec.get("ipFamilies") or ()),
+            ports=tuple(
+                Port(each.get("name", ""), each["protocol"], each["port"], each.get("nodePort"))
+                for each in spec.get("ports") or ()
+            ),
+            annotations=meta.get("annotations") or {},
+            requested_ip=spec.get("loadBalancerIP", ""),
+            source_ranges=tuple(spec.get("loadBalancerSourceRanges") or ()),
+            affinity=(timeout or DEFAULT_AFFINITY) if sticky else None,
+            local=spec.get("externalTrafficPolicy") == "Local",
+            publish_not_ready=spec.get("publishNotReadyAddresses", False),
+            deleting="deletionTimestamp" in meta,
+            has_finalizer=FINALIZER in (meta.get("finalizers") or ()),
+            ingress=tuple(status.get("loadBalancer", {}).get("ingress") or ()),
+            condition=conditions.get(CONDITION),
+        )
+
+    @property
+    def key(self) -> str:
+        return f"{self.ref.namespace}/{self.ref.name}"
+
+    @property
+    def published(self) -> tuple[Address, ...]:
+        return _addresses([each.get("ip", "") for each in self.ingress])
+
+
+class Endpoint(NamedTuple):
+    address: Address
+    name: str
+    """`namespace/pod`, or with the address where there is no pod."""
+    node: str | None
+    ready: bool
+    serving: bool
+    terminating: bool
+
+
+@dataclass(frozen=True)
+class Slice:
+    service_key: str
+    ports: Mapping[tuple[str, str], int]
+    """By name and protocol."""
+    endpoints: tuple[Endpoint, ...]
+
+    @classmethod
+    def parse(cls, obj: Json) -> Self:
+        namespace = obj["metadata"]["namespace"]
+        ports = {
+            (each.get("name") or "", each.get("protocol") or "TCP"): each["port"]
+            for each in obj.get("ports") or ()
+            if each.get("port")
+        }
+        endpoints = []
+        for each in obj.get("endpoints") or () if obj["addressType"] != "FQDN" else ():
+            state, target = each.get("conditions", {}), each.get("targetRef", {})
+            ready = state.get("ready") is not False
+            serving = ready if state.get("serving") is None else state["serving"]
+            # An endpoint's addresses are interchangeable, and consumers use the first.
+            for address in _addresses(each["addresses"][:1]):
+                name = f"{namespace}/{target.get('name') or address}"
+                terminating = bool(state.get("terminating"))
+                endpoints.append(
+                    Endpoint(address, name, each.get("nodeName"), ready, serving, terminating)
+                )
+        service = obj["metadata"].get("labels", {}).get(SERVICE_NAME, "")
+        return cls(f"{namespace}/{service}", ports, tuple(endpoints))
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    addresses: tuple[Address, ...]
+    """The internal ones first."""
+    labels: Mapping[str, str]
+    ready: bool
+    leaving: bool
+
+    @classmethod
+    def parse(cls, obj: Json) -> Self:
+        meta, status = obj["metadata"], obj.get("status", {})
+        listed = [
+            each["address"]
+            for kind in ("InternalIP", "ExternalIP")
+            for each in status.get("addresses") or ()
+            if each["type"] == kind
+        ]
+        conditions = {each["type"]: each["status"] for each in status.get("conditions") or ()}
+        taints = {each["key"] for each in obj.get("spec", {}).get("taints") or ()}
+        return cls(
+            name=meta["name"],
+            addresses=_addresses(listed),
+            labels=meta.get("labels") or {},
+            ready=conditions.get("Ready", "True") == "True",
+            leaving="deletionTimestamp" in meta or _DOOMED in taints,
+        )
+
+    @property
+    def excluded(self) -> bool:
+        return _EXCLUDED in self.labels
+
+
+def _addresses(texts: list[str]) -> tuple[Address, ...]:
+    """Without what is not an address, such as the cluster IP "None"."""
+    found = []
+    for text in texts:
+        try:
+            found.append(ip_address(text))
+        except ValueError:
+            continue
+    return tuple(found)

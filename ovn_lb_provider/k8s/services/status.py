@@ -1,0 +1,60 @@
+"""What the controller writes on a Service. Each write is skipped if it would change nothing."""
+
+from contextlib import suppress
+
+from ovn_lb_provider.k8s.runtime.errors import NotFound
+from ovn_lb_provider.k8s.runtime.kube import SERVICE, Json, Kube, timestamp
+from ovn_lb_provider.k8s.services.objects import CONDITION, FINALIZER, ID_ANNOTATION, Service
+
+_LONGEST_MESSAGE = 4000
+
+
+class Status:
+    def __init__(self, kube: Kube, service: Service) -> None:
+        self._kube, self._service = kube, service
+
+    def claim(self) -> None:
+        if not self._service.has_finalizer:
+            self._patch({"finalizers": [FINALIZER]})
+
+    def identify(self, lb_id: str) -> None:
+        if self._service.annotations.get(ID_ANNOTATION) != lb_id:
+            self._patch({"annotations": {ID_ANNOTATION: lb_id}})
+
+    def publish(
+        self, ingress: tuple[Json, ...] | None, condition: tuple[bool, str, str] | None
+    ) -> None:
+        """`condition` is readiness, reason and message. None leaves either as it is."""
+        status: Json = {}
+        if ingress is not None and ingress != self._service.ingress:
+            status["loadBalancer"] = {"ingress": [*ingress] or None}
+        if condition:
+            ready, reason, message = condition
+            old = self._service.condition or {}
+            new = {"status": str(ready), "reason": reason, "message": message[:_LONGEST_MESSAGE]}
+            if not new.items() <= old.items():
+                same = old.get("status") == new["status"]
+                since = old["lastTransitionTime"] if same else timestamp()
+                status["conditions"] = [{"type": CONDITION, "lastTransitionTime": since, **new}]
+        if status:
+            self._patch({}, status)
+
+    def disown(self, clear_ingress: bool) -> None:
+        """Remove every trace, the finalizer last."""
+        service = self._service
+        with suppress(NotFound):
+            if service.condition and not service.deleting:
+                status: Json = {"conditions": [{"type": CONDITION, "$patch": "delete"}]}
+                self._patch(
+                    {}, status | ({"loadBalancer": {"ingress": None}} if clear_ingress else {})
+                )
+            if service.has_finalizer or ID_ANNOTATION in service.annotations:
+                gone = {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}
+                self._patch({"annotations": {ID_ANNOTATION: None}, **gone})
+
+    def _patch(self, metadata: Json, status: Json | None = None) -> None:
+        # A strategic merge leaves others' finalizers and conditions alone. The UID cannot be
+        # changed, so a new Service of the same name refuses the patch.
+        patch = {"metadata": {"uid": self._service.ref.uid, **metadata}}
+        patch |= {"status": status} if status else {}
+        self._kube.patch(SERVICE, self._service.key, patch, "status" if status else "", "strategic")

@@ -1,0 +1,261 @@
+"""From a Service to the load balancer that it wants. Neutron is only consulted, through `Maps`."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from ipaddress import ip_address, ip_network
+from typing import Protocol
+
+from ovn_lb_provider.k8s import GROUP
+from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.k8s.lb.model import (
+    Address,
+    Floating,
+    Listener,
+    LoadBalancer,
+    Member,
+    Monitor,
+    Network,
+    Subnet,
+    Vip,
+)
+from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.k8s.services import annotations, members
+from ovn_lb_provider.k8s.services.objects import CLASS, DEFAULT_AFFINITY, Node, Service, Slice
+from ovn_lb_provider.k8s.services.options import Options
+
+_RANGES_ANNOTATION = "service.beta.kubernetes.io/load-balancer-source-ranges"
+
+
+class Maps(Protocol):
+    def subnet(self, subnet_id: str) -> Subnet: ...
+
+    def only_subnet(self, network_id: str, family: int) -> Subnet | None: ...
+
+    def subnets_of_port(self, port_id: str) -> list[Subnet]: ...
+
+    def homes(self, addresses: Collection[Address], network_id: str) -> dict[Address, Subnet]: ...
+
+
+@dataclass(frozen=True)
+class Translation:
+    lb: LoadBalancer
+    skipped: Sequence[str]
+    """What the Service asks for and cannot have."""
+    problem: Problem | None
+    """Why some members are missing. The rest of the load balancer is good."""
+    hostname: str | None
+    ip_mode: str
+
+    def ingress(self, addresses: Sequence[Address]) -> tuple[Json, ...]:
+        if addresses and self.hostname:
+            return ({"hostname": self.hostname},)
+        return tuple({"ip": str(each), "ipMode": self.ip_mode} for each in addresses)
+
+
+def is_exposed(service: Service, options: Options) -> bool:
+    """Whether its `status.loadBalancer` is ours to fill."""
+    mine = service.lb_class == CLASS or (service.lb_class is None and options.classless)
+    return service.type == "LoadBalancer" and mine
+
+
+def is_served(service: Service, options: Options) -> bool:
+    return bool(service.cluster_ips) and (
+        is_exposed(service, options) or bool(options.cluster_ip_subnet_id)
+    )
+
+
+def why_skipped(service: Service, options: Options) -> str | None:
+    """For a Service that is not served, if anybody might have expected it to be."""
+    if service.type == "LoadBalancer" and service.cluster_ips:
+        if service.lb_class:
+            return f"Its loadBalancerClass is {service.lb_class}, not {CLASS}."
+        return f"It has no loadBalancerClass. Use {CLASS}, or set [services] classless."
+    annotated = any(key in annotations.NAMES for key in service.annotations)
+    if not (annotated or options.cluster_ip_subnet_id or service.type == "LoadBalancer"):
+        return None
+    if service.cluster_ips:
+        return f"It has {GROUP} annotations, but its type is {service.type}."
+    kind = "An ExternalName" if service.type == "ExternalName" else "A headless"
+    return f"{kind} Service has no address to balance."
+
+
+def translate(
+    service: Service, slices: Sequence[Slice], nodes: Collection[Node], options: Options, maps: Maps
+) -> Translation:
+    """Raises a `Problem` if the Service cannot be understood."""
+    return _Translator(service, options, maps).translate(slices, nodes)
+
+
+class _Translator:
+    def __init__(self, service: Service, options: Options, maps: Maps) -> None:
+        self._service, self._options, self._maps = service, options, maps
+        self._exposed = is_exposed(service, options)
+        given = service.annotations
+        if not self._exposed:
+            # The others are meant for whoever else gives it a load balancer.
+            given = {key: text for key, text in given.items() if key.startswith(f"{GROUP}/")}
+        self._asked = annotations.Annotations.parse(given)
+        self._skipped = [
+            f"The annotation {key} has no effect." for key in annotations.ignored(given)
+        ]
+
+    def translate(self, slices: Sequence[Slice], nodes: Collection[Node]) -> Translation:
+        service, options, asked = self._service, self._options, self._asked
+        on_cluster_ips = bool(options.cluster_ip_subnet_id)
+        vips, floating = self._front(self._cluster_vips() if on_cluster_ips else self._vips())
+        listeners, problem = self._located(self._listeners(slices, nodes, vips), vips)
+        tcp = any(port.protocol == "TCP" for port in service.ports)
+        if tcp and service.affinity not in (None, DEFAULT_AFFINITY):
+            self._skipped.append("Octavia takes no sessionAffinity timeout for TCP ports.")
+        lb = LoadBalancer(
+            name=service.key,
+            vips=vips,
+            listeners=listeners,
+            provider=asked.provider or options.provider,
+            port_id=None if on_cluster_ips else asked.port_id,
+            floating=floating,
+            algorithm=asked.algorithm,
+            affinity=service.affinity,
+            monitor=self._monitor(),
+            timeouts=tuple(asked.with_prefix("timeout_").items()),
+            source_ranges=self._source_ranges(),
+            open_members=options.manage_security_groups,
+        )
+        return Translation(lb, self._skipped, problem, asked.hostname, asked.ip_mode or "VIP")
+
+    def _cluster_vips(self) -> tuple[Vip, ...]:
+        if self._asked.subnet_id or self._asked.port_id:
+            self._skipped.append("The VIP is the cluster IP, so subnet-id and port-id do nothing.")
+        subnets = [self._maps.subnet(each) for each in self._options.cluster_ip_subnet_id]
+        homes = {
+            ip: subnet
+            for subnet in subnets
+            for ip in self._service.cluster_ips
+            if ip in subnet.cidr
+        }
+        if outside := [str(ip) for ip in self._service.cluster_ips if ip not in homes]:
+            message = f"No subnet in [services] cluster_ip_subnet_id holds {' or '.join(outside)}."
+            raise Problem("UnknownSubnet", message)
+        return tuple(Vip(homes[ip], ip) for ip in self._service.cluster_ips)
+
+    def _vips(self) -> tuple[Vip, ...]:
+        """A family with no subnet named takes the only one that it has on the same network."""
+        asked, maps = self._asked, self._maps
+        if asked.port_id and not asked.subnet_id:
+            named = maps.subnets_of_port(asked.port_id)
+        else:
+            named = [maps.subnet(each) for each in asked.subnet_id or self._options.subnet_id]
+        if not named:
+            raise Problem("UnknownSubnet", f"The port {asked.port_id} has no address.")
+        vips, missing = [], []
+        for family in self._service.families:
+            subnet = next((each for each in named if each.cidr.version == family), None)
+            if subnet := subnet or maps.only_subnet(named[0].network_id, family):
+                vips.append(Vip(subnet))
+            else:
+                missing.append(
+                    f"IPv{family} is not served: no subnet is named for it, and network "
+                    f"{named[0].network_id} does not have exactly one."
+                )
+        if not vips:
+            raise Problem("UnknownSubnet", " ".join(missing))
+        self._skipped += missing
+        return tuple(vips)
+
+    def _front(self, vips: tuple[Vip, ...]) -> tuple[tuple[Vip, ...], Floating | None]:
+        """A loadBalancerIP within a VIP's subnet is that VIP. Any other is a floating IP."""
+        if not self._exposed:
+            return vips, None
+        asked, address = self._asked, self._requested_address()
+        for vip in vips:
+            if address and address in vip.subnet.cidr and vip.address in (None, address):
+                vips = tuple(Vip(vip.subnet, address) if each is vip else each for each in vips)
+                if address.version == 4:
+                    return vips, None
+                address = None
+        has_ipv4 = any(vip.family == 4 for vip in vips)
+        if address and (asked.internal or address.version == 6 or not has_ipv4):
+            subnets = " or ".join(str(vip.address or vip.subnet.cidr) for vip in vips)
+            message = (
+                f"The loadBalancerIP {address} cannot be a floating IP, and is not in {subnets}."
+            )
+            raise Problem("InvalidService", message)
+        if asked.internal:
+            return vips, None
+        network_id = asked.floating_network_id
+        if asked.floating_subnet_id and not network_id:
+            network_id = self._maps.subnet(asked.floating_subnet_id).network_id
+        network_id = network_id or self._options.floating_network_id
+        floating = Floating(
+            network_id, asked.floating_subnet_id, address, bool(asked.keep_floating_ip)
+        )
+        return vips, floating if network_id or address else None
+
+    def _requested_address(self) -> Address | None:
+        text = self._service.requested_ip.strip()
+        try:
+            return ip_address(text) if text else None
+        except ValueError:
+            message = f"The loadBalancerIP must be an IP address, not {text[:80]!r}."
+            raise Problem("InvalidService", message) from None
+
+    def _listeners(
+        self, slices: Sequence[Slice], nodes: Collection[Node], vips: tuple[Vip, ...]
+    ) -> list[Listener]:
+        service = replace(self._service, families=tuple(vip.family for vip in vips))
+        usual = "pods" if self._options.cluster_ip_subnet_id else self._options.members
+        listeners = []
+        for port in service.ports:
+            if (self._asked.members or usual) == "pods":
+                found = members.pods(service, port, slices)
+            elif port.node_port:
+                found = members.nodes(service, port, slices, nodes, self._asked.node_selector or {})
+            else:
+                message = (
+                    f"The port {port.protocol}:{port.port} has no node port. Set "
+                    f"allocateLoadBalancerNodePorts, or the annotation {GROUP}/members to pods."
+                )
+                raise Problem("InvalidService", message)
+            found = frozenset(each for each in found if each.weight or self._options.drain)
+            listeners.append(Listener(port.protocol, port.port, found))
+        return listeners
+
+    def _located(
+        self, listeners: list[Listener], vips: tuple[Vip, ...]
+    ) -> tuple[tuple[Listener, ...], Problem | None]:
+        addresses = {member.address for each in listeners for member in each.members}
+        named = [self._maps.subnet(each) for each in self._asked.member_subnet_id or ()]
+        by_family = {subnet.cidr.version: subnet for subnet in named}
+        homes = {each: by_family.get(each.version) for each in addresses}
+        unknown: set[Address] = set()
+        if self._options.network_mode == "layer2":
+            unnamed = {address for address, subnet in homes.items() if subnet is None}
+            found = self._maps.homes(unnamed, vips[0].subnet.network_id)
+            homes |= found
+            unknown = unnamed - found.keys()
+
+        def placed(these: frozenset[Member]) -> frozenset[Member]:
+            known = (each for each in these if each.address not in unknown)
+            return frozenset(replace(each, subnet=homes[each.address]) for each in known)
+
+        listed = ", ".join(sorted(map(str, unknown))[:5])
+        message = f"{len(unknown)} members are left out, having no single Neutron port: {listed}."
+        located = tuple(replace(each, members=placed(each.members)) for each in listeners)
+        return located, Problem("UnknownMemberSubnet", message) if unknown else None
+
+    def _monitor(self) -> Monitor | None:
+        wanted, prefix = self._asked.health_monitor, "health_monitor_"
+        if not (self._options.health_monitors if wanted is None else wanted):
+            return None
+        given = self._asked.with_prefix(prefix)
+        return Monitor(**{name.removeprefix(prefix): value for name, value in given.items()})
+
+    def _source_ranges(self) -> frozenset[Network] | None:
+        annotated = self._service.annotations.get(_RANGES_ANNOTATION, "").split(",")
+        texts = [text.strip() for text in self._service.source_ranges or annotated if text.strip()]
+        if not (texts and self._exposed):
+            return None
+        try:
+            return frozenset(ip_network(text, strict=False) for text in texts)
+        except ValueError as error:
+            raise Problem("InvalidService", f"A source range is not valid: {error}.") from None

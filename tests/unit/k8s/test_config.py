@@ -1,0 +1,69 @@
+import subprocess
+import sys
+
+import pytest
+
+from ovn_lb_provider.k8s import cli
+from ovn_lb_provider.k8s.parts import SECTIONS
+from ovn_lb_provider.k8s.runtime import config
+
+SUBNET = "0b6c2a34-5d1e-4f70-9a88-1c2d3e4f5a6b"
+PLAIN = f"[openstack]\ncloud = a$b%c\n[services]\nsubnet_id = {SUBNET}\nmembers = pods\n"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        PLAIN.encode(),
+        PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        PLAIN.replace("pods", '"pods"  # or nodes').encode(),
+        (PLAIN + "floating_network_id =\nworkers =\n").encode(),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
+    (tmp_path / "f").write_bytes(data)
+    read = config.load(tmp_path / "f", SECTIONS)
+    assert (read.openstack.cloud, read.services.subnet_id) == ("a$b%c", [SUBNET])
+    assert (read.services.members, read.services.workers) == ("pods", 8)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (None, "cannot read"),
+        ("", "nothing is turned on; set [services] subnet_id"),
+        ("members = pods", "no section headers"),
+        ("[service]", "no section [service]; did you mean services?"),
+        (PLAIN + "subnet = x", "[services] has no option 'subnet'; did you mean subnet_id?"),
+        (PLAIN + "members = nodes", "option 'members' in section 'services' already exists"),
+        (PLAIN + "workers = 0", "[services] workers = '0'"),
+        (PLAIN + "  workers = 1", "an indented line continues"),
+        (PLAIN.replace("pods", "pod"), "[services] members = 'pod'"),
+        (PLAIN.replace(SUBNET, "private"), "[services] subnet_id = 'private'"),
+        (PLAIN + "[health]\nport = 70000", "[health] port"),
+        (PLAIN + "[kubernetes]\nkubeconfig = /nowhere", "[kubernetes] kubeconfig: cannot use"),
+    ],
+)
+def test_a_bad_file_stops_the_start_and_names_the_option(tmp_path, capsys, text, cause):
+    if text is not None:
+        (tmp_path / "f").write_text(text)
+    assert cli.main(["controller", "--config-file", str(tmp_path / "f")]) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_a_broken_kubeconfig_is_not_quoted(tmp_path, capsys):
+    (tmp_path / "k").write_text("users: [{token: hunter2\n")
+    (tmp_path / "f").write_text(f"{PLAIN}[kubernetes]\nkubeconfig = {tmp_path / 'k'}")
+    assert cli.main(["controller", "--config-file", str(tmp_path / "f")]) == 2
+    assert "hunter2" not in capsys.readouterr().err
+
+
+def test_without_the_extra_the_provider_loads_and_the_command_says_what_to_install():
+    script = (
+        "import sys; sys.modules.update(lightkube=None, httpx2=None, prometheus_client=None)\n"
+        "import ovn_lb_provider.driver, ovn_lb_provider.agent\n"
+        "from ovn_lb_provider.k8s.__main__ import main; main()"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stderr.endswith("with its k8s extra: pip install '.[k8s]'\n")
