@@ -5,24 +5,20 @@ import shlex
 import signal
 import sys
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
+from sandbox import programs
 from sandbox.cloud import Cloud
+from sandbox.demo_kube import KubeTour
 from sandbox.errors import SandboxError
+from sandbox.kube import PROGRAMS, Kubernetes
 from sandbox.machines import Machine
+from sandbox.narration import heading, say, show_answers
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
 
-_REQUESTS = 90
 _MONITOR = {"type": "TCP", "delay": 1, "timeout": 1, "max_retries": 1, "max_retries_down": 2}
-
-
-def heading(text: str) -> None:
-    print(f"\n== {text}", flush=True)
-
-
-def say(text: str) -> None:
-    print(f"   {text}", flush=True)
 
 
 class Tour:
@@ -31,7 +27,7 @@ class Tour:
         self.octavia = tenant.connection.load_balancer
         heading("Building a network, a router, three servers and a client")
         self.net = tenant.network("10.0.0.0/24", name="private")
-        tenant.router(self.net, name="router")
+        tenant.router(self.net, name="router", gateway=True)
         self.servers = {name: self._server(name, f"10.0.0.1{n}") for n, name in enumerate("abc", 1)}
         self.client = tenant.machine(self.net, "client", "10.0.0.50")
 
@@ -80,16 +76,20 @@ class Tour:
         self._send(80, "bc")
         self._send(81, "a")
 
-    def stay_up(self) -> None:
+    def stay_up(self, kube: KubeTour | None) -> None:
         heading("The cloud stays up until Ctrl-C. In another root shell:")
         settings = self.cloud.workspace.path / "openrc"
-        variables = self.cloud.environment("demo").items()
-        settings.write_text("".join(f"export {k}={shlex.quote(v)}\n" for k, v in variables))
+        variables = self.cloud.environment("demo")
+        if kube:
+            variables["KUBECONFIG"] = str(kube.cluster.kubeconfig)
+        settings.write_text("".join(f"export {k}={shlex.quote(v)}\n" for k, v in variables.items()))
         say(f". {settings}")
         say("openstack loadbalancer status show demo")
         say("openstack loadbalancer member create --address 10.0.0.11 --protocol-port 80 web")
         say(f"nsenter --net={self.client.namespace_path} curl -s {self.lb.vip_address}")
         say("ovn-nbctl list Load_Balancer")
+        if kube:
+            say("kubectl describe service web")
         signal.pause()
 
     def clean_up(self) -> None:
@@ -133,12 +133,19 @@ class Tour:
 
     def _send(self, port: int, expected: str) -> None:
         self.cloud.sync()
-        seen = self.client.survey(self.lb.vip_address, port, count=_REQUESTS, timeout=3)
-        say(f"{_REQUESTS} connections to {self.lb.vip_address}:{port}")
-        for answer, count in sorted(seen.items(), key=str):
-            say(f"  {answer or 'failed':6} {count:3} {'#' * (count // 2)}")
-        if set(seen) != {f"{name}:{port}" for name in expected}:
-            raise SandboxError(f"answers were expected from {', '.join(expected)} alone")
+        show_answers(self.client, self.lb.vip_address, port, expected)
+
+
+def _start_kubernetes(tour: Tour, cleanup: ExitStack) -> KubeTour | None:
+    heading("Starting a real Kubernetes control plane")
+    try:
+        for program in PROGRAMS:
+            programs.find(program)
+    except SandboxError as error:
+        say(f"Left out, because {error}")
+        return None
+    cluster = cleanup.enter_context(Kubernetes())["main"]
+    return KubeTour(tour.tenant, tour.net, tour.servers, cluster)
 
 
 def main() -> int:
@@ -147,14 +154,19 @@ def main() -> int:
     keep = parser.parse_args().keep
     try:
         heading("Starting a real OpenStack on this host")
-        with Cloud(progress=say) as cloud:
+        with Cloud(progress=say) as cloud, ExitStack() as cleanup:
             # The tenant needs no closing: it goes with the cloud.
             tour = Tour(Tenant(cloud, cloud.user))
             tour.show_spread()
             tour.show_health()
             tour.show_founding_report()
+            if kube := _start_kubernetes(tour, cleanup):
+                kube.show_service()
+                kube.show_draining()
             if keep:
-                tour.stay_up()
+                tour.stay_up(kube)
+            if kube:
+                kube.clean_up()
             tour.clean_up()
     except KeyboardInterrupt:
         heading("Stopped. The cloud is gone.")

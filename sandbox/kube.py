@@ -21,6 +21,8 @@ from sandbox.processes import Workspace
 from sandbox.services import Service, accepts
 from sandbox.waiting import wait_for
 
+PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
+
 _ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
 _CONTROLLERS = (
     *("endpointslice", "endpointslice-mirroring", "garbage-collector", "namespace"),
