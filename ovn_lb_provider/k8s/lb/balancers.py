@@ -52,7 +52,7 @@ class Balancers:
         known.skipped = skipped
         if wanted != known.wanted:
             known.wanted, known.settled = wanted, None
-            known.memory = Memory(front=known.memory.front)
+            known.memory = Memory(known.memory.waiting_since, front=known.memory.front)
         if known.audit != self._audit:
             known.audit = self._audit
             known.memory = Memory(known.memory.waiting_since, known.memory.written)

@@ -115,6 +115,7 @@ class Pass:
         return self._octavia.create(self._owner, lb)
 
     def _update(self, lb: LoadBalancer, current: Found, found: list[Found]) -> Progress:
+        self._memory.waiting_since = None
         children = self._octavia.children(current, self._memory.members)
         self._memory.members = dict(children.members)
         writes = diff.diff(lb, current, children, self._owner.tags)

@@ -90,6 +90,8 @@ class Firewall:
                 and group["id"] not in port["security_groups"]
             ):
                 self._set_membership(port["id"], group["id"], True)
+        # The port of a member that drains may well be gone already.
+        unknown &= {each.address for one in lb.listeners for each in one.members if each.weight}
         if unknown:
             listed = ", ".join(sorted(map(str, unknown))[:5])
             message = f"No single port near the VIP has {listed}, so no security group admits it."

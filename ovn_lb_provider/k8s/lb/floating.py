@@ -28,7 +28,7 @@ class FloatingIps:
         from the user, so is a floating IP that they have put on it.
         """
         owned = self._neutron.owned(COLLECTION, self._owner)
-        attached = self._neutron.rest.list(COLLECTION, port_id=vip.port_id)
+        attached = self._neutron.search(COLLECTION, port_id=vip.port_id)
         foreign = [each for each in attached if each["id"] not in _ids(owned)]
         chosen = None
         if wanted and wanted.address:
@@ -58,7 +58,7 @@ class FloatingIps:
             self._let_go(each, keep)
 
     def _requested(self, wanted: Floating, owned: list[Json], own_ports: Collection[str]) -> Json:
-        found = self._neutron.rest.list(COLLECTION, floating_ip_address=str(wanted.address))
+        found = self._neutron.search(COLLECTION, floating_ip_address=str(wanted.address))
         if not found:
             missing = f"This project has no floating IP {wanted.address}"
             if not wanted.network_id:

@@ -21,6 +21,7 @@ _ROUTER_PORTS = [
     "network:router_interface_distributed",
     "network:ha_router_replicated_interface",
 ]
+_EXTENSIONS = {"floatingips": "router", "security-groups": "security-group"}
 
 
 class Holder(NamedTuple):
@@ -36,6 +37,7 @@ class Neutron:
     def __init__(self, connection: Connection) -> None:
         self.rest = Rest("Neutron", connection.network)
         self._project_id = connection.current_project_id
+        self._extensions = {each["alias"] for each in self.rest.list("extensions")}
         self.forget()
 
     def forget(self) -> None:
@@ -102,9 +104,14 @@ class Neutron:
                 holders[address] = chosen[0]
         return holders
 
+    def search(self, collection: str, **filters: object) -> list[Json]:
+        """Floating IPs or security groups. A cloud may have no such thing."""
+        offered = _EXTENSIONS[collection] in self._extensions
+        return self.rest.list(collection, **filters) if offered else []
+
     def owners(self, collection: str, scope: Scope) -> set[str]:
         fields = ["id", "tags", "description"]
-        listed = self.rest.list(collection, project_id=self._project_id, fields=fields)
+        listed = self.search(collection, project_id=self._project_id, fields=fields)
         return {uid for each in listed if (uid := scope.owner_of(each))}
 
     def owned(self, collection: str, owner: Owner) -> list[Json]:
@@ -112,7 +119,7 @@ class Neutron:
         found = {
             each["id"]: each
             for mark in ({"description": owner.description}, {"tags": ",".join(owner.tags)})
-            for each in self.rest.list(collection, project_id=self._project_id, **mark)
+            for each in self.search(collection, project_id=self._project_id, **mark)
             if owner.scope.owner_of(each) == owner.uid
         }
         return sorted(found.values(), key=lambda each: (each["created_at"], each["id"]))
