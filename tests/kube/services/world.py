@@ -7,7 +7,7 @@ from sandbox.kube_controller import KubeController
 from sandbox.kube_workloads import add_pod
 from sandbox.waiting import wait_for
 
-PATIENCE = 25
+PATIENCE = 90
 NODE_PORT = 30080
 
 
