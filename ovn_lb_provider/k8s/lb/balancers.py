@@ -21,6 +21,8 @@ class _Known:
     skipped: Sequence[str] = ()
     settled: Progress | None = None
     """The result of the last pass, if it found all as wanted."""
+    reached: bool = False
+    """The present wish was met once, so any further write undoes somebody else's."""
     memory: Memory = field(default_factory=Memory)
 
 
@@ -51,7 +53,7 @@ class Balancers:
                 owner.warn("Unsupported", message)
         known.skipped = skipped
         if wanted != known.wanted:
-            known.wanted, known.settled = wanted, None
+            known.wanted, known.settled, known.reached = wanted, None, False
             known.memory = Memory(known.memory.waiting_since, front=known.memory.front)
         if known.audit != self._audit:
             known.audit = self._audit
@@ -59,7 +61,7 @@ class Balancers:
         elif known.settled:
             return known.settled
 
-        if known.settled:
+        if known.reached:
             owner = Owner(self._scope, uid, _as_drift(report))
         known.settled = None
         try:
@@ -69,7 +71,8 @@ class Balancers:
         if progress.again is None:
             known.memory.members = {}
             if not progress.problem:
-                known.settled, known.memory = progress, Memory(front=known.memory.front)
+                known.settled, known.reached = progress, True
+                known.memory = Memory(front=known.memory.front)
         return progress
 
     def release(self, uid: str, report: Report, keep_floating: bool | None = None) -> Progress:
@@ -98,8 +101,6 @@ class Balancers:
 
 
 def _as_drift(report: Report) -> Report:
-    """All was well and the wish is the same, so any write undoes somebody else's."""
-
     def drifted(kind: str, reason: str, message: str) -> None:
         if kind == "Normal":
             kind, reason, message = "Warning", "Drifted", f"The cloud was changed. {message}"
