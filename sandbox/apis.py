@@ -52,7 +52,10 @@ def octavia_api(workspace: Workspace, settings: Settings, venv: Path) -> Service
         f"--pyargv=--config-file {settings.conf('octavia')}",
     ]
     return Service(
-        workspace, "octavia-api", command, lambda: answers_http(settings.ports["octavia"])
+        workspace,
+        f"octavia-api{settings.host}",
+        command,
+        lambda: answers_http(settings.ports["octavia"]),
     )
 
 
@@ -66,7 +69,10 @@ class DriverAgent(Service):
         ]
         # The sockets are not probed: the agent spins for ever on a client that sends nothing.
         super().__init__(
-            workspace, "driver-agent", command, lambda: all(map(Path.exists, self._sockets))
+            workspace,
+            f"driver-agent{settings.host}",
+            command,
+            lambda: all(map(Path.exists, self._sockets)),
         )
 
     def _spawn(self) -> Process:

@@ -6,6 +6,7 @@ import itertools
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -30,7 +31,7 @@ class Cloud:
     """Use as a context manager: entering starts everything, and leaving removes all of it.
 
     `octavia_venv` is another virtualenv to run Octavia from, and `ovn_options` are added to the
-    [ovn] section of octavia.conf.
+    [ovn] section of octavia.conf. With `clustered`, the northbound database is a RAFT cluster.
     """
 
     def __init__(
@@ -39,7 +40,9 @@ class Cloud:
         octavia_venv: Path | None = None,
         provider: str = "ovn",
         ovn_options: Options | None = None,
+        clustered: bool = False,
     ) -> None:
+        self._clustered = clustered
         self._progress = progress
         self._first_octavia = octavia_venv, ovn_options
         self._provider = provider
@@ -64,7 +67,7 @@ class Cloud:
 
     def _lay_out(self) -> None:
         self.workspace = self._cleanup.enter_context(Workspace())
-        self.ovn = self._cleanup.enter_context(closing(Ovn(self.workspace)))
+        self.ovn = self._cleanup.enter_context(closing(Ovn(self.workspace, self._clustered)))
         self.nb, self.sb = self.ovn.nb, self.ovn.sb
         self.mariadb = MariaDb(self.workspace)
         ports = {name: self.workspace.reserve_port() for name in ("keystone", "neutron", "octavia")}
@@ -140,6 +143,16 @@ class Cloud:
         self._configure_octavia(venv, ovn_options)
         self.start("driver-agent")
         self.start("octavia-api")
+
+    def add_octavia_host(self, ovn_options: Options | None = None) -> str:
+        """Start `driver-agent-2` and `octavia-api-2`. Returns that API, which no catalog lists."""
+        ports = {**self._settings.ports, "octavia": self.workspace.reserve_port()}
+        settings = replace(self._settings, ports=ports, host="-2")
+        settings.write_octavia(self._provider, ovn_options or {})
+        for make in apis.DriverAgent, apis.octavia_api:
+            self._add(service := make(self.workspace, settings, VENV))
+            service.start()
+        return settings.url("octavia")
 
     def sync(self) -> None:
         """Wait until the chassis has caught up with the northbound database."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from sandbox import programs
 from sandbox.namespaces import Namespace
-from sandbox.ovsdb import OvsdbServer
+from sandbox.ovsdb import Database, OvsdbServer, RaftCluster
 from sandbox.processes import Process, Workspace
 from sandbox.programs import Argument
 from sandbox.services import Service, accepts
@@ -28,8 +28,8 @@ _CHASSIS_SETTINGS = {
 
 
 class Ovn:
-    def __init__(self, workspace: Workspace) -> None:
-        self.nb = OvsdbServer(workspace, "nb", "ovn-nb")
+    def __init__(self, workspace: Workspace, clustered: bool = False) -> None:
+        self.nb: Database = (RaftCluster if clustered else OvsdbServer)(workspace, "nb", "ovn-nb")
         self.sb = OvsdbServer(workspace, "sb", "ovn-sb")
         self.ovs = OvsdbServer(workspace, "db", "vswitch")
         self.namespace = Namespace(_CHASSIS_SYSCTLS)
@@ -63,7 +63,8 @@ class Ovn:
 
     @property
     def services(self) -> list[Service]:
-        return [self.nb, self.sb, self.ovs, *self._daemons]
+        nb = self.nb.members if isinstance(self.nb, RaftCluster) else [self.nb]
+        return [*nb, self.sb, self.ovs, *self._daemons]
 
     def start(self) -> None:
         for database in self.nb, self.sb, self.ovs:

@@ -11,7 +11,7 @@ from sandbox.programs import Argument
 from sandbox.services import Service, accepts
 from sandbox.waiting import wait_for
 
-__all__ = ["OvsdbServer", "Pki", "RaftCluster", "make_pki"]
+__all__ = ["Database", "OvsdbServer", "Pki", "RaftCluster", "make_pki"]
 
 _CTL_OF_DATABASE = {
     "OVN_Northbound": ("ovn-nbctl", "--no-leader-only"),
@@ -109,6 +109,14 @@ class RaftCluster:
     def remotes(self) -> list[str]:
         return [member.tcp for member in self.members]
 
+    @property
+    def tcp(self) -> str:
+        return ",".join(self.remotes)
+
+    @property
+    def unix(self) -> str:
+        return ",".join(member.unix for member in self.members)
+
     def start(self) -> None:
         """Start every member, and wait until all of them serve the database."""
         for member in self.members:
@@ -130,6 +138,9 @@ class RaftCluster:
 
     def ctl(self, *arguments: str) -> str:
         return self.leader().ctl(*arguments)
+
+
+Database = OvsdbServer | RaftCluster
 
 
 def _leads(member: OvsdbServer) -> bool:

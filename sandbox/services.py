@@ -34,6 +34,11 @@ class Service:
         return self._process is not None and self._process.running
 
     @property
+    def pid(self) -> int:
+        assert self._process, f"{self.name} was never started"
+        return self._process.pid
+
+    @property
     def paused(self) -> bool:
         return self.running and self._paused
 

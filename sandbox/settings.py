@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sandbox.mariadb import MariaDb
-from sandbox.ovsdb import OvsdbServer
+from sandbox.ovsdb import Database, OvsdbServer
 
 # The cloud is on loopback and holds nothing of value, so every account has this password.
 PASSWORD = "sandbox"
@@ -30,8 +30,10 @@ class Settings:
     folder: Path
     ports: Mapping[str, int]
     mariadb: MariaDb
-    nb: OvsdbServer
+    nb: Database
     sb: OvsdbServer
+    host: str = ""
+    """Sets the names of a further Octavia host's files and services apart."""
 
     @property
     def keys(self) -> Path:
@@ -39,14 +41,16 @@ class Settings:
 
     @property
     def agent_sockets(self) -> dict[str, Path]:
-        return {kind: self.folder / f"{kind}.sock" for kind in ("status", "stats", "get")}
+        return {
+            kind: self.folder / f"{kind}{self.host}.sock" for kind in ("status", "stats", "get")
+        }
 
     def url(self, project: str) -> str:
         path = "/v3" if project == "keystone" else ""
         return f"http://127.0.0.1:{self.ports[project]}{path}"
 
     def conf(self, project: str) -> Path:
-        return self.folder / f"{project}.conf"
+        return self.folder / f"{project}{self.host}.conf"
 
     def write_keystone(self) -> None:
         self._write(

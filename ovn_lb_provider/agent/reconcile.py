@@ -17,7 +17,6 @@ from ovn_lb_provider.helper import status, syntax
 from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.plan import Plan, plan
-from ovn_lb_provider.helper.probes import plan_probes
 from ovn_lb_provider.helper.services import services
 from ovn_lb_provider.helper.topology import GUARDS, RECORD, ROWS
 from ovn_lb_provider.model.objects import LoadBalancer, Ref, Subnet
@@ -119,18 +118,17 @@ class Reconciler:
 
     def _serve(self, record: Record, stored: Stored, age: float) -> Report:
         lb = record.lb
-        with self._index.view() as topology:
-            probes = plan_probes(services(lb), topology)
-        with self._probe_ports.holding(subnet.id for subnet in probes.subnets):
-            trouble = self._provide_probe_ports(probes.lacking)
-            if trouble and record.request and age < self._patience:
-                raise trouble
-            with self._index.view(reader=lb.id) as topology:
-                wanted = plan(lb, topology, self._policy, record.reported)
-                operations = diff(wanted, topology)
-                operating = status.operating_statuses(record, wanted.probes, topology)
-            if not wanted.probes.lacking <= probes.lacking:
-                raise Outdated("a member's port appeared while planning")
+        monitored = (member for each in services(lb) if each.monitor for member in each.members)
+        with self._probe_ports.holding({each.subnet.id for each in monitored if each.subnet}):
+            wanted, operations, operating = self._plan(record)
+            trouble = None
+            if lacking := wanted.probes.lacking:
+                trouble = self._provide_probe_ports(lacking)
+                if trouble and record.request and age < self._patience:
+                    raise trouble
+                wanted, operations, operating = self._plan(record)
+                if not wanted.probes.lacking <= lacking:
+                    raise Outdated("a member's port appeared while planning")
             failed = status.without_probes(record, wanted.probes) if trouble else []
             news = status.news(record, operating, failed)
             # What Octavia holds is unknown from now until it has answered.
@@ -140,10 +138,19 @@ class Reconciler:
             stored = self._commit(record, stored, operations, bool(news))
         self._collect(released - {subnet.id for subnet in wanted.probes.subnets})
 
+        if not news:
+            return Report(lb.id, {}, unfinished=trouble, changed=bool(operations))
         told = {ref.id: each for ref, each in operating.items()}
         finished = replace(record, request=None, reported=told)
         acknowledge = partial(self._acknowledge, lb.id, stored, finished)
         return Report(lb.id, news, acknowledge, trouble, changed=bool(operations))
+
+    def _plan(self, record: Record) -> tuple[Plan, list[Operation], dict[Ref, str]]:
+        """From one view, on which the load balancer depends from now on."""
+        with self._index.view(reader=record.lb.id) as topology:
+            wanted = plan(record.lb, topology, self._policy, record.reported)
+            operating = status.operating_statuses(record, wanted.probes, topology)
+            return wanted, diff(wanted, topology), operating
 
     def _tear_down(self, record: Record, stored: Stored) -> Report:
         lb = record.lb

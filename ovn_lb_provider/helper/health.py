@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from octavia_lib.common.constants import ERROR, NO_MONITOR, ONLINE
 
-from ovn_lb_provider.helper.probes import Probes, port_of
+from ovn_lb_provider.helper.probes import Probes
 from ovn_lb_provider.helper.services import Service
 from ovn_lb_provider.helper.topology import HEALTH_KNOWN, VERDICT, Topology
 from ovn_lb_provider.model.objects import Member
@@ -20,7 +20,7 @@ class Health:
 
     def of(self, member: Member, service: Service) -> str:
         """The operating status of a member of a monitored service."""
-        port = port_of(member, self.topology)
+        port = self.probes.ports.get(member.id)
         if port is None or not port.enabled:
             return ERROR
         if self.probes.mappings.target(member) is None:

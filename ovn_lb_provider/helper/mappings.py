@@ -6,14 +6,13 @@ So an entry has to stay for as long as any of them needs it.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ovn_lb_provider.helper.syntax import host
 from ovn_lb_provider.model.objects import Address, Member
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """How OVN probes an address."""
 
     port_id: str
@@ -26,22 +25,23 @@ class PortMappings:
     """Built anew for each plan from the members to probe. No count is stored or incremented."""
 
     def __init__(self, probed: Iterable[tuple[Member, Target]] = ()) -> None:
-        self._targets: dict[Address, Target] = {}
-        self._holders: dict[Address, set[str]] = {}
+        self._entries: dict[Address, tuple[Target, set[str]]] = {}
+        self._held: dict[str, Target] = {}
         for member, target in probed:
-            self._targets.setdefault(member.address, target)
-            self._holders.setdefault(member.address, set()).add(member.id)
+            self._held[member.id], holders = self._entries.setdefault(
+                member.address, (target, set())
+            )
+            holders.add(member.id)
 
     def __iter__(self) -> Iterator[Address]:
-        return iter(self._targets)
+        return iter(self._entries)
 
     def holders(self, address: Address) -> frozenset[str]:
         """The ids of the members that need this address mapped. Their number is its count."""
-        return frozenset(self._holders.get(address, ()))
+        return frozenset(self._entries[address][1] if address in self._entries else ())
 
     def target(self, member: Member) -> Target | None:
-        held = member.id in self._holders.get(member.address, ())
-        return self._targets[member.address] if held else None
+        return self._held.get(member.id)
 
     def column(self, members: Iterable[Member]) -> dict[str, str]:
         """The entries for a row that serves these members."""

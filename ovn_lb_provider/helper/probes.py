@@ -1,17 +1,19 @@
 """Which port each monitored member is on, and which address OVN probes it from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ovn_lb_provider.helper.mappings import PortMappings, Target
 from ovn_lb_provider.helper.services import Service
 from ovn_lb_provider.helper.topology import PORTS_AT, PROBE_PORTS, Port, Topology
-from ovn_lb_provider.model.objects import Member, Subnet
+from ovn_lb_provider.model.objects import Address, Member, Subnet
 
 
 @dataclass(frozen=True)
 class Probes:
     mappings: PortMappings = field(default_factory=PortMappings)
+    ports: Mapping[str, Port] = field(default_factory=dict)
+    """Of the monitored members that have one, by member id."""
     subnets: frozenset[Subnet] = frozenset()
     """The subnets that need a probe port."""
     lacking: frozenset[Subnet] = frozenset()
@@ -30,21 +32,24 @@ def port_of(member: Member, topology: Topology) -> Port | None:
 
 
 def plan_probes(services: Iterable[Service], topology: Topology) -> Probes:
-    probed, subnets, lacking = [], set(), set()
+    sources: dict[Subnet, tuple[Address, str] | None] = {}
+    ports, probed = {}, []
     for member in (each for service in services if service.monitor for each in service.members):
         port, subnet = port_of(member, topology), member.subnet
         if port is None or subnet is None:
             continue
-        subnets.add(subnet)
-        # Racing agents may make two ports. All agree on the lowest id, and the other is collected.
-        sources = [
-            (source.id, address)
-            for source in topology.find(PROBE_PORTS, subnet.id)
-            if (address := source.source_in(subnet))
-        ]
-        if sources:
-            source_port_id, address = min(sources)
-            probed.append((member, Target(port.id, subnet.id, address, source_port_id)))
-        else:
-            lacking.add(subnet)
-    return Probes(PortMappings(probed), frozenset(subnets), frozenset(lacking))
+        ports[member.id] = port
+        if subnet not in sources:
+            sources[subnet] = _source(subnet, topology)
+        if source := sources[subnet]:
+            probed.append((member, Target(port.id, subnet.id, *source)))
+    lacking = frozenset(subnet for subnet, source in sources.items() if source is None)
+    return Probes(PortMappings(probed), ports, frozenset(sources), lacking)
+
+
+def _source(subnet: Subnet, topology: Topology) -> tuple[Address, str] | None:
+    """Racing agents may make two ports. All agree on the lowest id, and the other is collected."""
+    for port in sorted(topology.find(PROBE_PORTS, subnet.id), key=lambda port: port.id):
+        if address := port.source_in(subnet):
+            return address, port.id
+    return None

@@ -1,6 +1,7 @@
 """How addresses and our marks are written in OVN's rows. Only parsed values come in."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from uuid import UUID
 
 from ovn_lb_provider.model.objects import Address, Member
@@ -20,6 +21,7 @@ GUARD = {"ovn-lb:guard": "true"}
 GUARD_OWNER = "ovn-lb:load-balancer"
 
 
+@lru_cache(maxsize=8192)
 def host(address: Address) -> str:
     """OVN silently ignores an IPv6 mapping that has no brackets."""
     return f"[{address}]" if address.version == 6 else str(address)

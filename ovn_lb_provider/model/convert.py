@@ -17,6 +17,7 @@ from ovn_lb_provider.model.objects import (
     Monitor,
     Pool,
     Vip,
+    parse_address,
 )
 from ovn_lb_provider.model.policy import Flavor
 
@@ -53,19 +54,16 @@ def load_balancer(source: object) -> LoadBalancer:
         has_security_groups=bool(fields.get("vip_sg_ids")),
         flavor=Flavor.parse(fields.get("flavor") or {}),
     )
-    for each in fields.get("listeners") or []:
-        lb = lb.with_children(listener_tree(each))
-    for each in fields.get("pools") or []:
-        lb = lb.with_children(pool_tree(each))
-    return lb
-
-
-def listener_tree(source: object) -> Iterator[Child]:
-    fields = given(source)
-    if default_pool := fields.get("default_pool"):
-        fields["default_pool_id"] = given(default_pool)["pool_id"]
-        yield from pool_tree(default_pool)
-    yield listener(fields)
+    listeners = [given(each) for each in fields.get("listeners") or []]
+    # A pool can come under its listeners, in the list of pools, or both.
+    pools = {}
+    for each in listeners:
+        if default_pool := each.get("default_pool"):
+            each["default_pool_id"] = given(default_pool)["pool_id"]
+            pools[each["default_pool_id"]] = default_pool
+    pools |= {given(each)["pool_id"]: each for each in fields.get("pools") or []}
+    below = (child for each in pools.values() for child in pool_tree(each))
+    return lb.with_children([*map(listener, listeners), *below])
 
 
 def pool_tree(source: object) -> Iterator[Child]:
@@ -117,7 +115,7 @@ def member(fields: Fields, base: Member | None = None) -> Member:
     base = base or Member(
         id=fields["member_id"],
         pool_id=fields["pool_id"],
-        address=ip_address(fields["address"]),
+        address=parse_address(fields["address"]),
         port=fields["protocol_port"],
     )
     weight = fields.get("weight", base.weight)

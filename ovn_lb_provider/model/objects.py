@@ -4,14 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from functools import cached_property, lru_cache
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from typing import ClassVar, NamedTuple, Self, TypeVar
 
 from ovn_lb_provider.model.policy import MAX_PERSISTENCE_SECONDS, Flavor
 
 Address = IPv4Address | IPv6Address
 Cidr = IPv4Network | IPv6Network
+
+parse_address = lru_cache(maxsize=8192)(ip_address)
+"""Parsing is slow, and the same addresses come again with every change."""
 
 
 class Kind(StrEnum):
@@ -45,6 +48,9 @@ class Subnet:
     network_id: str
     cidr: Cidr
     project_id: str
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,9 @@ class Member(Object):
     backup: bool = False
     enabled: bool = True
 
+    def __hash__(self) -> int:
+        return hash(self.id)
+
 
 @dataclass(frozen=True)
 class Monitor(Object):
@@ -131,7 +140,7 @@ class LoadBalancer(Object):
     def members(self) -> dict[str, Member]:
         return self._all(Member)
 
-    @property
+    @cached_property
     def refs(self) -> frozenset[Ref]:
         return frozenset([self.ref, *(child.ref for child in self.children.values())])
 

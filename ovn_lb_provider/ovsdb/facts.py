@@ -7,7 +7,7 @@ with every port in the cloud, are not monitored.
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from ipaddress import ip_address, ip_interface
+from ipaddress import ip_interface
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -16,7 +16,7 @@ from ovn_lb_provider.helper import topology as t
 from ovn_lb_provider.helper.diff import HEALTH_CHECK, LOAD_BALANCER, NAT, PORT_GROUP, SWITCH_PORT
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.features import OvnVersion
-from ovn_lb_provider.model.objects import Address
+from ovn_lb_provider.model.objects import Address, parse_address
 from ovn_lb_provider.ovsdb import records
 
 Row = Mapping[str, Any]
@@ -102,7 +102,7 @@ def _ips(ids: Mapping[str, str]) -> tuple[Address, ...]:
     addresses = []
     for cidr in ids.get("neutron:cidrs", "").split():
         with suppress(ValueError):
-            addresses.append(ip_address(cidr.partition("/")[0]))
+            addresses.append(parse_address(cidr.partition("/")[0]))
     return tuple(addresses)
 
 
@@ -173,7 +173,7 @@ def _service_monitor(uuid: UUID, row: Row) -> Facts:
     if row["status"]:
         protocol = next(iter(row["protocol"]), "tcp")
         with suppress(ValueError):
-            key = (t.VERDICT, row["logical_port"], ip_address(row["ip"]), row["port"], protocol)
+            key = (t.VERDICT, row["logical_port"], parse_address(row["ip"]), row["port"], protocol)
             yield key, row["status"] == ["online"]
 
 

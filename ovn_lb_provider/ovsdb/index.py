@@ -72,7 +72,7 @@ class Index:
             return [key[1:] for key in self._by_key if key[0] is lookup]
 
     def _get(self, key: Key) -> Collection[Any]:
-        return tuple(self._by_key.get(key, {}).values())
+        return tuple(found.values()) if (found := self._by_key.get(key)) else ()
 
     def _replace(self, source: Hashable, facts: Facts) -> Iterator[Key]:
         old = self._by_source.pop(source, {})

@@ -28,6 +28,7 @@ from ovn_lb_provider.model.objects import (
     Ref,
     Subnet,
     Vip,
+    parse_address,
 )
 from ovn_lb_provider.model.policy import Flavor
 from ovn_lb_provider.model.record import Record, Request
@@ -37,6 +38,8 @@ NAME_PREFIX = "ovn-lb-record-"
 REQUEST = "request"
 _REVISION = "revision"
 _STATUS = "status:"
+_CACHED = 4096
+"""Objects. A change to a big pool leaves most of its members as they were."""
 
 Stored = Mapping[str, str]
 
@@ -151,7 +154,7 @@ def encode(record: Record) -> dict[str, str]:
     return stored | {_STATUS + object_id: status for object_id, status in record.reported.items()}
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=_CACHED)
 def _encode_child(child: Child) -> str:
     fields = _pick(child, _FIELDS[_PREFIXES[type(child)]][1])
     if isinstance(child, Member):
@@ -177,21 +180,12 @@ def decode(lb_id: str, stored: Stored) -> Record:
 
 def _decode(lb_id: str, stored: Stored) -> Record:
     entries = [(*key.partition(":")[::2], value) for key, value in stored.items()]
-    subnets = {
-        key: _decode_subnet(key, text) for prefix, key, text in entries if prefix == "subnet"
+    subnets = frozenset((key, text) for prefix, key, text in entries if prefix == "subnet")
+    children = {
+        key: _decode_child(prefix, key, text, subnets)
+        for prefix, key, text in entries
+        if prefix in _FIELDS
     }
-    children: dict[str, Child] = {}
-    for prefix, key, text in entries:
-        if prefix in _FIELDS:
-            cls, types = _FIELDS[prefix]
-            data = json.loads(text)
-            fields = _typed(data, types)
-            if cls is Member:
-                fields["address"] = ip_address(data["address"])
-                fields["subnet"] = subnets[data["subnet_id"]] if "subnet_id" in data else None
-            elif cls is Listener:
-                fields["allowed_cidrs"] = frozenset(map(ip_network, data["allowed_cidrs"]))
-            children[key] = cls(id=key, **fields)
     data = json.loads(stored["balancer"])
     lb = LoadBalancer(
         id=lb_id,
@@ -217,6 +211,21 @@ def _decode(lb_id: str, stored: Stored) -> Record:
     return Record(lb, request, "deleting" in stored, reported)
 
 
+@lru_cache(maxsize=_CACHED)
+def _decode_child(prefix: str, key: str, text: str, subnets: frozenset[tuple[str, str]]) -> Child:
+    cls, types = _FIELDS[prefix]
+    data = json.loads(text)
+    fields = _typed(data, types)
+    if cls is Member:
+        fields["address"] = parse_address(data["address"])
+        if subnet_id := data.get("subnet_id"):
+            fields["subnet"] = _decode_subnet(subnet_id, dict(subnets)[subnet_id])
+    elif cls is Listener:
+        fields["allowed_cidrs"] = frozenset(map(ip_network, data["allowed_cidrs"]))
+    return cls(id=key, **fields)
+
+
+@lru_cache(maxsize=_CACHED)
 def _decode_subnet(subnet_id: str, text: str) -> Subnet:
     network_id, cidr, project_id = json.loads(text)
     return Subnet(subnet_id, str(network_id), ip_network(cidr), str(project_id))

@@ -1,0 +1,84 @@
+"""Among thousands of load balancers: a member change, the agent's start, and a host's death."""
+
+from typing import Any
+
+from benchmarks import databases, report
+from benchmarks.world import MACHINES_PER_SITE, PER_SITE, Site
+from sandbox import peers
+
+SIZES = 10, 500, 5000
+
+
+def _measure(size: int, peer: bool) -> dict[str, Any]:
+    with databases.servers() as (nb, sb):
+
+        def ours(job: str) -> Any:
+            return databases.worker("ours", job, nb.tcp, sb.tcp, size)
+
+        def versions() -> object:
+            select = {
+                "op": "select",
+                "table": "Load_Balancer",
+                "where": [],
+                "columns": ["_version"],
+            }
+            (found,) = databases.transact(databases.endpoint(nb), [select])
+            return {row["_version"][1] for row in found["rows"]}
+
+        for site in map(Site, range(size // PER_SITE)):
+            rows = databases.site_rows(site, PER_SITE, MACHINES_PER_SITE)
+            databases.transact(databases.endpoint(nb), rows)
+        ours("populate")
+        before = versions()
+        found = {"start": ours("start")}
+        found["start"]["wrote"] = versions() != before
+        found |= {job: ours(job) for job in ("interrupt", "member_changes")}
+        if size == SIZES[-1]:
+            found["dead_host"] = ours("dead_host")
+        found["theirs"] = dict.fromkeys(["cpu", "wall"], float("nan"))
+        if peer:
+            ours("hand_over")
+            arguments = "member_changes", nb.tcp, sb.tcp, size
+            found["theirs"] = databases.worker("incumbent", *arguments, venv=peers.incumbent())
+        return found
+
+
+def main(peer: bool = True) -> dict[str, tuple[float, float]]:
+    found = {size: _measure(size, peer) for size in SIZES}
+    report.table(
+        "Milliseconds for one member change, the median of 20",
+        ["Load balancers", "Ours, CPU", "Ours, wall", "Incumbent, CPU", "Incumbent, wall"],
+        [
+            [
+                size,
+                *(1000 * each[k][u] for k in ("member_changes", "theirs") for u in ("cpu", "wall")),
+            ]
+            for size, each in found.items()
+        ],
+    )
+    columns = "seconds", "loaded", "megabytes", "wrote", "messages"
+    report.table(
+        "The agent's start, with nothing changed",
+        [
+            "Load balancers",
+            "Seconds",
+            "Of them loading",
+            "Peak MB",
+            "Wrote",
+            "Messages",
+            "A request meanwhile, s",
+        ],
+        [
+            [size, *(each["start"][column] for column in columns), each["interrupt"]["answered"]]
+            for size, each in found.items()
+        ],
+    )
+    most = found[SIZES[-1]]
+    report.table(
+        "A host with 500 monitored members dies",
+        ["Seconds until all 2,000 statuses are right", "Messages"],
+        [[most["dead_host"]["seconds"], most["dead_host"]["messages"]]],
+    )
+    return {
+        "One member among 5,000 LBs (CPU)": (most["member_changes"]["cpu"], most["theirs"]["cpu"])
+    }

@@ -1,0 +1,99 @@
+"""Real OVSDB servers, filled with what Neutron would have written for the sites."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from benchmarks.world import CIDR, PROBE_ADDRESS, PROJECT, Site
+from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.model import names
+from ovn_lb_provider.ovsdb.client import connect
+from ovn_lb_provider.ovsdb.remotes import Endpoint
+from sandbox import programs
+from sandbox.ovsdb import OvsdbServer
+from sandbox.processes import Workspace
+
+_MAC = "fa:16:3e:00:00:01"
+
+
+@contextmanager
+def servers() -> Iterator[tuple[OvsdbServer, OvsdbServer]]:
+    with Workspace() as workspace:
+        nb, sb = OvsdbServer(workspace, "nb", "ovn-nb"), OvsdbServer(workspace, "sb", "ovn-sb")
+        nb.start()
+        sb.start()
+        yield nb, sb
+
+
+def endpoint(server: OvsdbServer) -> Endpoint:
+    return Endpoint(server.database, (server.tcp,))
+
+
+def transact(where: Endpoint, operations: Sequence[ops.Operation]) -> list[dict[str, Any]]:
+    with connect(where, time.monotonic() + 300) as client:
+        return client.transact(operations)
+
+
+def worker(module: str, *arguments: object, venv: Path | None = None) -> Any:
+    """Run a provider in a process of its own, and return what it prints last, as JSON."""
+    python = venv / "bin/python" if venv else sys.executable
+    command = [python, "-m", f"benchmarks.workers.{module}", *map(str, arguments)]
+    output = subprocess.check_output(command, cwd=programs.CACHE.parent, env=programs.environment())
+    return json.loads(output.splitlines()[-1])
+
+
+def site_rows(site: Site, load_balancers: int, machines: int) -> list[ops.Operation]:
+    switch, router = f"neutron-{site.id('network')}", f"neutron-{site.id('router')}"
+    probe, peer = names.probe_port(site.id("subnet")), site.id("interface")
+
+    def port(
+        port_id: str, ip: IPv4Address, name: str, device: str, **more: object
+    ) -> ops.Operation:
+        ids = {
+            "neutron:cidrs": f"{ip}/{CIDR.prefixlen}",
+            "neutron:device_id": device,
+            "neutron:device_owner": "" if name.startswith("ovn-lb-") else "compute:nova",
+            "neutron:host_id": "compute-1",
+            "neutron:network_name": switch,
+            "neutron:port_name": name,
+            "neutron:project_id": PROJECT,
+            "neutron:revision_number": "4",
+            "neutron:security_group_ids": site.id("group"),
+            "neutron:vnic_type": "normal",
+        }
+        return ops.insert(
+            "Logical_Switch_Port", UUID(port_id), name=port_id, external_ids=ids, **more
+        )
+
+    ports = [port(site.id("probe"), PROBE_ADDRESS, probe, probe)]
+    for n in range(load_balancers):
+        lb_id = site.id("lb", n)
+        ports.append(port(site.id("vip", n), site.vip(n), names.vip_port(lb_id), f"lb-{lb_id}"))
+    for n in range(machines):
+        ip, name = site.machine(n), site.id("machine", n)
+        ports.append(port(name, ip, "", site.id("server", n), addresses=f"{_MAC} {ip}", up=True))
+    gateway = port(peer, CIDR[1], "", site.id("router"), type="router", addresses="router")
+    gateway["row"]["options"] = ops.encode({"router-port": f"lrp-{peer}"})
+    ports.append(gateway)
+    link = UUID(site.id("link"))
+    ends = {"neutron:network_name": switch, "neutron:router_name": site.id("router")}
+    return [
+        *ports,
+        ops.insert("Logical_Switch", None, name=switch, ports={UUID(e["uuid"]) for e in ports}),
+        ops.insert(
+            "Logical_Router_Port",
+            link,
+            name=f"lrp-{peer}",
+            mac=_MAC,
+            networks=f"{CIDR[1]}/{CIDR.prefixlen}",
+            external_ids=ends | {"neutron:subnet_ids": site.id("subnet")},
+        ),
+        ops.insert("Logical_Router", None, name=router, ports=link),
+    ]

@@ -1,0 +1,100 @@
+"""Our driver and agent, between a Neutron and an Octavia that answer at once."""
+
+import threading
+import time
+from collections.abc import Collection, Mapping
+from typing import Any, Self, cast
+from uuid import UUID
+
+from benchmarks import databases
+from benchmarks.world import CIDR, PROJECT, Site
+from ovn_lb_provider.agent.core import Surroundings
+from ovn_lb_provider.agent.service import Agent
+from ovn_lb_provider.config import Settings
+from ovn_lb_provider.driver import OvnProviderDriver
+from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
+from ovn_lb_provider.intake import Intake
+from ovn_lb_provider.model.fields import Vetting
+from ovn_lb_provider.model.objects import Kind, Ref, Subnet
+from ovn_lb_provider.model.policy import Policy
+from ovn_lb_provider.model.record import Status
+from ovn_lb_provider.ovsdb.remotes import Endpoint
+
+_NEVER = 10**6
+
+
+def subnet(site: Site) -> Subnet:
+    return Subnet(site.id("subnet"), site.id("network"), CIDR, PROJECT)
+
+
+class Neutron:
+    """Knows the first site, whose ports exist already."""
+
+    def __init__(self, nb: Endpoint) -> None:
+        self._nb = nb
+
+    def subnets(self, ids: Collection[str]) -> list[Subnet]:
+        return [subnet(Site(0))]
+
+    def ports(self, **filters: object) -> list[object]:
+        return []
+
+    def delete_port(self, port_id: str) -> None:
+        gone = ["ports", "delete", ops.encode(UUID(port_id))]
+        mutate = {"op": "mutate", "table": "Logical_Switch", "where": [], "mutations": [gone]}
+        databases.transact(self._nb, [mutate])
+
+
+class Octavia:
+    def __init__(self) -> None:
+        self.operating: dict[str, str | None] = {}
+        self.messages = 0
+        self.unlocked = threading.Event()
+        self.slow = False
+        """Take as long over a message as the real driver agent does on a busy host."""
+
+    def status(self, lb_id: str) -> Status:
+        return Status("PENDING_UPDATE")
+
+    def load_balancers(self) -> dict[str, Status]:
+        return {}
+
+    def send(self, statuses: Mapping[Ref, Status]) -> None:
+        if self.slow:
+            time.sleep(0.25 + 0.0011 * len(statuses))
+        self.messages += 1
+        self.operating |= {ref.id: status.operating for ref, status in statuses.items()}
+        if any(s.provisioning for ref, s in statuses.items() if ref.kind is Kind.LOAD_BALANCER):
+            self.unlocked.set()
+
+
+class Provider:
+    def __init__(self, nb: str, sb: str) -> None:
+        self.nb, self.sb = Endpoint("OVN_Northbound", (nb,)), Endpoint("OVN_Southbound", (sb,))
+        settings = Settings(self.nb, self.sb, 60, Vetting(), Policy(), audit_interval=_NEVER)
+        self.octavia = Octavia()
+        neutron, octavia = cast(Any, Neutron(self.nb)), cast(Any, self.octavia)
+        self.around = Surroundings(settings, neutron, octavia, octavia)
+        self.driver = OvnProviderDriver(Intake(settings, neutron, octavia))
+        self.agent = Agent(self.around)
+
+    def __enter__(self) -> Self:
+        self.agent.__enter__()
+        self.agent.index.wait_for(lambda now: now.first(ACTIVE) and now.first(HEALTH_KNOWN), None)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.agent.__exit__()
+
+    def finish(self) -> None:
+        """Wait for the end of one request."""
+        if not self.octavia.unlocked.wait(120):
+            raise TimeoutError("the request was not finished")
+        self.octavia.unlocked.clear()
+        self.idle()
+
+    def idle(self) -> None:
+        # The answer to this follows every earlier update, and with them the work that they cause.
+        self.agent.core.nb.commit([{"op": "comment", "comment": "catch up"}])
+        self.agent.queue.wait_until_idle(600)

@@ -1,0 +1,135 @@
+"""From the real ovn-octavia-provider to us and back, under continuous traffic."""
+
+import json
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from sandbox import peers
+from sandbox.waiting import wait_for
+from tests.scenario.api import Lb, answers, eventually_answers, listener, member, monitor, pool
+
+
+@pytest.fixture
+def ovn_lb(cloud):
+    def run(*arguments, program="ovn-lb"):
+        command = [Path(sys.executable).with_name(program), "--config-file", cloud.octavia_conf]
+        done = subprocess.run([*command, *arguments, "-f", "json"], capture_output=True, text=True)
+        print(done.stderr)
+        return done.returncode, json.loads(done.stdout or "null")
+
+    return run
+
+
+@pytest.fixture
+def switch(cloud, site):
+    """Changes the provider. Ours is back before the site's load balancers are deleted."""
+    incumbent = peers.incumbent()
+    yield lambda theirs: cloud.restart_octavia(incumbent if theirs else None)
+    cloud.restart_octavia()
+
+
+def step_by_step(site, **fields):
+    """The incumbent reports a one-call create as done too early."""
+    lb = site.lb(**fields)
+    lb.listeners[80] = lb.add("listeners", protocol="TCP", protocol_port=80)
+    lb.pools[80] = lb.add(
+        "pools", listener_id=lb.listeners[80], protocol="TCP", lb_algorithm="SOURCE_IP_PORT"
+    )
+    return lb
+
+
+def test_taking_over_and_handing_back_lose_no_request(site, cloud, switch, ovn_lb, footprint):
+    before = footprint()
+    switch(theirs=True)
+    web, bare = step_by_step(site, name="web"), site.lb()
+    a, b = (web.add_member(web.pools[80], member(each)) for each in (site.a, site.b))
+    check = web.add("healthmonitors", pool_id=web.pools[80], **monitor(timeout=3, delay=3))
+    floating = site.tenant.floating_ip(web.vip_port_id).floating_ip_address
+    ways = [(site.far, web.vip), (site.outsider, floating)]
+    for client, address in ways:
+        eventually_answers(client, address, {"a:80", "b:80"})
+    assert answers(site.near, web.vip, count=2) == {None}
+
+    rows = cloud.nb.ctl("list", "Load_Balancer")
+    code, changes = ovn_lb("diff")
+    assert (code, cloud.nb.ctl("list", "Load_Balancer")) == (1, rows)
+    assert f"VIP port {web.vip_port_id}" in [each["What"] for each in changes]
+    assert not [each for each in changes if each["What"].endswith("backends")]
+    assert ovn_lb("sync")[0] == 2
+    cloud.mariadb.sql(
+        "UPDATE octavia.load_balancer SET provisioning_status = 'PENDING_UPDATE' "
+        f"WHERE id = '{bare.id}'"
+    )
+
+    with ExitStack() as stack:
+        held = [stack.enter_context(client.connect(address, 80)) for client, address in ways * 3]
+        holders = [each.ask() for each in held]
+        seen = [stack.enter_context(c.traffic(address, 80, timeout=5)) for c, address in ways]
+
+        switch(theirs=False)
+        bare.settle()
+        wait_for(lambda: {e["State"] for e in ovn_lb("list")[1]} == {"in sync"}, "the adoption")
+        eventually_answers(site.near, web.vip, {"a:80", "b:80"})
+        assert [each.ask() for each in held] == holders
+        assert ovn_lb("diff") == ovn_lb("doctor", "web") == (0, [])
+        ours = site.lb(listener(80, pool(member(site.c), monitored=True)))
+        ours.expect({ours.member_id(site.c): "ONLINE"})
+        seen.append(stack.enter_context(site.far.traffic(ours.vip, 80, timeout=5)))
+
+        cloud.stop("octavia-api")
+        cloud.stop("driver-agent")
+        assert ovn_lb("hand-back", "--confirm")[0] == 0
+        switch(theirs=True)
+        assert [each.ask() for each in held] == holders
+    assert [set(each) for each in seen] == [{"a:80", "b:80"}] * 2 + [{"c:80"}]
+
+    # The incumbent carries on with what it made, and with what we made.
+    site.a.stop_serving(80)
+    web.expect({a: "ERROR", b: "ONLINE"})
+    web.add_member(web.pools[80], member(site.c))
+    for client, address in ways:
+        eventually_answers(client, address, {"b:80", "c:80"})
+    web.remove(check)
+    ours.add_member(ours.pools[80], member(site.b))
+    ours.remove(ours.member_id(site.c))
+    eventually_answers(site.far, ours.vip, {"b:80"})
+    for each in web, bare, ours:
+        each.delete()
+    wait_for(lambda: footprint() == before, "the incumbent to clean up")
+
+
+def test_both_repair_commands_rebuild_from_nothing(tenant, cloud, ovn_lb):
+    net = tenant.network("10.8.0.0/24")
+    tenant.router(net)
+    closed = tenant.connection.network.create_security_group(name="nothing")
+    server, client = tenant.machine(net, "a"), tenant.machine(net, "client")
+    shut = tenant.machine(net, "b", security_groups=[closed.id])
+    server.serve(80)
+    shut.serve(80)
+    lb = Lb(
+        tenant,
+        net.v4,
+        listener(80, pool(member(server))),
+        listener(81, pool(member(shut), monitored=True)),
+    )
+    lb.expect({lb.member_id(shut, 81): "ONLINE"})
+    code, (finding,) = ovn_lb("doctor", lb.id)
+    assert (code, "security groups admit nobody" in finding["Cause"]) == (1, True)
+
+    neutrons = [Path(sys.executable).with_name("neutron-ovn-db-sync-util")]
+    neutrons += ["--config-file", cloud.neutron_conf, "--ovn-neutron_sync_mode=repair"]
+    neutrons += ["--sync_plugin=octavia_ovn_sync", "--octavia-config-file", cloud.octavia_conf]
+    for repair in (
+        lambda: ovn_lb(program="octavia-ovn-db-sync-util")[0],
+        lambda: subprocess.run(neutrons).returncode,
+    ):
+        # With the record gone too, the agent would find it only at its next audit.
+        cloud.nb.ctl("lb-del", lb.id, "--", "lb-del", f"ovn-lb-record-{lb.id}")
+        cloud.sync()
+        assert answers(client, lb.vip, count=2) == {None}
+        assert repair() == 0
+        eventually_answers(client, lb.vip, {"a:80"})
