@@ -3,7 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Callable
-from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 
 from sandbox.errors import SandboxError
@@ -28,7 +28,7 @@ def _virtualenv(name: str, packages: list[str], progress: Progress) -> Path:
     venv = CACHE / name
     stamp = venv / "installed.stamp"
     # A virtualenv holds its own path, so one that was moved or copied is made again.
-    wanted = sha256(f"{venv} {packages} {_CONSTRAINTS.read_text()}".encode()).hexdigest()
+    wanted = f"{venv} {packages} {version('octavia')} {version('octavia-lib')}"
     if stamp.exists() and stamp.read_text() == wanted:
         return venv
     progress(f"Installing {packages[0]} into .cache/{name}")

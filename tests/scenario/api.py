@@ -33,6 +33,9 @@ def listener(port, default_pool, **fields):
 class Lb:
     """Each change returns once nothing is PENDING and the chassis has caught up."""
 
+    patient = False
+    """For ovn-octavia-provider, whose health events unlock a load balancer early."""
+
     def __init__(self, tenant, subnet, *listeners, wait=True, **fields):
         self.tenant, self.cloud = tenant, tenant.cloud
         body = {"listeners": [*listeners], **fields}
@@ -121,6 +124,8 @@ class Lb:
 
     def settle(self):
         self.tenant.settle(self.id)
+        if self.patient:
+            wait_for(lambda: not list(_unfinished(self.tenant.statuses(self.id))), "its children")
         assert not list(_unfinished(self.tenant.statuses(self.id)))
         self.cloud.sync()
 

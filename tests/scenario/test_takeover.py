@@ -25,9 +25,10 @@ def ovn_lb(cloud):
 
 
 @pytest.fixture
-def switch(cloud, site):
+def switch(cloud, site, monkeypatch):
     """Changes the provider. Ours is back before the site's load balancers are deleted."""
     incumbent = peers.incumbent()
+    monkeypatch.setattr(Lb, "patient", True)
     yield lambda theirs: cloud.restart_octavia(incumbent if theirs else None)
     cloud.restart_octavia()
 
@@ -88,15 +89,15 @@ def test_taking_over_and_handing_back_lose_no_request(site, cloud, switch, ovn_l
     assert [set(each) for each in seen] == [{"a:80", "b:80"}] * 2 + [{"c:80"}]
 
     # The incumbent carries on with what it made, and with what we made.
-    site.a.stop_serving(80)
-    web.expect({a: "ERROR", b: "ONLINE"})
+    site.b.stop_serving(80)
+    web.expect({a: "ONLINE", b: "ERROR"})
     web.add_member(web.pools[80], member(site.c))
     for client, address in ways:
-        eventually_answers(client, address, {"b:80", "c:80"})
+        eventually_answers(client, address, {"a:80", "c:80"})
     web.remove(check)
-    ours.add_member(ours.pools[80], member(site.b))
+    ours.add_member(ours.pools[80], member(site.a))
     ours.remove(ours.member_id(site.c))
-    eventually_answers(site.far, ours.vip, {"b:80"})
+    eventually_answers(site.far, ours.vip, {"a:80"})
     for each in web, bare, ours:
         each.delete()
     wait_for(lambda: footprint() == before, "the incumbent to clean up")
