@@ -135,7 +135,9 @@ class Settings:
         options = conf[GROUP]
         try:
             for option in OPTIONS:
-                options[option.dest]
+                # An empty value reads as None, even for a number.
+                if options[option.dest] is None:
+                    conf.set_override(option.dest, option.default, GROUP)
         except cfg.ConfigFileValueError as error:
             raise BadConfiguration(f"[{GROUP}] {error}") from error
         return cls(

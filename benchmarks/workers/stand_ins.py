@@ -10,11 +10,13 @@ from benchmarks import databases
 from benchmarks.world import CIDR, PROJECT, Site
 from ovn_lb_provider.agent.core import Surroundings
 from ovn_lb_provider.agent.service import Agent
+from ovn_lb_provider.clients.neutron import Port
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.driver import OvnProviderDriver
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
 from ovn_lb_provider.intake import Intake
+from ovn_lb_provider.model import names
 from ovn_lb_provider.model.fields import Vetting
 from ovn_lb_provider.model.objects import Kind, Ref, Subnet
 from ovn_lb_provider.model.policy import Policy
@@ -37,8 +39,9 @@ class Neutron:
     def subnets(self, ids: Collection[str]) -> list[Subnet]:
         return [subnet(Site(0))]
 
-    def ports(self, **filters: object) -> list[object]:
-        return []
+    def ports(self, **filters: object) -> list[Port]:
+        site = Site(0)
+        return [Port(site.id("vip", 0), names.vip_port(site.id("lb", 0)), site.id("network"), ())]
 
     def delete_port(self, port_id: str) -> None:
         gone = ["ports", "delete", ops.encode(UUID(port_id))]

@@ -18,7 +18,7 @@ from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.services import services
-from ovn_lb_provider.helper.topology import GUARDS, RECORD, ROWS
+from ovn_lb_provider.helper.topology import GUARDS, RECORD, ROWS, VIP_PORTS
 from ovn_lb_provider.model.objects import LoadBalancer, Ref, Subnet
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.record import Record, Status
@@ -160,7 +160,11 @@ class Reconciler:
         released = self._probed_subnets(lb.id)
         stored = self._commit(record, stored, operations, always=True)
         self._collect(released)
-        self._vip_ports.release(lb)
+        # For a moment after it starts, Neutron can list nothing at all. OVN shows what is left.
+        for _ in range(3):
+            self._vip_ports.release(lb)
+            if self._index.wait_for(lambda now: not now.find(VIP_PORTS, lb.id), 1):
+                break
         return Report(
             lb.id, status.farewell(record), partial(self._acknowledge, lb.id, stored, None)
         )

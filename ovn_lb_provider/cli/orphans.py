@@ -66,6 +66,6 @@ def _is_busy(session: Session, lb_id: str) -> bool:
 
 
 def _remove(session: Session, lb_id: str, port_ids: Collection[str]) -> None:
-    session.core.reconciler.discard(lb_id)
     for port_id in port_ids:
         session.around.neutron.delete_port(port_id)
+    session.core.reconciler.discard(lb_id)

@@ -262,3 +262,12 @@ def test_the_audit_corrects_the_record_and_unlocks_what_is_stuck(workspace):
         wait_for(lambda: rig.operating(drifted.members[A]) == ["OFFLINE"], "the audit")
         assert rig.backends(drifted.lb) == []
         assert len(rig.octavia.entries(LB)) == 2
+
+
+def test_a_neutron_that_lists_nothing_as_it_starts_leaks_no_port(rig):
+    ids, ports = rig.lb(), rig.neutron.ports
+    lies = [[], []]
+    rig.neutron.ports = lambda **filters: lies.pop() if lies else ports(**filters)
+    rig.octavia.delete(ids.lb)
+    rig.settle()
+    assert rig.is_clean()

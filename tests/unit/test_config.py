@@ -23,6 +23,10 @@ def test_no_option_is_required(load):
     assert settings.nb.remotes + settings.sb.remotes == ("tcp:127.0.0.1:6641", "tcp:127.0.0.1:6642")
 
 
+def test_an_empty_number_means_the_default(load):
+    assert Settings.read(load("[ovn]\napi_timeout =\n")).api_timeout == 5
+
+
 def test_the_options_of_ovn_octavia_provider_are_read(load):
     settings = Settings.read(
         load("""[ovn]
