@@ -89,6 +89,9 @@ function ovn_lb_provider_configure_tempest {
         "$(iniget "$OCTAVIA_CONF" api_settings enabled_provider_drivers)"
     # Members see the client's own address, so their security groups have to admit it.
     iniset "$TEMPEST_CONFIG" load_balancer enable_security_groups True
+    local text="true or false: break the connections of a member that leaves the rotation."
+    iniset "$TEMPEST_CONFIG" load_balancer expected_flavor_capability \
+        "cut_connections:$text The default is false."
 
     local option features=loadbalancer-feature-enabled
     iniset "$TEMPEST_CONFIG" $features l4_protocol TCP

@@ -268,9 +268,6 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
     l7policy_create = l7policy_update = l7policy_delete = _refuse_layer_7
     l7rule_create = l7rule_update = l7rule_delete = _refuse_layer_7
 
-    def get_supported_availability_zone_metadata(self) -> dict[str, str]:
-        return {}
-
     @_api_call
     def validate_availability_zone(self, availability_zone_metadata: dict[str, Any]) -> None:
         raise Refused(NO_ZONES.advice)

@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from ovn_lb_provider.model.policy import FLAVOR_KEYS
 from sandbox import peers, programs
 from sandbox.cloud import Cloud
 from sandbox.errors import SandboxError
@@ -45,6 +46,7 @@ def _configuration(cloud: Cloud, folder: Path, ipv6: bool) -> Path:
                 "test_with_ipv6": ipv6,
                 "octavia_svc_username": "octavia",
                 "log_user_roles": False,
+                "expected_flavor_capability": f"cut_connections:{FLAVOR_KEYS['cut_connections']}",
                 **{f"{each}_interval": _POLL_SECONDS for each in waits},
                 **{f"{each}_timeout": 60 for each in waits},
             },

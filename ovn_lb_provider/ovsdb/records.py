@@ -5,6 +5,7 @@ as small as what changed.
 """
 
 import json
+import zlib
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
@@ -37,6 +38,7 @@ FORMAT = 1
 NAME_PREFIX = "ovn-lb-record-"
 REQUEST = "request"
 _REVISION = "revision"
+_CHECKSUM = "checksum"
 _STATUS = "status:"
 _CACHED = 4096
 """Objects. A change to a big pool leaves most of its members as they were."""
@@ -120,7 +122,13 @@ def _guard(uuid: UUID, old: Stored | None) -> Operation:
 
 
 def _substance(stored: Stored) -> Stored:
-    return {k: v for k, v in stored.items() if k != _REVISION and not k.startswith(_STATUS)}
+    return {k: v for k, v in stored.items() if not k.startswith((_REVISION, _CHECKSUM, _STATUS))}
+
+
+def _checksum(stored: Stored) -> str:
+    """Without it, a record that has lost a key would be served as a smaller load balancer."""
+    text = "\n".join(map("=".join, sorted(_substance(stored).items())))
+    return f"{zlib.crc32(text.encode()):08x}"
 
 
 def encode(record: Record) -> dict[str, str]:
@@ -151,6 +159,7 @@ def encode(record: Record) -> dict[str, str]:
         )
     if record.deleting:
         stored["deleting"] = "true"
+    stored[_CHECKSUM] = _checksum(stored)
     return stored | {_STATUS + object_id: status for object_id, status in record.reported.items()}
 
 
@@ -173,6 +182,8 @@ def decode(lb_id: str, stored: Stored) -> Record:
                 f"The record of load balancer {lb_id} has format {stored['format']}, and this "
                 f"release reads up to {FORMAT}. Upgrade ovn-lb-provider on this host."
             )
+        if stored[_CHECKSUM] != _checksum(stored):
+            raise ValueError("the checksum does not match")
         return _decode(lb_id, stored)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise CorruptRecord(f"The record of load balancer {lb_id} is corrupt: {error!r}") from error

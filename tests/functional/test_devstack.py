@@ -6,6 +6,7 @@ import pytest
 from oslo_config import cfg, types
 
 from ovn_lb_provider.config import Settings
+from ovn_lb_provider.model.policy import FLAVOR_KEYS
 from sandbox.ovsdb import OvsdbServer, make_pki
 from tests.functional.devstack import STACK, Died, Host, read
 from tests.functional.rig import Rig
@@ -41,6 +42,8 @@ def test_stack_unstack_and_clean(host):
     assert (settings.sb.remotes, settings.sb.tls) == (("tcp:127.0.0.1:6642",), None)
     tempest = read(host.tempest_conf)
     assert tempest["load_balancer"]["provider"] == "ovn"
+    capability = types.Dict()(tempest["load_balancer"]["expected_flavor_capability"])
+    assert capability == {"cut_connections": FLAVOR_KEYS["cut_connections"]}
     assert not tempest.getboolean("loadbalancer-feature-enabled", "l7_protocol_enabled")
 
     host.run("unstack")

@@ -140,6 +140,7 @@ def test_a_deleted_probe_port_is_made_again(rig):
     [
         "set Load_Balancer {record} external_ids:balancer=nonsense",
         "remove Load_Balancer {record} external_ids pool:{pool}",
+        "remove Load_Balancer {record} external_ids listener:{listener}",
         "clear Load_Balancer {record} external_ids",
         "set Load_Balancer {record} name=renamed",
         "lb-del {record}",
@@ -151,8 +152,8 @@ def test_a_damaged_record_is_rebuilt_from_octavia(rig, damage, agent_up):
     before = rig.row(ids.lb)
     if not agent_up:
         rig.stop_agent()
-    command = damage.replace("pool:", "pool\\:").format(
-        record=f"ovn-lb-record-{ids.lb}", pool=ids.pool
+    command = damage.replace(":{", "\\:{").format(
+        record=f"ovn-lb-record-{ids.lb}", pool=ids.pool, listener=ids.listener
     )
     rig.nb_server.ctl(*command.split())
     if agent_up:

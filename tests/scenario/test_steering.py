@@ -181,9 +181,7 @@ def test_a_bad_flavor_is_refused_with_the_keys_that_exist(flavor):
 def test_a_failover_repairs_what_differs_from_octavia(site, cloud, ways):
     lb = site.lb(listener(80, pool(member(site.a), member(site.b))))
     both = ways(lb)
-    key = f'"member:{lb.member_id(site.b)}"'
-    cloud.nb.ctl("remove", "Load_Balancer", f"ovn-lb-record-{lb.id}", "external_ids", key)
-    eventually_answers(site.near, lb.vip, {"a:80"})
+    cloud.mariadb.sql(f"UPDATE octavia.member SET enabled = 0 WHERE id = '{lb.member_id(site.b)}'")
     cloud.admin.load_balancer.failover_load_balancer(lb.id)
     lb.settle()
-    assert [answers(*way) for way in both] == [{"a:80", "b:80"}] * 2
+    assert [answers(*way) for way in both] == [{"a:80"}] * 2

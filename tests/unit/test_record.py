@@ -71,13 +71,17 @@ def test_damage_is_harmless_or_a_clear_error(key, value):
         record = records.decode("lb", damaged)
     except CorruptRecord:
         return
-    assert records.decode("lb", records.encode(record)) == record
+    assert replace(record, reported={}) == replace(FULL, reported={})
 
 
 def test_one_changed_member_is_one_changed_key():
     _, stored = records.write("lb", None, Record(MODEL))
     _, new = records.write("lb", stored, Record(MODEL.with_children([replace(A, weight=2)])))
-    assert {key for key in new if new[key] != stored[key]} == {f"member:{A.id}", "revision"}
+    assert {key for key in new if new[key] != stored[key]} == {
+        f"member:{A.id}",
+        "revision",
+        "checksum",
+    }
 
 
 def test_reported_statuses_leave_the_revision_alone():
