@@ -42,6 +42,7 @@ class Controller:
         while (key := self._queue.take()) is not None:
             with metrics.RECONCILE_SECONDS.labels(self.name).time():
                 result = self._attempt(key)
+            LOG.debug("%s %s: %s", self.name, key, result)
             metrics.RECONCILES.labels(self.name, result).inc()
             self._queue.release(key)
 

@@ -119,6 +119,9 @@ class Manager:
                 LOG.info("Standing for the Lease as %s", self._leadership.identity)
                 if self._wait_until(lambda: self._leadership.held):
                     self._lead()
+                else:
+                    # The Lease may have been won in the last moment.
+                    self._leadership.release()
         finally:
             self.stopping.set()
         if self._crashed:
