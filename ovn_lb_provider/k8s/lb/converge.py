@@ -25,8 +25,8 @@ from ovn_lb_provider.k8s.runtime.kube import Json
 _SHORTEST_POLL, _LONGEST_POLL = 0.2, 5
 _PATIENCE = 600
 """Seconds after which a load balancer that is still PENDING_* is a problem."""
-_NEVER = (400, 501)
-"""Statuses that say that a request is not to be had."""
+_PASSING = (409, 429, 502, 503, 504)
+"""Statuses that say nothing about the request itself."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,8 @@ class Pass:
                 progress = self._write(write)
                 break
             except Refused as error:
-                if write.stage is Stage.RESTRICT and lb.source_ranges and error.status in _NEVER:
+                unenforced = write.stage is Stage.RESTRICT and lb.source_ranges
+                if unenforced and error.status not in _PASSING:
                     return self._shut(lb, found, str(error))
                 self._problems.append(error)
 
@@ -181,8 +182,9 @@ class Pass:
                 continue
             if all(diff.has_ranges(one, lb) for one in self._octavia.listeners(each)):
                 serving = True
-            elif each.busy:
-                return self._wait(each)
+            elif each.status != "ACTIVE":
+                # One in ERROR takes no update, but may still pass traffic.
+                return self._wait(each) if each.busy else self._remove([each])
             else:
                 self._octavia.write(self._owner, diff.switch(each, on=False))
         problem = Problem("SourceRangesNotEnforced", f"Cannot apply the source ranges. {why}")

@@ -84,12 +84,13 @@ class Firewall:
             self._owner.did("Updated", f"Added rules to security group {group['id']}.")
 
         ports, unknown = self._ports(lb)
-        for port in ports.values():
-            if (
-                port.get("port_security_enabled", True)
-                and group["id"] not in port["security_groups"]
-            ):
-                self._set_membership(port["id"], group["id"], True)
+        secured = (port for port in ports.values() if port.get("port_security_enabled", True))
+        if lacking := [
+            port["id"] for port in secured if group["id"] not in port["security_groups"]
+        ]:
+            for port_id in lacking:
+                self._set_membership(port_id, group["id"], True)
+            self._owner.did("Updated", f"Added security group {group['id']} to members' ports.")
         # The port of a member that drains may well be gone already.
         unknown &= {each.address for one in lb.listeners for each in one.members if each.weight}
         if unknown:
