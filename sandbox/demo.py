@@ -5,7 +5,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from sandbox import programs
@@ -96,13 +96,19 @@ class Tour:
         heading("Deleting the load balancer")
         self.octavia.delete_load_balancer(self.lb, cascade=True)
         self.tenant.settle_deleted(self.lb)
-        rows = self.cloud.nb.ctl("--bare", "--columns=_uuid", "list", "Load_Balancer").split()
+        # The provider's own record goes last, once Octavia has heard of the deletion.
+        with suppress(TimeoutError):
+            wait_for(lambda: not self._rows(), "the record to go")
+        rows = self._rows()
         ports = [
             port for port in self.cloud.admin.network.ports() if port.name.startswith("ovn-lb")
         ]
         say(f"Left behind: {len(rows)} rows in OVN, {len(ports)} ports in Neutron")
         if rows or ports:
             raise SandboxError("the deletion left something behind")
+
+    def _rows(self) -> list[str]:
+        return self.cloud.nb.ctl("--bare", "--columns=_uuid", "list", "Load_Balancer").split()
 
     def _server(self, name: str, address: str) -> Machine:
         server = self.tenant.machine(self.net, name, address)
