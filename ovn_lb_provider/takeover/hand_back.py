@@ -138,7 +138,8 @@ class _Rows:
     def _child_keys(self, protocol: str, pools: Sequence[Pool]) -> dict[str, str]:
         lb = self._lb
         members = [member for pool in pools for member in lb.members_of(pool.id)]
-        networks = [lb.network_id, *(each.subnet.network_id for each in members if each.subnet)]
+        networks = [lb.network_id] * len(lb.vips)
+        networks += [each.subnet.network_id for each in members if each.subnet]
         keys = {
             "ls_refs": json.dumps(Counter(f"neutron-{each}" for each in networks)),
             "neutron:member_status": json.dumps({each.id: self._status(each) for each in members}),

@@ -43,6 +43,8 @@ def step_by_step(site, **fields):
     return lb
 
 
+@pytest.mark.long
+@pytest.mark.timeout(900)
 def test_taking_over_and_handing_back_lose_no_request(site, cloud, switch, ovn_lb, footprint):
     before = footprint()
     switch(theirs=True)
@@ -94,10 +96,11 @@ def test_taking_over_and_handing_back_lose_no_request(site, cloud, switch, ovn_l
     web.add_member(web.pools[80], member(site.c))
     for client, address in ways:
         eventually_answers(client, address, {"a:80", "c:80"})
+    added = ours.add_member(ours.pools[80], member(site.a))
+    eventually_answers(site.far, ours.vip, {"a:80", "c:80"})
+    ours.remove(added)
+    eventually_answers(site.far, ours.vip, {"c:80"})
     web.remove(check)
-    ours.add_member(ours.pools[80], member(site.a))
-    ours.remove(ours.member_id(site.c))
-    eventually_answers(site.far, ours.vip, {"a:80"})
     for each in web, bare, ours:
         each.delete()
     wait_for(lambda: footprint() == before, "the incumbent to clean up")

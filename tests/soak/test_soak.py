@@ -28,7 +28,7 @@ TABLES = "load_balancer", "listener", "pool", "member", "health_monitor"
 class Soak:
     def __init__(self, cloud, seed):
         self.cloud, self.random = cloud, Random(seed)
-        urls = [cloud.user.load_balancer.get_endpoint().removesuffix("/v2")]
+        urls = [cloud.user.load_balancer.get_endpoint().partition("/v2")[0].rstrip("/")]
         urls.append(cloud.add_octavia_host(OPTIONS))
         cloud.mariadb.sql(
             "DELIMITER //\n"
