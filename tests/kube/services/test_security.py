@@ -6,6 +6,7 @@ from tests.kube.services.world import becomes, ours, port
 from tests.scenario.api import answers, eventually_answers
 
 
+@pytest.mark.long
 def test_a_managed_group_admits_the_service_and_nothing_else(site, driver, service):
     driver.run(manage_security_groups=True)
     shut = site.tenant.machine(site.pod_net, "shut", security_groups=[])

@@ -1,0 +1,37 @@
+"""The controller's way to OpenStack, in this process."""
+
+import json
+
+import pytest
+
+from ovn_lb_provider.k8s.lb.rest import Rest
+from ovn_lb_provider.k8s.runtime.cloud import connect
+from ovn_lb_provider.k8s.runtime.errors import NotLeader
+from tests.kube.services.world import ours, port
+
+
+def test_without_the_lease_a_clouds_yaml_login_reads_and_cannot_write(site, tmp_path, monkeypatch):
+    def refuse():
+        raise NotLeader
+
+    variables = site.cloud.environment(site.project).items()
+    auth = {name[3:].lower(): value for name, value in variables if name.startswith("OS_")}
+    entry = {"region_name": auth.pop("region_name"), "auth": auth}
+    (tmp_path / "clouds.yaml").write_text(json.dumps({"clouds": {"mine": entry}}))
+    monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(tmp_path / "clouds.yaml"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with connect("mine", 60, refuse) as connection:
+        with pytest.raises(NotLeader):
+            connection.network.create_network(name="refused")
+        with pytest.raises(NotLeader):
+            Rest("Octavia", connection.load_balancer, "/lbaas").call("DELETE", "pools/any")
+        assert not list(connection.network.networks(name="refused"))
+
+
+@pytest.mark.long
+def test_filters_hold_on_every_page_of_a_list(driver, service):
+    driver.run()
+    web = service(port(80), port(81), port(80, protocol="UDP"), annotations=ours(internal="true"))
+    web.ready()
+    listed = Rest("Octavia", web.octavia, "/lbaas").list("listeners", protocol="TCP", limit=1)
+    assert sorted(each["name"] for each in listed) == ["TCP:80", "TCP:81"]
