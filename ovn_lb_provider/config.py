@@ -7,7 +7,7 @@ from typing import Self
 
 from oslo_config import cfg, types
 
-from ovn_lb_provider.errors import ProviderError
+from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.model.fields import NO_OPS, Vetting
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.ovsdb.remotes import Endpoint, Tls
@@ -153,10 +153,6 @@ class Settings:
             ),
             audit_interval=options.audit_interval,
         )
-
-
-class BadConfiguration(ProviderError):
-    """An option has a value that cannot work."""
 
 
 def _endpoint(conf: cfg.ConfigOpts, short: str, database: str) -> Endpoint:

@@ -113,14 +113,14 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
     ) -> None:
         old, new = old_loadbalancer, given(new_loadbalancer)
         self._intake.vetting.check(Kind.LOAD_BALANCER, new, old)
-        policy_id = new.get("vip_qos_policy_id", old.vip_qos_policy_id) or None
-        if policy_id != (old.vip_qos_policy_id or None):
-            self._set_qos_policy(convert.load_balancer(old), policy_id)
         enabled = convert.enabled(given(old, new))
         # Doubtful, because Octavia does not pass on a change of the VIP's security groups.
         self._intake.change(
             old.loadbalancer_id, [], lambda lb: replace(lb, enabled=enabled), doubtful=True
         )
+        policy_id = new.get("vip_qos_policy_id", old.vip_qos_policy_id) or None
+        if policy_id != (old.vip_qos_policy_id or None):
+            self._set_qos_policy(convert.load_balancer(old), policy_id)
 
     @_api_call
     def loadbalancer_failover(self, loadbalancer_id: str) -> None:

@@ -21,6 +21,10 @@ class Rejected(ProviderError):
     """A service answered with an error. Trying again at once will not help."""
 
 
+class BadConfiguration(Rejected):
+    """An option has a value that cannot work."""
+
+
 class Outdated(ProviderError):
     """A transaction's guard failed: read again, and plan again."""
 

@@ -57,6 +57,7 @@ class Tenant:
         self._removals["network"].append(lambda: self._delete_network(network.id))
         subnets = [
             self._neutron.create_subnet(
+                name=network.name,
                 network_id=network.id,
                 cidr=cidr,
                 ip_version=ipaddress.ip_network(cidr).version,

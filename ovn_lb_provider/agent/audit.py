@@ -31,8 +31,7 @@ class Audit:
         # Octavia's API often starts a moment after its driver agent.
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Unavailable),
-            stop=tenacity.stop_after_delay(min(self._interval, 60))
-            | tenacity.stop_when_event_set(stopping),
+            stop=tenacity.stop_after_delay(self._interval) | tenacity.stop_when_event_set(stopping),
             wait=tenacity.wait_exponential(0.5, max=10),
             sleep=stopping.wait,  # type: ignore[arg-type]
             reraise=True,

@@ -25,7 +25,9 @@ LOG = log.getLogger(__name__)
 T = TypeVar("T")
 
 _BLIND_GRACE_SECONDS = 0.5
-_API_REST_SECONDS = 30
+_BLIND_DELETE_SECONDS = 300
+"""Only the API shows whether a deletion was committed, so that is how long one waits for it."""
+_LONGEST_REST_SECONDS = 30
 
 
 class NotYet(Exception):
@@ -42,7 +44,7 @@ class Authority:
         self._sockets = sockets
         self._neutron = neutron
         self._grace = grace
-        self._api_failed_at = float("-inf")
+        self._api_rests_until: float | None = None
 
     def confirm(self, record: Record, age: float) -> Record | None:
         """The record to serve for a request that has been waiting for `age` seconds."""
@@ -61,17 +63,21 @@ class Authority:
             # This write waits for the row lock of an API call that is still open.
             current = record.reported.get(record.lb.id, constants.OFFLINE)
             self._sockets.send({record.lb.ref: Status(operating=current)})
-        rebuilt = self.rebuild(record.lb.id, record)
+        rebuilt = self.rebuild(record.lb.id, record, age)
         if rebuilt and rebuilt.deleting and not record.deleting and age < self._grace:
             # Giving up on a load balancer cannot be undone, so it never takes the short grace.
             raise NotYet(1)
         return rebuilt
 
-    def rebuild(self, lb_id: str, previous: Record | None) -> Record | None:
+    def rebuild(self, lb_id: str, previous: Record | None, age: float = 0) -> Record | None:
         """The record that agrees with Octavia. None for an orphan, which is left as it is."""
         try:
             statuses = self._ask(lambda: self._octavia.statuses(lb_id))
         except Unavailable:
+            request = previous and previous.request
+            deletes = previous and request and (previous.deleting or request.deleted)
+            if deletes and age < _BLIND_DELETE_SECONDS:
+                raise NotYet(1) from None
             statuses = None
         lb = self._sockets.load_balancer(lb_id)
         if lb is None:
@@ -86,13 +92,21 @@ class Authority:
         # Empty statuses for a load balancer that exists mean that it was committed in between.
         return restate(previous, located, statuses or None)
 
+    def knows(self, lb_id: str) -> bool:
+        return self._sockets.load_balancer(lb_id) is not None
+
     def _ask(self, question: Callable[[], T]) -> T:
-        """Ask the REST API, unless it has just failed: requests must not queue behind timeouts."""
-        if time.monotonic() - self._api_failed_at < _API_REST_SECONDS:
+        """Ask the REST API, unless it was just slow to fail: requests must not queue for it."""
+        began = time.monotonic()
+        if self._api_rests_until and began < self._api_rests_until:
             raise Unavailable("Octavia's API failed a moment ago")
         try:
-            return question()
+            answer = question()
         except Unavailable as error:
-            LOG.warning("%s. Using the driver agent's sockets alone, which is slower.", error)
-            self._api_failed_at = time.monotonic()
+            if self._api_rests_until is None:
+                LOG.warning("%s. Using the driver agent's sockets alone, which is slower.", error)
+            now = time.monotonic()
+            self._api_rests_until = now + min(5 * (now - began), _LONGEST_REST_SECONDS)
             raise
+        self._api_rests_until = None
+        return answer

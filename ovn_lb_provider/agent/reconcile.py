@@ -12,13 +12,13 @@ from oslo_log import log
 from ovn_lb_provider.agent.authority import Authority
 from ovn_lb_provider.agent.probe_ports import ProbePorts
 from ovn_lb_provider.clients.vip_ports import VipPorts
-from ovn_lb_provider.errors import CorruptRecord, Outdated, ProviderError
+from ovn_lb_provider.errors import CorruptRecord, Outdated, ProviderError, Unavailable
 from ovn_lb_provider.helper import status, syntax
 from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.services import services
-from ovn_lb_provider.helper.topology import GUARDS, RECORD, ROWS, VIP_PORTS
+from ovn_lb_provider.helper.topology import GUARDS, RECORD, ROWS, VIP_PORTS, VIP_USERS, Topology
 from ovn_lb_provider.model.objects import LoadBalancer, Ref, Subnet
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.record import Record, Status
@@ -124,7 +124,8 @@ class Reconciler:
             trouble = None
             if lacking := wanted.probes.lacking:
                 trouble = self._provide_probe_ports(lacking)
-                if trouble and record.request and age < self._patience:
+                needed = status.without_probes(record, wanted.probes)
+                if needed and isinstance(trouble, Unavailable) and age < self._patience:
                     raise trouble
                 wanted, operations, operating = self._plan(record)
                 if not wanted.probes.lacking <= lacking:
@@ -160,14 +161,26 @@ class Reconciler:
         released = self._probed_subnets(lb.id)
         stored = self._commit(record, stored, operations, always=True)
         self._collect(released)
+        self._release_vip_ports(lb)
+        # With no request, this may be the end of a delete that Octavia was told had failed.
+        awaited = record.request or self._authority.knows(lb.id)
+        acknowledge = partial(self._acknowledge, lb.id, stored, None)
+        return Report(lb.id, status.farewell(record) if awaited else {}, acknowledge)
+
+    def _release_vip_ports(self, lb: LoadBalancer) -> None:
+        """Except one that a user has given to another load balancer."""
+
+        def named(topology: Topology) -> set[str]:
+            return {port.id for port in topology.find(VIP_PORTS, lb.id)}
+
+        with self._index.view() as topology:
+            ours = named(topology) | {vip.port_id for vip in lb.vips}
+            spared = {each for each in ours if set(topology.find(VIP_USERS, each)) - {lb.id}}
         # For a moment after it starts, Neutron can list nothing at all. OVN shows what is left.
         for _ in range(3):
-            self._vip_ports.release(lb)
-            if self._index.wait_for(lambda now: not now.find(VIP_PORTS, lb.id), 1):
-                break
-        return Report(
-            lb.id, status.farewell(record), partial(self._acknowledge, lb.id, stored, None)
-        )
+            self._vip_ports.release(lb, spared)
+            if self._index.wait_for(lambda now: named(now) <= spared, 1):
+                return
 
     def _commit(
         self, record: Record, stored: Stored | None, operations: list[Operation], always: bool

@@ -15,8 +15,7 @@ from oslo_config import cfg
 from ovn_lb_provider.agent.core import Surroundings
 from ovn_lb_provider.cli import commands
 from ovn_lb_provider.cli.session import BadUsage, Session
-from ovn_lb_provider.config import BadConfiguration
-from ovn_lb_provider.errors import ProviderError, Unavailable
+from ovn_lb_provider.errors import BadConfiguration, ProviderError, Unavailable
 
 _USAGE, _UNREACHABLE = 2, 3
 
@@ -84,7 +83,7 @@ class App(app.App):
         with self._cleanup:
             code = super().run(argv)
         match self._failure:
-            case BadUsage() | BadConfiguration():
+            case BadUsage() | BadConfiguration() | Unavailable(__cause__=BadConfiguration()):
                 return _USAGE
             case Unavailable():
                 return _UNREACHABLE

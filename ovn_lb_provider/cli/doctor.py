@@ -85,7 +85,8 @@ def _connections(session: Session) -> Iterator[tuple[str, Finding]]:
         try:
             check()
         except ProviderError as error:
-            yield name, Finding(name, f"{error} {error.__cause__ or ''}".strip(), remedy)
+            why = str(error.__cause__ or "")
+            yield name, Finding(name, str(error) if why in str(error) else f"{error} {why}", remedy)
 
 
 def _agents(session: Session) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from functools import partial
 
 import tenacity
 
+from ovn_lb_provider.cli import describe
 from ovn_lb_provider.cli.session import BadUsage, Session
 from ovn_lb_provider.errors import Outdated, ProviderError, Rejected
 from ovn_lb_provider.helper.topology import PROBE_PORTS, RECORD
@@ -66,4 +67,11 @@ def one(session: Session, lb_id: str) -> None:
 
 
 def _recorded(session: Session) -> list[str]:
+    """Refuses if rows of ours have no record to rewrite them from."""
+    states = {lb_id: describe.state(session, lb_id) for lb_id in session.stored_ids()}
+    if stuck := [f"{key} ({word})" for key, (word, _) in states.items() if word.endswith("record")]:
+        raise BadUsage(
+            f"These cannot be handed back: {', '.join(stuck)}. With Octavia running on the latest "
+            "release, run: ovn-lb sync --remove-orphans"
+        )
     return sorted(str(key[0]) for key in session.index.scan(RECORD))

@@ -1,13 +1,12 @@
 """Rows and ports whose load balancer Octavia does not have. Only an operator removes them."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from ovn_lb_provider.cli.session import STORED, Session
 from ovn_lb_provider.errors import CorruptRecord, NewerRecord
-from ovn_lb_provider.helper.topology import PROBE_PORTS, ROWS, VIP_PORTS
+from ovn_lb_provider.helper.topology import PROBE_PORTS, VIP_PORTS, VIP_USERS
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,6 @@ class Orphan:
 def find(session: Session, known: Collection[str], chosen: Collection[str]) -> Iterator[Orphan]:
     """`known` has the ids that Octavia's API lists. Remove each before asking for the next."""
     candidates = {*session.stored_ids(), *(str(key[0]) for key in session.index.scan(VIP_PORTS))}
-    in_use = _vip_ports_of(session, known)
     for lb_id in sorted(candidates - set(known)):
         if (chosen and lb_id not in chosen) or _is_busy(session, lb_id):
             continue
@@ -30,7 +28,7 @@ def find(session: Session, known: Collection[str], chosen: Collection[str]) -> I
             ports = [
                 port.id
                 for port in topology.find(VIP_PORTS, lb_id)
-                if not port.up and port.id not in in_use
+                if not port.up and set(topology.find(VIP_USERS, port.id)) <= {lb_id}
             ]
         # The list shows only the projects that the service user may see. The socket shows all.
         if (rows or ports) and session.around.sockets.load_balancer(lb_id) is None:
@@ -41,19 +39,6 @@ def find(session: Session, known: Collection[str], chosen: Collection[str]) -> I
         if unused := probe_ports.unused(subnet_id):
             what = ", ".join(f"probe port {each}" for each in unused)
             yield Orphan(subnet_id, what, partial(probe_ports.collect, subnet_id))
-
-
-def _vip_ports_of(session: Session, lb_ids: Collection[str]) -> set[str]:
-    """A user may bring a port that is named after a load balancer long gone."""
-    found = set()
-    for lb_id in lb_ids:
-        with suppress(CorruptRecord, NewerRecord):
-            record = session.record(lb_id)
-            found |= {vip.port_id for vip in record.lb.vips} if record else set()
-        with session.view() as topology:
-            ids = [row.maps["external_ids"] for row in topology.find(ROWS, lb_id)]
-        found |= {each.get("neutron:vip_port_id", "") for each in ids}
-    return found
 
 
 def _is_busy(session: Session, lb_id: str) -> bool:

@@ -1,5 +1,6 @@
 """`diff` and `sync`: OVN against Octavia's database, through the agent's own functions."""
 
+import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
@@ -39,7 +40,7 @@ def preview(session: Session, chosen: Collection[str]) -> Iterator[tuple[str, ..
 
 def _changes(session: Session, lb_id: str) -> list[Change]:
     previous = _readable(session, lb_id)
-    record = session.core.authority.rebuild(lb_id, previous)
+    record = session.core.authority.rebuild(lb_id, previous, age=math.inf)
     if record is None:
         return []
     with session.view() as now:

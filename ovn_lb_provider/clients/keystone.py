@@ -6,7 +6,7 @@ from typing import Any
 from keystoneauth1 import loading, session
 from oslo_config import cfg
 
-from ovn_lb_provider.errors import Rejected
+from ovn_lb_provider.errors import BadConfiguration
 
 _DEFAULT_TIMEOUT = 30
 
@@ -59,7 +59,7 @@ class Credentials:
                 self._register_all(options, section)
                 if any(self._conf[section][option.dest] for option in options):
                     return section
-        raise Rejected(f"There are no credentials in [{'] or ['.join(self._sections)}].")
+        raise BadConfiguration(f"There are no credentials in [{'] or ['.join(self._sections)}].")
 
     def _auth_type(self, section: str) -> Any:
         return self._option(section, "auth_type") or self.get("auth_type")

@@ -1,5 +1,6 @@
 """The Neutron ports that hold a load balancer's VIP addresses."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from ipaddress import ip_address
 
@@ -52,13 +53,14 @@ class VipPorts:
             vips.append(vip or self._create(request, index, wanted))
         return vips
 
-    def release(self, lb: LoadBalancer) -> None:
+    def release(self, lb: LoadBalancer, spared: Collection[str] = ()) -> None:
         """Delete the ports that a provider made, including any that no VIP came to use."""
         ports = {port.id: port for port in self._neutron.ports(device_id=names.vip_device(lb.id))}
         if others := [vip.port_id for vip in lb.vips if vip.port_id not in ports]:
             ports |= {port.id: port for port in self._neutron.ports(id=others)}
         for port in ports.values():
-            if names.is_own_vip_port(lb.id, port.name, port.device_id, port.device_owner):
+            own = names.is_own_vip_port(lb.id, port.name, port.device_id, port.device_owner)
+            if own and port.id not in spared:
                 self._neutron.delete_port(port.id)
 
     @_briefly

@@ -99,10 +99,12 @@ def _forbidden(listeners: Iterable[Listener], front_ends: Sequence[Address]) -> 
         for family in {address.version for address in front_ends}:
             if others := complement(allowed, family):
                 addresses = sorted((each for each in front_ends if each.version == family), key=int)
-                match = f"ip{family}.dst == {_set(addresses)}"
-                match += f" && {protocol}.dst == {_set(sorted(numbers))}"
+                to = f"ip{family}.dst == {_set(addresses)}"
                 everyone = others == [_EVERYONE[family]]
-                yield match if everyone else f"{match} && ip{family}.src == {_set(others)}"
+                source = "" if everyone else f" && ip{family}.src == {_set(others)}"
+                yield f"{to} && {protocol}.dst == {_set(sorted(numbers))}{source}"
+                # A fragment shows no port, and the router would put it together and balance it.
+                yield f"{to} && {protocol} && ip.is_frag{source}"
 
 
 def complement(ranges: Collection[Cidr], family: int) -> list[Cidr]:

@@ -89,18 +89,20 @@ def failure(record: Record) -> dict[Ref, Status]:
 
 def farewell(record: Record) -> dict[Ref, Status]:
     """The end of a deletion. Octavia releases quota for each object that it is told of."""
-    if record.request is None:
-        return {}
-    return dict.fromkeys(record.lb.refs | record.request.deleted, Status(DELETED, OFFLINE))
+    request = record.request or Request()
+    return dict.fromkeys(record.lb.refs | request.deleted, Status(DELETED, OFFLINE))
 
 
 def without_probes(record: Record, probes: Probes) -> list[Ref]:
-    """What a request failed to deliver, if some probe ports could not be made."""
+    """What this request fails to deliver, if the probe ports that are lacking cannot be made."""
+    request = record.request or Request()
     monitors = [
         service.monitor.ref
         for service in services(record.lb)
-        if service.monitor and any(member.subnet in probes.lacking for member in service.members)
+        if service.monitor
+        and any(
+            member.subnet in probes.lacking and {member.ref, service.monitor.ref} & request.locked
+            for member in service.members
+        )
     ]
-    if record.request is None:
-        return []
-    return [record.lb.ref, *monitors] if record.request.creates else monitors
+    return [record.lb.ref, *monitors] if request.creates else monitors

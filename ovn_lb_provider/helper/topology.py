@@ -145,6 +145,7 @@ ATTACHED_TO = Lookup[Datapath]("row uuid")
 HIDDEN_BY = Lookup[Port]("load balancer id")
 CENTRALISED_BY = Lookup[FloatingIp]("load balancer id")
 PROBE_USERS = Lookup[str]("subnet id, probe port id or None for any")
+VIP_USERS = Lookup[str]("port id")
 VIP_PORTS = Lookup[Port]("the load balancer id in their names")
 
 HEALTH_KNOWN = Lookup[bool]("")

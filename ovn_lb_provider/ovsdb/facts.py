@@ -138,6 +138,7 @@ def _load_balancer(uuid: UUID, row: Row) -> Facts:
     name, ids = row["name"], row["external_ids"]
     if lb_id := records.owner(uuid, name, ids):
         yield (t.RECORD, lb_id), ids
+        yield from (((t.VIP_USERS, port_id), lb_id) for port_id in records.vip_port_ids(ids))
         return
     stored = t.StoredRow(
         uuid,

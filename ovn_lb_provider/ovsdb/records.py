@@ -7,6 +7,7 @@ as small as what changed.
 import json
 import zlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from secrets import token_hex
@@ -82,6 +83,13 @@ def owner(uuid: UUID, name: str, external_ids: Stored) -> str | None:
     """The load balancer whose record a row is. One of two places may have been edited by hand."""
     candidates = external_ids.get("id", ""), name.removeprefix(NAME_PREFIX)
     return next((each for each in candidates if each and row_uuid(each) == uuid), None)
+
+
+def vip_port_ids(stored: Stored) -> list[str]:
+    """As far as they can be read."""
+    with suppress(LookupError, TypeError, ValueError):
+        return [str(port_id) for _, port_id, _ in json.loads(stored["balancer"])["vips"]]
+    return []
 
 
 def pool_entry(pool_id: str) -> dict[str, str]:

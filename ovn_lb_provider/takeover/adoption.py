@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from uuid import UUID
 
 from ovn_lb_provider.helper.diff import LOAD_BALANCER, SWITCH_PORT
-from ovn_lb_provider.helper.topology import PROBE_USERS, StoredRow
+from ovn_lb_provider.helper.topology import PROBE_USERS, VIP_USERS, StoredRow
 from ovn_lb_provider.ovsdb import facts
 from ovn_lb_provider.ovsdb.facts import Facts, Row, Table
 
@@ -34,11 +34,15 @@ def _probe_port(uuid: UUID, row: Row) -> Facts:
         yield from facts.probe_port(name.removeprefix(PROBE_PREFIX), row)
 
 
-def _probe_users(uuid: UUID, row: Row) -> Facts:
+def _ports_in_use(uuid: UUID, row: Row) -> Facts:
     """Until a row is adopted, it may be probing from any port in its members' subnets."""
-    if row["ip_port_mappings"] and _is_theirs(row["external_ids"]):
-        for key, members in row["external_ids"].items():
-            for member in members.split(",") if key.startswith("pool_") else []:
+    ids = row["external_ids"]
+    if not _is_theirs(ids):
+        return
+    yield (VIP_USERS, ids.get("neutron:vip_port_id")), row["name"]
+    for key, members in ids.items():
+        if row["ip_port_mappings"] and key.startswith("pool_"):
+            for member in members.split(","):
                 yield (PROBE_USERS, member.rpartition("_")[2], None), row["name"]
 
 
@@ -52,5 +56,5 @@ def _with(table: Table, more: Callable[[UUID, Row], Facts]) -> Table:
 
 NORTHBOUND = facts.NORTHBOUND | {
     SWITCH_PORT: _with(facts.NORTHBOUND[SWITCH_PORT], _probe_port),
-    LOAD_BALANCER: _with(facts.NORTHBOUND[LOAD_BALANCER], _probe_users),
+    LOAD_BALANCER: _with(facts.NORTHBOUND[LOAD_BALANCER], _ports_in_use),
 }

@@ -6,6 +6,7 @@ from uuid import uuid4
 import pytest
 
 from ovn_lb_provider.helper import operations as ops
+from sandbox.waiting import wait_for
 from tests.functional.octavia import LISTENER, MEMBER, POOL
 
 A, B, C, A6 = "10.0.0.10", "10.0.0.100", "10.0.1.10", "fd00::a"
@@ -152,3 +153,23 @@ def test_hand_back_names_the_losses_and_waits_for_the_flag(rig):
     assert json.loads(keys["ls_refs"]) == {"neutron-front": 3, "neutron-back": 1}
     assert (keys[f"pool_{spare}:D"], rows["udp"]["external_ids"][f"listener_{udp}"]) == ("", "80:")
     assert handed_back(rig) == ""
+
+
+def test_what_was_left_pending_is_finished_if_the_api_starts_late(rig):
+    ids = rig.lb(A)
+    handed_back(rig)
+    rig.octavia.db[ids.lb].provisioning, rig.octavia.api_down = "PENDING_UPDATE", True
+    rig.start_agent()
+    wait_for(lambda: rig.record(ids.lb), "the adoption")
+    rig.octavia.api_down = False
+    rig.wait_until_unlocked()
+    assert rig.octavia.db[ids.lb].provisioning == "ACTIVE"
+
+
+@pytest.mark.parametrize("harm", ["lb-del {}", "remove Load_Balancer {} external_ids balancer"])
+def test_hand_back_refuses_rows_that_have_no_record(rig, harm):
+    ids = rig.lb(A)
+    rig.stop_agent()
+    rig.nb_server.ctl(*harm.format(f"ovn-lb-record-{ids.lb}").split())
+    code, _, said = rig.cli("hand-back", "--confirm")
+    assert (code, ids.lb in said, "ovn-lb sync" in said) == (2, True, True)

@@ -96,7 +96,7 @@ def test_orphans_are_reported_and_removed_only_on_request(rig, agent):
     rig.octavia.db = {k: each for k, each in rig.octavia.db.items() if each.lb_id != lost.lb}
     stray = str(uuid4())
     rig.neutron.create_port("front", rig.front.id, name=f"ovn-lb-vip-{stray}")
-    borrowed = rig.neutron.create_port("front", rig.front.id, name=f"ovn-lb-vip-{uuid4()}")
+    (borrowed,) = rig.neutron.ports(name=f"ovn-lb-vip-{lost.lb}")
     borrower = rig.lb(port_id=borrowed.id)
     if not agent:
         rig.stop_agent()

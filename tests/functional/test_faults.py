@@ -271,3 +271,42 @@ def test_a_neutron_that_lists_nothing_as_it_starts_leaks_no_port(rig):
     rig.octavia.delete(ids.lb)
     rig.settle()
     assert rig.is_clean()
+
+
+def test_a_delete_that_failed_finishes_by_itself_and_never_comes_back(rig):
+    ids = rig.lb(A)
+    rig.neutron.failing.add("ports")
+    rig.octavia.delete(ids.lb)
+    rig.wait_until_unlocked()
+    assert rig.octavia.db[ids.lb].provisioning == "ERROR"
+    rig.neutron.failing.clear()
+    rig.settle()
+    rig.agent.verify(ids.lb)
+    rig.settle()
+    assert (rig.is_clean(), rig.octavia.db) == (True, {})
+
+
+@pytest.mark.parametrize("call", ["delete", "batch"])
+def test_a_rolled_back_deletion_is_not_carried_out_while_the_api_is_down(rig, call):
+    ids = rig.lb(A)
+    rig.octavia.api_down = rig.octavia.fail_next_commit = True
+    new = [{"address": B, "protocol_port": 80}]
+    sent = len(rig.octavia.messages)
+    with pytest.raises(CommitFailed):
+        rig.octavia.delete(ids.lb) if call == "delete" else rig.octavia.batch(ids.pool, new)
+    wait_for(lambda: len(rig.octavia.messages) >= sent + 2, "the agent to try twice")
+    rig.octavia.api_down = False
+    rig.settle()
+    assert (rig.backends(ids.lb), ids.members[A] in rig.octavia.db) == ([f"{A}:80"], True)
+
+
+def test_a_missing_probe_port_holds_up_no_unrelated_request(rig):
+    ids = rig.lb(A, monitored=False)
+    rig.neutron.failing.add("create_port")
+    rig.octavia.create(MONITOR, ids.lb, pool_id=ids.pool)
+    rig.wait_until_unlocked()
+    rig.stop_agent()
+    rig.start_agent(Timing(patience=3600))
+    rig.octavia.update(ids.listener, allowed_cidrs=["10.0.0.0/8"])
+    rig.wait_until_unlocked()
+    assert rig.guards()

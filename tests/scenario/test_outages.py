@@ -1,5 +1,7 @@
 """A part of the cloud is away. tests/functional/test_faults.py has the faults that need timing."""
 
+from contextlib import suppress
+
 import pytest
 from openstack import exceptions
 
@@ -58,7 +60,9 @@ def test_with_neutron_down_a_delete_ends_in_error_and_can_be_repeated(
     assert answers(site.near, kept.vip) == {"a:80"}
 
     cloud.start("neutron")
-    doomed.delete()
+    with suppress(exceptions.NotFoundException, exceptions.ConflictException):
+        doomed.delete()
+    site.tenant.settle_deleted(doomed.id)
     cloud.admin.load_balancer.failover_load_balancer(kept.id)
     kept.settle()
     assert kept.get(monitor_id)["provisioning_status"] == "ACTIVE"

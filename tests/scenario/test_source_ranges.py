@@ -3,6 +3,7 @@
 import pytest
 from openstack import exceptions
 
+from sandbox import programs
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
 from tests.scenario.api import Lb, answers, eventually_answers, listener, member, pool
@@ -40,6 +41,9 @@ def test_only_the_listed_sources_are_served_on_each_front_end(site, cloud):
         stranger.run("ip", "route", "add", lb.vip, "via", gateway)
         assert admitted([stranger], lb.vip, 81) == [stranger]
         assert admitted([stranger], lb.vip) == []
+        # This datapath balances no fragments, so the flows have to show that they are dropped.
+        bridge = f"unix:{cloud.workspace.path}/br-int.mgmt"
+        assert "nw_frag=yes" in programs.run("ovs-ofctl", "-OOpenFlow15", "dump-flows", bridge)
 
         lb.set(lb.listeners[80], allowed_cidrs=None)
         assert admitted(everyone, floating) == everyone

@@ -2,8 +2,8 @@ import pytest
 from oslo_config import cfg
 
 from ovn_lb_provider.clients.keystone import Credentials
-from ovn_lb_provider.config import BadConfiguration, Settings
-from ovn_lb_provider.errors import Rejected
+from ovn_lb_provider.config import Settings
+from ovn_lb_provider.errors import BadConfiguration, Rejected
 from ovn_lb_provider.ovsdb.remotes import Tls
 
 

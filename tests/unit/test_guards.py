@@ -1,3 +1,4 @@
+import re
 from ipaddress import collapse_addresses, ip_network
 
 import pytest
@@ -21,7 +22,12 @@ def guarded(*ranges, port=80):
 
 def matches(model, topology=None):
     guards = planned(model, topology or World().router("r", "front")).guards
-    return sorted(acl.match for guard in guards for acl in guard.acls)
+    found = sorted(acl.match for guard in guards for acl in guard.acls)
+    whole = [each for each in found if "is_frag" not in each]
+    assert set(found) - set(whole) == {
+        re.sub(r"tcp.dst == {.*?}", "tcp && ip.is_frag", each) for each in whole
+    }
+    return whole
 
 
 @pytest.mark.parametrize(
