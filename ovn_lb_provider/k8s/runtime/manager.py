@@ -14,7 +14,7 @@ from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.runtime import cloud, health
 from ovn_lb_provider.k8s.runtime.config import Config
 from ovn_lb_provider.k8s.runtime.controller import Controller, Reconcile
-from ovn_lb_provider.k8s.runtime.errors import Failure
+from ovn_lb_provider.k8s.runtime.errors import ConfigError, Failure
 from ovn_lb_provider.k8s.runtime.events import Events
 from ovn_lb_provider.k8s.runtime.informer import Informer
 from ovn_lb_provider.k8s.runtime.kube import NAMESPACE, Json, Kind, Kube
@@ -46,7 +46,7 @@ class Manager:
         self._tasks: list[tuple[str, Callable[[], object]]] = []
         self._conditions: dict[str, Callable[[], bool]] = {}
         self._leading = self._signalled = False
-        self._crashed: str | None = None
+        self._crashed: Failure | None = None
 
     @functools.cached_property
     def openstack(self) -> Connection:
@@ -125,7 +125,7 @@ class Manager:
         finally:
             self.stopping.set()
         if self._crashed:
-            raise Failure(f"stopping, because the thread {self._crashed} failed")
+            raise self._crashed
         LOG.info("Stopped")
 
     def _lead(self) -> None:
@@ -169,9 +169,11 @@ class Manager:
         def supervised() -> None:
             try:
                 run()
+            except ConfigError as error:
+                self._crashed = error
             except Exception:
                 LOG.exception("The thread %s failed", name)
-                self._crashed = name
+                self._crashed = Failure(f"stopping, because the thread {name} failed")
 
         thread = threading.Thread(target=supervised, name=name, daemon=True)
         thread.start()
