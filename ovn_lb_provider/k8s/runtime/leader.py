@@ -28,6 +28,8 @@ class Leadership:
         self._writable_until = -math.inf
         self._seen: tuple[Json, float] = {}, 0
         """The Lease's last known spec, and when it was first seen."""
+        self.standing_by = False
+        """Whether another replica has been seen to hold the Lease."""
         self._turn = threading.Lock()
         self._released = threading.Event()
         metrics.LEADER.set_function(lambda: self.held)
@@ -74,6 +76,7 @@ class Leadership:
         if holder != self.identity:
             self._writable_until = -math.inf
             if holder and began < self._seen[1] + spec.get("leaseDurationSeconds", self._seconds):
+                self.standing_by = True
                 return
             spec = {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         spec = spec | {

@@ -114,7 +114,7 @@ class Manager:
         for informer in self._informers:
             self._spawn(informer.kind.plural, functools.partial(informer.run, self.stopping))
         try:
-            if self._wait_until(lambda: not self._waiting_for()):
+            if self._wait_until(lambda: not self._unlisted()):
                 self._spawn("lease", self._leadership.run)
                 LOG.info("Standing for the Lease as %s", self._leadership.identity)
                 if self._wait_until(lambda: self._leadership.held):
@@ -156,14 +156,16 @@ class Manager:
             time.sleep(_TICK)
         return False
 
+    def _unlisted(self) -> list[str]:
+        required = [informer for informer, needed in self._informers.items() if needed]
+        return [f"the list of {each.kind.plural}" for each in required if not each.synced.is_set()]
+
     def _waiting_for(self) -> list[str]:
         """A replica that stands by is ready, or a rolling update would wait for ever."""
-        required = [informer for informer, needed in self._informers.items() if needed]
-        caches = [
-            f"the list of {each.kind.plural}" for each in required if not each.synced.is_set()
-        ]
-        conditions = self._conditions.items() if self._leading else ()
-        return caches + [what for what, condition in conditions if not condition()]
+        if self._leading:
+            return [what for what, condition in self._conditions.items() if not condition()]
+        standing_by = self._leadership.standing_by and not self._leadership.held
+        return self._unlisted() or ([] if standing_by else ["the Lease"])
 
     def _spawn(self, name: str, run: Callable[[], object]) -> threading.Thread:
         def supervised() -> None:
