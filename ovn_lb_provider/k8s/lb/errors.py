@@ -12,9 +12,9 @@ class Problem(Failure):
 
 
 class Refused(Problem):
-    """OpenStack answered with an error."""
+    """OpenStack answered with an error. `kind` is Neutron's name for it."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, kind: str = "") -> None:
         full = status in (403, 409) and "quota" in message.lower()
         super().__init__("QuotaExceeded" if full else "CloudRefused", message)
-        self.status = status
+        self.status, self.kind = status, kind

@@ -34,7 +34,11 @@ class Rest:
             status = error.status_code or 500
             if (method, status) == ("DELETE", 404):
                 return {}
-            raise Refused(status, f"{self._name} answered {status}: {error.details}") from error
+            kind = ""
+            with suppress(ValueError, KeyError, TypeError, AttributeError):
+                kind = error.response.json()["NeutronError"]["type"]  # type: ignore[union-attr]
+            message = f"{self._name} answered {status}: {error.details}"
+            raise Refused(status, message, kind) from error
         except (exceptions.SDKException, ClientException) as error:
             raise Problem("CloudUnreachable", f"{self._name} did not answer: {error}") from error
         with suppress(ValueError):
