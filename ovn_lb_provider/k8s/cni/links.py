@@ -17,7 +17,10 @@ from pyroute2 import IPRoute, NetlinkError, netns
 from ovn_lb_provider.k8s.cni.protocol import CniError, Code
 from ovn_lb_provider.k8s.ports.podport import Wiring
 
+# Left to itself, pyroute2 looks for it with a compiler and a writable /tmp.
+_LIBC = ctypes.CDLL(None, use_errno=True)
 _OWN_NAMESPACE = Path("/proc/self/ns/net")
+_NO_NAMESPACE = errno.ENOENT, errno.ESRCH, errno.EISDIR, errno.ENOTDIR, errno.EINVAL
 _IFF_UP = 0x1
 _IFA_F_NODAD = 0x2
 _RTNH_F_ONLINK = 0x4
@@ -144,9 +147,9 @@ def pod_links(path: str) -> Iterator[PodLinks]:
         home = stack.enter_context(_OWN_NAMESPACE.open("rb"))
         try:
             inside = stack.enter_context(Path(path).open("rb"))
-            netns.setns(inside.fileno())
+            netns.setns(inside.fileno(), libc=_LIBC)
         except OSError as error:
-            if isinstance(error, PermissionError):
+            if error.errno not in _NO_NAMESPACE:
                 raise
             raise CniError(Code.UNKNOWN_CONTAINER, f"{path} is no network namespace") from None
         try:
@@ -157,7 +160,7 @@ def pod_links(path: str) -> Iterator[PodLinks]:
             netlink.link("get", index=1)
             ioctls = stack.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
         finally:
-            netns.setns(home.fileno())
+            netns.setns(home.fileno(), libc=_LIBC)
         yield PodLinks(netlink, inside.fileno(), ioctls)
 
 

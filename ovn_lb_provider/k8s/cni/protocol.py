@@ -157,7 +157,10 @@ def _setting(config: Json, name: str) -> Any:
     if isinstance(DEFAULTS[name], str):
         valid, expected = isinstance(value, str), "a string"
     else:
-        valid, expected = type(value) in (int, float) and 0 < value <= 3600, "up to 3600 seconds"
+        valid, expected = (
+            type(value) in (int, float) and 0 < value <= 3600,
+            "a number from 0 to 3600",
+        )
     if not valid:
         raise CniError(Code.INVALID_CONFIGURATION, f"{name} is {value!r}, and not {expected}")
     return value
