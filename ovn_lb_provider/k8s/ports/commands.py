@@ -124,7 +124,7 @@ def _kubeconfig() -> str | None:
 
 def _print_table(columns: dict[str, str], objects: Sequence[Json]) -> None:
     def cell(value: object) -> str:
-        return ",".join(value) or "-" if isinstance(value, list) else str(value)
+        return (",".join(value) or "-") if isinstance(value, list) else str(value)
 
     rows = [
         [*columns],

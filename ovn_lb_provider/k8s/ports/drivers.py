@@ -43,7 +43,10 @@ class Drivers:
         return wish.groups
 
     def network(self, subnet_ids: tuple[str, ...]) -> Network:
-        return self._networks.get(subnet_ids) or self._read_network(subnet_ids)
+        networks = self._networks
+        if subnet_ids not in networks:
+            networks |= self._read_network(subnet_ids)
+        return networks[subnet_ids]
 
     def wiring(self, port: Port) -> Wiring:
         parent_mac = None
@@ -59,14 +62,13 @@ class Drivers:
         self, nodes: Iterable[Node], subnet_ids: Collection[tuple[str, ...]]
     ) -> set[PoolKey]:
         """The pools that pods on these nodes would be served from now."""
-        for stale in self._networks.keys() - subnet_ids:
-            self._networks.pop(stale, None)
-        existing = []
+        # Replaced as a whole, so that pods are served meanwhile, and if Neutron fails.
+        networks: dict[tuple[str, ...], Network] = {}
         for ids in subnet_ids:
             with suppress(Missing, Unplaceable):
-                self._networks.pop(ids, None)
-                self._read_network(ids)
-                existing.append(ids)
+                networks |= self._read_network(ids)
+        existing = [ids for ids in subnet_ids if ids in networks]
+        self._networks = networks
         keys: set[PoolKey] = set()
         for node in nodes:
             with suppress(Unplaceable):
@@ -82,21 +84,18 @@ class Drivers:
             if trunk.id in by_id and addresses & by_id[trunk.id].addresses
         }
 
-    def doubt(self, error: Exception) -> None:
+    def doubt(self, error: Exception, trunk_id: str = "") -> None:
         """Look up again whatever Neutron has just said is missing."""
         kind = error.kind if isinstance(error, Missing) else None
         if kind == "Trunk":
-            self._trunks = {}
+            self.keep_trunks(each for each in self._trunks.copy().values() if each.id != trunk_id)
         elif kind == "SecurityGroup":
-            self._groups, self._networks = set(), {}
-        elif kind in ("Network", "Subnet"):
-            self._networks = {}
+            self._groups = set()
 
-    def _read_network(self, subnet_ids: tuple[str, ...]) -> Network:
+    def _read_network(self, subnet_ids: tuple[str, ...]) -> dict[tuple[str, ...], Network]:
+        """Under both its names: a pool's key also has the subnets that Neutron adds."""
         network = self._neutron.network(subnet_ids)
-        self._networks[subnet_ids] = network
-        self._networks[tuple(subnet.id for subnet in network.subnets)] = network
-        return network
+        return {subnet_ids: network, tuple(subnet.id for subnet in network.subnets): network}
 
     def _trunk(self, node: Node) -> Trunk:
         if trunk := self._trunks.get(node.addresses):

@@ -135,7 +135,7 @@ class Ledger:
             self._move(port, holder)
         elif port.fault:
             self._move(port, Shelf.SUSPECT)
-        elif port.plugged:
+        elif port.plugged or port.has_lent_groups:
             self._move(port, Shelf.RETURNED)
         else:
             self.offer(port)
@@ -207,6 +207,11 @@ class Ledger:
         if pool := self._pools.get(key):
             pool.failure, pool.scarce = failure, pool.scarce or scarce
             self._agenda.wake.update(pool.waiting)
+
+    def distrust(self, key: PoolKey, groups: Groups) -> None:
+        """Let the pods that want other groups go first, so that the next fill has theirs."""
+        if pool := self._pools.get(key):
+            pool.waiting = dict(sorted(pool.waiting.items(), key=lambda each: each[1] == groups))
 
     # Upkeep
 

@@ -40,10 +40,12 @@ class Port:
     groups: Groups | None
     """None after an update whose outcome is unknown."""
     name: str = ""
+    has_lent_groups: bool = False
+    """Whether Services have added groups of their own, which are not among `groups`."""
     vlan: int | None = None
     active: bool = False
     fault: str = ""
-    """Why it would carry no packets, if it would not."""
+    """Why it is not fit to be handed out, if it is not."""
 
     @property
     def plugged(self) -> bool:

@@ -1,24 +1,23 @@
 """What the port pools ask of Neutron, one request to a method where it can be. JSON stops here."""
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from ipaddress import ip_address, ip_network
 from typing import Any
 
-from keystoneauth1.exceptions import ClientException
 from openstack.connection import Connection
-from openstack.exceptions import SDKException
 
+from ovn_lb_provider.k8s.lb import errors as rest_errors
+from ovn_lb_provider.k8s.lb.rest import Rest
 from ovn_lb_provider.k8s.ports.errors import Exhausted, Missing, NeutronError, Refused, Unplaceable
 from ovn_lb_provider.k8s.ports.model import Address, Groups, Network, PoolKey, Port, Subnet, Trunk
-
-Json = dict[str, Any]
+from ovn_lb_provider.k8s.runtime.kube import Json
 
 IDLE_NAME = "ovn-lb-pool"
 # Not `compute:`, which would make Neutron tell Nova, and keep a project's members from deleting it.
 _OWNER = "ovn-lb:pod"
+_PART, _SERVICES = "ovn-lb-part=ports", "ovn-lb-part=services"
 _NODE, _DRIVER = "ovn-lb-node=", "ovn-lb-driver="
 _IDS_PER_CALL = 100
 _EXHAUSTED = ("IpAddressGenerationFailure", "OverQuota")
@@ -27,17 +26,13 @@ _AUTOMATIC = ("slaac", "dhcpv6-stateless")
 
 class Neutron:
     def __init__(self, connection: Connection, cluster_uid: str) -> None:
-        self._connection = connection
+        self._rest = Rest("Neutron", connection.network)
+        self._own_project_id = str(connection.current_project_id)
         self._mark = f"ovn-lb-cluster={cluster_uid}"
 
     @cached_property
     def extensions(self) -> frozenset[str]:
         return frozenset(each["alias"] for each in self._list("extensions"))
-
-    @property
-    def tags_in_bulk(self) -> bool:
-        """Otherwise the tags of a new port are dropped without a word."""
-        return "tag-ports-during-bulk-creation" in self.extensions
 
     def network(self, subnet_ids: Collection[str]) -> Network:
         named = list(self._by_id("subnets", subnet_ids))
@@ -53,8 +48,7 @@ class Neutron:
             for each in self._list("subnets", network_id=network_id)
             if each["id"] in subnet_ids or each.get("ipv6_address_mode") in _AUTOMATIC
         ]
-        own = str(self._connection.current_project_id)
-        project_id = own if network["shared"] else network["project_id"]
+        project_id = self._own_project_id if network["shared"] else network["project_id"]
         default = self._list("security-groups", project_id=project_id, name="default", fields="id")
         secured = network.get("port_security_enabled", True)
         groups = Groups(each["id"] for each in default if secured)
@@ -68,7 +62,11 @@ class Neutron:
             raise Missing("SecurityGroup", message)
 
     def create_ports(self, key: PoolKey, groups: Groups, count: int) -> list[Port]:
-        """All or none, though the answer may be lost. See `tags_in_bulk`."""
+        """All or none, though the answer may be lost. A port has no node if it is untagged.
+
+        Tags are dropped without the extension tag-ports-during-bulk-creation. Only the answer
+        shows that: under OVN, Neutron does not list the extension even when it works.
+        """
         body = {
             "name": IDLE_NAME,
             # So the cluster's tag is on the port from birth, even where Neutron drops `tags`.
@@ -78,34 +76,39 @@ class Neutron:
             "fixed_ips": [{"subnet_id": each} for each in key.subnet_ids],
             "security_groups": sorted(groups),
             "device_owner": _OWNER,
-            **({"tags": self._tags(key)} if self.tags_in_bulk else {}),
+            "tags": self._tags(key),
             **({"binding:host_id": key.host} if key.host else {}),
         }
         made = self._call("create ports", "POST", "ports", {"ports": [body] * count})
-        return [replace(_port(each), key=key) for each in made["ports"]]
+        return [_port(each, Groups()) for each in made["ports"]]
 
-    def tag(self, port: Port) -> None:
-        self._call("tag a port", "PUT", f"ports/{port.id}/tags", {"tags": self._tags(port.key)})
+    def tag(self, port_id: str, key: PoolKey) -> None:
+        self._call("tag a port", "PUT", f"ports/{port_id}/tags", {"tags": self._tags(key)})
 
     def ports(self) -> list[Port]:
         """This cluster's. A subport's trunk is not filled in."""
         # In this order, a port that is tagged between the two requests is not missed.
-        untagged = [*self._list("ports", description=self._mark, **{"not-tags": self._mark})]
+        untagged = self._list("ports", description=self._mark, **{"not-tags": self._mark})
         found = {each["id"]: each for each in (*untagged, *self._list("ports", tags=self._mark))}
-        return [_port(each) for each in found.values() if self._is_ours(each)]
+        lent = self._lent_groups()
+        return [_port(each, lent) for each in found.values() if self._is_ours(each)]
 
     def port(self, port_id: str) -> Port | None:
         with suppress(Missing):
-            return _port(self._call("read a port", "GET", f"ports/{port_id}")["port"])
+            return _port(self._read_port(port_id), self._lent_groups())
         return None
 
-    def update_port(self, port_id: str, groups: Groups, name: str) -> None:
+    def update_port(self, port_id: str, groups: Groups, name: str, keep_lent: bool) -> None:
+        headers = {}
+        if keep_lent:
+            now = self._read_port(port_id)
+            groups |= self._lent_groups().intersection(now.get("security_groups") or ())
+            headers["If-Match"] = f"revision_number={now['revision_number']}"
         body = {"port": {"security_groups": sorted(groups), "name": name}}
-        self._call("update a port", "PUT", f"ports/{port_id}", body)
+        self._call("update a port", "PUT", f"ports/{port_id}", body, headers=headers)
 
     def delete_port(self, port_id: str) -> None:
-        with suppress(Missing):
-            self._call("delete a port", "DELETE", f"ports/{port_id}")
+        self._call("delete a port", "DELETE", f"ports/{port_id}")
 
     def trunks_at(self, addresses: Collection[Address], subnet_id: str | None) -> list[Trunk]:
         """Those whose parent port has one of the addresses."""
@@ -148,56 +151,58 @@ class Neutron:
 
     def _is_ours(self, port: Json) -> bool:
         """Not left to Neutron's filters, which it may ignore: ports are deleted on this."""
-        pooled = any(tag.startswith(_DRIVER) for tag in port["tags"])
-        return bool(port["description"] == self._mark or (pooled and self._mark in port["tags"]))
+        return bool(port["description"] == self._mark or {self._mark, _PART} <= {*port["tags"]})
+
+    def _read_port(self, port_id: str) -> Json:
+        return dict(self._call("read a port", "GET", f"ports/{port_id}")["port"])
+
+    def _lent_groups(self) -> Groups:
+        """Those that this cluster's Services put on their members' ports."""
+        found = self._list("security-groups", tags=f"{self._mark},{_SERVICES}", fields="id")
+        return Groups(each["id"] for each in found)
 
     def _tags(self, key: PoolKey) -> list[str]:
-        return [self._mark, _NODE + key.node, _DRIVER + key.driver]
+        return [self._mark, _PART, _NODE + key.node, _DRIVER + key.driver]
 
     def _by_id(self, path: str, ids: Collection[str], **filters: Any) -> Iterator[Json]:
         ordered = sorted(ids)
         for start in range(0, len(ordered), _IDS_PER_CALL):
             yield from self._list(path, id=ordered[start : start + _IDS_PER_CALL], **filters)
 
-    def _list(self, path: str, **filters: Any) -> Iterator[Json]:
-        name = path.replace("-", "_")
-        while True:
-            page = self._call(f"list {name.replace('_', ' ')}", "GET", path, params=filters)
-            yield from page[name]
-            more = any(link["rel"] == "next" for link in page.get(f"{name}_links", ()))
-            if not (more and page[name]):
-                return
-            filters["marker"] = page[name][-1]["id"]
+    def _list(self, path: str, **filters: object) -> list[Json]:
+        with _translated(f"list {path.replace('-', ' ')}"):
+            return self._rest.list(path, **filters)
 
     def _call(
         self, action: str, method: str, path: str, body: Json | None = None, **options: Any
     ) -> Json:
-        try:
-            reply = self._connection.network.request(f"/{path}", method, json=body, **options)
-        except (SDKException, ClientException) as error:
-            raise NeutronError(f"Neutron could not be asked to {action}: {error}") from error
-        if reply.ok:
-            return dict(reply.json()) if reply.content else {}
-        kind, cause = "", f"HTTP {reply.status_code}"
-        with suppress(ValueError, KeyError, TypeError):
-            details = reply.json()["NeutronError"]
-            kind, cause = details["type"], details["message"]
+        with _translated(action):
+            return self._rest.call(method, path, body, **options)
+
+
+@contextmanager
+def _translated(action: str) -> Iterator[None]:
+    try:
+        yield
+    except rest_errors.Problem as error:
+        message = f"cannot {action}: {error}"
         # Only Neutron's own word counts: a proxy's 404 does not mean that a port is gone.
-        if reply.status_code >= 500 or not kind:
-            raise NeutronError(f"Neutron failed to {action}: {cause}")
-        message = f"Neutron refused to {action}: {cause}"
-        if reply.status_code == 404:
-            raise Missing(kind.removesuffix("NotFound"), message)
-        raise (Exhausted if kind.startswith(_EXHAUSTED) else Refused)(kind, message)
+        if not (isinstance(error, rest_errors.Refused) and error.kind and error.status < 500):
+            raise NeutronError(message) from error
+        if error.status == 404:
+            raise Missing(error.kind.removesuffix("NotFound"), message) from error
+        refusal = Exhausted if error.kind.startswith(_EXHAUSTED) else Refused
+        raise refusal(error.kind, message) from error
 
 
-def _port(port: Json) -> Port:
+def _port(port: Json, lent: Groups) -> Port:
     def tagged(prefix: str) -> str:
         return next((t.removeprefix(prefix) for t in port["tags"] if t.startswith(prefix)), "")
 
     subport = port["device_owner"] == "trunk:subport"
     host = "" if subport else port.get("binding:host_id") or ""
     subnet_ids = tuple(sorted({each["subnet_id"] for each in port["fixed_ips"]}))
+    groups = Groups(port.get("security_groups") or ())
     fault = ""
     if not port["admin_state_up"]:
         fault = "it is disabled"
@@ -210,8 +215,9 @@ def _port(port: Json) -> Port:
         ),
         port["mac_address"],
         _addresses(port),
-        Groups(port.get("security_groups") or ()),
+        groups - lent,
         port["name"],
+        has_lent_groups=bool(groups & lent),
         active=port["status"] == "ACTIVE",
         fault=fault,
     )

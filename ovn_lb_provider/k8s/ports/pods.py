@@ -69,7 +69,7 @@ class PodController:
         on_node = self._pods.index(lambda pod: [pod.node])
         in_namespace = self._pods.index(lambda pod: [pod.ref.namespace])
         self._pods.subscribe(self._pod_changed)
-        self._records.subscribe(lambda key, *_: self._queue.add(key))
+        self._records.subscribe(lambda key, *_: self._add(key))
         self.nodes.subscribe(lambda name, *_: self._wake_all(on_node(name)))
         self.namespaces.subscribe(lambda name, *_: self._wake_all(in_namespace(name)))
 
@@ -99,11 +99,16 @@ class PodController:
     def start(self) -> None:
         """The ledger has been recovered."""
         self.started = True
-        for key in {*self._cases, *self._pods.snapshot()}:
+        for key in {*self._cases, *self._records.snapshot(), *self._pods.snapshot()}:
             self._queue.add(key)
 
     def wake(self, holder: Holder) -> None:
-        self._queue.add(holder.key)
+        self._add(holder.key)
+
+    def _add(self, key: str) -> None:
+        # A replica that stands by would otherwise collect the key of every pod there ever was.
+        if self.started:
+            self._queue.add(key)
 
     def _wake_all(self, pods: list[Pod]) -> None:
         for pod in pods:
@@ -114,11 +119,9 @@ class PodController:
         for pod in old, new:
             if pod and (case := self._cases.get(key)) and case.holder == pod.holder:
                 case.may_answer = pod.may_answer
-        self._queue.add(key)
+        self._add(key)
 
     def _reconcile(self, key: str) -> None:
-        if not self.started:
-            return
         pod, record, case = self._pods.get(key), self._records.get(key), self._cases.get(key)
         wanted = pod.holder if pod and pod.needs_port else None
         for holder in {each.holder for each in (record, case) if each} - {wanted}:
@@ -128,7 +131,6 @@ class PodController:
         try:
             self._serve(pod, record if record and record.holder == wanted else None)
         except (Unplaceable, NeutronError) as error:
-            self._drivers.doubt(error)
             self._events.warning(pod.ref, "PortNotUpdated" if record else "NoPort", str(error))
             raise
 
@@ -150,7 +152,7 @@ class PodController:
             metrics.WAIT_SECONDS.observe(time.monotonic() - case.since)
             case.since = None
         if port.fault:
-            message = f"the port {port.id} carries no packets, as {port.fault}. Replace the pod"
+            message = f"the port {port.id} is faulty, as {port.fault}. Replace the pod"
             self._events.warning(pod.ref, "PortFaulty", message)
         if self._name_ports:
             self._pools.dress(port, groups, pod.holder.key[:_LONGEST_NAME])

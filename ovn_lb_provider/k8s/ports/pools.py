@@ -60,7 +60,7 @@ class Pools:
         with self.ledger() as ledger:
             ledger.amend(replace(port, groups=None))
         try:
-            self._neutron.update_port(port.id, groups, name)
+            self._neutron.update_port(port.id, groups, name, keep_lent=True)
         except Refused as error:
             with self.ledger() as ledger:
                 ledger.amend(port)
@@ -94,6 +94,8 @@ class Pools:
                 for port in error.ports if isinstance(error, Unfinished) else ():
                     ledger.shelve(port, Shelf.CONDEMNED)
                 ledger.fill_failed(key, str(error), scarce=isinstance(error, Exhausted))
+                if isinstance(error, Missing) and error.kind == "SecurityGroup":
+                    ledger.distrust(key, order.groups)
             raise
         LOG.info("Made %d ports for the pool %s", len(ports), key)
         with self.ledger() as ledger:
@@ -146,10 +148,11 @@ class Pools:
 
         with self.ledger() as ledger:
             groups = ledger.without_dropped(port.groups)
-        if (port.groups, port.name) != (groups, IDLE_NAME):
-            self._neutron.update_port(port.id, groups, IDLE_NAME)
+        clean = replace(port, groups=groups, name=IDLE_NAME, has_lent_groups=False)
+        if port != clean:
+            self._neutron.update_port(port.id, groups, IDLE_NAME, keep_lent=False)
         with self.ledger() as ledger:
-            ledger.offer(replace(port, groups=groups, name=IDLE_NAME))
+            ledger.offer(clean)
         return None
 
     def _delete(self, port: Port) -> None:

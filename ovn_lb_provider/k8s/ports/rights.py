@@ -47,8 +47,8 @@ def check_writing(neutron: Neutron, drivers: Drivers, options: Options) -> None:
     try:
         (port,) = neutron.create_ports(key, groups, 1)
         try:
-            neutron.tag(port)
-            neutron.update_port(port.id, groups, IDLE_NAME)
+            neutron.tag(port.id, key)
+            neutron.update_port(port.id, groups, IDLE_NAME, keep_lent=False)
         finally:
             neutron.delete_port(port.id)
     except Exhausted as error:

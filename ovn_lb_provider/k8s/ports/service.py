@@ -76,7 +76,7 @@ class PortService:
         try:
             self._pools.fill(key)
         except NeutronError as error:
-            self._drivers.doubt(error)
+            self._drivers.doubt(error, key.trunk_id)
             if node := self._pods.nodes.get(key.node):
                 self._manager.events.warning(node.ref, "PoolNotFilled", str(error))
             raise

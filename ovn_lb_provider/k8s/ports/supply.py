@@ -27,13 +27,14 @@ class Supply:
     def create(self, key: PoolKey, groups: Groups, count: int) -> list[Port]:
         # Looked for first, so that a full or vanished trunk costs no ports.
         vlans = self._free_vlans(key.trunk_id, count) if key.trunk_id else []
-        ports = self._neutron.create_ports(key, groups, count)
+        made = self._neutron.create_ports(key, groups, count)
+        ports = [replace(port, key=key) for port in made]
         try:
-            for port in ports:
+            for port in made:
                 if port.fault:
                     raise Refused("BindingFailed", f"a new port is of no use, as {port.fault}")
-                if not self._neutron.tags_in_bulk:
-                    self._neutron.tag(port)
+                if not port.key.node:
+                    self._neutron.tag(port.id, key)
             return self._attach(key.trunk_id, ports, vlans) if key.trunk_id else ports
         except NeutronError as error:
             raise Unfinished(error, ports) from error
@@ -61,14 +62,14 @@ class Supply:
         return [_placed(port, *places.get(port.id, ("", None, False))) for port in ports], trunks
 
     def delete(self, port: Port) -> None:
-        if port.key.trunk_id:
+        if port.vlan:
             self._neutron.remove_subport(port.key.trunk_id, port.id)
         try:
             self._neutron.delete_port(port.id)
         except Refused as error:
             if error.kind != "PortInUseAsSubPort":
                 raise
-            # Somebody has moved it to another trunk.
+            # The answer to attaching it was lost, or somebody has moved it.
             for trunk in self._neutron.trunks([port.id]):
                 self._neutron.remove_subport(trunk.id, port.id)
             self._neutron.delete_port(port.id)

@@ -37,6 +37,8 @@ _MOST_PORTS = 3000
 class _Work:
     pools: set[PoolKey] = field(default_factory=set)
     problems: list[str] = field(default_factory=list)
+    settled: set[PoolKey] = field(default_factory=set)
+    """Each pool has to come to rest once. In a busy cluster they never all do at one time."""
 
 
 class Upkeep:
@@ -77,8 +79,10 @@ class Upkeep:
             return _POLL
         if not (work := self._begun.get(meta["uid"])):
             work = self._begun[meta["uid"]] = self._begin(spec)
-        with self._pools.ledger() as ledger:
-            if self._kind is REQUEST and work.pools & ledger.unsettled():
+        if self._kind is REQUEST:
+            with self._pools.ledger() as ledger:
+                work.settled |= work.pools - ledger.unsettled()
+            if work.settled != work.pools:
                 return _POLL
         with suppress(NotFound):
             self._kube.patch(self._kind, name, {"status": self._answer(spec, work)}, "status")

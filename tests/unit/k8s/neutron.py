@@ -17,14 +17,14 @@ def request(method):
     """Each request takes the next item of `script`, which says what goes wrong around it."""
 
     @functools.wraps(method)
-    def scripted(self, *arguments):
+    def scripted(self, *arguments, **options):
         self.requests.append(method.__name__)
         mishap = self.script.pop(0) if self.script else None
         if mishap == "fail":
             raise NeutronError("unreachable")
         if mishap == "refuse":
             raise Refused("PolicyNotAuthorized", "refused")
-        answer = method(self, *arguments)
+        answer = method(self, *arguments, **options)
         if mishap == "lose the answer":
             raise NeutronError("timed out")
         if mishap == "kill":
@@ -54,19 +54,21 @@ class FakeNeutron:
 
     @request
     def create_ports(self, key, groups, count):
+        if "deleted" in groups:
+            raise Missing("SecurityGroup", "no such group")
         if len(self.stored) + count > self.addresses:
             raise Exhausted("IpAddressGenerationFailure", "no more addresses")
         stored = replace(key, trunk_id="", **({} if self.tags_in_bulk else {"node": ""}))
         made = []
         for n in itertools.islice(self._numbers, count):
-            made.append(Port(f"p{n}", key, f"mac{n}", (ip_address(n),), groups, "ovn-lb-pool"))
-            self.stored[f"p{n}"] = replace(made[-1], key=stored)
+            made.append(Port(f"p{n}", stored, f"mac{n}", (ip_address(n),), groups, "ovn-lb-pool"))
+            self.stored[f"p{n}"] = made[-1]
         return made
 
     @request
-    def tag(self, port):
-        self._require(port.id)
-        self.change(port.id, key=replace(port.key, trunk_id=""))
+    def tag(self, port_id, key):
+        self._require(port_id)
+        self.change(port_id, key=replace(key, trunk_id=""))
 
     @request
     def ports(self):
@@ -77,7 +79,7 @@ class FakeNeutron:
         return self.stored.get(port_id)
 
     @request
-    def update_port(self, port_id, groups, name):
+    def update_port(self, port_id, groups, name, keep_lent):
         self._require(port_id)
         self.change(port_id, groups=groups, name=name)
 

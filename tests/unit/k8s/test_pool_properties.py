@@ -28,10 +28,10 @@ STEPS = st.one_of(
     st.tuples(st.just("operate"), st.sampled_from(["populate", "free", "drop", "retire"]), KEYS),
     st.tuples(st.just("meddle"), st.sampled_from(["delete", "detach", "unplug", "wait"]), PICK),
 )
-# A step in a script runs while that request's answer is on its way, as another thread would.
-SCRIPTS = st.lists(
-    st.sampled_from([None, None, "fail", "refuse", "lose the answer", "kill"]) | STEPS, max_size=4
-)
+SOME_STEPS = st.lists(STEPS, min_size=1, max_size=4)
+# Steps in a script run while that request's answer is on its way, as other threads would.
+MISHAPS = st.sampled_from(["lose the answer", "fail", "refuse", "kill"]) | SOME_STEPS
+SCRIPTS = st.lists(st.none() | MISHAPS, min_size=1, max_size=4)
 
 
 def picked(choices, number):
@@ -60,17 +60,35 @@ class PoolMachine(RuleBasedStateMachine):
         self.busy = set()
         self.restart()
 
-    @rule(steps=st.lists(STEPS, min_size=1, max_size=4), script=SCRIPTS)
+    @rule(steps=SOME_STEPS, script=SCRIPTS)
     def step(self, steps, script):
-        def meanwhile(step):
-            return lambda: self.do(*step)
+        def performing(steps):
+            return lambda: [self.do(*step) for step in steps]
 
-        self.neutron.script = [meanwhile(x) if isinstance(x, tuple) else x for x in script]
+        self.neutron.script = [performing(x) if isinstance(x, list) else x for x in script]
         try:
-            for step in steps:
-                self.do(*step)
+            performing(steps)()
         except Killed:
             self.restart()
+
+    @rule(key=KEYS, groups=GROUPS, script=SCRIPTS)
+    def arrive(self, key, groups, script):
+        self.step([("schedule", key, groups), ("run_workers",)], script)
+
+    @rule(number=PICK, groups=GROUPS, mishap=MISHAPS)
+    def regroup_and_back(self, number, groups, mishap):
+        if holder := picked(self.pods, number):
+            steps = [("regroup", number, each) for each in (groups, self.pods[holder][1])]
+            self.step(steps, [mishap])
+
+    @rule(meanwhile=SOME_STEPS)
+    def clean_up_slowly(self, meanwhile):
+        self.step([("clean_up",)], [[*meanwhile, ("run_workers",)]])
+
+    @rule(key=KEYS)
+    def fill_slowly(self, key):
+        cleaning = [("clean_up",), ("clean_up",), ("run_workers",)]
+        self.step([("operate", "populate", key), ("run_workers",)], [cleaning])
 
     @rule()
     def restart(self):
@@ -135,13 +153,14 @@ class PoolMachine(RuleBasedStateMachine):
         if not (port := self.rig.take(holder, key, groups)):
             return
         self.rig.pools.dress(port, groups, port.name)
+        if port.id not in self.meddled:
+            assert self.neutron.stored[port.id].groups == groups
         if self.records.get(holder) == port.id:
             return
         assert port.key == key
         assert port.id not in self.records.values(), "handed out twice"
         if port.id not in self.meddled:
             assert port.id not in self.lingering, "its old pod still answers"
-            assert self.neutron.stored[port.id].groups == groups
             assert self.neutron.subports.get(port.id, ("", None)) == (key.trunk_id, port.vlan)
         self.records[holder] = port.id
         if key.host and port.id in self.neutron.stored and holder in self.pods:
@@ -264,7 +283,7 @@ class PoolMachine(RuleBasedStateMachine):
 
 TestPools = PoolMachine.TestCase
 TestPools.settings = settings(
-    max_examples=int(os.environ.get("PROPERTY_EXAMPLES", 100)),
+    max_examples=int(os.environ.get("PROPERTY_EXAMPLES", 300)),
     stateful_step_count=30,
     derandomize=True,
     deadline=None,

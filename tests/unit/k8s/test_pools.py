@@ -88,6 +88,12 @@ def test_a_failed_fill_holds_up_no_other_pool_and_is_not_hurried_by_new_pods(neu
     assert rig.todo.fill == {VM}
 
 
+def test_a_pod_whose_group_is_gone_does_not_starve_those_behind_it(neutron):
+    rig = Rig(neutron)
+    rig.take(A, METAL, frozenset(["deleted"]))
+    assert rig.get(B).groups == RED
+
+
 def test_other_groups_are_taken_from_the_set_idle_longest(neutron):
     rig = Rig(neutron, minimum=0)
     for count, groups in (2, RED), (4, BLUE):
@@ -187,11 +193,24 @@ def test_a_fill_that_fails_midway_leaks_no_port_and_no_vlan(tags_in_bulk, mishap
 
 
 def test_the_clean_up_spares_the_ports_of_a_slow_fill(neutron):
+    def clean_up():
+        for _ in range(3):
+            rig.pools.check_ports()
+            rig.work()
+
     rig = Rig(neutron)
-    neutron.script = [lambda: [rig.pools.check_ports() for _ in range(3)]]
-    assert rig.get(A)
-    rig.work()
+    neutron.script = [clean_up]
+    assert rig.get(A).id in neutron.stored
     assert len(neutron.stored) == 3
+
+
+def test_a_list_that_was_overtaken_does_not_undo_a_regrouping(neutron):
+    rig = Rig(neutron, minimum=0, batch=1)
+    port = rig.get(A)
+    neutron.change(port.id, groups=GREEN)
+    neutron.script = [lambda: rig.get(A, groups=BLUE)]
+    rig.pools.check_ports()
+    assert rig.port_of(A).groups == BLUE
 
 
 def test_vlan_ids_come_from_the_trunk_even_if_it_changes_meanwhile(neutron):
