@@ -1,0 +1,96 @@
+"""From pod scheduled to port assigned: a warm pool against a port per request.
+
+The clock runs from the request that binds a pod to its node until a watch delivers the pod's
+`podports` object. Requests are counted in Neutron's own log. Fails if a goal is missed.
+"""
+
+import statistics
+import sys
+import time
+from typing import NamedTuple
+
+from ovn_lb_provider.k8s import NAME
+from ovn_lb_provider.k8s.ports.podport import POD_PORT
+from ovn_lb_provider.k8s.runtime.kube import NODE, POD, Kube
+from sandbox import programs
+from sandbox.cloud import Cloud
+from sandbox.kube import Kubernetes
+from sandbox.kube_controller import KubeController
+from sandbox.ovn import HOST
+from sandbox.settings import VENV
+from sandbox.tenant import Tenant
+
+PODS = 30
+POOL_MIN = 5
+IDLE_SECONDS = 10
+LEAST_SPEED_UP = 10
+
+
+class Run(NamedTuple):
+    seconds: list[float]
+    requests: int
+    idle_requests: int
+
+
+def time_to_port(kube: Kube, name: str) -> float:
+    metadata = {"namespace": "default", "name": name}
+    kube.create(POD, {"metadata": metadata, "spec": {"containers": [{"name": "c", "image": "i"}]}})
+    version, _ = next(kube.pages(POD_PORT))
+    binding = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": metadata,
+        "target": {"name": HOST},
+    }
+    began = time.perf_counter()
+    kube.request("POST", POD.path("default", name, "binding"), binding)
+    for change, obj in kube.watch(POD_PORT, version, 60):
+        if change == "ADDED" and obj["metadata"]["name"] == name:
+            return time.perf_counter() - began
+    raise TimeoutError(f"the pod {name} got no port")
+
+
+def measure(cloud: Cloud, subnet_id: str, driver: str) -> Run:
+    def requests() -> int:
+        return cloud.log("neutron").read_text().count("\nREQ ")
+
+    with Kubernetes() as kubernetes:
+        cluster = kubernetes["main"]
+        cluster.install()
+        cluster.admin.create(NODE, {"metadata": {"name": HOST}})
+        options = {"driver": driver, "subnet_id": subnet_id, "pool_min": POOL_MIN}
+        with KubeController(cluster, cloud.environment(), ports=options):
+            # Untimed, so that neither driver pays for first connections.
+            time_to_port(cluster.admin, "first")
+            if driver != "noop":
+                count, kubeconfig = (
+                    f"--count={PODS + POOL_MIN}",
+                    f"--kubeconfig={cluster.kubeconfig}",
+                )
+                programs.run(VENV / "bin" / NAME, "pools", "populate", count, kubeconfig)
+            time.sleep(1)
+            start = requests()
+            seconds = [time_to_port(cluster.admin, f"pod-{number}") for number in range(PODS)]
+            # Neutron logs a request after it has answered.
+            time.sleep(1)
+            end = requests()
+            time.sleep(IDLE_SECONDS)
+            return Run(seconds, end - start, requests() - end)
+
+
+def main() -> int:
+    with Cloud() as cloud:
+        subnet_id = Tenant(cloud, cloud.user).network("10.1.0.0/24").v4.id
+        warm, noop = (measure(cloud, subnet_id, driver) for driver in ("neutron", "noop"))
+
+    print(f"{PODS} pods, one after another   median   slowest   Neutron requests   when idle")
+    for name, run in ("warm pool", warm), ("noop", noop):
+        median, slowest = 1000 * statistics.median(run.seconds), 1000 * max(run.seconds)
+        print(f"{name:<26}{median:7.1f} ms{slowest:7.1f} ms{run.requests:19}{run.idle_requests:12}")
+    speed_up = statistics.median(noop.seconds) / statistics.median(warm.seconds)
+    print(f"A warm pool is {speed_up:.0f} times as fast; the goal is {LEAST_SPEED_UP}.")
+    return 0 if speed_up >= LEAST_SPEED_UP and not (warm.requests or warm.idle_requests) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
