@@ -120,7 +120,7 @@ class Soak:
             p.name for p in self.cloud.admin.network.ports() if p.name.startswith("ovn-lb")
         )
         wanted = [f"ovn-lb-vip-{each}" for each in ids]
-        probed = [m for lb in lbs if lb["pool"]["healthmonitor_id"] for m in lb["members"]]
+        probed = [m for lb in lbs if lb["pool"].get("healthmonitor_id") for m in lb["members"]]
         subnets = {
             m["subnet_id"]
             for m in [*probed, member(self.servers[0])]

@@ -78,7 +78,7 @@ class User:
         return "PUT", f"pools/{lb['pool']['id']}/members/{one['id']}", {"member": fields}
 
     def _monitor(self, lb):
-        if monitor_id := lb["pool"]["healthmonitor_id"]:
+        if monitor_id := lb["pool"].get("healthmonitor_id"):
             return "DELETE", f"healthmonitors/{monitor_id}"
         return "POST", "healthmonitors", {"healthmonitor": monitor(pool_id=lb["pool"]["id"])}
 
