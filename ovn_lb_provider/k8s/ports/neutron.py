@@ -107,6 +107,9 @@ class Neutron:
         body = {"port": {"security_groups": sorted(groups), "name": name}}
         self._call("update a port", "PUT", f"ports/{port_id}", body, headers=headers)
 
+    def rename_port(self, port_id: str, name: str) -> None:
+        self._call("rename a port", "PUT", f"ports/{port_id}", {"port": {"name": name}})
+
     def delete_port(self, port_id: str) -> None:
         self._call("delete a port", "DELETE", f"ports/{port_id}")
 

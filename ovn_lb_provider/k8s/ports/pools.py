@@ -58,9 +58,13 @@ class Pools:
         if (port.groups, port.name) == (groups, name):
             return port
         with self.ledger() as ledger:
-            ledger.amend(replace(port, groups=None))
+            ledger.amend(replace(port, groups=groups if port.groups == groups else None))
         try:
-            self._neutron.update_port(port.id, groups, name, keep_lent=True)
+            if port.groups == groups:
+                # Writing the groups too could undo what a Service is adding at this moment.
+                self._neutron.rename_port(port.id, name)
+            else:
+                self._neutron.update_port(port.id, groups, name, keep_lent=True)
         except Refused as error:
             with self.ledger() as ledger:
                 ledger.amend(port)
