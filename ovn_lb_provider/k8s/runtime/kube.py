@@ -106,8 +106,13 @@ class Kube:
         return cls(http, config.namespace)
 
     def guarded(self, before_write: Callable[[], None]) -> "Kube":
-        """The same connection, but calling `before_write` first, which may raise."""
-        return Kube(self._http, self.namespace, before_write)
+        """The same connection and guards, but also calling `before_write`, which may raise."""
+
+        def guards() -> None:
+            self._before_write()
+            before_write()
+
+        return Kube(self._http, self.namespace, guards)
 
     def close(self) -> None:
         self._http.close()

@@ -1,12 +1,22 @@
 """Who serves one port of a Service."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Protocol
 
 from ovn_lb_provider.k8s.lb.model import Member
 from ovn_lb_provider.k8s.services.objects import Endpoint, Node, Port, Service, Slice
 
 
-def pods(service: Service, port: Port, slices: Sequence[Slice]) -> frozenset[Member]:
+class Selection(Protocol):
+    """As much of a Service as it takes to choose among its endpoints."""
+
+    @property
+    def families(self) -> tuple[int, ...]: ...
+    @property
+    def publish_not_ready(self) -> bool: ...
+
+
+def pods(service: Selection, port: Port, slices: Sequence[Slice]) -> frozenset[Member]:
     return _distinct(
         Member(endpoint.address, number, f"{endpoint.name}:{number}", weight)
         for family in service.families
@@ -47,7 +57,7 @@ def nodes(
 
 
 def _weighed(
-    service: Service,
+    service: Selection,
     port: Port,
     slices: Sequence[Slice],
     family: int,
