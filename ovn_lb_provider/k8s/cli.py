@@ -12,6 +12,7 @@ from keystoneauth1.exceptions import ClientException
 from openstack.exceptions import SDKException
 
 from ovn_lb_provider.k8s import NAME
+from ovn_lb_provider.k8s.multicluster import admission, crds
 from ovn_lb_provider.k8s.parts import PARTS, SECTIONS
 from ovn_lb_provider.k8s.runtime import config, manifests
 from ovn_lb_provider.k8s.runtime.errors import ConfigError, Failure
@@ -49,6 +50,14 @@ def _parser() -> argparse.ArgumentParser:
         choices=[part.name for part in PARTS],
         help="only what this part needs; may be repeated (default: all)",
     )
+    show.add_argument(
+        "--no-mcs-crds",
+        action="store_true",
+        help="leave out ServiceExport and ServiceImport, for a cluster that has upstream's",
+    )
+    show.add_argument(
+        "--admit", metavar="CLUSTER_ID", help="print instead what a hub needs to admit this member"
+    )
     show.set_defaults(run=_manifests)
 
     for part in PARTS:
@@ -72,5 +81,11 @@ def _controller(arguments: argparse.Namespace) -> None:
 
 
 def _manifests(arguments: argparse.Namespace) -> None:
-    parts = [part for part in PARTS if not arguments.part or part.name in arguments.part]
-    sys.stdout.write(manifests.render(manifests.manifests(parts, arguments.image)))
+    if arguments.admit is not None:
+        objects = admission.admit(arguments.admit)
+    else:
+        parts = [part for part in PARTS if not arguments.part or part.name in arguments.part]
+        objects = manifests.manifests(parts, arguments.image)
+    if arguments.no_mcs_crds:
+        objects = [each for each in objects if not crds.is_standard(each)]
+    sys.stdout.write(manifests.render(objects))

@@ -1,0 +1,57 @@
+"""The resources, labels and names on which members and the hub agree."""
+
+from typing import NamedTuple
+
+from ovn_lb_provider.k8s import GROUP, NAME
+from ovn_lb_provider.k8s.runtime.kube import Json, Kind
+
+MCS_GROUP = "multicluster.x-k8s.io"
+SERVICE_EXPORT = Kind(f"{MCS_GROUP}/v1beta1", "ServiceExport", "serviceexports")
+SERVICE_IMPORT = Kind(f"{MCS_GROUP}/v1beta1", "ServiceImport", "serviceimports")
+
+EXPORTED_SERVICE = Kind(f"{GROUP}/v1", "ExportedService", "exportedservices")
+SLICE_EXPORT = Kind(f"{GROUP}/v1", "EndpointSliceExport", "endpointsliceexports")
+SET_SERVICE = Kind(f"{GROUP}/v1", "ClusterSetService", "clustersetservices")
+MEMBER_LEASE = f"{NAME}-member"
+
+CLUSTER_ID = f"{GROUP}/cluster-id"
+"""Labels a member's namespace. Nothing that a member can write says who it is."""
+HEADLESS = f"{GROUP}/headless"
+"""Labels the slices that other members import, so that they need not watch the rest."""
+WEIGHT = f"{GROUP}/weight"
+CHANGED_AT = f"{GROUP}/changed-at"
+LAPSED = f"{GROUP}/lapsed"
+
+MOST_WEIGHT = 1000
+CLUSTER_ID_PATTERN = r"^[a-z0-9]([-a-z0-9]{0,46}[a-z0-9])?$"
+"""A DNS label that leaves room for the namespace's prefix."""
+
+
+class Verdict(NamedTuple):
+    """A condition's reason and message."""
+
+    reason: str
+    message: str
+
+
+def member_namespace(cluster_id: str) -> str:
+    return f"ovn-lb-member-{cluster_id}"
+
+
+def hub_name(service_key: str) -> str:
+    """`namespace.name`. Neither half can hold a dot, so no two Services share one."""
+    return service_key.replace("/", ".")
+
+
+def service_key(name: str) -> str:
+    """Unlike a Service, a ServiceExport or ServiceImport can be given a name with dots."""
+    return name.replace(".", "/", 1)
+
+
+def slice_export_name(cluster_id: str, slice_uid: str) -> str:
+    return f"{cluster_id}-{slice_uid}"
+
+
+def is_linked(slice_export: Json) -> bool:
+    """Whether it is named for the slice that it claims to come from. No other is served."""
+    return bool(slice_export["metadata"]["name"].endswith(f"-{slice_export['spec']['sliceUID']}"))

@@ -1,0 +1,168 @@
+"""Keeps a member's namespace on the hub in step with its ServiceExports."""
+
+import time
+
+from ovn_lb_provider.k8s.multicluster import api, exports, metrics, writes
+from ovn_lb_provider.k8s.multicluster.api import Verdict
+from ovn_lb_provider.k8s.multicluster.exports import Action, LocalService, LocalSlice, Offer
+from ovn_lb_provider.k8s.multicluster.link import LONGEST_BACKOFF, Link
+from ovn_lb_provider.k8s.multicluster.options import Options
+from ovn_lb_provider.k8s.runtime import kube
+from ovn_lb_provider.k8s.runtime.errors import Conflict, Failure, KubeError
+from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.k8s.runtime.manager import Manager
+from ovn_lb_provider.k8s.services.objects import SERVICE_NAME
+
+_UNTIL_SYNCED = 0.5
+_NO_ANSWER = Verdict("Pending", "The hub has not answered. The controller's log says why.")
+
+
+class Exporter:
+    """Both queues hold names on the hub. A slice's has its UID, so a namesake is another slice."""
+
+    def __init__(self, manager: Manager, link: Link, cluster_id: str, options: Options) -> None:
+        self._kube, self._link, self._cluster_id = manager.kube, link, cluster_id
+        self._changed_at: dict[str, float] = {}
+        self._troubles: dict[str, Verdict] = {}
+        """Why a slice is not on the hub as it should be."""
+        self._service_queue = manager.controller(
+            "multicluster-exports", self.reconcile_service, options.workers, LONGEST_BACKOFF
+        )
+        self._slice_queue = manager.controller(
+            "multicluster-slices", self.reconcile_slice, options.workers, LONGEST_BACKOFF
+        )
+
+        self._exports = manager.informer(api.SERVICE_EXPORT, dict)
+        self._services = manager.informer(kube.SERVICE, LocalService.parse)
+        slices = manager.informer(kube.ENDPOINT_SLICE, LocalSlice.parse, labels=SERVICE_NAME)
+        self._slices_of = slices.index(lambda each: [each.spec["service"]])
+        self._slice_named = slices.index(lambda each: [self._name(each)])
+        self._hub_services = link.watch(api.EXPORTED_SERVICE, namespace=link.namespace)
+        self._hub_slices = link.watch(api.SLICE_EXPORT, namespace=link.namespace)
+
+        for local in self._exports, self._services:
+            local.subscribe(lambda key, *_: self._add_service(api.hub_name(key)))
+        slices.subscribe(self._slice_changed)
+        self._hub_services.subscribe(lambda key, *_: self._add_service(_name_in(key)))
+        self._hub_slices.subscribe(lambda key, *_: self._slice_queue.add(_name_in(key)))
+        link.services.subscribe(lambda name, *_: self._service_queue.add(name))
+        link.on_return = self.sweep
+        manager.every(options.audit_interval, "multicluster-sweep", self.sweep)
+
+    def sweep(self) -> None:
+        for key in self._exports.snapshot():
+            self._add_service(api.hub_name(key))
+        for key in self._hub_services.snapshot():
+            self._service_queue.add(_name_in(key))
+        for key in self._hub_slices.snapshot():
+            self._slice_queue.add(_name_in(key))
+
+    def reconcile_service(self, name: str) -> float | None:
+        export = self._exports.get(api.service_key(name))
+        if not self._link.synced:
+            # What an earlier process said is more likely true than anything this one knows.
+            if export and not export.get("status", {}).get("conditions"):
+                offer = self._offer(name)
+                self._report(export, name, offer, _NO_ANSWER if offer.spec else None)
+            return _UNTIL_SYNCED if export or self._on_hub(name) else None
+
+        offer, found = self._offer(name), self._on_hub(name)
+        try:
+            if offer.spec:
+                wanted = {"metadata": self._metadata(name), "spec": offer.spec}
+                writes.put(self._link.kube, api.EXPORTED_SERVICE, wanted, found)
+            else:
+                writes.remove(self._link.kube, api.EXPORTED_SERVICE, found)
+        except Conflict:
+            raise
+        except Failure as error:
+            self._report(
+                export, name, offer, Verdict("Failed", f"Cannot write to the hub: {error}")
+            )
+            raise
+        troubles = (self._troubles.get(self._name(each)) for each in self._slices_of(name))
+        self._report(export, name, offer, next(filter(None, troubles), None))
+        return None
+
+    def reconcile_slice(self, name: str) -> float | None:
+        if not self._link.synced:
+            return _UNTIL_SYNCED
+        local = next(iter(self._slice_named(name)), None)
+        found = self._hub_slices.get(f"{self._link.namespace}/{name}")
+        service = self._offer(local.spec["service"]).spec if local else None
+        action = exports.decide(local, bool(service), found["spec"]["sliceUID"] if found else None)
+        trouble = None
+        try:
+            if action is Action.EXPORT and local and service:
+                self._export(name, local, service["type"] == "Headless", found)
+            elif action is Action.UNEXPORT:
+                writes.remove(self._link.kube, api.SLICE_EXPORT, found)
+            elif action is Action.COLLIDE:
+                taken = f"The hub's EndpointSliceExport {name} is linked to another slice."
+                trouble = Verdict("NameCollision", f"{taken} Delete it there.")
+        except Conflict:
+            raise
+        except KubeError as error:
+            self._note(name, local, Verdict("Failed", f"Cannot write a slice to the hub: {error}"))
+            raise
+        self._changed_at.pop(name, None)
+        self._note(name, local, trouble)
+        return None
+
+    def _export(self, name: str, local: LocalSlice, headless: bool, found: Json | None) -> None:
+        changed_at = self._changed_at.get(name)
+        metadata = self._metadata(name) | {
+            "labels": {api.HEADLESS: str(headless).lower()},
+            "annotations": {api.CHANGED_AT: f"{changed_at or time.time():.3f}"},
+        }
+        wanted = {"metadata": metadata, "spec": local.spec}
+        if not writes.holds(found, wanted):
+            writes.put(self._link.kube, api.SLICE_EXPORT, wanted, found)
+            if changed_at:
+                metrics.EXPORT_SECONDS.observe(max(0, time.time() - changed_at))
+
+    def _offer(self, name: str) -> Offer:
+        key, last = api.service_key(name), self._on_hub(name)
+        return exports.offer(self._exports.get(key), self._services.get(key), last and last["spec"])
+
+    def _report(self, export: Json | None, name: str, offer: Offer, why: Verdict | None) -> None:
+        if export and "deletionTimestamp" not in export["metadata"]:
+            merged = self._link.services.get(name)
+            said = exports.conditions(offer, merged and merged["spec"], self._link.namespace, why)
+            writes.set_status(self._kube, api.SERVICE_EXPORT, export, said)
+
+    def _note(self, name: str, local: LocalSlice | None, trouble: Verdict | None) -> None:
+        before = self._troubles.get(name)
+        if local and trouble:
+            self._troubles[name] = trouble
+        else:
+            self._troubles.pop(name, None)
+        if local and trouble != before:
+            self._service_queue.add(local.spec["service"])
+
+    def _add_service(self, name: str) -> None:
+        self._service_queue.add(name)
+        for each in self._slices_of(name):
+            self._slice_queue.add(self._name(each))
+
+    def _slice_changed(self, key: str, old: LocalSlice | None, new: LocalSlice | None) -> None:
+        for each in filter(None, (old, new)):
+            name = self._name(each)
+            if self._link.synced:
+                self._changed_at.setdefault(name, time.time())
+            if name in self._troubles:
+                self._service_queue.add(each.spec["service"])
+            self._slice_queue.add(name)
+
+    def _on_hub(self, name: str) -> Json | None:
+        return self._hub_services.get(f"{self._link.namespace}/{name}")
+
+    def _name(self, local: LocalSlice) -> str:
+        return api.slice_export_name(self._cluster_id, local.spec["sliceUID"])
+
+    def _metadata(self, name: str) -> Json:
+        return {"namespace": self._link.namespace, "name": name}
+
+
+def _name_in(key: str) -> str:
+    return key.partition("/")[2]

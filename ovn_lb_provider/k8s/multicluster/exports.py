@@ -1,0 +1,149 @@
+"""What a member tells the hub of its Services and slices, and what it tells its users. Pure."""
+
+import enum
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from ovn_lb_provider.k8s.multicluster import api
+from ovn_lb_provider.k8s.multicluster.api import Verdict
+from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.k8s.services.objects import SERVICE_NAME, Service
+
+VALID = Verdict("Valid", "The Service can be exported.")
+
+
+@dataclass(frozen=True)
+class LocalService:
+    type: str
+    deleting: bool
+    shape: Json
+    """Its share of an ExportedService's spec."""
+
+    @classmethod
+    def parse(cls, obj: Json) -> Self:
+        service, spec = Service.parse(obj), obj["spec"]
+        headless = not service.cluster_ips
+        shape: Json = {
+            "type": "Headless" if headless else "ClusterSetIP",
+            "ports": _ports(spec.get("ports")),
+            "ipFamilies": spec.get("ipFamilies", []),
+        }
+        if service.affinity and not headless:
+            shape["affinitySeconds"] = service.affinity
+        return cls(service.type, service.deleting, shape)
+
+
+@dataclass(frozen=True)
+class LocalSlice:
+    deleting: bool
+    spec: Json
+    """That of its EndpointSliceExport."""
+
+    @classmethod
+    def parse(cls, obj: Json) -> Self:
+        meta = obj["metadata"]
+        spec = {
+            "service": f"{meta['namespace']}.{meta.get('labels', {}).get(SERVICE_NAME, '')}",
+            "sliceName": meta["name"],
+            "sliceUID": meta["uid"],
+            "addressType": obj["addressType"],
+            "ports": _ports(obj.get("ports")),
+            "endpoints": [_endpoint(each) for each in obj.get("endpoints") or ()],
+        }
+        return cls("deletionTimestamp" in meta, spec)
+
+
+class Offer(NamedTuple):
+    validity: Verdict
+    spec: Json | None = None
+    """That of the ExportedService, if there is to be one."""
+
+
+def offer(export: Json | None, service: LocalService | None, last: Json | None) -> Offer:
+    """`last` is the spec that the hub has now."""
+    if export is None or "deletionTimestamp" in export["metadata"]:
+        return Offer(Verdict("NoExport", "The ServiceExport is being deleted."))
+    if service is None or service.deleting:
+        return Offer(Verdict("NoService", "This namespace has no Service of this name."))
+    if service.type == "ExternalName":
+        return Offer(Verdict("InvalidServiceType", "An ExternalName Service has no endpoints."))
+
+    spec = service.shape | {"exportedAt": export["metadata"]["creationTimestamp"]}
+    text = export["metadata"].get("annotations", {}).get(api.WEIGHT)
+    if text is None:
+        return Offer(VALID, spec)
+    if re.fullmatch(r"\s*\d{1,9}\s*", text, re.ASCII) and int(text) <= api.MOST_WEIGHT:
+        return Offer(VALID, spec | {"weight": int(text)})
+    message = f"{api.WEIGHT} must be a whole number from 0 to {api.MOST_WEIGHT}, not {text[:40]!r}."
+    if last is None:
+        return Offer(Verdict("InvalidWeight", message))
+    # A slip of the finger must not take a serving cluster out, nor put a drained one back.
+    kept = Verdict("InvalidWeight", f"{message} The export goes on with its former weight.")
+    return Offer(kept, spec | _only(last, "weight"))
+
+
+class Action(enum.Enum):
+    SKIP = enum.auto()
+    EXPORT = enum.auto()
+    UNEXPORT = enum.auto()
+    COLLIDE = enum.auto()
+    """It should be exported, but another slice's object has its name."""
+
+
+def decide(local: LocalSlice | None, offered: bool, linked_uid: str | None) -> Action:
+    """What to do about one name on the hub.
+
+    `local` is the slice for which the name stands, and `offered` whether the Service that it names
+    is exported. `linked_uid` is the link of the hub's object of that name, if there is one.
+    """
+    if local is None:
+        return Action.SKIP if linked_uid is None else Action.UNEXPORT
+    wanted = offered and not local.deleting and local.spec["addressType"] != "FQDN"
+    if linked_uid not in (None, local.spec["sliceUID"]):
+        return Action.COLLIDE if wanted else Action.SKIP
+    if wanted:
+        return Action.EXPORT
+    return Action.SKIP if linked_uid is None else Action.UNEXPORT
+
+
+def conditions(
+    made: Offer, merged: Json | None, namespace: str, trouble: Verdict | None
+) -> dict[str, tuple[bool, Verdict]]:
+    """`merged` is the ClusterSetService's spec, and `namespace` this member's on the hub."""
+    entries = merged["clusters"] if merged else ()
+    ours = next((each for each in entries if each["namespace"] == namespace), None)
+    conflict = Verdict("NoConflicts", "It has not been compared with other exports.")
+    if made.spec is None:
+        state = Verdict("Failed", made.validity.message)
+    elif merged and ours:
+        state, conflict = Verdict(**ours["state"]), Verdict(**merged["conflict"])
+    else:
+        waiting = f"Waiting for the hub, whose namespace {namespace} needs a {api.CLUSTER_ID} label"
+        state = Verdict("Pending", f"{waiting} that no other has.")
+    state = trouble or state
+    return {
+        "Valid": (made.validity == VALID, made.validity),
+        "Ready": (state.reason == "Exported", state),
+        "Conflict": (conflict.reason != "NoConflicts", conflict),
+    }
+
+
+def _ports(ports: Iterable[Json] | None) -> list[Json]:
+    return [
+        {"name": "", **_only(each, "name", "protocol", "port", "appProtocol")}
+        for each in ports or ()
+        if 0 < (each.get("port") or 0) < 65536
+    ]
+
+
+def _endpoint(endpoint: Json) -> Json:
+    """Nodes and topology hints mean nothing in another cluster."""
+    kept = {"conditions": {}, **_only(endpoint, "addresses", "conditions", "hostname", "zone")}
+    target = _only(endpoint.get("targetRef", {}), "name")
+    return kept | ({"targetRef": target} if target else {})
+
+
+def _only(obj: Json, *fields: str) -> Json:
+    return {field: obj[field] for field in fields if obj.get(field) is not None}

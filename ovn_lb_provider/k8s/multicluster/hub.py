@@ -1,0 +1,189 @@
+"""Merges each Service's exports, keeps its load balancer, and publishes the result."""
+
+import functools
+import logging
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from ipaddress import ip_address
+
+from ovn_lb_provider.k8s import GROUP
+from ovn_lb_provider.k8s.lb.balancers import Balancers
+from ovn_lb_provider.k8s.lb.converge import Progress
+from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.k8s.lb.model import LoadBalancer, Monitor, Vip
+from ovn_lb_provider.k8s.lb.ownership import Report
+from ovn_lb_provider.k8s.multicluster import api, metrics, pools, writes
+from ovn_lb_provider.k8s.multicluster.merge import Export, merge
+from ovn_lb_provider.k8s.multicluster.options import Options
+from ovn_lb_provider.k8s.multicluster.publish import published
+from ovn_lb_provider.k8s.multicluster.roster import Roster
+from ovn_lb_provider.k8s.runtime.events import Ref
+from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.k8s.runtime.manager import Manager
+
+LOG = logging.getLogger(__name__)
+
+_BURST = 0.25
+"""Seconds for which changes are gathered into one pass."""
+
+
+def owner_uid(name: str) -> str:
+    """Of the name alone, so that the VIP outlives any one cluster's export."""
+    return str(uuid.uuid5(uuid.NAMESPACE_DNS, f"{name}.{GROUP}"))
+
+
+class Hub:
+    """The key is the owner's UID, which is all that an orphan in the cloud is known by."""
+
+    def __init__(
+        self, manager: Manager, options: Options, balancers: Balancers | None, vips: tuple[Vip, ...]
+    ) -> None:
+        self._kube, self._events, self._options = manager.kube, manager.events, options
+        self._balancers, self._vips = balancers, vips
+        self._owners: set[str] = set()
+        """Those that may have something in the cloud."""
+        self._changed_at: dict[str, float] = {}
+        self._last_said: dict[str, Json] = {}
+        self._queue = manager.controller("multicluster-hub", self.reconcile, options.workers)
+
+        self._exported = manager.informer(api.EXPORTED_SERVICE, dict)
+        self._exported_for = self._exported.index(lambda each: [_owner(each)])
+        self._published = manager.informer(api.SET_SERVICE, dict)
+        self._published_for = self._published.index(lambda each: [_owner(each)])
+        self._slices = manager.informer(api.SLICE_EXPORT, dict)
+        self._slices_for = self._slices.index(lambda each: [each["spec"]["service"]])
+        self._roster = Roster(manager, self._add_all)
+
+        self._exported.subscribe(self._export_changed)
+        self._published.subscribe(self._published_changed)
+        self._slices.subscribe(self._slice_changed)
+        manager.every(options.audit_interval, "multicluster-audit", self.audit)
+
+    def audit(self) -> None:
+        owners = self._balancers.audit() if self._balancers else set()
+        self._owners |= owners
+        for uid in owners:
+            self._queue.add(uid)
+        self._add_all()
+
+    def reconcile(self, uid: str) -> float | None:
+        # Taken first, so that a change which this pass may miss is timed by the next.
+        changed_at = self._changed_at.pop(uid, None)
+        found, members = next(iter(self._published_for(uid)), None), self._roster.members()
+        exported = [e for e in self._exported_for(uid) if e["metadata"]["namespace"] in members]
+        if found and "loadBalancerID" in found["spec"] and not exported:
+            self._owners.add(uid)
+        report = functools.partial(self._events.record, Ref.to(found)) if found else _log
+
+        if exported:
+            name = exported[0]["metadata"]["name"]
+            exports = [self._export(each, members) for each in exported]
+            progress = self._serve(name, exports, found, report)
+        else:
+            self._last_said.pop(uid, None)
+            progress = self._release(uid, report)
+            if progress.again is None and not progress.problem:
+                writes.remove(self._kube, api.SET_SERVICE, found)
+
+        if changed_at and (progress.again is not None or progress.problem):
+            self._changed_at[uid] = changed_at
+        elif changed_at and progress.id:
+            metrics.BALANCE_SECONDS.observe(max(0, time.time() - changed_at))
+        if progress.problem and progress.again is None:
+            report("Warning", progress.problem.reason, str(progress.problem))
+            raise progress.problem
+        return progress.again
+
+    def _serve(
+        self, name: str, exports: list[Export], found: Json | None, report: Report
+    ) -> Progress:
+        uid, before = owner_uid(name), found["spec"] if found else {}
+        merged = merge(exports, [each["cluster"] for each in before.get("clusters", ())])
+        families = [vip.family for vip in self._vips if f"IPv{vip.family}" in merged.families]
+        crowded_out: frozenset[str] = frozenset()
+        if merged.type == "Headless" or not (families and self._balancers):
+            progress = self._release(uid, report)
+            shown = Progress(addresses=(), problem=self._unservable(merged.type, merged.families))
+        else:
+            listeners, crowded_out = pools.pools(merged, families, self._options.drain)
+            lb = LoadBalancer(
+                name=f"clusterset/{api.service_key(name)}",
+                # Every family has a VIP from the start: adding one would take a new load balancer.
+                vips=self._vips,
+                listeners=listeners,
+                provider=self._options.provider,
+                affinity=merged.affinity,
+                monitor=Monitor() if self._options.health_monitors else None,
+                open_members=self._options.manage_security_groups,
+            )
+            self._owners.add(uid)
+            former = [ip_address(each) for each in before.get("ips", ())]
+            shown = progress = self._balancers.ensure(uid, lb, report, former)
+        spec = self._last_said[uid] = published(merged, shown, crowded_out, before)
+        writes.put(self._kube, api.SET_SERVICE, {"metadata": {"name": name}, "spec": spec}, found)
+        return progress
+
+    def _release(self, uid: str, report: Report) -> Progress:
+        if not (self._balancers and uid in self._owners):
+            return Progress()
+        progress = self._balancers.release(uid, report)
+        if progress.again is None and not progress.problem:
+            self._owners.discard(uid)
+        return progress
+
+    def _unservable(self, kind: str, families: Sequence[str]) -> Problem | None:
+        if kind == "Headless":
+            return None
+        message = f"The hub's [multicluster] subnet_id has no subnet for {' or '.join(families)}."
+        return Problem("IPFamilyNotSupported", message)
+
+    def _export(self, exported: Json, members: Mapping[str, str]) -> Export:
+        name, namespace = exported["metadata"]["name"], exported["metadata"]["namespace"]
+        slices = [
+            each["spec"]
+            for each in self._slices_for(name)
+            if each["metadata"]["namespace"] == namespace and api.is_linked(each)
+        ]
+        lapsed = self._roster.lease(namespace).lapsed
+        return Export(members[namespace], namespace, exported["spec"], slices, lapsed)
+
+    def _add_all(self) -> None:
+        for services in self._exported, self._published:
+            for each in services.snapshot().values():
+                self._queue.add(_owner(each), _BURST)
+
+    def _export_changed(self, key: str, *_: object) -> None:
+        self._queue.add(owner_uid(key.partition("/")[2]), _BURST)
+
+    def _published_changed(self, name: str, old: Json | None, new: Json | None) -> None:
+        # Our own word of a failure must not cut short the back-off from it.
+        uid = owner_uid(name)
+        if new is None or new["spec"] != self._last_said.get(uid):
+            self._queue.add(uid, _BURST)
+
+    def _slice_changed(self, key: str, old: Json | None, new: Json | None) -> None:
+        for each in filter(None, (old, new)):
+            uid = owner_uid(each["spec"]["service"])
+            if self._slices.synced.is_set():
+                self._changed_at.setdefault(uid, _changed_at(new))
+            self._queue.add(uid, _BURST)
+
+
+def _owner(service: Json) -> str:
+    return owner_uid(service["metadata"]["name"])
+
+
+def _changed_at(slice_export: Json | None) -> float:
+    """By the member's clock, where it is given and credible."""
+    now = time.time()
+    with suppress(KeyError, ValueError):
+        then = float(slice_export["metadata"]["annotations"][api.CHANGED_AT]) if slice_export else 0
+        if now - 86400 < then < now:
+            return then
+    return now
+
+
+def _log(kind: str, reason: str, message: str) -> None:
+    LOG.info("%s: %s", reason, message)

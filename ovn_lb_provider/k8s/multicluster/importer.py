@@ -1,0 +1,102 @@
+"""Keeps a member's ServiceImports, and the slices of the headless ones, in step with the hub."""
+
+from ovn_lb_provider.k8s import GROUP
+from ovn_lb_provider.k8s.multicluster import api, imports, writes
+from ovn_lb_provider.k8s.multicluster.api import Verdict
+from ovn_lb_provider.k8s.multicluster.link import Link
+from ovn_lb_provider.k8s.multicluster.options import Options
+from ovn_lb_provider.k8s.runtime import kube
+from ovn_lb_provider.k8s.runtime.errors import KubeError
+from ovn_lb_provider.k8s.runtime.events import Ref
+from ovn_lb_provider.k8s.runtime.kube import Json, key_of
+from ovn_lb_provider.k8s.runtime.manager import Manager
+
+_UNTIL_SYNCED = 0.5
+
+
+class Importer:
+    """The key is the Service's name on the hub. While the hub is away, imports stay as they are."""
+
+    def __init__(self, manager: Manager, link: Link, options: Options) -> None:
+        self._kube, self._events, self._link = manager.kube, manager.events, link
+        self._queue = manager.controller("multicluster-imports", self.reconcile, options.workers)
+
+        self._open = manager.informer(
+            kube.NAMESPACE, lambda obj: "deletionTimestamp" not in obj["metadata"]
+        )
+        self._imports = manager.informer(api.SERVICE_IMPORT, dict)
+        ours = f"{imports.MANAGED_BY}={GROUP},{imports.IMPORT_NAME}"
+        slices = manager.informer(kube.ENDPOINT_SLICE, dict, labels=ours)
+        self._slices_of = slices.index(lambda each: [_imported_for(each)])
+        exported = link.watch(api.SLICE_EXPORT, labels=f"{api.HEADLESS}=true")
+        self._exported_for = exported.index(lambda each: [each["spec"]["service"]])
+        self._merged_in = link.services.index(lambda each: [key_of(each).partition(".")[0]])
+
+        self._open.subscribe(self._namespace_changed)
+        self._imports.subscribe(lambda key, *_: self._queue.add(api.hub_name(key)))
+        slices.subscribe(self._slice_changed)
+        exported.subscribe(self._export_changed)
+        link.services.subscribe(lambda name, *_: self._queue.add(name))
+
+    def reconcile(self, name: str) -> float | None:
+        if not self._link.synced:
+            return _UNTIL_SYNCED
+        key = api.service_key(name)
+        merged, found = self._link.services.get(name), self._imports.get(key)
+        if found and not imports.is_ours(found):
+            if merged:
+                message = f"It lacks the label {imports.MANAGED_BY}={GROUP}, so it is left alone."
+                self._events.warning(Ref.to(found), "NotManaged", message)
+        elif merged and self._open.get(key.partition("/")[0]):
+            self._import(name, merged["spec"], found)
+        else:
+            self._set_slices(name, [])
+            writes.remove(self._kube, api.SERVICE_IMPORT, found)
+        return None
+
+    def _import(self, name: str, merged: Json, found: Json | None) -> None:
+        wanted = imports.service_import(api.service_key(name), merged)
+        current = writes.put(self._kube, api.SERVICE_IMPORT, wanted, found)
+        state = Verdict(**merged["state"])
+        ready = state.reason == "Exported"
+        writes.set_status(
+            self._kube,
+            api.SERVICE_IMPORT,
+            current,
+            {"Ready": (ready, state._replace(reason="Ready") if ready else state)},
+            clusters=[
+                {"cluster": each["cluster"]} for each in merged["clusters"] if each["serving"]
+            ],
+        )
+        self._set_slices(name, imports.slices(current, merged, self._exported_for(name)))
+
+    def _set_slices(self, name: str, wanted: list[Json]) -> None:
+        """New ones come before old ones go, and one that is refused holds up no other."""
+        found = {key_of(each): each for each in self._slices_of(name)}
+        refusals = []
+        for each in wanted:
+            try:
+                writes.put(self._kube, kube.ENDPOINT_SLICE, each, found.pop(key_of(each), None))
+            except KubeError as error:
+                refusals.append(error)
+        for each in found.values():
+            writes.remove(self._kube, kube.ENDPOINT_SLICE, each)
+        if refusals:
+            raise refusals[0]
+
+    def _namespace_changed(self, namespace: str, *_: object) -> None:
+        for merged in self._merged_in(namespace):
+            self._queue.add(key_of(merged))
+
+    def _slice_changed(self, key: str, old: Json | None, new: Json | None) -> None:
+        for each in filter(None, (old, new)):
+            self._queue.add(_imported_for(each))
+
+    def _export_changed(self, key: str, old: Json | None, new: Json | None) -> None:
+        for each in filter(None, (old, new)):
+            self._queue.add(each["spec"]["service"])
+
+
+def _imported_for(imported: Json) -> str:
+    meta = imported["metadata"]
+    return f"{meta['namespace']}.{meta['labels'][imports.IMPORT_NAME]}"

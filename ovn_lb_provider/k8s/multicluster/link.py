@@ -1,0 +1,90 @@
+"""A member's connection to the hub: what it has seen there, and its Lease."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from ovn_lb_provider.k8s.multicluster import api, metrics, writes
+from ovn_lb_provider.k8s.multicluster.liveness import RENEWALS_PER_TERM
+from ovn_lb_provider.k8s.multicluster.roster import Lease
+from ovn_lb_provider.k8s.runtime.errors import Failure
+from ovn_lb_provider.k8s.runtime.informer import Informer
+from ovn_lb_provider.k8s.runtime.kube import LEASE, Json, Kind, Kube, timestamp
+from ovn_lb_provider.k8s.runtime.manager import Manager
+
+LOG = logging.getLogger(__name__)
+
+LONGEST_BACKOFF = 5
+"""Seconds. What changed during an outage should follow its end closely."""
+
+
+class Link:
+    """Nothing of the hub's is required for the start: the other parts must run while it is down."""
+
+    def __init__(self, manager: Manager, hub: Kube, namespace: str, term: int) -> None:
+        self.namespace = namespace
+        self.kube = hub.guarded(self._before_write)
+        self.on_return: Callable[[], object] = lambda: None
+        """Called when the hub is in sight again, ahead of the renewal that says so."""
+        self._manager, self._hub, self._term = manager, hub, term
+        self._identity = manager.cluster_uid
+        self._informers: list[Informer[Any]] = []
+        self.services = self.watch(api.SET_SERVICE)
+        self._leases = self._watch(
+            LEASE, Lease.parse, namespace=namespace, fields=f"metadata.name={api.MEMBER_LEASE}"
+        )
+        manager.task("multicluster-lease", self._keep_renewing)
+
+    def watch(self, kind: Kind, **scope: str) -> Informer[Json]:
+        return self._watch(kind, dict, **scope)
+
+    @property
+    def synced(self) -> bool:
+        """Until then, an object that is missing from a cache may yet be on the hub."""
+        return all(each.synced.is_set() for each in self._informers)
+
+    def _watch(self, kind: Kind, parse: Callable[[Json], Any], **scope: str) -> Informer[Any]:
+        informer = self._manager.informer(kind, parse, kube=self._hub, required=False, **scope)
+        self._informers.append(informer)
+        return informer
+
+    def _before_write(self) -> None:
+        self._check_tenancy()
+        metrics.HUB_WRITES.inc()
+
+    def _check_tenancy(self) -> None:
+        """Two clusters with one configuration would each delete the other's exports for ever."""
+        key = f"{self.namespace}/{api.MEMBER_LEASE}"
+        lease = self._leases.get(key)
+        if lease and lease.holder not in ("", self._identity) and not lease.lapsed:
+            raise Failure(
+                f"Another cluster holds the hub's Lease {key}. Admit this one under an id of its "
+                "own, or delete the Lease if the other is gone."
+            )
+
+    def _keep_renewing(self) -> None:
+        stopping, away = self._manager.stopping, False
+        while not stopping.is_set():
+            # A member that cannot see the hub cannot vouch for what it has there.
+            if not all(each.current for each in self._informers):
+                away = True
+                stopping.wait(0.1)
+                continue
+            if away:
+                self.on_return()
+                away = False
+            try:
+                self._renew()
+            except Failure as error:
+                LOG.warning("Cannot renew the Lease on the hub: %s", error)
+            stopping.wait(self._term / RENEWALS_PER_TERM)
+
+    def _renew(self) -> None:
+        self._check_tenancy()
+        spec = {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": self._term,
+            "renewTime": timestamp(micro=True),
+        }
+        patch = {"metadata": {"annotations": {api.LAPSED: None}}, "spec": spec}
+        writes.patch_lease(self._hub, self.namespace, patch)

@@ -1,0 +1,89 @@
+"""Plugs both roles into the controller."""
+
+import logging
+
+from ovn_lb_provider.k8s.lb.balancers import Balancers
+from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.k8s.lb.model import Vip
+from ovn_lb_provider.k8s.multicluster import admission, api, crds
+from ovn_lb_provider.k8s.multicluster.exporter import Exporter
+from ovn_lb_provider.k8s.multicluster.hub import Hub
+from ovn_lb_provider.k8s.multicluster.importer import Importer
+from ovn_lb_provider.k8s.multicluster.link import Link
+from ovn_lb_provider.k8s.multicluster.options import OPTIONS, Options
+from ovn_lb_provider.k8s.runtime import kube
+from ovn_lb_provider.k8s.runtime.errors import ConfigError
+from ovn_lb_provider.k8s.runtime.manager import Manager
+from ovn_lb_provider.k8s.runtime.part import Part
+
+LOG = logging.getLogger(__name__)
+
+_WRITE = "list", "watch", "create", "update", "delete"
+_MEMBER_RULES = (
+    kube.SERVICE.rule("list", "watch"),
+    kube.ENDPOINT_SLICE.rule(*_WRITE),
+    api.SERVICE_EXPORT.rule("list", "watch"),
+    api.SERVICE_EXPORT.rule("update", subresource="status"),
+    api.SERVICE_IMPORT.rule(*_WRITE),
+    api.SERVICE_IMPORT.rule("update", subresource="status"),
+)
+_HUB_RULES = (
+    api.EXPORTED_SERVICE.rule("list", "watch"),
+    api.SLICE_EXPORT.rule("list", "watch"),
+    api.SET_SERVICE.rule(*_WRITE),
+    kube.LEASE.rule("list", "watch", "create", "patch", names=(api.MEMBER_LEASE,)),
+)
+
+
+def _setup(manager: Manager) -> None:
+    options = Options(**vars(manager.config.multicluster))
+    if "member" in options.role:
+        _set_up_member(manager, options)
+    if "hub" in options.role:
+        _set_up_hub(manager, options)
+
+
+def _set_up_member(manager: Manager, options: Options) -> None:
+    if not (options.cluster_id and options.hub_kubeconfig):
+        raise ConfigError("[multicluster] role: a member needs cluster_id and hub_kubeconfig")
+    admission.check_cluster_id(options.cluster_id, "[multicluster] cluster_id")
+    link = Link(
+        manager,
+        manager.connect(options.hub_kubeconfig, "[multicluster] hub_kubeconfig"),
+        options.hub_namespace or api.member_namespace(options.cluster_id),
+        options.member_lease_duration,
+    )
+    Exporter(manager, link, options.cluster_id, options)
+    Importer(manager, link, options)
+
+
+def _set_up_hub(manager: Manager, options: Options) -> None:
+    subnet_ids = options.subnet_id or manager.config.services.subnet_id
+    if not subnet_ids:
+        LOG.warning("[multicluster] subnet_id is unset, so only headless Services are served")
+        Hub(manager, options, None, ())
+        return
+    balancers = Balancers(manager.openstack, manager.cluster_uid, PART.name)
+    option = "subnet_id"
+    try:
+        vips = tuple(Vip(balancers.neutron.subnet(each)) for each in subnet_ids)
+        option = "provider"
+        balancers.octavia.check_provider(options.provider)
+    except Problem as problem:
+        if problem.reason.startswith("Unknown"):
+            raise ConfigError(f"[multicluster] {option}: {problem}") from None
+        raise
+    families, networks = {vip.family for vip in vips}, {vip.subnet.network_id for vip in vips}
+    if len(families) < len(vips) or len(networks) > 1:
+        raise ConfigError("[multicluster] subnet_id: name one subnet per IP family, on one network")
+    Hub(manager, options, balancers, vips)
+
+
+PART = Part(
+    name="multicluster",
+    options=OPTIONS,
+    switch="role",
+    setup=_setup,
+    rules=[kube.NAMESPACE.rule("list", "watch"), *_MEMBER_RULES, *_HUB_RULES],
+    manifests=lambda image: crds.definitions(),
+)

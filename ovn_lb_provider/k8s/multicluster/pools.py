@@ -1,0 +1,111 @@
+"""The listeners of a merged Service: who serves each port, and with what weight. Pure."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+from ovn_lb_provider.k8s.lb.model import Address, Listener, Member
+from ovn_lb_provider.k8s.multicluster.merge import Export, Merged, number
+from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.k8s.services import members
+from ovn_lb_provider.k8s.services.objects import Port, Slice
+
+MOST_MEMBERS = 1000
+"""The `ovn` provider refuses a larger pool outright, which would freeze it for every cluster."""
+_HEAVIEST = 256
+"""Octavia's limit on a member's weight."""
+
+
+class Pools(NamedTuple):
+    listeners: tuple[Listener, ...]
+    crowded_out: frozenset[str]
+    """The clusters with an endpoint that would serve, but for which a pool has no room."""
+
+
+class _Selection(NamedTuple):
+    families: tuple[int, ...]
+    publish_not_ready: bool = False
+    """Kubernetes has already marked such a Service's endpoints ready."""
+
+
+def pools(merged: Merged, families: Sequence[int], drain: bool = True) -> Pools:
+    exports = merged.serving
+    weights = {each.cluster: each.spec.get("weight") for each in exports}
+    ranks = {each.cluster: rank for rank, each in enumerate(exports)}
+    listeners, crowded_out = [], set()
+    for port in merged.ports:
+        found = sorted(
+            (each for each in _members(exports, port, families) if each.weight or drain),
+            key=lambda m: (not m.weight, ranks[_cluster(m)], m.address.version, m.address, m.port),
+        )
+        kept = found[:MOST_MEMBERS]
+        crowded_out |= {_cluster(each) for each in found[MOST_MEMBERS:] if each.weight}
+        weighed = frozenset(
+            member
+            for family in families
+            for member in _weighed([m for m in kept if m.address.version == family], weights)
+        )
+        listeners.append(Listener(*number(port), weighed))
+    return Pools(tuple(listeners), frozenset(crowded_out))
+
+
+def member_weights(shares: Mapping[str, int], pods: Mapping[str, int]) -> dict[str, int]:
+    """The weight for each pod of a cluster that gives the cluster its share, however many it has.
+
+    Exact if Octavia's range allows. Otherwise rounded, but never down to nothing.
+    """
+    each = {cluster: Fraction(shares[cluster], count) for cluster, count in pods.items()}
+    if not each:
+        return {}
+    unit = Fraction(
+        math.gcd(*(part.numerator for part in each.values())),
+        math.lcm(*(part.denominator for part in each.values())),
+    )
+    unit = max(unit, max(each.values()) / _HEAVIEST)
+    return {cluster: max(1, round(part / unit)) for cluster, part in each.items()}
+
+
+def _members(exports: Sequence[Export], port: Json, families: Sequence[int]) -> list[Member]:
+    """The rule of Services, across clusters: a terminating pod serves only if none is ready."""
+
+    def pods(drained: bool) -> frozenset[Member]:
+        these = (each for each in exports if (each.spec.get("weight") == 0) == drained)
+        slices = [one for each in these for one in _slices(each, port)]
+        return members.pods(_Selection(tuple(families)), Port("", *number(port)), slices)
+
+    everyone = [*(replace(each, weight=0) for each in pods(drained=True)), *pods(drained=False)]
+    return [*{(each.address, each.port): each for each in everyone}.values()]
+
+
+def _slices(export: Export, port: Json) -> Iterator[Slice]:
+    """Those of one cluster, with that port alone and unnamed: clusters may name it differently."""
+    names = [each["name"] for each in export.spec["ports"] if number(each) == number(port)]
+    for spec in export.slices if names else ():
+        namespace = f"{export.cluster}/{spec['service'].partition('.')[0]}"
+        parsed = Slice.parse({"metadata": {"namespace": namespace}, **spec})
+        if target := parsed.ports.get((names[0], port["protocol"])):
+            endpoints = tuple(each for each in parsed.endpoints if _routable(each.address))
+            yield replace(parsed, ports={("", port["protocol"]): target}, endpoints=endpoints)
+
+
+def _routable(address: Address) -> bool:
+    """Octavia refuses a whole batch for one bad address, and members are not trusted that far."""
+    odd = address.is_loopback, address.is_link_local, address.is_multicast, address.is_unspecified
+    return not (any(odd) or address.is_reserved or "%" in str(address))
+
+
+def _weighed(found: Sequence[Member], weights: Mapping[str, int | None]) -> Sequence[Member]:
+    """Until some cluster asks for a share, all pods are equal."""
+    if not any(weights.values()):
+        return found
+    shares = {cluster: weight or 1 for cluster, weight in weights.items()}
+    each = member_weights(shares, Counter(_cluster(m) for m in found if m.weight))
+    return [replace(m, weight=each[_cluster(m)]) if m.weight else m for m in found]
+
+
+def _cluster(member: Member) -> str:
+    """Members are named `cluster/namespace/pod:port`."""
+    return member.name.partition("/")[0]

@@ -1,0 +1,61 @@
+"""When the hub gives a member up."""
+
+from random import Random
+
+import pytest
+
+from ovn_lb_provider.k8s.multicluster import api
+from ovn_lb_provider.k8s.multicluster.liveness import RENEWALS_PER_TERM, Pulse, silent
+from ovn_lb_provider.k8s.multicluster.roster import Lease
+
+TERM = 40
+
+
+def steadily(start, end):
+    return [*range(start, end + 1, TERM // RENEWALS_PER_TERM)]
+
+
+def lapses(**renewals):
+    """When each member is first found silent, given the times of the renewals."""
+    pulses, found = dict.fromkeys(renewals, Pulse.first(TERM, 0)), {}
+    for now, member in sorted((t, name) for name, times in renewals.items() for t in times):
+        pulses[member] = pulses[member].renewed(TERM, now)
+        found = dict.fromkeys(silent(pulses), now) | found
+    return found
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "wanted"),
+    [
+        (steadily(0, 200), steadily(3, 200), {}),
+        (steadily(0, 80), steadily(0, 200), {"a": 120}),
+        ([], steadily(0, 200), {"a": 40}),
+        (steadily(0, 80) + steadily(112, 200), steadily(0, 200), {}),
+        (steadily(0, 80), steadily(7, 87), {}),
+        (steadily(0, 80) + steadily(530, 600), steadily(0, 80) + steadily(500, 600), {}),
+        (steadily(0, 80), steadily(0, 80) + steadily(500, 600), {"a": 540}),
+    ],
+    ids=["well", "dies", "never", "restarts", "both", "outage", "dies in an outage"],
+)
+def test_a_member_lapses_after_a_term_in_which_another_was_heard(a, b, wanted):
+    assert lapses(a=a, b=b) == wanted
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_no_outage_lapses_members_that_return_within_a_few_seconds_of_each_other(seed):
+    random = Random(seed)
+    end = 100 + random.randrange(200)
+    renewals = {
+        name: steadily(random.randrange(8), 100) + steadily(end + random.randrange(10), 500)
+        for name in "abc"
+    }
+    assert lapses(**renewals) == {}
+
+
+@pytest.mark.parametrize(
+    ("renewed", "mark", "lapsed"),
+    [("t1", None, False), ("t1", "t1", True), ("t2", "t1", False), (None, "never", True)],
+)
+def test_a_mark_holds_only_until_the_next_renewal(renewed, mark, lapsed):
+    obj = {"metadata": {"annotations": {api.LAPSED: mark}}, "spec": {"renewTime": renewed}}
+    assert Lease.parse(obj).lapsed == lapsed
