@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from sandbox import programs
+from sandbox import demo_multicluster, programs
 from sandbox.cloud import Cloud
 from sandbox.demo_kube import KubeTour
 from sandbox.errors import SandboxError
@@ -154,29 +154,38 @@ def _start_kubernetes(tour: Tour, cleanup: ExitStack) -> KubeTour | None:
     return KubeTour(tour.tenant, tour.net, tour.servers, cluster)
 
 
+def _run(tour: Tour, cleanup: ExitStack, keep: bool) -> None:
+    tour.show_spread()
+    tour.show_health()
+    tour.show_founding_report()
+    if kube := _start_kubernetes(tour, cleanup):
+        kube.show_service()
+        kube.show_draining()
+    if keep:
+        tour.stay_up(kube)
+    if kube:
+        kube.clean_up()
+    tour.clean_up()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/demo")
-    parser.add_argument("--keep", action="store_true", help="stay up after the tour")
-    keep = parser.parse_args().keep
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--keep", action="store_true", help="stay up after the tour")
+    choice.add_argument("--multicluster", action="store_true", help="tour several clusters")
+    arguments = parser.parse_args()
     try:
         heading("Starting a real OpenStack on this host")
         with Cloud(progress=say) as cloud, ExitStack() as cleanup:
             # The tenant needs no closing: it goes with the cloud.
-            tour = Tour(Tenant(cloud, cloud.user))
-            tour.show_spread()
-            tour.show_health()
-            tour.show_founding_report()
-            if kube := _start_kubernetes(tour, cleanup):
-                kube.show_service()
-                kube.show_draining()
-            if keep:
-                tour.stay_up(kube)
-            if kube:
-                kube.clean_up()
-            tour.clean_up()
+            tenant = Tenant(cloud, cloud.user)
+            if arguments.multicluster:
+                demo_multicluster.run(tenant)
+            else:
+                _run(Tour(tenant), cleanup, arguments.keep)
     except KeyboardInterrupt:
         heading("Stopped. The cloud is gone.")
-        return 0 if keep else 130
+        return 0 if arguments.keep else 130
     except (SandboxError, TimeoutError) as error:
         print(f"\nThe demo failed: {error}", file=sys.stderr)
         return 1
