@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 from ovn_lb_provider.k8s.ports import metrics
 from ovn_lb_provider.k8s.ports.drivers import Drivers
-from ovn_lb_provider.k8s.ports.errors import NeutronError, Unplaceable
+from ovn_lb_provider.k8s.ports.errors import Missing, NeutronError, Unplaceable
 from ovn_lb_provider.k8s.ports.model import Groups, Holder, Port
 from ovn_lb_provider.k8s.ports.options import Options
 from ovn_lb_provider.k8s.ports.podport import FINALIZER, POD_PORT
@@ -51,6 +51,8 @@ class _Case:
     """None once it has been told its port."""
     counted: bool = False
     may_answer: bool = True
+    groups: Groups | None = None
+    """Those that this process last gave its port."""
 
 
 class PodController:
@@ -126,7 +128,7 @@ class PodController:
         wanted = pod.holder if pod and pod.needs_port else None
         for holder in {each.holder for each in (record, case) if each} - {wanted}:
             self._retire(holder)
-        if not (pod and wanted) or pod.terminating:
+        if not (pod and wanted):
             return
         try:
             self._serve(pod, record if record and record.holder == wanted else None)
@@ -135,17 +137,22 @@ class PodController:
             raise
 
     def _serve(self, pod: Pod, record: _Record | None) -> None:
-        new = _Case(pod.holder, may_answer=pod.may_answer)
-        case = self._cases.setdefault(pod.holder.key, new)
         with self._pools.ledger() as ledger:
             port = ledger.port_of(pod.holder)
-        wished = self._wish(pod)
-        # A pod keeps its address, whatever its namespace asks for by now.
-        subnet_ids = port.key.subnet_ids if port else wished.subnet_ids
-        groups = self._drivers.groups(Wish(subnet_ids, wished.groups))
+        # It gets no new port, but runs for as long as its author likes, so its groups matter.
+        if pod.terminating and not (port and record):
+            return
+        new = _Case(pod.holder, may_answer=pod.may_answer)
+        case = self._cases.setdefault(pod.holder.key, new)
+        try:
+            subnet_ids, groups = self._wish(pod, port, pod.groups)
+        except (Unplaceable, Missing):
+            if port and record:
+                self._withdraw_groups(pod, case, port)
+            raise
         if not (port := port or self._take(pod, case, subnet_ids, groups)):
             return
-        port = self._pools.dress(port, groups, port.name)
+        port, case.groups = self._pools.dress(port, groups, port.name), groups
         if not record or record.port_id != port.id:
             self._publish(pod, port, record)
         if case.since is not None:
@@ -157,10 +164,23 @@ class PodController:
         if self._name_ports:
             self._pools.dress(port, groups, pod.holder.key[:_LONGEST_NAME])
 
-    def _wish(self, pod: Pod) -> Wish:
+    def _wish(
+        self, pod: Pod, port: Port | None, annotation: str | None
+    ) -> tuple[tuple[str, ...], Groups]:
+        """The subnets and the groups for a pod that has this annotation."""
         if not (namespace := self.namespaces.get(pod.ref.namespace)):
             raise Conflict(409, "its namespace is not in the cache yet")
-        return wish(self._options, namespace, pod.groups)
+        wished = wish(self._options, namespace, annotation)
+        # A pod keeps its address, whatever its namespace asks for by now.
+        subnet_ids = port.key.subnet_ids if port else wished.subnet_ids
+        return subnet_ids, self._drivers.groups(Wish(subnet_ids, wished.groups))
+
+    def _withdraw_groups(self, pod: Pod, case: _Case, port: Port) -> None:
+        """An annotation that is refused must not let a pod keep what is no longer offered."""
+        _, usual = self._wish(pod, port, annotation=None)
+        had = (port.groups or Groups()) if case.groups is None else case.groups
+        case.groups = had & (usual | self._options.allowed_groups)
+        self._pools.dress(port, case.groups, port.name)
 
     def _take(
         self, pod: Pod, case: _Case, subnet_ids: tuple[str, ...], groups: Groups

@@ -3,10 +3,10 @@
 import functools
 import itertools
 from dataclasses import replace
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 
 from ovn_lb_provider.k8s.ports.errors import Exhausted, Missing, NeutronError, Refused
-from ovn_lb_provider.k8s.ports.model import Port, Trunk
+from ovn_lb_provider.k8s.ports.model import Network, Port, Subnet, Trunk
 
 
 class Killed(BaseException):
@@ -42,6 +42,7 @@ class FakeNeutron:
         self.stored = {}
         self.subports = {}
         """A trunk and a VLAN id, by port."""
+        self.subnets = [Subnet("subnet", ip_network("0.0.0.0/16"), gateway=None)]
         self.script, self.requests = [], []
         self._numbers = itertools.count(1)
 
@@ -51,6 +52,14 @@ class FakeNeutron:
     def destroy(self, port_id):
         self.stored.pop(port_id, None)
         self.subports.pop(port_id, None)
+
+    @request
+    def network(self, subnet_ids):
+        return Network("net", "project", 1442, tuple(self.subnets), frozenset(["default"]))
+
+    @request
+    def require_groups(self, groups):
+        pass
 
     @request
     def create_ports(self, key, groups, count):

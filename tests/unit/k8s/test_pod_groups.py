@@ -1,0 +1,115 @@
+"""The groups that a running pod is left with. The pod controller runs here on plain caches."""
+
+from contextlib import suppress
+from types import SimpleNamespace
+
+import pytest
+
+from ovn_lb_provider.k8s.ports.drivers import Drivers
+from ovn_lb_provider.k8s.ports.errors import NeutronError, Unplaceable
+from ovn_lb_provider.k8s.ports.model import Limits
+from ovn_lb_provider.k8s.ports.options import Options
+from ovn_lb_provider.k8s.ports.podport import POD_PORT
+from ovn_lb_provider.k8s.ports.pods import PodController
+from ovn_lb_provider.k8s.ports.wishes import GROUPS_ANNOTATION
+from ovn_lb_provider.k8s.runtime.kube import NAMESPACE, NODE, POD, key_of
+from tests.unit.k8s.neutron import FakeNeutron
+from tests.unit.k8s.pools import Rig
+
+OLD, NEW, KEPT, ALLOWED = (f"{letter * 8}-0000-4000-8000-000000000000" for letter in "abcd")
+
+
+class Cache(dict):
+    def __init__(self, parse):
+        self.parse = parse
+
+    def index(self, terms):
+        pass
+
+    def subscribe(self, changed):
+        pass
+
+
+class World:
+    """Stands in for the manager and the API server, with one node, namespace and pod."""
+
+    def __init__(self):
+        self.neutron, self.caches, self.warnings = FakeNeutron(), {}, []
+        self.rig = Rig(self.neutron)
+        self.kube = self.events = self
+        self.config = SimpleNamespace(ports=SimpleNamespace(name_ports=False))
+        options = Options(
+            drivers={None: "neutron"},
+            by_label=False,
+            subnet_ids=("subnet",),
+            groups=None,
+            allowed_groups=frozenset([ALLOWED]),
+            limits=Limits(2, None, 3),
+            noop_on_trunks=False,
+            node_subnet_id=None,
+        )
+        PodController(self, options, self.rig.pools, Drivers(self.neutron, options))
+        self.create(NODE, {"metadata": {"name": "metal"}})
+
+    def controller(self, name, reconcile, *_, **__):
+        self.reconcile = reconcile
+
+    def informer(self, kind, parse, **_):
+        return self.caches.setdefault(kind, Cache(parse))
+
+    def warning(self, about, reason, message):
+        self.warnings.append(reason)
+
+    def create(self, kind, obj):
+        obj = obj | {"apiVersion": "v1", "kind": kind.name}
+        obj["metadata"]["uid"] = "uid"
+        self.caches[kind][key_of(obj)] = self.caches[kind].parse(obj)
+
+    def settle(self, namespace, pod, **metadata):
+        """The groups of the pod's port, once the namespace and the pod have these annotations."""
+
+        def named(name, groups):
+            return {"name": name, "annotations": {GROUPS_ANNOTATION: groups} if groups else {}}
+
+        self.create(NAMESPACE, {"metadata": named("ns", namespace)})
+        metadata |= named("pod", pod) | {"namespace": "ns"}
+        self.create(POD, {"metadata": metadata, "spec": {"nodeName": "metal"}})
+        for _ in range(3):
+            with suppress(Unplaceable, NeutronError):
+                self.reconcile("ns/pod")
+            self.rig.work()
+        record = self.caches[POD_PORT].get("ns/pod")
+        return record and self.neutron.stored[record.port_id].groups
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "groups"),
+    [
+        ((OLD, OLD), (NEW, OLD), set()),
+        ((OLD, None), (NEW, "nonsense"), set()),
+        ((f"{OLD},{KEPT}", None), (f"{NEW},{KEPT}", "nonsense"), {KEPT}),
+        ((OLD, f"{OLD},{ALLOWED}"), (NEW, f"{OLD},{ALLOWED}"), {ALLOWED}),
+        ((None, None), (None, "nonsense"), {"default"}),
+        ((None, None), (NEW, "nonsense"), set()),
+        ((OLD, None), ("nonsense", None), {OLD}),
+    ],
+)
+@pytest.mark.parametrize("mishap", [None, "fail", "lose the answer"])
+def test_a_refused_annotation_keeps_only_what_is_still_offered(before, after, groups, mishap):
+    world = World()
+    world.settle(*before)
+    world.neutron.script = [None, mishap]
+    assert world.settle(*after) == groups
+    assert set(world.warnings) == {"PortNotUpdated"}
+
+
+def test_a_terminating_pod_follows_its_namespace():
+    world = World()
+    assert world.settle(OLD, None) == {OLD}
+    assert world.settle(NEW, None, deletionTimestamp="soon") == {NEW}
+
+
+def test_a_terminating_pod_gets_no_port():
+    world = World()
+    assert world.settle(OLD, None, deletionTimestamp="soon") is None
+    assert not world.neutron.stored
