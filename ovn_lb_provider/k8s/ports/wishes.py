@@ -26,7 +26,7 @@ class Pod:
     needs_port: bool
     terminating: bool
     may_answer: bool
-    """It has had an address, and its kubelet has not said that it has stopped."""
+    """Its kubelet has begun on it, and has not said that it has stopped."""
 
     @classmethod
     def of(cls, obj: Json) -> Self:
@@ -35,6 +35,8 @@ class Pod:
         # The control plane also fails the pods of a node that it has merely lost touch with.
         presumed = any(c.get("reason") == "DeletionByPodGC" for c in status.get("conditions") or ())
         addresses = frozenset(each["ip"] for each in status.get("podIPs") or ())
+        # A pod is wired before its images are pulled, but its address is reported only after.
+        begun = bool(addresses or status.get("startTime"))
         return cls(
             Ref.to(obj),
             Holder(key_of(obj), meta["uid"]),
@@ -43,7 +45,7 @@ class Pod:
             addresses,
             needs_port=bool(spec.get("nodeName")) and not spec.get("hostNetwork") and not finished,
             terminating="deletionTimestamp" in meta,
-            may_answer=bool(addresses) and (presumed or not finished),
+            may_answer=begun and (presumed or not finished),
         )
 
 

@@ -106,6 +106,8 @@ GIVEN_UP = {"conditions": [{"type": "DisruptionTarget", "reason": "DeletionByPod
         ({}, {"phase": "Pending"}, True, False),
         ({"nodeName": ""}, {"phase": "Pending"}, False, False),
         ({"hostNetwork": True}, {"phase": "Pending"}, False, False),
+        ({}, {"phase": "Pending", "startTime": "2026-01-01T00:00:00Z"}, True, True),
+        ({}, {"phase": "Failed", "startTime": "2026-01-01T00:00:00Z"}, False, False),
         ({}, {"phase": "Running"} | ADDRESSED, True, True),
         ({}, {"phase": "Succeeded"} | ADDRESSED, False, False),
         ({}, {"phase": "Failed"} | ADDRESSED, False, False),
