@@ -56,7 +56,12 @@ class Drivers:
                 parent_mac = trunk.mac
             if not parent_mac:
                 raise Missing("Trunk", f"the port {port.id} has left the trunk {trunk_id}")
-        return Wiring.for_port(port, self.network(port.key.subnet_ids), parent_mac)
+        subnet_ids = port.key.subnet_ids
+        known_prefixes = [subnet.prefix for subnet in self.network(subnet_ids).subnets]
+        if not all(any(each in prefix for prefix in known_prefixes) for each in port.addresses):
+            # The network has gained a SLAAC subnet since it was read.
+            self._networks |= self._read_network(subnet_ids)
+        return Wiring.for_port(port, self.network(subnet_ids), parent_mac)
 
     def keys_in_use(
         self, nodes: Iterable[Node], subnet_ids: Collection[tuple[str, ...]]

@@ -4,6 +4,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
+from ovn_lb_provider.k8s.ports.drivers import Drivers
 from ovn_lb_provider.k8s.ports.errors import Unplaceable
 from ovn_lb_provider.k8s.ports.model import Limits, Network, Port, Subnet
 from ovn_lb_provider.k8s.ports.options import OPTIONS, Options
@@ -11,6 +12,7 @@ from ovn_lb_provider.k8s.ports.podport import Wiring
 from ovn_lb_provider.k8s.ports.wishes import Namespace, Node, Pod, driver_of, wish
 from ovn_lb_provider.k8s.runtime import config
 from ovn_lb_provider.k8s.runtime.errors import ConfigError
+from tests.unit.k8s.neutron import FakeNeutron
 from tests.unit.k8s.pools import METAL
 
 A, B, C, D = (f"{letter * 8}-0000-4000-8000-000000000000" for letter in "abcd")
@@ -134,3 +136,12 @@ def test_wiring_has_each_subnets_prefix_and_routes():
         {"destination": "10.9.0.0/16", "gateway": "10.0.0.9"},
     ]
     assert Wiring.of(status) == wiring
+
+
+def test_a_port_with_an_address_in_a_new_slaac_subnet_is_wired_at_once(options):
+    neutron = FakeNeutron()
+    drivers = Drivers(neutron, options())
+    drivers.network(METAL.subnet_ids)
+    neutron.subnets.append(Subnet("v6", ip_network("fd00::/64"), gateway=None))
+    port = Port("id", METAL, "mac", (ip_address("0.0.0.5"), ip_address("fd00::5")), frozenset())
+    assert drivers.wiring(port).status()["addresses"] == ["0.0.0.5/16", "fd00::5/64"]
