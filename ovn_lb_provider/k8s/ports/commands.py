@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from ovn_lb_provider.k8s.runtime.part import Commands
 MOST_IDLE = 1000
 
 _POLL = 0.1
+_NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
 _SPEC = ("action", "nodes", "networkID", "namespace", "count", "securityGroupID")
 _POOL_COLUMNS = {
     "NODE": "node",
@@ -44,7 +46,7 @@ def add_commands(commands: Commands) -> None:
     def add(name: str, summary: str, timeout: int, nodes: bool = True) -> argparse.ArgumentParser:
         parser = actions.add_parser(name, help=summary, description=summary)
         if nodes:
-            parser.add_argument("nodes", nargs="*", metavar="NODE", help="default: all")
+            parser.add_argument("nodes", nargs="*", type=_name, metavar="NODE", help="default: all")
         parser.add_argument("--kubeconfig", metavar="FILE", help="default: as kubectl")
         parser.add_argument("-o", "--output", choices=["table", "json"], default="table")
         parser.add_argument(
@@ -71,7 +73,9 @@ def add_commands(commands: Commands) -> None:
         type=lambda text: _number(text, MOST_IDLE),
         help="idle ports to have on each node (default: pool_batch, or pool_min if greater)",
     )
-    populate.add_argument("--namespace", help="with this namespace's subnet and security groups")
+    populate.add_argument(
+        "--namespace", type=_name, help="with this namespace's subnet and security groups"
+    )
     drop = add("drop-group", "take a security group off all ports but those in use", 300, False)
     drop.add_argument("securityGroupID", type=_id, metavar="ID")
 
@@ -140,6 +144,12 @@ def _id(text: str) -> str:
         (only,) = parse_ids(text)
         return only
     raise argparse.ArgumentTypeError(f"{text!r} is not one id; names are not looked up")
+
+
+def _name(text: str) -> str:
+    if _NAME.fullmatch(text):
+        return text
+    raise argparse.ArgumentTypeError(f"{text!r} cannot be the name of a Kubernetes object")
 
 
 def _number(text: str, most: int) -> int:
