@@ -21,7 +21,7 @@ from ovn_lb_provider.k8s.ports.podport import Wiring
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _OWN_NAMESPACE = Path("/proc/self/ns/net")
 _NO_NAMESPACE = errno.ENOENT, errno.ESRCH, errno.EISDIR, errno.ENOTDIR, errno.EINVAL
-_IFF_UP = 0x1
+_IFF_UP, _IFF_NOARP = 0x1, 0x80
 _IFA_F_NODAD = 0x2
 _RTNH_F_ONLINK = 0x4
 _SIOCETHTOOL, _ETHTOOL_STXCSUM = 0x8946, 0x17
@@ -65,7 +65,10 @@ class NodeLinks(Links):
             ipv6 = {"attrs": [("IFLA_INET6_ADDR_GEN_MODE", 1)]}
             with _explained("turn IPv6 off", ignoring=errno.EAFNOSUPPORT):
                 self._netlink.link("set", ifname=name, af_spec={"attrs": [("AF_INET6", ipv6)]})
-            self._netlink.link("set", ifname=name, state="up")
+            # Under a userspace datapath the node's kernel sees the pod's frames too, and would
+            # answer for the node's addresses, drawing traffic past OVN.
+            flags = _IFF_UP | _IFF_NOARP
+            self._netlink.link("set", ifname=name, flags=flags, change=flags)
             return _link(self._netlink.link("get", ifname=name)[0])
 
     def add_vlan(self, parent: Link, pod: "PodLinks", ifname: str, wiring: Wiring) -> None:

@@ -174,6 +174,20 @@ def test_add_wires_a_pod_and_del_leaves_nothing(node):
     assert [link["ifname"] for link in server.ip("link")] == ["lo"]
 
 
+@pytest.mark.long
+def test_the_node_does_not_answer_a_pod_past_the_bridge(node):
+    node.ovn.namespace.ip("address add 10.5.0.250/24 dev trunk")
+    pod = Pod(node, node.port())
+    try:
+        pod.add()
+        assert pod.ask("10.5.0.250") is None
+        assert [
+            each for each in pod.ip("neighbour", "show", "10.5.0.250") if "lladdr" in each
+        ] == []
+    finally:
+        node.ovn.namespace.ip("address del 10.5.0.250/24 dev trunk")
+
+
 @pytest.mark.parametrize("path", ["", "/run/netns/ovn-lb-gone", "/dev/null"])
 def test_del_succeeds_when_the_namespace_is_gone(node, path):
     before = node.footprint()
