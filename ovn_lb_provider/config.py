@@ -85,7 +85,7 @@ OPTIONS = [
         min=0,
         max=1000,
         help="The most source ranges that a load balancer may have. Listeners with the same list "
-        "count once. Each range costs every chassis concerned up to a few hundred flows.",
+        "count once. A range can cost each chassis 150 flows, or 720 in IPv6.",
     ),
     cfg.BoolOpt(
         "fast_refusal",
