@@ -28,9 +28,10 @@ class Pulse(NamedTuple):
 
 
 def silent(pulses: Mapping[str, Pulse]) -> set[str]:
+    """An outage can hide between two renewals of a witness, so its own term must pass as well."""
     return {
         member
         for member, pulse in pulses.items()
         for witness in pulses.values()
-        if witness.heard - max(witness.steady_since, pulse.heard) >= pulse.term
+        if witness.heard - max(witness.steady_since, pulse.heard) >= max(pulse.term, witness.term)
     }

@@ -15,11 +15,12 @@ def steadily(start, end):
     return [*range(start, end + 1, TERM // RENEWALS_PER_TERM)]
 
 
-def lapses(**renewals):
+def lapses(terms=None, **renewals):
     """When each member is first found silent, given the times of the renewals."""
-    pulses, found = dict.fromkeys(renewals, Pulse.first(TERM, 0)), {}
+    terms = dict.fromkeys(renewals, TERM) | (terms or {})
+    pulses, found = {member: Pulse.first(term, 0) for member, term in terms.items()}, {}
     for now, member in sorted((t, name) for name, times in renewals.items() for t in times):
-        pulses[member] = pulses[member].renewed(TERM, now)
+        pulses[member] = pulses[member].renewed(terms[member], now)
         found = dict.fromkeys(silent(pulses), now) | found
     return found
 
@@ -50,6 +51,17 @@ def test_no_outage_lapses_members_that_return_within_a_few_seconds_of_each_other
         for name in "abc"
     }
     assert lapses(**renewals) == {}
+
+
+@pytest.mark.parametrize("outage", range(10, 400, 30))
+def test_a_member_with_a_long_term_does_not_pass_an_outage_off_as_anothers_silence(outage):
+    end = 120 + outage
+    slow = [0, 60, 120, *range(end, 900, 60)]
+    assert lapses({"b": 300}, a=steadily(0, 120) + steadily(end + 5, 900), b=slow) == {}
+
+
+def test_a_member_with_a_long_term_is_a_witness_after_that_term():
+    assert lapses({"b": 300}, a=steadily(0, 120), b=range(0, 900, 60)) == {"a": 420}
 
 
 @pytest.mark.parametrize(
