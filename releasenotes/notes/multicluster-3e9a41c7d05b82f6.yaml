@@ -6,4 +6,4 @@ features:
     --admit``, and create a ``ServiceExport`` in each cluster: the VIP appears
     in a ``ServiceImport``. The annotation ``ovn-lb.openstack.org/weight`` sets
     a cluster's share, and 0 drains it. A cluster that stops renewing its Lease
-    loses its endpoints until it returns.
+    gives way to the others until it returns.

@@ -31,7 +31,7 @@ class Merged:
     conflict: Verdict
 
     def exclusion(self, export: Export) -> Verdict | None:
-        """Why none of its endpoints are used."""
+        """Why it is not among those that serve."""
         if export.spec["type"] != self.type:
             older = f"{self.type}, as in the older export of {self.exports[0].cluster}"
             return Verdict("TypeConflict", f"Its endpoints are not used: the type is {older}.")
@@ -40,8 +40,9 @@ class Merged:
         return None
 
     @property
-    def serving(self) -> list[Export]:
-        return [each for each in self.exports if not self.exclusion(each)]
+    def alike(self) -> list[Export]:
+        """Those of the type that won, lapsed or not."""
+        return [each for each in self.exports if each.spec["type"] == self.type]
 
 
 def merge(exports: Iterable[Export], seniority: Sequence[str] = ()) -> Merged:

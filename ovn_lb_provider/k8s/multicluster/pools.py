@@ -32,13 +32,14 @@ class _Selection(NamedTuple):
 
 
 def pools(merged: Merged, families: Sequence[int], drain: bool = True) -> Pools:
-    exports = merged.serving
+    exports = merged.alike
     weights = {each.cluster: each.spec.get("weight") for each in exports}
     ranks = {each.cluster: rank for rank, each in enumerate(exports)}
     listeners, crowded_out = [], set()
     for port in merged.ports:
+        chosen = (each for family in families for each in _chosen(exports, port, family))
         found = sorted(
-            (each for each in _members(exports, port, families) if each.weight or drain),
+            (each for each in chosen if each.weight or drain),
             key=lambda m: (not m.weight, ranks[_cluster(m)], m.address.version, m.address, m.port),
         )
         kept = found[:MOST_MEMBERS]
@@ -68,13 +69,19 @@ def member_weights(shares: Mapping[str, int], pods: Mapping[str, int]) -> dict[s
     return {cluster: max(1, round(part / unit)) for cluster, part in each.items()}
 
 
-def _members(exports: Sequence[Export], port: Json, families: Sequence[int]) -> list[Member]:
+def _chosen(exports: Sequence[Export], port: Json, family: int) -> list[Member]:
+    """A lapse never empties a pool: a cluster that cannot reach the hub may well be serving."""
+    heard = _members([each for each in exports if not each.lapsed], port, family)
+    return heard if any(each.weight for each in heard) else _members(exports, port, family)
+
+
+def _members(exports: Sequence[Export], port: Json, family: int) -> list[Member]:
     """The rule of Services, across clusters: a terminating pod serves only if none is ready."""
 
     def pods(drained: bool) -> frozenset[Member]:
         these = (each for each in exports if (each.spec.get("weight") == 0) == drained)
         slices = [one for each in these for one in _slices(each, port)]
-        return members.pods(_Selection(tuple(families)), Port("", *number(port)), slices)
+        return members.pods(_Selection((family,)), Port("", *number(port)), slices)
 
     everyone = [*(replace(each, weight=0) for each in pods(drained=True)), *pods(drained=False)]
     return [*{(each.address, each.port): each for each in everyone}.values()]

@@ -114,6 +114,12 @@ def test_each_cluster_serves_a_port_by_its_own_name_and_target():
         ({"state": ENDING}, {"weight": 0}, [1, 0, 0]),
         ({"weight": 9, "state": {"ready": False}}, {}, [None, 1, 1]),
         ({"weight": 9, "lapsed": True}, {}, [None, 1, 1]),
+        ({"lapsed": True}, {"lapsed": True}, [1, 1, 1]),
+        ({"lapsed": True}, {"weight": 0}, [1, 0, 0]),
+        ({"lapsed": True}, {"state": {"ready": False}}, [1, None, None]),
+        ({"lapsed": True}, {"state": ENDING}, [None, 1, 1]),
+        ({"lapsed": True, "weight": 0}, {"lapsed": True}, [0, 1, 1]),
+        ({"lapsed": True}, {"type": "Headless"}, [1, None, None]),
         ({}, {"type": "Headless"}, [1, None, None]),
     ],
 )
@@ -121,6 +127,14 @@ def test_one_pod_here_and_two_there(first, second, wanted):
     exports = export("a", "10.0.0.1", **first), export("b", "10.0.0.2", "10.0.0.3", **second)
     assert [weights(*exports).get(f"10.0.0.{host}") for host in (1, 2, 3)] == wanted
     assert weights(*exports, drain=False) == {a: w for a, w in weights(*exports).items() if w}
+
+
+def test_a_lapsed_cluster_stays_for_the_ports_and_families_that_only_it_serves():
+    both = {"ports": [WEB, port("admin", 81)], "ipFamilies": ["IPv4", "IPv6"]}
+    lapsed = export("b", "10.0.0.2", "fd00::2", lapsed=True, **both)
+    merged = merge([export("a", "10.0.0.1"), lapsed])
+    served = [{str(m.address) for m in each.members} for each in pools(merged, [4, 6]).listeners]
+    assert served == [{"10.0.0.1", "fd00::2"}, {"10.0.0.2", "fd00::2"}]
 
 
 def test_shares_hold_in_each_family():
