@@ -17,6 +17,7 @@ VALID = Verdict("Valid", "The Service can be exported.")
 @dataclass(frozen=True)
 class LocalService:
     type: str
+    created: str
     deleting: bool
     shape: Json
     """Its share of an ExportedService's spec."""
@@ -32,7 +33,7 @@ class LocalService:
         }
         if service.affinity and not headless:
             shape["affinitySeconds"] = service.affinity
-        return cls(service.type, service.deleting, shape)
+        return cls(service.type, obj["metadata"]["creationTimestamp"], service.deleting, shape)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,9 @@ def offer(export: Json | None, service: LocalService | None, last: Json | None) 
     if service.type == "ExternalName":
         return Offer(Verdict("InvalidServiceType", "An ExternalName Service has no endpoints."))
 
-    spec = service.shape | {"exportedAt": export["metadata"]["creationTimestamp"]}
+    # Time without this Service earns no seniority over exports that were serving meanwhile.
+    since = max(export["metadata"]["creationTimestamp"], service.created)
+    spec = service.shape | {"exportedAt": since}
     text = export["metadata"].get("annotations", {}).get(api.WEIGHT)
     if text is None:
         return Offer(VALID, spec)

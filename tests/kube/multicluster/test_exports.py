@@ -1,5 +1,7 @@
 """From one member's objects to the other's, through the hub. No cloud is needed."""
 
+import time
+
 import pytest
 
 from ovn_lb_provider.k8s.multicluster import api
@@ -154,6 +156,18 @@ def test_the_older_export_wins_a_conflict_and_both_are_told(one, two, web):
     two.kube.delete(api.SERVICE_EXPORT, web)
     reaches(one, web, "Conflict", "NoConflicts")
     becomes(ports, [("http", 8080), ("admin", 81)])
+
+
+@pytest.mark.long
+def test_an_export_that_lay_invalid_does_not_displace_a_working_one(one, two, web):
+    two.export(web)
+    reaches(two, web, "Valid", "NoService")
+    time.sleep(1)  # Ages are whole seconds.
+    export_headless(one, web, A)
+    sees(two, web, one=[A])
+    two.add_service(web)
+    reaches(two, web, "Ready", "TypeConflict")
+    sees(two, web, one=[A])
 
 
 def test_too_many_ports_are_refused(one, web):

@@ -6,7 +6,7 @@ from ovn_lb_provider.k8s.multicluster import admission, api, exports
 from ovn_lb_provider.k8s.multicluster.exports import Action, LocalService, LocalSlice
 from ovn_lb_provider.k8s.runtime.errors import ConfigError
 
-SERVICE = LocalService("ClusterIP", False, {"type": "ClusterSetIP"})
+SERVICE = LocalService("ClusterIP", "day 2", False, {"type": "ClusterSetIP"})
 
 
 def local(deleting=False, family="IPv4"):
@@ -15,7 +15,7 @@ def local(deleting=False, family="IPv4"):
 
 def export(weight=None, **metadata):
     annotations = {} if weight is None else {api.WEIGHT: weight}
-    return {"metadata": {"creationTimestamp": "then", "annotations": annotations, **metadata}}
+    return {"metadata": {"creationTimestamp": "day 3", "annotations": annotations, **metadata}}
 
 
 @pytest.mark.parametrize(
@@ -47,13 +47,19 @@ def test_skip_export_or_unexport(source, offered, linked, action):
         (None, SERVICE, "NoExport"),
         (export(deletionTimestamp="now"), SERVICE, "NoExport"),
         (export(), None, "NoService"),
-        (export(), LocalService("ClusterIP", True, {}), "NoService"),
-        (export(), LocalService("ExternalName", False, {}), "InvalidServiceType"),
+        (export(), LocalService("ClusterIP", "day 2", True, {}), "NoService"),
+        (export(), LocalService("ExternalName", "day 2", False, {}), "InvalidServiceType"),
     ],
 )
 def test_what_is_not_valid_is_withdrawn(asked, service, reason):
     made = exports.offer(asked, service, last={"type": "ClusterSetIP"})
     assert (made.validity.reason, made.spec) == (reason, None)
+
+
+@pytest.mark.parametrize(("created", "since"), [("day 1", "day 2"), ("day 3", "day 3")])
+def test_an_export_is_no_older_than_its_service(created, since):
+    made = exports.offer(export(creationTimestamp=created), SERVICE, last=None)
+    assert made.spec["exportedAt"] == since
 
 
 @pytest.mark.parametrize(("text", "weight"), [(None, None), ("0", 0), (" 7 ", 7), ("1000", 1000)])
