@@ -1,10 +1,12 @@
 """The listeners of a merged Service: who serves each port, and with what weight. Pure."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from ipaddress import IPv6Address
 from typing import NamedTuple
 
 from ovn_lb_provider.k8s.lb.model import Address, Listener, Member
@@ -17,6 +19,8 @@ MOST_MEMBERS = 1000
 """The `ovn` provider refuses a larger pool outright, which would freeze it for every cluster."""
 _HEAVIEST = 256
 """Octavia's limit on a member's weight."""
+_UNFIT_FOR_A_NAME = re.compile(r"[^\w./:-]", re.ASCII)
+"""Kubernetes takes any text as a targetRef's name. Octavia's database may not."""
 
 
 class Pools(NamedTuple):
@@ -94,14 +98,21 @@ def _slices(export: Export, port: Json) -> Iterator[Slice]:
         namespace = f"{export.cluster}/{spec['service'].partition('.')[0]}"
         parsed = Slice.parse({"metadata": {"namespace": namespace}, **spec})
         if target := parsed.ports.get((names[0], port["protocol"])):
-            endpoints = tuple(each for each in parsed.endpoints if _routable(each.address))
+            endpoints = tuple(
+                each._replace(name=_UNFIT_FOR_A_NAME.sub("_", each.name))
+                for each in parsed.endpoints
+                if _routable(each.address)
+            )
             yield replace(parsed, ports={("", port["protocol"]): target}, endpoints=endpoints)
 
 
 def _routable(address: Address) -> bool:
     """Octavia refuses a whole batch for one bad address, and members are not trusted that far."""
     odd = address.is_loopback, address.is_link_local, address.is_multicast, address.is_unspecified
-    return not (any(odd) or address.is_reserved or "%" in str(address))
+    # Whether a mapped address counts as reserved depends on Python's patch level.
+    if isinstance(address, IPv6Address) and (address.scope_id or address.ipv4_mapped):
+        return False
+    return not (any(odd) or address.is_reserved)
 
 
 def _weighed(found: Sequence[Member], weights: Mapping[str, int | None]) -> Sequence[Member]:

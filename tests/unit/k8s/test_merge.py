@@ -161,6 +161,13 @@ def test_addresses_that_no_pod_has_never_reach_octavia():
     assert weights(export("a", "10.0.0.1"), export("b", *odd), families=(4, 6)) == {"10.0.0.1": 1}
 
 
+def test_a_pods_name_reaches_octavia_as_plain_text():
+    odd = export("a", "10.0.0.1")
+    odd.slices[0]["endpoints"][0]["targetRef"] = {"name": "web-0.x\0\n\U0001f600"}
+    (listener,) = pools(merge([odd]), [4]).listeners
+    assert [each.name for each in listener.members] == ["a/shop/web-0.x___:80"]
+
+
 def test_a_full_pool_is_kept_for_the_older_export():
     many = [str(ip_address("10.1.0.0") + n) for n in range(MOST_MEMBERS)]
     merged = merge([export("a", *many), export("z", "10.2.0.1", age=1)])
