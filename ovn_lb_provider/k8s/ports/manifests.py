@@ -8,6 +8,15 @@ from ovn_lb_provider.k8s.ports.upkeep import ACTIONS, QUERY, REQUEST
 from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.kube import Json, Kind
 from ovn_lb_provider.k8s.runtime.manifests import resource
+from ovn_lb_provider.k8s.runtime.schema import (
+    NUMBER,
+    TEXT,
+    array,
+    between,
+    definition,
+    one_of,
+    record,
+)
 
 RULES = (
     kube.POD.rule("get", "list", "watch"),
@@ -17,8 +26,6 @@ RULES = (
     *(kind.rule("list", "watch", "delete") for kind in ACTIONS),
     *(kind.rule("patch", subresource="status") for kind in ACTIONS),
 )
-
-_TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}
 
 
 def manifests(image: str) -> list[Json]:
@@ -32,76 +39,48 @@ def manifests(image: str) -> list[Json]:
 
 
 def _pod_ports() -> Json:
-    status = _object(
-        portID=_TEXT,
-        mac=_TEXT,
-        mtu=_NUMBER,
-        addresses=_array(_TEXT),
-        routes=_array(_object(destination=_TEXT, gateway=_TEXT)),
-        vlanID=_NUMBER,
-        parentMAC=_TEXT,
+    status = record(
+        *("portID", "mac", "mtu", "addresses"),
+        portID=TEXT,
+        mac=TEXT,
+        mtu=NUMBER,
+        addresses=array(TEXT),
+        routes=array(record(destination=TEXT, gateway=TEXT)),
+        vlanID=NUMBER,
+        parentMAC=TEXT,
     )
-    schema = _object(
-        spec=_object(podUID=_TEXT, nodeName=_TEXT) | {"required": ["podUID", "nodeName"]},
-        status=status | {"required": ["portID", "mac", "mtu", "addresses"]},
-    )
-    columns = [
-        {"name": "Port", "jsonPath": ".status.portID", **_TEXT},
-        {"name": "Address", "jsonPath": ".status.addresses[0]", **_TEXT},
-        {"name": "VLAN", "jsonPath": ".status.vlanID", **_NUMBER},
-        {"name": "Node", "jsonPath": ".spec.nodeName", **_TEXT},
-        {"name": "Age", "jsonPath": ".metadata.creationTimestamp", "type": "date"},
-    ]
+    spec = record("podUID", "nodeName", podUID=TEXT, nodeName=TEXT)
+    columns = {
+        "Port": ".status.portID",
+        "Address": ".status.addresses[0]",
+        "VLAN": ".status.vlanID",
+        "Node": ".spec.nodeName",
+    }
     # The status is no subresource, so that one write hands a pod its port.
-    schema["required"] = ["spec", "status"]
-    return _definition(POD_PORT, "Namespaced", schema, additionalPrinterColumns=columns)
+    return definition(POD_PORT, record("spec", "status", spec=spec, status=status), columns)
 
 
 def _requests(kind: Kind) -> Json:
-    spec = _object(action=_TEXT | {"enum": [*ACTIONS[kind]]}, nodes=_array(_TEXT), networkID=_TEXT)
-    spec["required"] = ["action"]
+    spec = record("action", action=one_of(*ACTIONS[kind]), nodes=array(TEXT), networkID=TEXT)
     if kind is REQUEST:
-        count = _NUMBER | {"minimum": 1, "maximum": MOST_IDLE}
-        spec["properties"] |= {"namespace": _TEXT, "count": count, "securityGroupID": _TEXT}
+        count = between(1, MOST_IDLE)
+        spec["properties"] |= {"namespace": TEXT, "count": count, "securityGroupID": TEXT}
         rule = "self.action != 'drop-group' || has(self.securityGroupID)"
         spec["x-kubernetes-validations"] = [{"rule": rule, "message": "it needs securityGroupID"}]
-    pool = _object(
-        **dict.fromkeys(("node", "driver", "projectID", "networkID", "trunkID", "failure"), _TEXT),
-        **dict.fromkeys(("idle", "held", "recycling", "waiting"), _NUMBER),
-        subnetIDs=_array(_TEXT),
+    pool = record(
+        **dict.fromkeys(("node", "driver", "projectID", "networkID", "trunkID", "failure"), TEXT),
+        **dict.fromkeys(("idle", "held", "recycling", "waiting"), NUMBER),
+        subnetIDs=array(TEXT),
     )
-    port = _object(
-        **dict.fromkeys(("node", "portID", "state", "pod"), _TEXT),
-        **dict.fromkeys(("addresses", "securityGroupIDs"), _array(_TEXT)),
-        vlanID=_NUMBER,
+    port = record(
+        **dict.fromkeys(("node", "portID", "state", "pod"), TEXT),
+        **dict.fromkeys(("addresses", "securityGroupIDs"), array(TEXT)),
+        vlanID=NUMBER,
     )
-    status = _object(pools=_array(pool), ports=_array(port), problems=_array(_TEXT))
-    schema = _object(spec=spec, status=status) | {"required": ["spec"]}
-    return _definition(kind, "Cluster", schema, subresources={"status": {}})
+    status = record(pools=array(pool), ports=array(port), problems=array(TEXT))
+    return definition(kind, record("spec", spec=spec, status=status), scope="Cluster", status=True)
 
 
 def _role(name: str, *kinds: Kind) -> Json:
     rules = [kind.rule("create", "get", "delete") for kind in kinds]
     return resource("rbac.authorization.k8s.io/v1", "ClusterRole", name, rules=rules)
-
-
-def _definition(kind: Kind, scope: str, schema: Json, **more: object) -> Json:
-    version = {
-        "name": kind.api_version.rpartition("/")[2],
-        "served": True,
-        "storage": True,
-        "schema": {"openAPIV3Schema": schema},
-        **more,
-    }
-    names = {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower()}
-    spec = {"group": kind.group, "scope": scope, "names": names, "versions": [version]}
-    name = f"{kind.plural}.{kind.group}"
-    return resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
-
-
-def _object(**properties: object) -> Json:
-    return {"type": "object", "properties": properties}
-
-
-def _array(items: object) -> Json:
-    return {"type": "array", "items": items}
