@@ -76,7 +76,7 @@ class Balancers:
         return progress
 
     def release(self, uid: str, report: Report, keep_floating: bool | None = None) -> Progress:
-        """Take one step towards having nothing. `keep_floating` overrides the last `Floating`."""
+        """Take one step towards having nothing. `keep_floating` overrides the last wish."""
         known = self._known.get(uid)
         if known is None or known.wanted:
             known = self._known[uid] = _Known(self._audit)

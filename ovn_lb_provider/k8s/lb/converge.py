@@ -152,13 +152,13 @@ class Pass:
         return self._wrote(write.subject)
 
     def _front(self, lb: LoadBalancer, current: Found, found: list[Found]) -> tuple[Address, ...]:
-        inputs = current.id, lb.floating
+        inputs = current.id, lb.floating, lb.keep_floating
         if not self._memory.front or self._memory.front[0] != inputs:
             self._memory.front = None
             vips: dict[int, FoundVip] = {vip.address.version: vip for vip in current.vips}
             ports = {vip.port_id for each in found for vip in each.vips}
             target = vips.get(4, current.vips[0])
-            floating = self._floating.ensure(lb.floating, target, ports, bool(lb.port_id))
+            floating = self._floating.ensure(lb, target, ports)
             served = (vips[vip.family] for vip in lb.vips)
             addresses = tuple((vip is target and floating) or vip.address for vip in served)
             self._memory.front = inputs, addresses

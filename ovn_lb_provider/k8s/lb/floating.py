@@ -5,7 +5,7 @@ from ipaddress import ip_address
 
 from ovn_lb_provider.k8s.lb.errors import Problem, Refused
 from ovn_lb_provider.k8s.lb.found import FoundVip
-from ovn_lb_provider.k8s.lb.model import Address, Floating
+from ovn_lb_provider.k8s.lb.model import Address, Floating, LoadBalancer
 from ovn_lb_provider.k8s.lb.neutron import Neutron
 from ovn_lb_provider.k8s.lb.ownership import Owner
 from ovn_lb_provider.k8s.runtime.kube import Json
@@ -19,21 +19,20 @@ class FloatingIps:
     def __init__(self, neutron: Neutron, owner: Owner) -> None:
         self._neutron, self._owner = neutron, owner
 
-    def ensure(
-        self, wanted: Floating | None, vip: FoundVip, own_ports: Collection[str], borrowed: bool
-    ) -> Address | None:
+    def ensure(self, lb: LoadBalancer, vip: FoundVip, own_ports: Collection[str]) -> Address | None:
         """The present one is let go only once its successor is in hand.
 
-        `own_ports` are the VIP ports that one may be taken from. If the VIP's port is `borrowed`
-        from the user, so is a floating IP that they have put on it.
+        `own_ports` are the VIP ports that one may be taken from. If the VIP's port is the
+        user's, so is a floating IP that they have put on it.
         """
+        wanted = lb.floating
         owned = self._neutron.owned(COLLECTION, self._owner)
         attached = self._neutron.search(COLLECTION, port_id=vip.port_id)
         foreign = [each for each in attached if each["id"] not in _ids(owned)]
         chosen = None
         if wanted and wanted.address:
             chosen = self._requested(wanted, owned, own_ports)
-        elif borrowed and foreign:
+        elif lb.port_id and foreign:
             chosen = foreign[0] if wanted else None
             attached = [each for each in attached if each not in foreign]
         elif wanted:
@@ -46,11 +45,11 @@ class FloatingIps:
         if chosen and chosen["port_id"] != vip.port_id:
             self._point(chosen, vip)
         for each in owned:
-            if wanted and each["id"] in keeping:
-                tags = [*self._owner.tags, *([_KEEP] if wanted.keep else [])]
+            if each["id"] in keeping:
+                tags = [*self._owner.tags, *([_KEEP] if lb.keep_floating else [])]
                 self._neutron.tag(COLLECTION, each, tags, drop=[_KEEP])
             else:
-                self._let_go(each)
+                self._let_go(each, lb.keep_floating)
         return ip_address(chosen["floating_ip_address"]) if chosen else None
 
     def release(self, keep: bool | None) -> None:
@@ -111,7 +110,7 @@ class FloatingIps:
             self._neutron.update(COLLECTION, floating, port_id=None)
             self._owner.did("Updated", f"Detached the floating IP {address}.")
 
-    def _let_go(self, floating: Json, keep: bool | None = None) -> None:
+    def _let_go(self, floating: Json, keep: bool | None) -> None:
         address, path = floating["floating_ip_address"], f"{COLLECTION}/{floating['id']}"
         if _KEEP in floating["tags"] if keep is None else keep:
             # The tags go last: until then they say both whose it is and that it is to be kept.

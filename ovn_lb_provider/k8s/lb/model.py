@@ -63,8 +63,6 @@ class Floating:
     network_id: str | None = None
     subnet_id: str | None = None
     address: Address | None = None
-    keep: bool = False
-    """Leave it to the project, and not release it, when it is no longer needed."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +75,8 @@ class LoadBalancer:
     port_id: str | None = None
     """The user's own port for the first VIP."""
     floating: Floating | None = None
+    keep_floating: bool = False
+    """Leave a floating IP to the project, and not release it, when it is no longer needed."""
     algorithm: str | None = None
     """None is the provider's usual one."""
     affinity: int | None = None

@@ -114,6 +114,7 @@ class _Translator:
             provider=asked.provider or options.provider,
             port_id=None if on_cluster_ips else asked.port_id,
             floating=floating,
+            keep_floating=bool(asked.keep_floating_ip),
             algorithm=asked.algorithm,
             affinity=service.affinity,
             monitor=self._monitor(),
@@ -186,9 +187,7 @@ class _Translator:
         if asked.floating_subnet_id and not network_id:
             network_id = self._maps.subnet(asked.floating_subnet_id).network_id
         network_id = network_id or self._options.floating_network_id
-        floating = Floating(
-            network_id, asked.floating_subnet_id, address, bool(asked.keep_floating_ip)
-        )
+        floating = Floating(network_id, asked.floating_subnet_id, address)
         return vips, floating if network_id or address else None
 
     def _requested_address(self) -> Address | None:

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from ovn_lb_provider.k8s.lb.model import Listener, LoadBalancer, Vip
+from ovn_lb_provider.k8s.lb.model import Floating, Listener, LoadBalancer, Vip
 from tests.unit.k8s.lb_cloud import Cloud
 from tests.unit.k8s.service_builders import V4
 
 WEB = LoadBalancer("web", (Vip(V4),), (Listener("TCP", 80),))
+PUBLIC = replace(WEB, floating=Floating("public"))
 
 
 @pytest.fixture
@@ -20,3 +21,13 @@ def test_the_listeners_and_pools_of_others_stay_though_octavia_does_not_filter(c
     cloud.settle(replace(WEB, listeners=(Listener("TCP", 22),)), uid="other")
     assert not cloud.settle(WEB).problem
     assert cloud.writes == ["POST loadbalancers"] * 2
+
+
+@pytest.mark.parametrize("floating", [None, Floating("elsewhere")])
+@pytest.mark.parametrize("keep", [True, False])
+def test_the_edit_that_gives_up_a_floating_ip_says_whether_it_is_kept(cloud, floating, keep):
+    cloud.settle(replace(PUBLIC, keep_floating=not keep))
+    (first,) = cloud.all("floatingips")
+    cloud.settle(replace(WEB, floating=floating, keep_floating=keep))
+    assert (first in cloud.all("floatingips")) == keep
+    assert first["port_id"] is None
