@@ -1,7 +1,7 @@
 """The load balancers of one part of the controller. This is the way in to the package."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from openstack.connection import Connection
 
@@ -54,10 +54,10 @@ class Balancers:
         known.skipped = skipped
         if wanted != known.wanted:
             known.wanted, known.settled, known.reached = wanted, None, False
-            known.memory = Memory(known.memory.waiting_since, front=known.memory.front)
+            known.memory = replace(known.memory, written=set(), members={}, opened=False)
         if known.audit != self._audit:
             known.audit = self._audit
-            known.memory = Memory(known.memory.waiting_since, known.memory.written)
+            known.memory = replace(known.memory, members={}, opened=False, front=None)
         elif known.settled:
             return known.settled
 
@@ -72,7 +72,7 @@ class Balancers:
             known.memory.members = {}
             if not progress.problem:
                 known.settled, known.reached = progress, True
-                known.memory = Memory(front=known.memory.front)
+                known.memory = Memory(front=known.memory.front, vips=known.memory.vips)
         return progress
 
     def release(self, uid: str, report: Report, keep_floating: bool | None = None) -> Progress:

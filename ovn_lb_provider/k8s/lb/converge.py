@@ -7,7 +7,7 @@ retries, and may be lost at any moment.
 
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from ovn_lb_provider.k8s.lb import abilities, diff
@@ -51,6 +51,8 @@ class Memory:
     opened: bool = False
     front: tuple[object, tuple[Address, ...]] | None = None
     """The addresses, and what they were worked out from."""
+    vips: tuple[Address, ...] = ()
+    """Where it last was. Behind a floating IP or a host name, nothing else records that."""
 
 
 class Pass:
@@ -68,6 +70,8 @@ class Pass:
             if self._octavia.version < abilities.SOURCE_RANGES:
                 return self._shut(lb, found, "Octavia's API has them from version 2.12.")
         current = next((each for each in found if each.can_become(lb)), None)
+        if current:
+            self._memory.vips = tuple(vip.address for vip in current.vips)
         if current and current.busy:
             return self._wait(current)
         if current and current.status == "ERROR":
@@ -92,7 +96,7 @@ class Pass:
             self._octavia.check_provider(lb.provider)
             return self._remove(in_the_way)
         try:
-            self._post(lb, () if old or lb.port_id else former)
+            self._post(lb, () if old or lb.port_id else (*self._memory.vips, *former))
         except Refused as error:
             if lb.source_ranges and (old or error.status == 501):
                 return self._shut(lb, old, str(error))
@@ -169,9 +173,12 @@ class Pass:
         self._owner.warn("LoadBalancerError", f"Load balancer {broken.id} is in ERROR.")
         attempt = f"a failover of {broken.id}"
         if attempt not in self._memory.written:
-            with suppress(Refused):
+            try:
                 self._octavia.fail_over(self._owner, broken)
                 return self._wrote(attempt)
+            except Refused as error:
+                if error.status in _PASSING:
+                    raise
         return self._remove([broken])
 
     def _shut(self, lb: LoadBalancer, found: list[Found], why: str) -> Progress:

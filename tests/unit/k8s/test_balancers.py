@@ -31,3 +31,26 @@ def test_the_edit_that_gives_up_a_floating_ip_says_whether_it_is_kept(cloud, flo
     cloud.settle(replace(WEB, floating=floating, keep_floating=keep))
     assert (first in cloud.all("floatingips")) == keep
     assert first["port_id"] is None
+
+
+def spoil(cloud):
+    (lb,) = cloud.all("loadbalancers")
+    lb["provisioning_status"] = "ERROR"
+    cloud.balancers.audit()
+    return lb
+
+
+def test_one_in_error_is_rebuilt_at_a_vip_that_was_never_published(cloud):
+    addresses = cloud.settle(PUBLIC).addresses
+    broken = spoil(cloud)
+    assert cloud.settle(PUBLIC).addresses == addresses
+    (new,) = cloud.all("loadbalancers")
+    assert new["id"] != broken["id"]
+    assert new["vip_address"] == broken["vip_address"]
+
+
+def test_a_passing_refusal_of_the_failover_deletes_nothing(cloud):
+    cloud.settle(WEB)
+    broken, cloud.failover_status = spoil(cloud), 503
+    assert "503" in str(cloud.settle(WEB).problem)
+    assert cloud.all("loadbalancers") == [broken]
