@@ -7,6 +7,7 @@ default that Octavia fills in elsewhere cannot look like a change.
 from dataclasses import asdict
 
 from ovn_lb_provider.k8s.lb import abilities
+from ovn_lb_provider.k8s.lb.found import BORROWS
 from ovn_lb_provider.k8s.lb.model import Listener, LoadBalancer, Member, Vip
 from ovn_lb_provider.k8s.runtime.kube import Json
 
@@ -21,7 +22,8 @@ _LONGEST_NAME = 255
 def load_balancer(lb: LoadBalancer, tags: list[str]) -> Json:
     """The whole tree, for one POST."""
     first, *others = lb.vips
-    body: Json = {"name": lb.name[:_LONGEST_NAME], "provider": lb.provider, "tags": tags}
+    own_tags = [*tags, BORROWS] if lb.port_id else tags
+    body: Json = {"name": lb.name[:_LONGEST_NAME], "provider": lb.provider, "tags": own_tags}
     body |= _given(
         vip_subnet_id=first.subnet.id,
         vip_address=first.address and str(first.address),

@@ -8,6 +8,9 @@ from typing import NamedTuple, Self
 from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
 from ovn_lb_provider.k8s.runtime.kube import Json
 
+BORROWS = "ovn-lb-borrows-port"
+"""Tags a load balancer whose VIP port is the user's. Octavia does not tell."""
+
 
 class FoundVip(NamedTuple):
     subnet_id: str
@@ -22,6 +25,7 @@ class Found:
     status: str
     enabled: bool
     vips: tuple[FoundVip, ...]
+    borrows: bool = False
 
     @classmethod
     def parse(cls, lb: Json) -> Self:
@@ -30,7 +34,8 @@ class Found:
             for vip in lb.get("additional_vips") or ()
         ]
         vips = tuple(FoundVip(subnet, ip_address(ip), port) for subnet, ip, port in rows if ip)
-        return cls(lb["id"], lb["provider"], lb["provisioning_status"], lb["admin_state_up"], vips)
+        status, enabled = lb["provisioning_status"], lb["admin_state_up"]
+        return cls(lb["id"], lb["provider"], status, enabled, vips, BORROWS in lb["tags"])
 
     @property
     def busy(self) -> bool:
@@ -44,7 +49,7 @@ class Found:
             and self.status != "PENDING_DELETE"
             and addresses.keys() == {vip.subnet.id for vip in wanted.vips}
             and all(vip.address in (None, addresses[vip.subnet.id]) for vip in wanted.vips)
-            and wanted.port_id in (None, self.vips[0].port_id)
+            and (wanted.port_id == self.vips[0].port_id if wanted.port_id else not self.borrows)
         )
 
     def obstructs(self, wanted: LoadBalancer) -> bool:

@@ -54,3 +54,12 @@ def test_a_passing_refusal_of_the_failover_deletes_nothing(cloud):
     broken, cloud.failover_status = spoil(cloud), 503
     assert "503" in str(cloud.settle(WEB).problem)
     assert cloud.all("loadbalancers") == [broken]
+
+
+def test_a_users_port_is_given_back_with_its_floating_ip(cloud):
+    theirs = cloud.floating_ip(port_id="theirs")
+    cloud.settle(replace(PUBLIC, port_id="theirs"))
+    assert not cloud.settle(PUBLIC).problem
+    (lb,) = cloud.all("loadbalancers")
+    assert lb["vip_port_id"] != "theirs"
+    assert theirs["port_id"] == "theirs"
