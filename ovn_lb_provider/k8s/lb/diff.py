@@ -43,7 +43,7 @@ def diff(lb: LoadBalancer, found: Found, children: Children, tags: list[str]) ->
     Among pools the one furthest behind goes first, so that constant change starves none.
     """
     writes = list(_Diff(lb, found, children, tags).writes())
-    if not found.enabled and not any(write.stage is Stage.RESTRICT for write in writes):
+    if not found.enabled and all(has_ranges(each, lb) for each in children.listeners):
         writes.append(switch(found, on=True))
     return sorted(writes, key=lambda write: (write.stage, -write.size))
 

@@ -141,6 +141,14 @@ def test_a_disabled_load_balancer_is_enabled_only_once_its_ranges_apply():
     assert enable.body == {"loadbalancer": {"admin_state_up": True}}
 
 
+def test_an_open_listener_that_is_yet_to_be_deleted_keeps_it_disabled():
+    octavia = Octavia()
+    octavia.converge(wish(listener(80)))
+    moved = wish(listener(81), source_ranges=RANGES)
+    writes = octavia.writes(moved, replace(FOUND, enabled=False))
+    assert {each.path.split("/")[0] for each in writes} == {"listeners", "pools"}
+
+
 @pytest.mark.parametrize(
     ("change", "kept", "in_the_way"),
     [
