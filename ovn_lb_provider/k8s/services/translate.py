@@ -120,7 +120,8 @@ class _Translator:
             monitor=self._monitor(),
             timeouts=tuple(asked.with_prefix("timeout_").items()),
             source_ranges=self._source_ranges(),
-            open_members=options.manage_security_groups,
+            # A cluster IP's clients reach the pods already, and a group would admit everybody.
+            open_members=options.manage_security_groups and self._exposed,
         )
         return Translation(lb, self._skipped, problem, asked.hostname, asked.ip_mode or "VIP")
 

@@ -176,3 +176,9 @@ def test_what_the_cloud_cannot_do_is_left_out(asked, spec, octavia, field, expec
     lb, skipped = abilities.adapt(translated(service(asked, **spec)).lb, octavia)
     assert getattr(lb, field) == expected
     assert [note in each for each in skipped] == ([True] if note else [])
+
+
+@pytest.mark.parametrize(("kind", "opened"), [("LoadBalancer", True), ("ClusterIP", False)])
+def test_a_service_for_the_cluster_alone_opens_no_port(kind, opened):
+    given = {"cluster_ip_subnet_id": [CLUSTER.id], "manage_security_groups": True}
+    assert translated(service(type=kind), **given).lb.open_members == opened
