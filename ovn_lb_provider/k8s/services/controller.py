@@ -137,6 +137,9 @@ class Services:
         self._told[service.ref.uid] = messages
 
     def _service_changed(self, key: str, old: Service | None, new: Service | None) -> None:
+        # A retry is due anyway. An error with a request's id in it would defeat the back-off.
+        if old and new and new.only_fails_otherwise(old):
+            return
         for service in filter(None, (old, new)):
             self._queue.add(service.ref.uid, _BURST)
 

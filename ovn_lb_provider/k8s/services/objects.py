@@ -1,7 +1,7 @@
 """What matters of Services, EndpointSlices and Nodes. A change to anything else wakes nobody."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from typing import NamedTuple, Self
 
@@ -82,6 +82,11 @@ class Service:
     @property
     def published(self) -> tuple[Address, ...]:
         return _addresses([each.get("ip", "") for each in self.ingress])
+
+    def only_fails_otherwise(self, before: Self) -> bool:
+        """Whether all that has changed is why it is not ready."""
+        failing = all((each.condition or {}).get("status") == "False" for each in (self, before))
+        return failing and replace(before, condition=self.condition) == self
 
 
 class Endpoint(NamedTuple):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from ipaddress import ip_address, ip_network
 
 import pytest
@@ -182,3 +183,14 @@ def test_what_the_cloud_cannot_do_is_left_out(asked, spec, octavia, field, expec
 def test_a_service_for_the_cluster_alone_opens_no_port(kind, opened):
     given = {"cluster_ip_subnet_id": [CLUSTER.id], "manage_security_groups": True}
     assert translated(service(type=kind), **given).lb.open_members == opened
+
+
+def test_a_new_wording_of_a_failure_is_no_reason_for_a_pass():
+    def saying(status, message, **spec):
+        return replace(service(**spec), condition={"status": status, "message": message})
+
+    failing = saying("False", "req-1")
+    assert saying("False", "req-2").only_fails_otherwise(failing)
+    assert not saying("False", "req-2", loadBalancerIP="10.0.0.9").only_fails_otherwise(failing)
+    assert not failing.only_fails_otherwise(saying("True", "Serving"))
+    assert not service().only_fails_otherwise(failing)
