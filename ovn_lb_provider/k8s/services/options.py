@@ -1,5 +1,6 @@
 """The `[services]` section."""
 
+import uuid
 from dataclasses import dataclass
 
 from oslo_config import cfg, types
@@ -7,12 +8,19 @@ from oslo_config import cfg, types
 MEMBERS = ("nodes", "pods")
 IP_MODES = ("VIP", "Proxy")
 
-_IDS = types.String(regex=r"^[0-9a-fA-F-]{32,36}$")
+
+class _SubnetId(types.String):
+    def __call__(self, value: object) -> str:
+        try:
+            return str(uuid.UUID(str(value)))
+        except ValueError:
+            raise ValueError("give IDs, as in `openstack subnet list`, not names") from None
+
 
 OPTIONS = [
     cfg.ListOpt(
         "subnet_id",
-        item_type=_IDS,
+        item_type=_SubnetId(),
         default=[],
         help="The subnet for VIPs, or one for each IP family. Setting it turns Services on.",
     ),
@@ -38,7 +46,7 @@ OPTIONS = [
     ),
     cfg.ListOpt(
         "cluster_ip_subnet_id",
-        item_type=_IDS,
+        item_type=_SubnetId(),
         default=[],
         help="The subnets that hold the cluster IPs. Setting it makes each cluster IP a VIP.",
     ),
