@@ -70,6 +70,33 @@ def test_a_lost_load_balancer_is_rebuilt_at_its_address_and_can_be_deleted(
     becomes(web.get, None)
 
 
+@pytest.mark.long
+def test_errors_are_repaired_in_place_where_the_policy_allows_a_failover(site, driver, service):
+    driver.run(audit_interval=2)
+    web = service(pods=[site.a], annotations=ours(internal="true"))
+    vip = web.ready()
+    web.has_members({site.a: 1})
+    lb_id = web.lb_id
+    set_status(site, "pool", web.pool().id, "ERROR")
+    web.event("Drifted", "Deleted pool TCP:80, in ERROR")
+    web.event("Drifted", "Created pool TCP:80")
+    web.has_members({site.a: 1})
+
+    identity, member = site.cloud.admin.identity, site.tenant.connection
+    grant = member.current_project_id, member.current_user_id, identity.find_role("admin")
+    driver.process.stop()
+    identity.assign_project_role_to_user(*grant)
+    try:
+        set_status(site, "load_balancer", lb_id, "ERROR")
+        driver.process.start()
+        web.event("Updated", f"Failed load balancer {lb_id} over", kind="Normal")
+        assert site.tenant.settle(lb_id).vip_address == vip
+    finally:
+        driver.process.stop()
+        identity.unassign_project_role_from_user(*grant)
+    eventually_answers(site.client, vip, {"a:80"})
+
+
 def test_a_stuck_service_holds_up_no_other_and_its_orphan_is_removed(site, driver, service):
     driver.run(workers=1)
     old = service()
