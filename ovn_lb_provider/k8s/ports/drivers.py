@@ -105,10 +105,14 @@ class Drivers:
     def _trunk(self, node: Node) -> Trunk:
         if trunk := self._trunks.get(node.addresses):
             return trunk
-        found = self._neutron.trunks_at(node.addresses, self._options.node_subnet_id)
+        subnet_id = self._options.node_subnet_id
+        project_id = self.network(self._options.subnet_ids).project_id
+        found = self._neutron.trunks_at(node.addresses, subnet_id, project_id)
         if len(found) != 1:
             addresses = ", ".join(sorted(map(str, node.addresses))) or "none"
             problem = "several trunks; set [ports] node_subnet_id" if found else "no trunk"
+            if not (found or subnet_id):
+                problem += "; set [ports] node_subnet_id if it is in another project"
             raise Unplaceable(
                 f"the internal addresses of the node {node.ref.name} ({addresses}) "
                 f"belong to {problem}"

@@ -113,14 +113,21 @@ class Neutron:
     def delete_port(self, port_id: str) -> None:
         self._call("delete a port", "DELETE", f"ports/{port_id}")
 
-    def trunks_at(self, addresses: Collection[Address], subnet_id: str | None) -> list[Trunk]:
-        """Those whose parent port has one of the addresses."""
+    def trunks_at(
+        self, addresses: Collection[Address], subnet_id: str | None, project_id: str
+    ) -> list[Trunk]:
+        """Those whose parent port has one of the addresses.
+
+        An admin sees every project's, and private addresses repeat. So without a subnet, only
+        this project and the credentials' own count.
+        """
+        projects = project_id, self._own_project_id
         within = [f"subnet_id={subnet_id}"] if subnet_id else []
         parents = {
             port["id"]: port
             for address in addresses
             for port in self._list("ports", fixed_ips=[f"ip_address={address}", *within])
-            if port.get("trunk_details")
+            if port.get("trunk_details") and (subnet_id or port["project_id"] in projects)
         }
         return [_trunk(parent) for parent in parents.values()]
 

@@ -3,6 +3,7 @@
 import pytest
 
 from ovn_lb_provider.k8s.runtime import kube
+from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
 from tests.kube.ports.site import await_sizes
 
@@ -173,3 +174,17 @@ def test_a_fill_that_cannot_be_attached_or_bound_leaks_nothing(site, controller)
         site.answer("free", node)
         assert not site.ports(node)
     assert not site.vlans(site.neutron.update_trunk(trunk, admin_state_up=True))
+
+
+@pytest.mark.long
+def test_a_trunk_of_another_project_at_the_nodes_address_is_left_alone(site, controller):
+    with Tenant(site.cloud, site.cloud.new_project("stranger")) as stranger:
+        parent = stranger.port(stranger.network("10.7.0.0/24"))
+        trunk = stranger.connection.network.create_trunk(port_id=parent.id)
+        try:
+            pod = site.pod(site.node("nested", address=parent.fixed_ips[0]["ip_address"]))
+            assert "belong to no trunk; set [ports] node_subnet_id" in site.warning(pod, "NoPort")
+            assert not site.vlans(trunk)
+            site.remove(pod)
+        finally:
+            site.neutron.delete_trunk(trunk)
