@@ -31,6 +31,7 @@ class Drivers:
             tuple(subnet.id for subnet in network.subnets),
             host="" if nested else node.host,
             trunk_id=self._trunk(node).id if nested else "",
+            secured=network.secured,
         )
 
     def groups(self, wish: Wish) -> Groups:

@@ -135,7 +135,7 @@ class Ledger:
             self._move(port, holder)
         elif port.fault:
             self._move(port, Shelf.SUSPECT)
-        elif port.plugged or port.has_lent_groups:
+        elif port.plugged or port.has_lent_groups or port.has_address_pairs:
             self._move(port, Shelf.RETURNED)
         else:
             self.offer(port)

@@ -26,9 +26,13 @@ class PoolKey:
     subnet_ids: tuple[str, ...]
     host: str = ""
     trunk_id: str = ""
+    secured: bool = True
+    """Port security. Pods get their network's setting, so never a port where it was changed."""
 
     def __str__(self) -> str:
-        return "/".join([self.node, self.driver, self.host or self.trunk_id, *self.subnet_ids])
+        """Differs between any two keys, so that it can stand for one in a queue."""
+        place = self.node, self.driver, self.host or self.trunk_id, self.project_id
+        return "/".join([*place, *self.subnet_ids]) + ("" if self.secured else "/unsecured")
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class Port:
     name: str = ""
     has_lent_groups: bool = False
     """Whether Services have added groups of their own, which are not among `groups`."""
+    has_address_pairs: bool = False
+    """Somebody has let its pod use further addresses, which the next pod must not inherit."""
     vlan: int | None = None
     active: bool = False
     fault: str = ""
@@ -90,6 +96,7 @@ class Network:
     mtu: int
     subnets: tuple[Subnet, ...]
     default_groups: Groups
+    secured: bool = True
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class Neutron:
         secured = network.get("port_security_enabled", True)
         groups = Groups(each["id"] for each in default if secured)
         subnets.sort(key=lambda subnet: subnet.id)
-        return Network(network_id, project_id, network["mtu"], tuple(subnets), groups)
+        return Network(network_id, project_id, network["mtu"], tuple(subnets), groups, secured)
 
     def require_groups(self, groups: Groups) -> None:
         found = {each["id"] for each in self._by_id("security-groups", groups, fields="id")}
@@ -97,6 +97,11 @@ class Neutron:
         with suppress(Missing):
             return _port(self._read_port(port_id), self._lent_groups())
         return None
+
+    def has_floating_ip(self, port_id: str) -> bool:
+        if "router" not in self.extensions:
+            return False
+        return any(f["port_id"] == port_id for f in self._list("floatingips", port_id=port_id))
 
     def update_port(self, port_id: str, groups: Groups, name: str, keep_lent: bool) -> None:
         headers = {}
@@ -221,13 +226,20 @@ def _port(port: Json, lent: Groups) -> Port:
     return Port(
         port["id"],
         PoolKey(
-            tagged(_NODE), tagged(_DRIVER), port["project_id"], port["network_id"], subnet_ids, host
+            tagged(_NODE),
+            tagged(_DRIVER),
+            port["project_id"],
+            port["network_id"],
+            subnet_ids,
+            host,
+            secured=port.get("port_security_enabled", True),
         ),
         port["mac_address"],
         _addresses(port),
         groups - lent,
         port["name"],
         has_lent_groups=bool(groups & lent),
+        has_address_pairs=bool(port.get("allowed_address_pairs")),
         active=port["status"] == "ACTIVE",
         fault=fault,
     )

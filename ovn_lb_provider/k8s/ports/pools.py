@@ -144,8 +144,8 @@ class Pools:
             if waited < self._unplug_timeout:
                 return min(max(waited, _SHORTEST_POLL), self._unplug_timeout - waited)
         self._plugged_since.pop(port.id, None)
-        if port.plugged or port.fault:
-            LOG.warning("Giving up the port %s, as %s", port.id, port.fault or "it stays plugged")
+        if objection := self._objection(port):
+            LOG.warning("Giving up the port %s, as %s", port.id, objection)
             with self.ledger() as ledger:
                 ledger.shelve(port, Shelf.CONDEMNED)
             return None
@@ -158,6 +158,14 @@ class Pools:
         with self.ledger() as ledger:
             ledger.offer(clean)
         return None
+
+    def _objection(self, port: Port) -> str:
+        """Why no other pod may have a returned port, if there is a reason."""
+        if port.fault or port.plugged:
+            return port.fault or "it stays plugged"
+        if port.has_address_pairs:
+            return "it has allowed address pairs"
+        return "it has a floating IP" if self._neutron.has_floating_ip(port.id) else ""
 
     def _delete(self, port: Port) -> None:
         self._supply.delete(port)

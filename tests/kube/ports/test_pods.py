@@ -209,3 +209,31 @@ def test_rbac_says_who_may_look_and_who_may_change(site, controller, node):
     refused = site.pools("populate", node, kubeconfig=viewer)
     assert (refused.returncode, "forbidden" in refused.stderr) == (1, True)
     assert not site.ports(node)
+
+
+@pytest.mark.long
+def test_a_port_that_was_opened_up_by_hand_is_not_recycled(site, controller, node):
+    net = site.tenant.network("10.6.0.0/24")
+    site.tenant.router(net, gateway=True)
+    namespace = site.namespace(pod_subnet_id=net.v4.id)
+    pods = [site.pod(node, namespace=namespace) for _ in range(4)]
+    paired, unsecured, public, plain = map(site.port_id, pods)
+    site.neutron.update_port(paired, allowed_address_pairs=[{"ip_address": "10.6.0.200"}])
+    site.neutron.update_port(unsecured, port_security_enabled=False, security_group_ids=[])
+    floating_ip = site.tenant.floating_ip(public)
+    for pod in pods:
+        site.remove(pod)
+    site.await_gone(paired, unsecured, public)
+    await_sizes(controller, node, held=0)
+    assert plain in site.ports(node)
+    assert site.neutron.get_ip(floating_ip.id).port_id is None
+
+
+@pytest.mark.long
+def test_a_port_on_a_network_without_port_security_is_recycled(site, controller, node):
+    net = site.tenant.network("10.8.0.0/24", port_security_enabled=False)
+    pod = site.pod(node, namespace=site.namespace(pod_subnet_id=net.v4.id))
+    port_id = site.port_id(pod)
+    site.remove(pod)
+    await_sizes(controller, node, held=0, idle=2)
+    assert port_id in site.ports(node)

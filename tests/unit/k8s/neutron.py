@@ -42,6 +42,8 @@ class FakeNeutron:
         self.stored = {}
         self.subports = {}
         """A trunk and a VLAN id, by port."""
+        self.floating = set()
+        """The ports that have a floating IP."""
         self.subnets = [Subnet("subnet", ip_network("0.0.0.0/16"), gateway=None)]
         self.script, self.requests = [], []
         self._numbers = itertools.count(1)
@@ -86,6 +88,10 @@ class FakeNeutron:
     @request
     def port(self, port_id):
         return self.stored.get(port_id)
+
+    @request
+    def has_floating_ip(self, port_id):
+        return port_id in self.floating
 
     @request
     def update_port(self, port_id, groups, name, keep_lent):

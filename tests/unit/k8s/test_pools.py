@@ -1,4 +1,5 @@
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
@@ -263,3 +264,31 @@ def test_an_unused_pool_is_closed_on_the_second_sighting_in_a_row(neutron):
     rig.pools.retire_pools({METAL})
     rig.work()
     assert list(neutron.stored) == [held.id]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(
+    "change", [{"has_address_pairs": True}, {"key": replace(METAL, secured=False)}]
+)
+def test_the_next_pod_does_not_inherit_what_was_allowed_by_hand(neutron, change, restart):
+    rig = Rig(neutron, minimum=0, batch=1)
+    port = rig.get(A)
+    neutron.change(port.id, **change)
+    rig.release(A)
+    rig = Rig(neutron, minimum=0, batch=1) if restart else rig
+    rig.work()
+    assert rig.get(B).id != port.id
+
+
+def test_a_port_that_returns_with_a_floating_ip_is_deleted(neutron):
+    rig = Rig(neutron)
+    port = rig.get(A)
+    neutron.floating.add(port.id)
+    rig.release(A)
+    rig.work()
+    assert port.id not in neutron.stored
+
+
+def test_pools_that_differ_have_different_names():
+    keys = METAL, replace(METAL, project_id="other"), replace(METAL, secured=False)
+    assert len(set(map(str, keys))) == len(keys)
