@@ -156,9 +156,14 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
         self._intake.vetting.check(Kind.LISTENER, given(new, {"default_pool": None}), old)
         fields = given(old or {}, new)
         listener = convert.listener(fields)
-        self._intake.change(
-            fields["loadbalancer_id"], [listener.ref], lambda lb: lb.with_children([listener])
-        )
+
+        def put(lb: LoadBalancer) -> LoadBalancer:
+            # Octavia's `old` has only those of its relations that happened to be loaded.
+            if "allowed_cidrs" not in given(new) and (known := lb.listeners.get(listener.id)):
+                return lb.with_children([replace(listener, allowed_cidrs=known.allowed_cidrs)])
+            return lb.with_children([listener])
+
+        self._intake.change(fields["loadbalancer_id"], [listener.ref], put)
 
     # Pools
 
@@ -180,9 +185,15 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
     def pool_update(self, old_pool: lib.Pool, new_pool: lib.Pool) -> None:
         self._intake.vetting.check(Kind.POOL, new_pool, old_pool)
         pool = convert.pool(given(old_pool, new_pool))
-        self._intake.change(
-            old_pool.loadbalancer_id, [pool.ref], lambda lb: lb.with_children([pool])
-        )
+
+        def put(lb: LoadBalancer) -> LoadBalancer:
+            # As with a listener, `old_pool` may lack its persistence.
+            if "session_persistence" in given(new_pool) or pool.id not in lb.pools:
+                return lb.with_children([pool])
+            settings = replace(lb.pools[pool.id], algorithm=pool.algorithm, enabled=pool.enabled)
+            return lb.with_children([settings])
+
+        self._intake.change(old_pool.loadbalancer_id, [pool.ref], put)
 
     @_api_call
     def pool_delete(self, pool: lib.Pool) -> None:

@@ -12,7 +12,7 @@ from oslo_log import log
 from ovn_lb_provider.agent.authority import Authority
 from ovn_lb_provider.agent.probe_ports import ProbePorts
 from ovn_lb_provider.clients.vip_ports import VipPorts
-from ovn_lb_provider.errors import CorruptRecord, Outdated, ProviderError, Unavailable
+from ovn_lb_provider.errors import CorruptRecord, Outdated, ProviderError
 from ovn_lb_provider.helper import status, syntax
 from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.operations import Operation
@@ -125,7 +125,7 @@ class Reconciler:
             if lacking := wanted.probes.lacking:
                 trouble = self._provide_probe_ports(lacking)
                 needed = status.without_probes(record, wanted.probes)
-                if needed and isinstance(trouble, Unavailable) and age < self._patience:
+                if trouble and needed and age < self._patience:
                     raise trouble
                 wanted, operations, operating = self._plan(record)
                 if not wanted.probes.lacking <= lacking:

@@ -89,9 +89,11 @@ class FakeOctavia:
         with self._transaction(self.db[object_id].lb_id) as db:
             entry = db[object_id]
             model, id_field, _, _ = KINDS[entry.kind]
-            self._call(
-                entry, "update", _tree(db, object_id), model(**{id_field: object_id}, **fields)
-            )
+            old = _tree(db, object_id)
+            # Octavia loads these lazily, and passes on only what it has loaded.
+            for relation in {"allowed_cidrs", "session_persistence"} & vars(old).keys():
+                setattr(old, relation, lib.Unset)
+            self._call(entry, "update", old, model(**{id_field: object_id}, **fields))
             entry.fields |= fields
             entry.provisioning = "PENDING_UPDATE"
             _lock_around(db, entry)

@@ -216,3 +216,17 @@ def test_too_many_members_are_refused_before_neutron_is_asked(rig):
     rig.octavia.batch(ids.pool, members[:1000])
     rig.settle()
     assert len(rig.backends(ids.lb)) == 1000
+
+
+def test_an_update_keeps_the_ranges_and_persistence_that_it_does_not_mention(rig):
+    ids = rig.lb(A, monitored=False)
+    for object_id, fields in [
+        (ids.listener, {"allowed_cidrs": ["10.0.0.0/8"]}),
+        (ids.pool, {"session_persistence": {"type": "SOURCE_IP"}}),
+        (ids.listener, {"name": "renamed"}),
+        (ids.pool, {"name": "renamed"}),
+    ]:
+        rig.octavia.update(object_id, **fields)
+        rig.settle()
+    assert rig.row(ids.lb)["options"]["affinity_timeout"] == "360"
+    assert rig.guards()

@@ -6,6 +6,7 @@ from openstack import exceptions
 
 from sandbox.cloud import Cloud
 from sandbox.tenant import Tenant
+from sandbox.waiting import wait_for
 from tests.scenario.api import Lb
 
 SERVED = [(80, "tcp"), (81, "tcp"), (53, "udp")]
@@ -97,7 +98,13 @@ def outage(cloud):
 def footprint(cloud):
     """Returns every Neutron port of a provider, and every `Load_Balancer` row."""
 
+    def settled():
+        """A record outlives its load balancer's DELETED by a moment."""
+        with suppress(TimeoutError):
+            wait_for(lambda: "deleting" not in cloud.nb.ctl("list", "Load_Balancer"), "records", 15)
+
     def take():
+        settled()
         ports = {p.name for p in cloud.admin.network.ports() if p.name.startswith("ovn-lb-")}
         rows = cloud.nb.ctl("--bare", "--columns=name", "list", "Load_Balancer").split()
         return ports, sorted(rows)

@@ -28,6 +28,7 @@ def stacked(cloud, tmp_path):
         cloud.restart_octavia()
 
 
+@pytest.mark.long
 def test_a_load_balancer_serves_and_reports_health(stacked, site, cloud):
     listed = {each.name for each in cloud.user.load_balancer.providers()}
     assert listed == {"amphora", "octavia", "ovn"}

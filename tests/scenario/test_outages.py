@@ -45,6 +45,7 @@ def test_what_was_accepted_survives_the_death_of_all_of_octavia(site, cloud, out
     assert answers(site.near, lb.vip) == {"b:80"}
 
 
+@pytest.mark.long
 def test_with_neutron_down_a_delete_ends_in_error_and_can_be_repeated(
     site, cloud, outage, footprint
 ):
@@ -68,9 +69,10 @@ def test_with_neutron_down_a_delete_ends_in_error_and_can_be_repeated(
     assert kept.get(monitor_id)["provisioning_status"] == "ACTIVE"
     kept.expect({kept.member_id(site.a): "ONLINE"})
     kept.delete()
-    assert footprint() == before
+    wait_for(lambda: footprint() == before, "the agent to clean up", interval=0.5)
 
 
+@pytest.mark.long
 def test_a_create_that_octavia_gives_up_after_the_vip_port_leaves_nothing(site, footprint):
     before = footprint()
     with pytest.raises(exceptions.HttpException, match=r"40[09]"):

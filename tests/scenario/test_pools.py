@@ -61,7 +61,11 @@ def test_persistence_is_set_and_cleared_for_one_pool_alone(site):
 
 def test_the_timeout_of_udp_persistence_changes_alone(site, cloud):
     sticky = {"type": "SOURCE_IP", "persistence_timeout": 30}
-    lb = site.lb(listener(53, pool(member(site.a, 53), protocol="UDP", session_persistence=sticky)))
+    lb = site.lb()
+    udp = lb.add("listeners", protocol="UDP", protocol_port=53)
+    fields = {"protocol": "UDP", "lb_algorithm": "SOURCE_IP_PORT", "session_persistence": sticky}
+    lb.pools[53] = lb.add("pools", listener_id=udp, **fields)
+    assert cloud.nb.ctl("get", "Load_Balancer", lb.id, "options:affinity_timeout").strip() == '"30"'
     lb.set(lb.pools[53], session_persistence=sticky | {"persistence_timeout": 45})
     assert cloud.nb.ctl("get", "Load_Balancer", lb.id, "options:affinity_timeout").strip() == '"45"'
 

@@ -72,6 +72,7 @@ def test_a_feature_that_this_ovn_lacks_is_refused_with_the_version(site, cloud):
         )
 
 
+@pytest.mark.long
 def test_no_ops_are_accepted_until_the_operator_is_strict(site, cloud):
     lb = site.lb(listener(80, pool(member(site.a)), timeout_client_data=1234, connection_limit=5))
     cloud.restart_octavia(ovn_options={"strict": "true", "max_members_per_pool": "1"})

@@ -67,13 +67,22 @@ def test_a_network_that_joins_is_guarded_and_no_security_group_is_widened(tenant
         listener(80, pool(member(server)), allowed_cidrs=allowed),
         listener(81, pool(member(shut)), allowed_cidrs=allowed),
     )
+    # Neither an update that does not mention them nor a rebuild from Octavia may lose the ranges.
+    cloud.admin.load_balancer.failover_load_balancer(lb.id)
+    lb.settle()
+    lb.set(lb.listeners[80], name="renamed")
     assert (admitted([near], lb.vip), admitted([near], lb.vip, 81)) == ([near], [])
 
     tenant.connection.network.add_interface_to_router(router, subnet=late.v4.id)
     eventually_answers(friend, lb.vip, {"a:80"})
     assert admitted([near, friend, stranger], lb.vip) == [near, friend]
 
+    fields = {"protocol": "TCP", "protocol_port": 82, "default_pool_id": lb.pools[80]}
+    lb.add("listeners", allowed_cidrs=allowed[1:], **fields)
+    assert admitted([near, friend], lb.vip, 82) == [friend]
 
+
+@pytest.mark.long
 def test_another_project_with_the_same_addresses_is_not_affected(site, cloud):
     guarded = site.lb(listener(80, pool(member(site.a)), allowed_cidrs=["192.0.2.0/24"]))
     with Tenant(cloud, cloud.user) as other, cloud.outsider() as outsider:

@@ -106,6 +106,7 @@ def test_taking_over_and_handing_back_lose_no_request(site, cloud, switch, ovn_l
     wait_for(lambda: footprint() == before, "the incumbent to clean up")
 
 
+@pytest.mark.long
 def test_both_repair_commands_rebuild_from_nothing(tenant, cloud, ovn_lb):
     net = tenant.network("10.8.0.0/24")
     tenant.router(net)

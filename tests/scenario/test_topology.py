@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
 from tests.scenario.api import Lb, answers, eventually_answers, listener, member, pool
@@ -59,6 +61,7 @@ def test_routers_interfaces_and_gateways_come_and_go(tenant, cloud, outage):
     expect_attached(cloud, lb, net)
 
 
+@pytest.mark.long
 def test_two_routers_on_the_vips_subnet_each_serve_their_clients(tenant, cloud):
     neutron = tenant.connection.network
     net, left, right = (tenant.network(f"10.2.{n}.0/24") for n in range(3))
@@ -76,6 +79,7 @@ def test_two_routers_on_the_vips_subnet_each_serve_their_clients(tenant, cloud):
     expect_attached(cloud, lb, net, left, first)
 
 
+@pytest.mark.long
 def test_one_subnet_of_a_dual_stack_network_leaves_the_router(tenant, cloud):
     """The two IPv6 subnets share one router port, which so has several addresses."""
     neutron = tenant.connection.network
@@ -91,6 +95,7 @@ def test_one_subnet_of_a_dual_stack_network_leaves_the_router(tenant, cloud):
     assert answers(client, lb.vip) == {"a:80"}
 
 
+@pytest.mark.long
 def test_projects_with_the_same_addresses_do_not_meet(site, cloud):
     ours = site.lb(listener(80, pool(member(site.a), monitored=True)), vip_address="10.0.0.225")
     with Tenant(cloud, cloud.new_project("twin")) as tenant:
@@ -124,6 +129,7 @@ def test_deleting_succeeds_when_the_ports_and_networks_are_gone(tenant, cloud, f
     assert footprint() == before
 
 
+@pytest.mark.long
 def test_neutrons_rows_and_its_repair_tool_live_beside_ours(site, cloud):
     neutron = site.tenant.connection.network
     floating = site.tenant.floating_ip()
