@@ -253,6 +253,10 @@ def test_the_hub_opens_security_groups_and_monitors(hub_controller, site, one, t
         hub_controller.configure(multicluster=section, kubernetes=LEADERSHIP)
         hub_controller.start()
 
+    def statuses():
+        members = site.octavia.members(next(site.octavia.pools()))
+        return sorted(each.operating_status for each in members)
+
     closed = site.tenant.machine(site.pod_net, "closed", security_groups=[])
     closed.serve(80)
     export(one, web, closed.v4)
@@ -262,12 +266,17 @@ def test_the_hub_opens_security_groups_and_monitors(hub_controller, site, one, t
     assert front.answers() == {None, "b:80"}
     configure(manage_security_groups=True, health_monitors=True)
     becomes(front.answers, {"closed:80", "b:80"})
-    becomes(lambda: len([*site.octavia.health_monitors()]), 1)
+    becomes(statuses, ["ONLINE", "ONLINE"])
+    closed.stop_serving(80)
+    becomes(statuses, ["ERROR", "ONLINE"])
+    assert front.answers() == {"b:80"}
 
     one.kube.delete(api.SERVICE_EXPORT, web)
     becomes(lambda: one.kube.get(api.SERVICE_IMPORT, web)["spec"]["sessionAffinity"], "ClientIP")
     becomes(lambda: (next(site.octavia.pools()).session_persistence or {}).get("type"), "SOURCE_IP")
     configure()
+    neutron = site.tenant.connection.network
+    becomes(lambda: [*neutron.security_groups(name=f"clusterset/{web}")], [])
 
 
 @pytest.mark.long
