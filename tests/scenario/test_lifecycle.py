@@ -109,6 +109,8 @@ def test_updates_that_change_no_row_still_finish(site):
 
 def test_a_member_is_its_own_client(site):
     lb = site.lb(listener(80, pool(member(site.a), member(site.b))))
+    # The VIP may have the address of an earlier test's probe port, whose MAC address it has cached.
+    site.a.run("ip", "neighbour", "flush", "all")
     assert answers(site.a, lb.vip) == {"a:80", "b:80"}
 
 

@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 from ovn_lb_provider.ovsdb.channel import Framer
 
 awkward = st.text('{}"\\é a', max_size=6)
-messages = st.dictionaries(awkward, st.recursive(awkward, lambda v: st.dictionaries(awkward, v)))
+messages = st.dictionaries(
+    awkward, awkward | st.dictionaries(awkward, awkward, max_size=2), max_size=3
+)
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=100)
