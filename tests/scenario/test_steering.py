@@ -185,3 +185,13 @@ def test_a_failover_repairs_what_differs_from_octavia(site, cloud, ways):
     cloud.admin.load_balancer.failover_load_balancer(lb.id)
     lb.settle()
     assert [answers(*way) for way in both] == [{"a:80"}] * 2
+
+
+@pytest.mark.long
+def test_round_robin_is_served_by_hash_once_the_operator_opts_in(site, cloud, ways, request):
+    wanted = listener(80, pool(member(site.a), member(site.b), lb_algorithm="ROUND_ROBIN"))
+    with pytest.raises(exceptions.HttpException, match=r"501.*round_robin_by_hash"):
+        site.lb(wanted)
+    request.addfinalizer(cloud.restart_octavia)
+    cloud.restart_octavia(ovn_options={"round_robin_by_hash": "true"})
+    assert [answers(*way) for way in ways(site.lb(wanted))] == [{"a:80", "b:80"}] * 2
