@@ -11,9 +11,9 @@ from ovn_lb_provider.helper import preview
 from ovn_lb_provider.helper.diff import diff, stored_guards
 from ovn_lb_provider.helper.mappings import PortMappings
 from ovn_lb_provider.helper.plan import floating_ips_of, front_ends_of
-from ovn_lb_provider.helper.rows import Row, stored_rows
+from ovn_lb_provider.helper.rows import Row, stored_attachments, stored_rows
 from ovn_lb_provider.helper.status import operating_statuses
-from ovn_lb_provider.helper.topology import ATTACHED_TO, ROWS, Topology
+from ovn_lb_provider.helper.topology import ROWS, Topology
 from ovn_lb_provider.model.objects import LoadBalancer, Pool, Ref
 from ovn_lb_provider.model.record import Record
 from ovn_lb_provider.takeover.adoption import is_inherited
@@ -65,7 +65,7 @@ def details(session: Session, lb_id: str) -> dict[str, Any]:
             found |= _tree(record.lb, operating_statuses(record, probes, topology), topology)
             found["mappings"] = _mappings(record.lb, probes.mappings)
         rows = stored_rows(lb_id, topology)
-        attached = {each for row in rows for each in topology.find(ATTACHED_TO, row.uuid)}
+        attached = stored_attachments(rows, topology)
         guards = sorted(stored_guards(lb_id, topology), key=lambda each: each.name)
     return found | {
         "attachments": sorted(f"{each.table} {each.name}" for each in attached),

@@ -135,7 +135,7 @@ def _vip_ports(plan: Plan, topology: Topology) -> Iterator[Operation]:
     """Hide the addresses of a VIP port that Neutron publishes, such as a user's own."""
     for port_id in plan.vip_port_ids:
         port = topology.first(PORT, port_id)
-        if port and port.published and not port.up:
+        if port and port.needs_hiding:
             mark = {syntax.HIDDEN: json.dumps([plan.lb_id, port.published])}
             yield ops.require(SWITCH_PORT, port.uuid, ("addresses", "==", port.published))
             yield ops.update(SWITCH_PORT, port.uuid, addresses=())

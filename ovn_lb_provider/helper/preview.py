@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 from ovn_lb_provider.helper.diff import diff, stored_guards
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import plan_probes
-from ovn_lb_provider.helper.rows import Row, stored_rows
+from ovn_lb_provider.helper.rows import Row, stored_attachments, stored_rows
 from ovn_lb_provider.helper.services import services
 from ovn_lb_provider.helper.topology import (
-    ATTACHED_TO,
     CENTRALISED_BY,
     PORT,
     PROBE_PORTS,
@@ -54,7 +53,7 @@ def changes(plan: Plan, topology: Topology) -> list[Change]:
     if not diff(plan, topology):
         return []
     rows = stored_rows(plan.lb_id, topology)
-    attached = {each for row in rows for each in topology.find(ATTACHED_TO, row.uuid)}
+    attached = stored_attachments(rows, topology)
     now = dict(_behaviour(rows, attached, stored_guards(plan.lb_id, topology)))
     wanted = dict(_behaviour(plan.rows, plan.attachments, plan.guards))
     found = [
@@ -90,7 +89,7 @@ def _behaviour(
 def _on_neutrons_rows(plan: Plan, topology: Topology) -> Iterator[Change]:
     for port_id in sorted(plan.vip_port_ids):
         port = topology.first(PORT, port_id)
-        if port and port.published and not port.up:
+        if port and port.needs_hiding:
             yield Change(f"VIP port {port_id}", "answers ARP", "silent, so the router answers")
     for nat in plan.centralised:
         if nat.external_mac:

@@ -18,6 +18,7 @@ from ovn_lb_provider.helper.topology import (
     CHECK,
     OVN_VERSION,
     ROWS,
+    Datapath,
     StoredCheck,
     Topology,
 )
@@ -194,6 +195,10 @@ def stored_rows(lb_id: str, topology: Topology) -> list[Row]:
         )
         for row in sorted(topology.find(ROWS, lb_id), key=lambda row: row.uuid)
     ]
+
+
+def stored_attachments(rows: Iterable[Row], topology: Topology) -> set[Datapath]:
+    return {each for row in rows for each in topology.find(ATTACHED_TO, row.uuid)}
 
 
 def stored_backends(lb_id: str, topology: Topology) -> dict[tuple[str, str], list[str]]:

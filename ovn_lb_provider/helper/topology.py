@@ -40,6 +40,11 @@ class Port:
     hidden: tuple[str, tuple[str, ...]] | None = None
     """The load balancer that emptied that column, and what the column held."""
 
+    @property
+    def needs_hiding(self) -> bool:
+        """As a VIP's port: it answers ARP, and no machine is behind it."""
+        return bool(self.published) and not self.up
+
 
 @dataclass(frozen=True, slots=True)
 class ProbePort:
