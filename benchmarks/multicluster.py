@@ -66,7 +66,3 @@ def _measure(tenant: Tenant, clusters: ClusterSet) -> None:
 def main() -> None:
     with Cloud() as cloud, ClusterSet("east") as clusters:
         _measure(Tenant(cloud, cloud.user), clusters)
-
-
-if __name__ == "__main__":
-    main()

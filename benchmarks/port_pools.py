@@ -4,11 +4,12 @@ The clock runs from the request that binds a pod to its node until a watch deliv
 `podports` object. Requests are counted in Neutron's own log. Fails if a goal is missed.
 """
 
-import statistics
 import sys
 import time
+from statistics import median
 from typing import NamedTuple
 
+from benchmarks import report
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.ports.podport import POD_PORT
 from ovn_lb_provider.k8s.runtime.kube import NODE, POD, Kube
@@ -78,19 +79,20 @@ def measure(cloud: Cloud, subnet_id: str, driver: str) -> Run:
             return Run(seconds, end - start, requests() - end)
 
 
-def main() -> int:
+def main() -> None:
     with Cloud() as cloud:
         subnet_id = Tenant(cloud, cloud.user).network("10.1.0.0/24").v4.id
         warm, noop = (measure(cloud, subnet_id, driver) for driver in ("neutron", "noop"))
 
-    print(f"{PODS} pods, one after another   median   slowest   Neutron requests   when idle")
-    for name, run in ("warm pool", warm), ("noop", noop):
-        median, slowest = 1000 * statistics.median(run.seconds), 1000 * max(run.seconds)
-        print(f"{name:<26}{median:7.1f} ms{slowest:7.1f} ms{run.requests:19}{run.idle_requests:12}")
-    speed_up = statistics.median(noop.seconds) / statistics.median(warm.seconds)
-    print(f"A warm pool is {speed_up:.0f} times as fast; the goal is {LEAST_SPEED_UP}.")
-    return 0 if speed_up >= LEAST_SPEED_UP and not (warm.requests or warm.idle_requests) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    report.table(
+        f"Milliseconds for {PODS} pods, one after another",
+        ["Driver", "Median", "Slowest", "Neutron requests", "And when idle"],
+        [
+            [name, 1000 * median(run.seconds), 1000 * max(run.seconds), *run[1:]]
+            for name, run in [("Warm pool", warm), ("noop", noop)]
+        ],
+    )
+    speed_up = median(noop.seconds) / median(warm.seconds)
+    print(f"\nA warm pool is {speed_up:.0f} times as fast; the goal is {LEAST_SPEED_UP}.")
+    if speed_up < LEAST_SPEED_UP or warm.requests or warm.idle_requests:
+        sys.exit("The warm pool missed a goal.")

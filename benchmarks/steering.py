@@ -1,11 +1,9 @@
 """With packets: what source ranges cost ovn-controller, and how soon a backup member serves."""
 
-import re
 import resource
 import time
 from collections.abc import Mapping
 from ipaddress import IPv4Address, IPv6Address
-from pathlib import Path
 from random import Random
 from statistics import median
 
@@ -35,8 +33,8 @@ def _listener(*members: Mapping[str, object], **pool: object) -> dict[str, objec
 def _ranges(tenant: Tenant, net: Net, server: Machine, client: Machine) -> None:
     """Scattered single addresses are the worst case: their complement is the longest."""
     cloud, random, most = tenant.cloud, Random(1), Policy().max_ranges
-    pid = cloud.service("controller").pid
-    resource.prlimit(pid, resource.RLIMIT_DATA, (_MEMORY_CAP, _MEMORY_CAP))
+    controller = cloud.service("controller")
+    resource.prlimit(controller.pid, resource.RLIMIT_DATA, (_MEMORY_CAP, _MEMORY_CAP))
     members = [{"address": each, "protocol_port": 80} for each in server.addresses]
     lb = tenant.load_balancer(
         vip_subnet_id=net.v4.id,
@@ -66,8 +64,7 @@ def _ranges(tenant: Tenant, net: Net, server: Machine, client: Machine) -> None:
         wait_for(lambda: client.ask(lb.vip_address, 80), "an allowed client to be served")
         bridge = f"unix:{cloud.workspace.path}/br-int.mgmt"
         flows = programs.run("ovs-ofctl", "-OOpenFlow15", "dump-aggregate", bridge)
-        peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
-        rows.append([name, flows.rpartition("=")[2], int(peak) / 1024, seconds])
+        rows.append([name, flows.rpartition("=")[2], controller.peak_megabytes, seconds])
     headings = ["Ranges", "OpenFlow flows", "ovn-controller's peak MB", "Seconds after ACTIVE"]
     report.table("Source ranges, with ovn-controller capped at 1 GB", headings, rows)
     tenant.connection.load_balancer.delete_load_balancer(lb, cascade=True)
@@ -113,7 +110,3 @@ def main() -> None:
         server.serve(80)
         _ranges(tenant, net, server, client)
         _backups(tenant, net, server, client)
-
-
-if __name__ == "__main__":
-    main()

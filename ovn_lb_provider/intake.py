@@ -4,7 +4,6 @@ This runs inside Octavia's database transaction. Whatever raises here is rolled 
 """
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import replace
 
 from oslo_log import log
@@ -13,7 +12,7 @@ from ovn_lb_provider.clients.neutron import Neutron
 from ovn_lb_provider.clients.sockets import Sockets
 from ovn_lb_provider.clients.vip_ports import VipPorts, VipRequest
 from ovn_lb_provider.config import Settings
-from ovn_lb_provider.errors import CorruptRecord, ProviderError, Refused, Rejected, Unavailable
+from ovn_lb_provider.errors import ProviderError, Refused, Rejected, Unavailable
 from ovn_lb_provider.model import validate
 from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.locate import locate
@@ -97,7 +96,7 @@ class Intake:
         """Needs neither Neutron nor an intact record. Octavia's view names every child."""
 
         def edit(stored: Stored | None, ovn: OvnVersion) -> Record:
-            record = _readable(lb.id, stored) or Record(lb)
+            record = records.intact(lb.id, stored) or Record(lb)
             unknown = [each for each in lb.children.values() if each.id not in record.lb.children]
             return replace(record, lb=record.lb.with_children(unknown)).accept_deletion()
 
@@ -110,7 +109,7 @@ class Intake:
         return located
 
     def _record(self, lb_id: str, stored: Stored | None) -> Record:
-        record = _readable(lb_id, stored)
+        record = records.intact(lb_id, stored)
         return record if record and not record.reserved else self._from_octavia(lb_id, None)
 
     def _from_octavia(self, lb_id: str, previous: Record | None) -> Record:
@@ -121,12 +120,6 @@ class Intake:
         located = locate(lb, previous.lb if previous else None, self._neutron)
         # As if a request were unfinished: the agent then also finishes whatever else is pending.
         return Record(located, Request())
-
-
-def _readable(lb_id: str, stored: Stored | None) -> Record | None:
-    with suppress(CorruptRecord):
-        return records.decode(lb_id, stored) if stored is not None else None
-    return None
 
 
 def _parents_known(lb: LoadBalancer) -> bool:

@@ -1,6 +1,7 @@
 """A server that can be started, stopped, killed and frozen any number of times."""
 
 import http.client
+import re
 import signal
 import socket
 from collections.abc import Callable, Mapping, Sequence
@@ -37,6 +38,11 @@ class Service:
     def pid(self) -> int:
         assert self._process, f"{self.name} was never started"
         return self._process.pid
+
+    @property
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
 
     @property
     def paused(self) -> bool:

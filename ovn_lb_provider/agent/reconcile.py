@@ -12,7 +12,7 @@ from oslo_log import log
 from ovn_lb_provider.agent.authority import Authority
 from ovn_lb_provider.agent.probe_ports import ProbePorts
 from ovn_lb_provider.clients.vip_ports import VipPorts
-from ovn_lb_provider.errors import CorruptRecord, Outdated, ProviderError
+from ovn_lb_provider.errors import Outdated, ProviderError
 from ovn_lb_provider.helper import status, syntax
 from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.operations import Operation
@@ -77,7 +77,7 @@ class Reconciler:
         with self._index.view() as topology:
             stored = topology.first(RECORD, lb_id)
             has_rows = bool(topology.find(ROWS, lb_id) or topology.find(GUARDS, lb_id))
-        record = read = self._readable(lb_id, stored)
+        record = read = records.intact(lb_id, stored)
         age = self._age_of_request(lb_id, stored, record)
         if record and record.request:
             record = self._authority.confirm(record, age)
@@ -231,11 +231,3 @@ class Reconciler:
             seen = _Seen(records.revision(stored), now)
         self._requests[lb_id] = seen
         return now - seen.at
-
-    @staticmethod
-    def _readable(lb_id: str, stored: Stored | None) -> Record | None:
-        try:
-            return None if stored is None else records.decode(lb_id, stored)
-        except CorruptRecord as error:
-            LOG.error("%s. Rebuilding it from Octavia.", error)
-            return None

@@ -10,7 +10,6 @@ from oslo_log import log
 from ovn_lb_provider.agent.audit import Audit
 from ovn_lb_provider.agent.authority import NotYet
 from ovn_lb_provider.agent.core import LOCK, Core, Surroundings
-from ovn_lb_provider.agent.queue import WorkQueue
 from ovn_lb_provider.agent.reconcile import Report
 from ovn_lb_provider.agent.reporter import Reporter
 from ovn_lb_provider.errors import NewerRecord, Outdated, ProviderError
@@ -25,6 +24,7 @@ from ovn_lb_provider.helper.topology import (
 )
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.index import Index
+from ovn_lb_provider.workqueue import WorkQueue
 
 LOG = log.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Agent:
         self._timing = around.timing
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
-        self.queue, self._subnets = WorkQueue(), WorkQueue(first_backoff=1)
+        self.queue, self._subnets = WorkQueue(urgent_backoff=2), WorkQueue(first_backoff=1)
         self.index = Index(self._notice)
         self.core = Core(around, self.index, LOCK)
         self._reporter = Reporter(around.sockets, self._finish)
@@ -82,7 +82,7 @@ class Agent:
             elif lookup is ROWS or lookup is GUARDS:
                 self.queue.add(str(values[0]))
             elif lookup is PROBE_PORTS or lookup is PROBE_USERS:
-                self._subnets.add_after(str(values[0]), self._timing.collect_after)
+                self._subnets.add(str(values[0]), after=self._timing.collect_after)
         for lb_id in readers:
             self.queue.add(lb_id)
 

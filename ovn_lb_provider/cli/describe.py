@@ -3,62 +3,75 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
+from enum import StrEnum
 from typing import Any
 
 from ovn_lb_provider.cli.session import Session
-from ovn_lb_provider.errors import CorruptRecord, NewerRecord
+from ovn_lb_provider.errors import NewerRecord
 from ovn_lb_provider.helper import preview
-from ovn_lb_provider.helper.diff import diff, stored_guards
+from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.mappings import PortMappings
 from ovn_lb_provider.helper.plan import floating_ips_of, front_ends_of
-from ovn_lb_provider.helper.rows import Row, stored_attachments, stored_rows
+from ovn_lb_provider.helper.rows import Row
 from ovn_lb_provider.helper.status import operating_statuses
-from ovn_lb_provider.helper.topology import ROWS, Topology
+from ovn_lb_provider.helper.stored import stored_attachments, stored_guards, stored_rows
+from ovn_lb_provider.helper.topology import RECORD, ROWS, Topology
 from ovn_lb_provider.model.objects import LoadBalancer, Pool, Ref
 from ovn_lb_provider.model.record import Record
 from ovn_lb_provider.takeover.adoption import is_inherited
 
-IN_SYNC = "in sync"
+
+class State(StrEnum):
+    IN_SYNC = "in sync"
+    OUT_OF_SYNC = "out of sync"
+    REQUEST_PENDING = "request pending"
+    BEING_CREATED = "being created"
+    BEING_DELETED = "being deleted"
+    NOT_ADOPTED = "not adopted"
+    NO_RECORD = "no record"
+    CORRUPT_RECORD = "corrupt record"
+    NEWER_RECORD = "newer record"
 
 
-def state(session: Session, lb_id: str) -> tuple[str, Record | None]:
-    """In a word or two, and the record if it has a model."""
+def state(session: Session, lb_id: str) -> tuple[State, Record | None]:
+    """With the record, if that has a model."""
     try:
         record = session.record(lb_id)
-    except CorruptRecord:
-        return "corrupt record", None
     except NewerRecord:
-        return "newer record", None
+        return State.NEWER_RECORD, None
     with session.view() as topology:
         if record is None:
+            if topology.find(RECORD, lb_id):
+                return State.CORRUPT_RECORD, None
             inherited = any(map(is_inherited, topology.find(ROWS, lb_id)))
-            return "not adopted" if inherited else "no record", None
+            return State.NOT_ADOPTED if inherited else State.NO_RECORD, None
         if record.reserved:
-            return "being created", None
+            return State.BEING_CREATED, None
         if record.deleting or record.request:
-            return "being deleted" if record.deleting else "request pending", record
-        return "out of sync" if diff(session.plan(record, topology), topology) else IN_SYNC, record
+            return State.BEING_DELETED if record.deleting else State.REQUEST_PENDING, record
+        differs = diff(session.plan(record, topology), topology)
+        return State.OUT_OF_SYNC if differs else State.IN_SYNC, record
 
 
 def summary(session: Session, lb_id: str) -> tuple[object, ...]:
-    (word, record), name = state(session, lb_id), session.names.get(lb_id, "")
+    (now, record), name = state(session, lb_id), session.names.get(lb_id, "")
     with session.view() as topology:
         if record is None:
             rows = topology.find(ROWS, lb_id)
             vips = {row.maps["external_ids"]["neutron:vip"] for row in rows}
-            return lb_id, name, "", " ".join(sorted(vips)), "", "", "", word
+            return lb_id, name, "", " ".join(sorted(vips)), "", "", "", now.value
         lb = record.lb
         health = operating_statuses(record, session.plan(record, topology).probes, topology)
         front_ends = " ".join(map(str, front_ends_of(lb, topology)))
     listeners = " ".join(sorted(f"{each.protocol}:{each.port}" for each in lb.listeners.values()))
     counts = Counter(health[member.ref] for member in lb.members.values())
     members = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-    return lb_id, name, lb.project_id, front_ends, listeners, members, health[lb.ref], word
+    return lb_id, name, lb.project_id, front_ends, listeners, members, health[lb.ref], now.value
 
 
 def details(session: Session, lb_id: str) -> dict[str, Any]:
-    word, record = state(session, lb_id)
-    found: dict[str, Any] = {"id": lb_id, "name": session.names.get(lb_id, ""), "state": word}
+    now, record = state(session, lb_id)
+    found: dict[str, Any] = {"id": lb_id, "name": session.names.get(lb_id, ""), "state": now.value}
     with session.view() as topology:
         if record:
             probes = session.plan(record, topology).probes

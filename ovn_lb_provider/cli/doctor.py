@@ -7,6 +7,7 @@ from importlib.metadata import entry_points
 from oslo_config import cfg
 
 from ovn_lb_provider.cli import describe, diagnosis
+from ovn_lb_provider.cli.describe import State
 from ovn_lb_provider.cli.diagnosis import Finding
 from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.clients.octavia import PROVIDER
@@ -16,11 +17,14 @@ from ovn_lb_provider.takeover.adoption import PACKAGE
 
 _SYNC = "If the agent's log does not say why, run: ovn-lb sync"
 _STATES = {
-    "corrupt record": ("Its record cannot be read. Its rows serve on unchanged.", _SYNC),
-    "newer record": ("A later release wrote its record.", "Upgrade ovn-lb-provider on all hosts."),
-    "not adopted": (f"Its rows are still those of {PACKAGE}.", _SYNC),
-    "no record": ("OVN has no record of it, or Octavia no longer has it.", _SYNC),
-    "out of sync": ("Its rows differ from its record: see ovn-lb diff.", _SYNC),
+    State.CORRUPT_RECORD: ("Its record cannot be read. Its rows serve on unchanged.", _SYNC),
+    State.NEWER_RECORD: (
+        "A later release wrote its record.",
+        "Upgrade ovn-lb-provider on all hosts.",
+    ),
+    State.NOT_ADOPTED: (f"Its rows are still those of {PACKAGE}.", _SYNC),
+    State.NO_RECORD: ("OVN has no record of it, or Octavia no longer has it.", _SYNC),
+    State.OUT_OF_SYNC: ("Its rows differ from its record: see ovn-lb diff.", _SYNC),
 }
 _NO_SUCH_ID = "00000000-0000-0000-0000-000000000000"
 
@@ -105,13 +109,13 @@ def _agents(session: Session) -> Iterator[Finding]:
 
 
 def _load_balancer(session: Session, ask_neutron: bool, lb_id: str) -> list[Finding]:
-    word, record = describe.state(session, lb_id)
+    state, record = describe.state(session, lb_id)
     found = []
-    if word in _STATES:
-        found.append(Finding("", *_STATES[word]))
-    elif word != describe.IN_SYNC:
+    if state in _STATES:
+        found.append(Finding("", *_STATES[state]))
+    elif state is not State.IN_SYNC:
         remedy = "Wait. If it lasts, the agent's log says why."
-        found.append(Finding("", f"It is busy: {word}.", remedy, harmless=True))
+        found.append(Finding("", f"It is busy: {state}.", remedy, harmless=True))
     if record is None or record.deleting:
         return found
     with session.view() as topology:

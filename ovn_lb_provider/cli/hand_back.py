@@ -5,6 +5,7 @@ from functools import partial
 import tenacity
 
 from ovn_lb_provider.cli import describe
+from ovn_lb_provider.cli.describe import State
 from ovn_lb_provider.cli.session import BadUsage, Session
 from ovn_lb_provider.errors import Outdated, ProviderError, Rejected
 from ovn_lb_provider.helper.topology import PROBE_PORTS, RECORD
@@ -12,6 +13,8 @@ from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.takeover import adoption
 from ovn_lb_provider.takeover import hand_back as theirs
 from ovn_lb_provider.takeover import losses as lost
+
+_UNREADABLE = State.NO_RECORD, State.CORRUPT_RECORD, State.NEWER_RECORD
 
 
 def losses(session: Session) -> list[tuple[str, str, str]]:
@@ -68,8 +71,8 @@ def one(session: Session, lb_id: str) -> None:
 
 def _recorded(session: Session) -> list[str]:
     """Refuses if rows of ours have no record to rewrite them from."""
-    states = {lb_id: describe.state(session, lb_id) for lb_id in session.stored_ids()}
-    if stuck := [f"{key} ({word})" for key, (word, _) in states.items() if word.endswith("record")]:
+    states = {lb_id: describe.state(session, lb_id)[0] for lb_id in session.stored_ids()}
+    if stuck := [f"{lb_id} ({state})" for lb_id, state in states.items() if state in _UNREADABLE]:
         raise BadUsage(
             f"These cannot be handed back: {', '.join(stuck)}. With Octavia running on the latest "
             "release, run: ovn-lb sync --remove-orphans"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ovn_lb_provider.cli.session import STORED, Session
-from ovn_lb_provider.errors import CorruptRecord, NewerRecord
+from ovn_lb_provider.errors import NewerRecord
 from ovn_lb_provider.helper.topology import PROBE_PORTS, VIP_PORTS, VIP_USERS
 
 
@@ -45,8 +45,8 @@ def _is_busy(session: Session, lb_id: str) -> bool:
     """A create that Octavia has yet to commit, or anything of a later release."""
     try:
         record = session.record(lb_id)
-    except (CorruptRecord, NewerRecord) as error:
-        return isinstance(error, NewerRecord)
+    except NewerRecord:
+        return True
     return bool(record and record.request)
 
 

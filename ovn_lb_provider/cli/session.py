@@ -95,10 +95,10 @@ class Session(ExitStack):
         return sorted(map(str, found))
 
     def record(self, lb_id: str) -> Record | None:
-        """Raises CorruptRecord and NewerRecord."""
+        """None if it is missing or corrupt. Raises NewerRecord."""
         with self.view() as topology:
             stored = topology.first(RECORD, lb_id)
-        return None if stored is None else records.decode(lb_id, stored)
+        return records.intact(lb_id, stored)
 
     def plan(self, record: Record, topology: Topology) -> Plan:
         if record.deleting or record.reserved:

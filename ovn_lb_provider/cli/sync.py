@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -11,9 +10,8 @@ import tenacity
 from ovn_lb_provider.agent.authority import NotYet
 from ovn_lb_provider.cli import orphans
 from ovn_lb_provider.cli.session import BadUsage, Session
-from ovn_lb_provider.errors import CorruptRecord, Outdated, ProviderError, Unavailable
+from ovn_lb_provider.errors import Outdated, ProviderError, Unavailable
 from ovn_lb_provider.helper.preview import Change, changes, with_probe_ports
-from ovn_lb_provider.model.record import Record
 from ovn_lb_provider.takeover.adoption import PACKAGE
 
 FAILED = "failed"
@@ -39,7 +37,7 @@ def preview(session: Session, chosen: Collection[str]) -> Iterator[tuple[str, ..
 
 
 def _changes(session: Session, lb_id: str) -> list[Change]:
-    previous = _readable(session, lb_id)
+    previous = session.record(lb_id)
     record = session.core.authority.rebuild(lb_id, previous, age=math.inf)
     if record is None:
         return []
@@ -76,7 +74,7 @@ def sync(session: Session, chosen: Collection[str], remove_orphans: bool) -> Ite
 def _sync(session: Session, agent_is_active: bool, lb_id: str) -> str:
     """With an active agent, statuses are left to it: a second ACTIVE could unlock a later call."""
     reconciler, timing = session.core.reconciler, session.around.timing
-    before = _readable(session, lb_id)
+    before = session.record(lb_id)
     if agent_is_active and before and before.request:
         return "left to the agent"
     retrying = tenacity.Retrying(
@@ -97,12 +95,6 @@ def _sync(session: Session, agent_is_active: bool, lb_id: str) -> str:
                 report.acknowledge()
     if report.unfinished:
         raise report.unfinished
-    after = _readable(session, lb_id)
+    after = session.record(lb_id)
     same = before and after and before.lb == after.lb and not (changed or report.statuses)
     return "unchanged" if same else "repaired"
-
-
-def _readable(session: Session, lb_id: str) -> Record | None:
-    with suppress(CorruptRecord):
-        return session.record(lb_id)
-    return None

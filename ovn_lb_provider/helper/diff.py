@@ -11,19 +11,17 @@ from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.rows import Row
+from ovn_lb_provider.helper.stored import stored_guards
 from ovn_lb_provider.helper.topology import (
-    ACL,
     ATTACHED_TO,
     CENTRALISED_BY,
     CHECK,
-    GUARDS,
     HIDDEN_BY,
     PORT,
     ROW,
     ROWS,
     Datapath,
     FloatingIp,
-    Guard,
     StoredRow,
     Topology,
 )
@@ -107,13 +105,6 @@ def _attachments(plan: Plan, topology: Topology) -> Iterator[Operation]:
         wanted = ours if datapath in plan.attachments else set()
         changes = ops.set_changes("load_balancer", present[datapath], wanted)
         yield from ops.mutate(datapath.table, datapath.uuid, changes)
-
-
-def stored_guards(lb_id: str, topology: Topology) -> set[Guard]:
-    return {
-        Guard(each.name, each.ports, frozenset(topology.first(ACL, uuid) for uuid in each.acls))
-        for each in topology.find(GUARDS, lb_id)
-    }
 
 
 def _guards(plan: Plan, topology: Topology) -> Iterator[Operation]:

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ovn_lb_provider.helper.diff import diff, stored_guards
+from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import plan_probes
-from ovn_lb_provider.helper.rows import Row, stored_attachments, stored_rows
+from ovn_lb_provider.helper.rows import Row
 from ovn_lb_provider.helper.services import services
+from ovn_lb_provider.helper.stored import stored_attachments, stored_guards, stored_rows
 from ovn_lb_provider.helper.topology import (
     CENTRALISED_BY,
     PORT,

@@ -14,11 +14,8 @@ from ovn_lb_provider.helper.backends import backends
 from ovn_lb_provider.helper.health import Health
 from ovn_lb_provider.helper.services import Service
 from ovn_lb_provider.helper.topology import (
-    ATTACHED_TO,
-    CHECK,
     OVN_VERSION,
     ROWS,
-    Datapath,
     StoredCheck,
     Topology,
 )
@@ -179,34 +176,12 @@ class RowPlanner:
         return {f"pool_{each.pool.id}": syntax.members(each.members) for each in group}
 
 
-def stored_rows(lb_id: str, topology: Topology) -> list[Row]:
-    return [
-        Row(
-            uuid=row.uuid,
-            protocol=next(iter(row.sets["protocol"]), "tcp"),
-            selection_fields=row.sets["selection_fields"],
-            checks={
-                uuid: check
-                for uuid in row.sets["health_check"]
-                for check in topology.find(CHECK, uuid)
-            },
-            attached=bool(topology.find(ATTACHED_TO, row.uuid)),
-            **row.maps,
-        )
-        for row in sorted(topology.find(ROWS, lb_id), key=lambda row: row.uuid)
-    ]
-
-
-def stored_attachments(rows: Iterable[Row], topology: Topology) -> set[Datapath]:
-    return {each for row in rows for each in topology.find(ATTACHED_TO, row.uuid)}
-
-
 def stored_backends(lb_id: str, topology: Topology) -> dict[tuple[str, str], list[str]]:
     """The backends that each protocol and VIP has now, whichever row holds them."""
     return {
         (row.protocol, vip): listed.split(",")
-        for row in stored_rows(lb_id, topology)
-        for vip, listed in row.vips.items()
+        for row in sorted(topology.find(ROWS, lb_id), key=lambda row: row.uuid)
+        for vip, listed in row.maps["vips"].items()
     }
 
 

@@ -83,6 +83,10 @@ class StoredRow:
     sets: Mapping[str, frozenset[Any]]
     maps: Mapping[str, Mapping[str, str]]
 
+    @property
+    def protocol(self) -> str:
+        return str(next(iter(self.sets["protocol"]), "tcp"))
+
 
 @dataclass(frozen=True, slots=True)
 class StoredCheck:

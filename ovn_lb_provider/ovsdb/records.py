@@ -14,6 +14,8 @@ from secrets import token_hex
 from typing import Any
 from uuid import UUID, uuid5
 
+from oslo_log import log
+
 from ovn_lb_provider.errors import CorruptRecord, NewerRecord
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.diff import LOAD_BALANCER
@@ -34,6 +36,8 @@ from ovn_lb_provider.model.objects import (
 )
 from ovn_lb_provider.model.policy import Flavor
 from ovn_lb_provider.model.record import Record, Request
+
+LOG = log.getLogger(__name__)
 
 FORMAT = 1
 NAME_PREFIX = "ovn-lb-record-"
@@ -195,6 +199,15 @@ def decode(lb_id: str, stored: Stored) -> Record:
         return _decode(lb_id, stored)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise CorruptRecord(f"The record of load balancer {lb_id} is corrupt: {error!r}") from error
+
+
+def intact(lb_id: str, stored: Stored | None) -> Record | None:
+    """None if it is missing or corrupt, and so has to be rebuilt. A newer one still raises."""
+    try:
+        return None if stored is None else decode(lb_id, stored)
+    except CorruptRecord as error:
+        LOG.warning("%s", error)
+        return None
 
 
 def _decode(lb_id: str, stored: Stored) -> Record:

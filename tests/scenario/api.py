@@ -4,7 +4,10 @@ from openstack import exceptions
 
 from sandbox.waiting import wait_for
 
-FAST_CHECK = {"delay": 1, "timeout": 1, "max_retries": 1, "max_retries_down": 1}
+# OVN can send a first probe before it answers ARP for its source. The member asks again in 1 s.
+FAST_CHECK = {"delay": 1, "timeout": 2, "max_retries": 1, "max_retries_down": 1}
+_UDP_CHECK = {"type": "UDP-CONNECT", "delay": 3, "timeout": 1}
+"""Octavia wants a delay of at least 3 seconds."""
 
 
 def member(machine, port=80, family=4, **fields):
@@ -14,9 +17,7 @@ def member(machine, port=80, family=4, **fields):
 
 
 def monitor(protocol="TCP", **fields):
-    # Octavia wants a delay of at least 3 seconds for UDP.
-    kind = {"type": "TCP"} if protocol == "TCP" else {"type": "UDP-CONNECT", "delay": 3}
-    return FAST_CHECK | kind | fields
+    return FAST_CHECK | ({"type": "TCP"} if protocol == "TCP" else _UDP_CHECK) | fields
 
 
 def pool(*members, protocol="TCP", monitored=False, **fields):

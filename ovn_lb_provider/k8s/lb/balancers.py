@@ -1,11 +1,13 @@
 """The load balancers of one part of the controller. This is the way in to the package."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from openstack.connection import Connection
 
-from ovn_lb_provider.k8s.lb import abilities, firewall, floating
+from ovn_lb_provider.k8s.lb import abilities
 from ovn_lb_provider.k8s.lb.converge import Memory, Pass, Progress
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
@@ -26,6 +28,12 @@ class _Known:
     memory: Memory = field(default_factory=Memory)
 
 
+class _Surveyed(NamedTuple):
+    octavia: Octavia
+    neutron: Neutron
+    outdated: set[str]
+
+
 class Balancers:
     """Each owner has one, and is named by a UID of 47 characters at most.
 
@@ -37,6 +45,9 @@ class Balancers:
         self._scope = Scope(cluster_uid, part)
         self._known: dict[str, _Known] = {}
         self._audit = 0
+        self._survey: _Surveyed | None = None
+        self._touched: set[str] = set()
+        """The owners that may have written since the last survey began."""
 
     def ensure(
         self, uid: str, wanted: LoadBalancer, report: Report, former: Collection[Address] = ()
@@ -64,10 +75,9 @@ class Balancers:
         if known.reached:
             owner = Owner(self._scope, uid, _as_drift(report))
         known.settled = None
-        try:
-            progress = self._pass(owner, known).ensure(wanted, former)
-        except Problem as problem:
-            progress = Progress(problem=problem)
+        progress = self._confirm(uid, wanted, known) or self._step(
+            owner, known, lambda live: live.ensure(wanted, former)
+        )
         if progress.again is None:
             known.memory.members = {}
             if not progress.problem:
@@ -80,24 +90,40 @@ class Balancers:
         known = self._known.get(uid)
         if known is None or known.wanted:
             known = self._known[uid] = _Known(self._audit)
-        try:
-            progress = self._pass(Owner(self._scope, uid, report), known).release(keep_floating)
-        except Problem as problem:
-            return Progress(problem=problem)
-        if progress.again is None and not progress.problem:
+        owner = Owner(self._scope, uid, report)
+        progress = self._step(owner, known, lambda live: live.release(keep_floating))
+        if progress.finished:
             del self._known[uid]
         return progress
 
     def audit(self) -> set[str]:
         """Make each owner's next pass read the cloud. Returns all who own something there."""
-        self._audit += 1
         self.neutron.forget()
-        return self.octavia.owners(self._scope).union(
-            *(self.neutron.owners(kind.COLLECTION, self._scope) for kind in (floating, firewall))
-        )
+        self._survey, self._touched = None, set()
+        survey = _Surveyed(self.octavia.surveyed(), self.neutron.surveyed(), self._touched)
+        self._survey = survey
+        self._audit += 1
+        return survey.octavia.owners(self._scope) | survey.neutron.owners(self._scope)
 
-    def _pass(self, owner: Owner, known: _Known) -> Pass:
-        return Pass(self.octavia, self.neutron, owner, known.memory)
+    def _confirm(self, uid: str, wanted: LoadBalancer, known: _Known) -> Progress | None:
+        """A pass on the last survey. It counts only if it finds nothing to do."""
+        survey, memory = self._survey, Memory()
+        if survey and uid not in survey.outdated:
+            owner = Owner(self._scope, uid, lambda *event: None)
+            with suppress(Problem):
+                progress = Pass(survey.octavia, survey.neutron, owner, memory).ensure(wanted, ())
+                if progress.finished:
+                    known.memory = memory
+                    return progress
+        return None
+
+    def _step(self, owner: Owner, known: _Known, step: Callable[[Pass], Progress]) -> Progress:
+        try:
+            return step(Pass(self.octavia, self.neutron, owner, known.memory))
+        except Problem as problem:
+            return Progress(problem=problem)
+        finally:
+            self._touched.add(owner.uid)
 
 
 def _as_drift(report: Report) -> Report:

@@ -31,8 +31,6 @@ _PASSING = (409, 429, 502, 503, 504)
 
 @dataclass(frozen=True)
 class Progress:
-    """It is as wanted when there is neither an `again` nor a `problem`."""
-
     id: str | None = None
     addresses: tuple[Address, ...] | None = None
     """What clients should use. None means whatever they were last told."""
@@ -40,6 +38,10 @@ class Progress:
     """Seconds until the next pass."""
     problem: Problem | None = None
     """Without `again`, back off before the next pass."""
+
+    @property
+    def finished(self) -> bool:
+        return self.again is None and not self.problem
 
 
 @dataclass

@@ -139,6 +139,6 @@ class Firewall:
 
     @_until_unraced
     def _set_membership(self, port_id: str, group_id: str, member: bool) -> None:
-        if port := self._rest.get(f"ports/{port_id}"):
+        if port := self._rest.get("ports", port_id):
             others = [each for each in port["security_groups"] if each != group_id]
             self._neutron.update("ports", port, security_groups=others + [group_id] * member)

@@ -1,10 +1,10 @@
 """Finding subnets, members' ports and an owner's objects in Neutron."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from ipaddress import ip_address, ip_network
-from typing import NamedTuple
-from urllib.parse import quote
+from typing import NamedTuple, Self
 
 from openstack.connection import Connection
 
@@ -12,6 +12,7 @@ from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Address, Subnet
 from ovn_lb_provider.k8s.lb.ownership import Owner, Scope
 from ovn_lb_provider.k8s.lb.rest import Rest
+from ovn_lb_provider.k8s.lb.survey import Survey
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 _ADDRESSES_PER_CALL = 50
@@ -45,9 +46,17 @@ class Neutron:
         self._others: dict[tuple[str, int], Subnet] = {}
         self._homes: dict[tuple[str, Address], Subnet] = {}
 
+    def surveyed(self) -> Self:
+        """A copy that reads the project's floating IPs and security groups once, now."""
+        offered = [name for name, alias in _EXTENSIONS.items() if alias in self._extensions]
+        lists = {name: self.rest.whole(name, project_id=self._project_id) for name in offered}
+        surveyed = copy.copy(self)
+        surveyed.rest = Survey(self.rest, lists)
+        return surveyed
+
     def subnet(self, subnet_id: str) -> Subnet:
         if not (subnet := self._subnets.get(subnet_id)):
-            if not (found := self.rest.get(f"subnets/{quote(subnet_id, safe='')}")):
+            if not (found := self.rest.get("subnets", subnet_id)):
                 raise Problem("UnknownSubnet", f"This project sees no subnet {subnet_id}.")
             subnet = self._subnets[subnet_id] = _subnet(found)
         return subnet
@@ -61,14 +70,12 @@ class Neutron:
         return subnet
 
     def subnets_of_port(self, port_id: str) -> list[Subnet]:
-        if not (port := self.rest.get(f"ports/{port_id}")):
+        if not (port := self.rest.get("ports", port_id)):
             raise Problem("UnknownPort", f"This project sees no port {port_id}.")
         return [self.subnet(fixed["subnet_id"]) for fixed in port["fixed_ips"]]
 
     def check_external(self, network_id: str) -> None:
-        if not (self.rest.get(f"networks/{quote(network_id, safe='')}") or {}).get(
-            "router:external"
-        ):
+        if not (self.rest.get("networks", network_id) or {}).get("router:external"):
             raise Problem("UnknownNetwork", f"This project sees no external network {network_id}.")
 
     def homes(self, addresses: Collection[Address], network_id: str) -> dict[Address, Subnet]:
@@ -109,9 +116,8 @@ class Neutron:
         offered = _EXTENSIONS[collection] in self._extensions
         return self.rest.list(collection, **filters) if offered else []
 
-    def owners(self, collection: str, scope: Scope) -> set[str]:
-        fields = ["id", "tags", "description"]
-        listed = self.search(collection, project_id=self._project_id, fields=fields)
+    def owners(self, scope: Scope) -> set[str]:
+        listed = (e for name in _EXTENSIONS for e in self.search(name, project_id=self._project_id))
         return {uid for each in listed if (uid := scope.owner_of(each))}
 
     def owned(self, collection: str, owner: Owner) -> list[Json]:

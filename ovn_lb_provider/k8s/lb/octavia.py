@@ -1,7 +1,9 @@
 """Reading from Octavia and writing to it, on behalf of an owner."""
 
+import copy
 import re
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 from openstack.connection import Connection
 from openstack.exceptions import raise_from_response
@@ -14,8 +16,12 @@ from ovn_lb_provider.k8s.lb.found import Children, Found
 from ovn_lb_provider.k8s.lb.model import LoadBalancer
 from ovn_lb_provider.k8s.lb.ownership import Owner, Scope
 from ovn_lb_provider.k8s.lb.rest import Rest
+from ovn_lb_provider.k8s.lb.survey import Survey
 from ovn_lb_provider.k8s.runtime.errors import Failure
 from ovn_lb_provider.k8s.runtime.kube import Json
+
+_SURVEYED = "loadbalancers", "listeners", "pools", "healthmonitors"
+"""Octavia lists members only pool by pool."""
 
 
 class Octavia:
@@ -27,6 +33,13 @@ class Octavia:
         self.version = _version(connection.load_balancer)
         if self.version < abilities.TAGS:
             raise Failure("Octavia's API is {}.{}, and tags need 2.5".format(*self.version))
+
+    def surveyed(self) -> Self:
+        """A copy that reads all of the project's objects but members once, now."""
+        lists = {name: self._rest.whole(name, project_id=self._project_id) for name in _SURVEYED}
+        surveyed = copy.copy(self)
+        surveyed._rest = Survey(self._rest, lists)
+        return surveyed
 
     def check_provider(self, name: str) -> None:
         names = [each["name"] for each in self._rest.list("providers")]
@@ -55,7 +68,7 @@ class Octavia:
                 known = self._rest.list(f"pools/{pool['id']}/members")
             members[pool["id"]] = known
             monitor_id = pool.get("healthmonitor_id")
-            if monitor_id and (monitor := self._rest.get(f"healthmonitors/{monitor_id}")):
+            if monitor_id and (monitor := self._rest.get("healthmonitors", monitor_id)):
                 monitors[pool["id"]] = monitor
         return Children(self.listeners(lb), pools, members, monitors)
 

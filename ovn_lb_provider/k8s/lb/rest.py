@@ -11,19 +11,23 @@ from openstack.proxy import Proxy
 from ovn_lb_provider.k8s.lb.errors import Problem, Refused
 from ovn_lb_provider.k8s.runtime.kube import Json
 
+Objects = list[Json]
+
+_PAGE = 250
+
 
 class Rest:
     """Every failure is a `Problem`."""
 
     def __init__(self, name: str, proxy: Proxy, prefix: str = "") -> None:
-        self._name, self._proxy, self._prefix = name, proxy, prefix
+        self.name, self.proxy, self.prefix = name, proxy, prefix
 
     def call(self, method: str, path: str, body: Json | None = None, **options: Any) -> Json:
         """Deleting what is gone succeeds."""
         try:
             # A write whose answer was lost may have happened, so it is not simply sent again.
-            response = self._proxy.request(
-                f"{self._prefix}/{path}",
+            response = self.proxy.request(
+                f"{self.prefix}/{path}",
                 method,
                 json=body,
                 connect_retries=int(method == "GET"),
@@ -37,25 +41,25 @@ class Rest:
             kind = ""
             with suppress(ValueError, KeyError, TypeError, AttributeError):
                 kind = error.response.json()["NeutronError"]["type"]  # type: ignore[union-attr]
-            message = f"{self._name} answered {status}: {error.details}"
+            message = f"{self.name} answered {status}: {error.details}"
             raise Refused(status, message, kind) from error
         except (exceptions.SDKException, ClientException) as error:
-            raise Problem("CloudUnreachable", f"{self._name} did not answer: {error}") from error
+            raise Problem("CloudUnreachable", f"{self.name} did not answer: {error}") from error
         with suppress(ValueError):
             return response.json() or {}
         return {}
 
-    def get(self, path: str) -> Json | None:
-        try:
-            found: Json = next(iter(self.call("GET", path).values()))
-        except Refused as error:
-            if error.status == 404:
-                return None
-            raise
-        return found
+    def get(self, collection: str, object_id: str) -> Json | None:
+        """By a filter, so that an id from a user is never part of a path."""
+        listed = self.list(collection, id=object_id)
+        return next((each for each in listed if each["id"] == object_id), None)
 
-    def list(self, path: str, **filters: object) -> list[Json]:
+    def list(self, path: str, **filters: object) -> Objects:
         return [*self._items(path, filters)]
+
+    def whole(self, path: str, **filters: object) -> Objects:
+        """A list that may be long, in pages that each come well within the time-out."""
+        return self.list(path, limit=_PAGE, **filters)
 
     def _items(self, path: str, params: dict[str, object]) -> Iterator[Json]:
         key = path.rpartition("/")[2].replace("-", "_")

@@ -64,9 +64,7 @@ class Hub:
     def audit(self) -> None:
         owners = self._balancers.audit() if self._balancers else set()
         self._owners |= owners
-        for uid in owners:
-            self._queue.add(uid)
-        self._add_all()
+        self._queue.sweep(owners | self._uids())
 
     def reconcile(self, uid: str) -> float | None:
         # Taken first, so that a change which this pass may miss is timed by the next.
@@ -84,10 +82,10 @@ class Hub:
         else:
             self._last_said.pop(uid, None)
             progress = self._release(uid, report)
-            if progress.again is None and not progress.problem:
+            if progress.finished:
                 writes.remove(self._kube, api.SET_SERVICE, found)
 
-        if changed_at and (progress.again is not None or progress.problem):
+        if changed_at and not progress.finished:
             self._changed_at[uid] = changed_at
         elif changed_at and progress.id:
             metrics.BALANCE_SECONDS.observe(max(0, time.time() - changed_at))
@@ -129,7 +127,7 @@ class Hub:
         if not (self._balancers and uid in self._owners):
             return Progress()
         progress = self._balancers.release(uid, report)
-        if progress.again is None and not progress.problem:
+        if progress.finished:
             self._owners.discard(uid)
         return progress
 
@@ -149,10 +147,13 @@ class Hub:
         lapsed = self._roster.lease(namespace).lapsed
         return Export(members[namespace], namespace, exported["spec"], slices, lapsed)
 
+    def _uids(self) -> set[str]:
+        caches = self._exported, self._published
+        return {_owner(each) for cache in caches for each in cache.snapshot().values()}
+
     def _add_all(self) -> None:
-        for services in self._exported, self._published:
-            for each in services.snapshot().values():
-                self._queue.add(_owner(each), _BURST)
+        for uid in self._uids():
+            self._queue.add(uid, _BURST)
 
     def _export_changed(self, key: str, *_: object) -> None:
         self._queue.add(owner_uid(key.partition("/")[2]), _BURST)

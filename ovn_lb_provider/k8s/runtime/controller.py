@@ -1,15 +1,14 @@
 """Workers that reconcile the keys of a queue. All retry policy is here."""
 
 import logging
-import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from keystoneauth1.exceptions import ClientException
 from openstack.exceptions import SDKException
 
 from ovn_lb_provider.k8s.runtime import metrics
 from ovn_lb_provider.k8s.runtime.errors import Conflict, Failure
-from ovn_lb_provider.k8s.runtime.queue import Queue
+from ovn_lb_provider.workqueue import WorkQueue
 
 LOG = logging.getLogger(__name__)
 
@@ -26,14 +25,18 @@ class Controller:
         self, name: str, reconcile: Reconcile, workers: int = 1, max_backoff: float = 60
     ) -> None:
         self.name, self.workers = name, workers
-        self._reconcile, self._max_backoff = reconcile, max_backoff
-        self._queue = Queue()
-        self._backoff: dict[str, float] = {}
-        metrics.FAILING.labels(name).set_function(lambda: len(self._backoff))
+        self._reconcile = reconcile
+        self._queue = WorkQueue(_FIRST_BACKOFF, max_backoff)
+        metrics.FAILING.labels(name).set_function(lambda: self._queue.failing)
 
     def add(self, key: str, after: float = 0) -> None:
         """A short `after` turns a burst of changes into one pass."""
-        self._queue.add(key, after)
+        self._queue.add(key, after, urgent=True)
+
+    def sweep(self, keys: Iterable[str]) -> None:
+        """Look at these too, whenever no change is waiting."""
+        for key in keys:
+            self._queue.add(key)
 
     def close(self) -> None:
         self._queue.close()
@@ -44,7 +47,6 @@ class Controller:
                 result = self._attempt(key)
             LOG.debug("%s %s: %s", self.name, key, result)
             metrics.RECONCILES.labels(self.name, result).inc()
-            self._queue.release(key)
 
     def _attempt(self, key: str) -> str:
         try:
@@ -52,7 +54,7 @@ class Controller:
         except Conflict as error:
             # The cache was behind, which is routine.
             LOG.debug("%s %s: %s", self.name, key, error)
-            self._retry(key)
+            self._queue.failed(key)
             return "conflict"
         except (Failure, SDKException, ClientException) as error:
             LOG.warning("%s %s: %s", self.name, key, error)
@@ -60,14 +62,9 @@ class Controller:
             LOG.exception("%s %s failed", self.name, key)
         else:
             if delay is None:
-                self._backoff.pop(key, None)
+                self._queue.done(key)
                 return "done"
-            self._queue.add(key, delay)
+            self._queue.postpone(key, delay)
             return "waiting"
-        self._retry(key)
+        self._queue.failed(key)
         return "failed"
-
-    def _retry(self, key: str) -> None:
-        pause = self._backoff.get(key, _FIRST_BACKOFF)
-        self._backoff[key] = min(pause * 2, self._max_backoff)
-        self._queue.add(key, pause * random.uniform(0.8, 1))

@@ -32,9 +32,9 @@ class Services:
         self._services = manager.informer(kube.SERVICE, Service.parse)
         self._by_uid = self._services.index(lambda service: [service.ref.uid])
         self._services.subscribe(self._service_changed)
-        slices = manager.informer(kube.ENDPOINT_SLICE, Slice.parse, labels=SERVICE_NAME)
-        self._slices_of = slices.index(lambda each: [each.service_key])
-        slices.subscribe(self._slice_changed)
+        self._slices = manager.informer(kube.ENDPOINT_SLICE, Slice.parse, labels=SERVICE_NAME)
+        self._slices_of = self._slices.index(lambda each: [each.service_key])
+        self._slices.subscribe(self._slice_changed)
         self._nodes = manager.informer(kube.NODE, Node.parse)
         self._nodes.subscribe(self._node_changed)
         manager.every(options.audit_interval, "services-audit", self.audit)
@@ -55,16 +55,22 @@ class Services:
         return progress.again
 
     def audit(self) -> None:
-        owners = self._balancers.audit()
-        cached = {each.ref.uid for each in self._services.snapshot().values()}
-        if strangers := owners - cached:
-            # Only the API server itself can say that a Service is gone: the cache may be behind.
-            owners -= strangers & {
-                each["metadata"]["uid"] for each in self._kube.list(kube.SERVICE)
-            }
-        self._owners |= owners
-        for uid in owners | cached:
-            self._queue.add(uid)
+        """At the start, this is the first look at the Services that were ready."""
+        owners: set[str] = set()
+        try:
+            owners = self._without_uncached(self._balancers.audit())
+            self._owners |= owners
+        finally:
+            self._queue.sweep(owners | self._cached())
+
+    def _cached(self) -> set[str]:
+        return {each.ref.uid for each in self._services.snapshot().values()}
+
+    def _without_uncached(self, owners: set[str]) -> set[str]:
+        """Only the API server itself can say that a Service is gone: the cache may be behind."""
+        strangers = owners - self._cached()
+        alive = self._kube.list(kube.SERVICE) if strangers else []
+        return owners - (strangers & {each["metadata"]["uid"] for each in alive})
 
     def _serve(self, service: Service) -> Progress:
         uid, status = service.ref.uid, Status(self._kube, service)
@@ -125,7 +131,7 @@ class Services:
             progress = self._balancers.release(
                 uid, lambda kind, reason, text: LOG.info("The Service %s is gone. %s", uid, text)
             )
-        if progress.again is None and not progress.problem:
+        if progress.finished:
             self._owners.discard(uid)
         return progress
 
@@ -140,12 +146,15 @@ class Services:
         # A retry is due anyway. An error with a request's id in it would defeat the back-off.
         if old and new and new.only_fails_otherwise(old):
             return
+        if new and new.ready and not self._services.synced.is_set():
+            return
         for service in filter(None, (old, new)):
             self._queue.add(service.ref.uid, _BURST)
 
     def _slice_changed(self, key: str, old: Slice | None, new: Slice | None) -> None:
-        for each in filter(None, (old, new)):
-            self._add_if_served(self._services.get(each.service_key))
+        if self._slices.synced.is_set():
+            for each in filter(None, (old, new)):
+                self._add_if_served(self._services.get(each.service_key))
 
     def _node_changed(self, key: str, old: Node | None, new: Node | None) -> None:
         if self._nodes.synced.is_set():

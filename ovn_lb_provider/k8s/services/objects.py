@@ -83,6 +83,10 @@ class Service:
     def published(self) -> tuple[Address, ...]:
         return _addresses([each.get("ip", "") for each in self.ingress])
 
+    @property
+    def ready(self) -> bool:
+        return not self.deleting and (self.condition or {}).get("status") == "True"
+
     def only_fails_otherwise(self, before: Self) -> bool:
         """Whether all that has changed is why it is not ready."""
         failing = all((each.condition or {}).get("status") == "False" for each in (self, before))

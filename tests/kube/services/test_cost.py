@@ -34,8 +34,8 @@ def test_one_write_to_create_one_per_pool_to_change_and_none_to_restart(driver, 
     driver.process.stop()
     tap.writes()
     driver.process.start()
-    # Its pass ends with a look for security groups.
-    becomes(lambda: any(web.uid in c.path and "security-groups" in c.path for c in tap.calls), True)
+    becomes(lambda: [str(call) for call in tap.calls].count("GET members"), 2)
     driver.process.stop()
+    assert not [call for call in tap.calls if web.uid in call.path]
     assert tap.writes() == []
     assert web.get() == before

@@ -12,14 +12,14 @@ from requests import Response
 from ovn_lb_provider.k8s.lb.balancers import Balancers
 
 _NEW = {"provisioning_status": "ACTIVE", "admin_state_up": True, "created_at": ""}
-_NEW_IP = {"port_id": None, "tags": [], "revision_number": 0, "created_at": ""}
+_NEW_IP = {"port_id": None, "description": "", "tags": [], "revision_number": 0, "created_at": ""}
 
 
 class Cloud:
     def __init__(self):
-        names = "loadbalancers", "listeners", "pools", "floatingips"
+        names = "loadbalancers", "listeners", "pools", "healthmonitors", "floatingips"
         self.tables = {name: {} for name in names}
-        self.writes, self.failover_status = [], 403
+        self.reads, self.writes, self.failover_status = [], [], 403
         self._numbers = itertools.count(10)
         versions = _response(200, {"versions": [{"id": "v2.28"}]})
         proxy = SimpleNamespace(request=self._request, get_endpoint=str, get=lambda url: versions)
@@ -43,6 +43,7 @@ class Cloud:
     def _request(self, url, method, json=None, params=None, **options):
         collection, key, detail = [*url.removeprefix("/lbaas").split("/")[1:], None, None][:3]
         if method == "GET":
+            self.reads.append(collection)
             return _response(200, {collection: self._list(collection, params)})
         self.writes.append(f"{method} {collection}")
         noun = collection.removesuffix("s")

@@ -33,6 +33,40 @@ def test_the_edit_that_gives_up_a_floating_ip_says_whether_it_is_kept(cloud, flo
     assert first["port_id"] is None
 
 
+def test_an_audit_of_many_that_are_well_reads_each_list_once(cloud):
+    uids = [f"owner-{number}" for number in range(20)]
+    before = [cloud.settle(PUBLIC, uid) for uid in uids]
+    cloud.reads.clear()
+    cloud.writes.clear()
+    assert cloud.balancers.audit() == set(uids)
+    assert [cloud.settle(PUBLIC, uid) for uid in uids] == before
+    assert (sorted(cloud.reads), cloud.writes) == (sorted(cloud.tables), [])
+
+
+def test_no_write_rests_on_a_survey(cloud):
+    cloud.settle(WEB)
+    (pool,) = cloud.all("pools")
+    pool["admin_state_up"] = False
+    cloud.balancers.audit()
+    pool["admin_state_up"] = True
+    assert cloud.settle(WEB).finished
+    assert cloud.writes == ["POST loadbalancers"]
+
+
+@pytest.mark.parametrize("meanwhile", ["changed", "released"])
+def test_a_survey_is_not_believed_after_the_owners_own_writes(cloud, meanwhile):
+    cloud.settle(WEB)
+    cloud.balancers.audit()
+    if meanwhile == "changed":
+        cloud.settle(replace(WEB, algorithm="SOURCE_IP"))
+    else:
+        while not cloud.balancers.release("owner", lambda *event: None).finished:
+            pass
+    lb_id = cloud.settle(WEB).id
+    assert [each["id"] for each in cloud.all("loadbalancers")] == [lb_id]
+    assert cloud.all("pools")[-1]["lb_algorithm"] == "SOURCE_IP_PORT"
+
+
 def spoil(cloud):
     (lb,) = cloud.all("loadbalancers")
     lb["provisioning_status"] = "ERROR"

@@ -2,30 +2,6 @@ import threading
 
 from ovn_lb_provider.k8s.runtime.controller import Controller
 from ovn_lb_provider.k8s.runtime.errors import Conflict, Failure
-from ovn_lb_provider.k8s.runtime.queue import Queue
-
-
-def test_a_key_waits_once_and_the_earliest_time_wins():
-    queue = Queue()
-    queue.add("late", after=3600)
-    for key in "a", "b", "a", "late":
-        queue.add(key)
-    queue.add("a", after=3600)
-    queue.add("end")
-    assert [queue.take() for _ in range(4)] == ["a", "b", "late", "end"]
-
-
-def test_a_key_added_while_held_comes_again_but_not_to_a_second_worker():
-    queue = Queue()
-    queue.add("a")
-    assert queue.take() == "a"
-    queue.add("a")
-    queue.add("b")
-    assert queue.take() == "b"
-    queue.release("a")
-    assert queue.take() == "a"
-    queue.close()
-    assert queue.take() is None
 
 
 def test_a_failing_key_is_never_dropped_and_holds_up_no_other():
@@ -46,3 +22,19 @@ def test_a_failing_key_is_never_dropped_and_holds_up_no_other():
     worker.start()
     worker.join()
     assert (finished, failures) == (["sound", "broken"], [])
+
+
+def test_a_change_goes_ahead_of_a_sweep():
+    order = []
+
+    def reconcile(key):
+        order.append(key)
+        if key == "a":
+            controller.add("changed")
+        if key == "c":
+            controller.close()
+
+    controller = Controller("test", reconcile)
+    controller.sweep("abc")
+    controller.work()
+    assert order == ["a", "changed", "b", "c"]

@@ -1,4 +1,4 @@
-from ovn_lb_provider.agent.queue import WorkQueue
+from ovn_lb_provider.workqueue import WorkQueue
 
 
 def drain(queue):
@@ -16,6 +16,26 @@ def test_keys_coalesce_and_urgent_ones_go_first():
     queue.add("c", urgent=True)
     queue.add("c")
     assert drain(queue) == ["c", "a", "b"]
+
+
+def test_the_earliest_time_wins_and_urgency_brings_nothing_forward():
+    queue = WorkQueue()
+    queue.add("late", after=3600)
+    queue.add("urgent", after=3600, urgent=True)
+    for key in "a", "b", "a", "late":
+        queue.add(key)
+    queue.add("a", after=3600)
+    queue.add("end")
+    assert [queue.take() for _ in range(4)] == ["a", "b", "late", "end"]
+
+
+def test_a_later_look_that_is_asked_for_during_a_pass_outlasts_it():
+    queue = WorkQueue()
+    queue.add("a")
+    key = queue.take()
+    queue.add("a", after=0.01)
+    queue.done(key)
+    assert drain(queue) == ["a"]
 
 
 def test_a_key_added_while_held_waits_for_its_worker_and_then_runs_once_more():

@@ -1,0 +1,140 @@
+"""A restart of the Kubernetes controller with thousands of Services that are all as they should be.
+
+One Service is served for real. Its rows in Octavia's database are then copied, because making each
+through the API would take most of an hour. Requests are counted in the servers' own logs.
+"""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from ipaddress import IPv4Network
+from typing import Any
+from uuid import NAMESPACE_OID, uuid5
+
+import sqlalchemy
+
+from benchmarks import report
+from ovn_lb_provider.k8s.runtime.kube import ENDPOINT_SLICE, SERVICE, Json, Kube
+from ovn_lb_provider.k8s.services.objects import CLASS, ID_ANNOTATION, SERVICE_NAME, Service
+from sandbox.cloud import Cloud
+from sandbox.kube import Kubernetes
+from sandbox.kube_controller import KubeController
+from sandbox.tenant import Tenant
+from sandbox.waiting import wait_for
+
+SERVICES = 2000
+_CIDR = IPv4Network("10.0.0.0/16")
+_PODS = ["10.0.200.1", "10.0.200.2", "10.0.200.3"]
+_TABLES = "load_balancer", "vip", "pool", "listener", "member", "health_monitor", "tags"
+
+Renaming = dict[str, str]
+
+
+def _add_service(kube: Kube, name: str, **metadata: object) -> Json:
+    common = {"namespace": "default", "name": name}
+    endpoints = {
+        "metadata": common | {"labels": {SERVICE_NAME: name}},
+        "addressType": "IPv4",
+        "ports": [{"port": 80}],
+        "endpoints": [{"addresses": [each]} for each in _PODS],
+    }
+    kube.create(ENDPOINT_SLICE, endpoints)
+    spec = {
+        "type": "LoadBalancer",
+        "loadBalancerClass": CLASS,
+        "allocateLoadBalancerNodePorts": False,
+        "ports": [{"port": 80}],
+    }
+    return kube.create(SERVICE, {"metadata": common | metadata, "spec": spec})
+
+
+def _copy_service(kube: Kube, first: Json, ids: Sequence[str], number: int) -> Renaming:
+    """Returns what differs in the copy's rows."""
+    original, vip = Service.parse(first), str(_CIDR[512 + number])
+    renaming = {each: str(uuid5(NAMESPACE_OID, f"{each}/{number}")) for each in ids}
+    made = _add_service(
+        kube,
+        f"web-{number}",
+        finalizers=first["metadata"]["finalizers"],
+        annotations={ID_ANNOTATION: renaming[original.annotations[ID_ANNOTATION]]},
+    )
+    made["status"] = {
+        "loadBalancer": {"ingress": [original.ingress[0] | {"ip": vip}]},
+        "conditions": [(original.condition or {}) | {"message": f"Serving on {vip}."}],
+    }
+    kube.replace(SERVICE, made, "status")
+    return renaming | {
+        str(original.published[0]): vip,
+        f"ovn-lb-owner={original.ref.uid}": f"ovn-lb-owner={made['metadata']['uid']}",
+    }
+
+
+def _multiply(cloud: Cloud, kube: Kube, first: Json) -> None:
+    engine, schema = sqlalchemy.create_engine(cloud.mariadb.url("octavia")), sqlalchemy.MetaData()
+    with engine.begin() as database:
+        tables = [sqlalchemy.Table(name, schema, autoload_with=database) for name in _TABLES]
+        rows = {table: database.execute(table.select()).mappings().all() for table in tables}
+        ids = [row["id"] for each in rows.values() for row in each if "id" in row]
+        renamings = [_copy_service(kube, first, ids, number) for number in range(1, SERVICES)]
+        for table, originals in rows.items():
+            copies = [_renamed(row, each) for each in renamings for row in originals]
+            database.execute(table.insert(), copies)
+    engine.dispose()
+
+
+def _renamed(row: Mapping[Any, Any], renaming: Renaming) -> dict[str, Any]:
+    return {column: renaming.get(value, value) for column, value in row.items()}
+
+
+def _requests(cloud: Cloud) -> Counter[str]:
+    """Such as `GET pools/<id>/members`."""
+    logs = "".join(cloud.log(each).read_text() for each in ("octavia-api", "neutron"))
+    found = re.findall(r"REQ (\w+) /v2[.0]*/(?:lbaas/)?([^?\s]+)", logs)
+    return Counter(f"{verb} {re.sub('[-0-9a-f]{36}', '<id>', path)}" for verb, path in found)
+
+
+def _restart(cloud: Cloud, kube: Kube, controller: KubeController) -> None:
+    def versions() -> list[str]:
+        return [each["metadata"]["resourceVersion"] for each in kube.list(SERVICE)]
+
+    def passes(name: str) -> float:
+        return controller.metric("reconciles_total", controller=name, result="done")
+
+    before, requests, began = versions(), _requests(cloud), time.monotonic()
+    with controller:
+        wait_for(lambda: passes("services-audit"), "the survey", 900, 0.5)
+        surveyed = time.monotonic() - began
+        wait_for(lambda: passes("services") >= len(before), "every Service", 1800, 0.5)
+        seconds, peak = time.monotonic() - began, controller.peak_megabytes
+    requests = _requests(cloud) - requests
+    writes = sum(count for name, count in requests.items() if not name.startswith("GET "))
+    report.table(
+        f"A restart with {SERVICES:,} Services",
+        ["Seconds", "Of them surveying", "Peak MB", "Cloud writes", "Services written"],
+        [[seconds, surveyed, peak, writes, len(set(versions()) - set(before))]],
+    )
+    report.table("Its requests", ["Request", "Count"], requests.most_common())
+
+
+def main() -> None:
+    with Cloud(progress=print) as cloud, Kubernetes() as kubernetes:
+        cluster = kubernetes["main"]
+        cluster.install()
+        subnet = Tenant(cloud, cloud.user).network(str(_CIDR)).v4
+        options = {"subnet_id": subnet.id, "members": "pods", "health_monitors": True}
+        controller = KubeController(cluster, cloud.environment("demo"), services=options)
+        _add_service(cluster.admin, "web")
+
+        def served() -> Json | None:
+            found = cluster.admin.get(SERVICE, "default/web")
+            return found if found and Service.parse(found).ready else None
+
+        with controller:
+            first = wait_for(served, "the first Service", 120)
+        # It would build the copies in OVN, which the controller never looks at.
+        cloud.stop("driver-agent")
+        cluster.controller_manager.stop()
+        print("Copying the Service")
+        _multiply(cloud, cluster.admin, first)
+        _restart(cloud, cluster.admin, controller)
