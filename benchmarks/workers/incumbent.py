@@ -5,6 +5,7 @@ agent is not run, which counts in its favour.
 """
 
 import json
+import logging
 import os
 import sys
 from typing import Any
@@ -66,7 +67,9 @@ class _Sockets:
         self._lbs = [SITE.load_balancer(n, []) for n in range(PER_SITE)]
 
     def get_loadbalancer(self, lb_id: str) -> Any:
-        return next(each for each in self._lbs if each.loadbalancer_id == lb_id)
+        """Below its top level, Octavia's answer has dicts."""
+        lb = next(each for each in self._lbs if each.loadbalancer_id == lb_id)
+        return type(lb).from_dict(lb.to_dict(recurse=True))
 
     def get_pool(self, pool_id: str) -> Any:
         return next(each.pools[0] for each in self._lbs if each.pools[0].pool_id == pool_id)
@@ -76,11 +79,20 @@ class _Sockets:
 
     def update_loadbalancer_status(self, status: dict[str, list[dict[str, str]]]) -> None:
         if any(e.get("provisioning_status") == "ERROR" for kind in status.values() for e in kind):
-            print(f"The incumbent reported an error: {status}"[:1000], file=sys.stderr)
-            os._exit(1)
+            logging.error("The incumbent reported an error: %.1000s", status)
+
+
+class _ExitOnError(logging.StreamHandler[Any]):
+    """Its worker thread only logs a failure, and the benchmark would wait for ever."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        super().emit(record)
+        os._exit(1)
 
 
 def main(job: str, nb: str, sb: str, size: str) -> object:
+    logging.root.addHandler(fatal := _ExitOnError())
+    fatal.setLevel(logging.ERROR)
     config.register_opts()
     cfg.CONF.set_override("ovn_nb_connection", nb.split(), "ovn")
     mock.patch.object(driver_lib, "DriverLibrary", _Sockets).start()

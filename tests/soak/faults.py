@@ -3,6 +3,7 @@
 from contextlib import contextmanager, suppress
 
 from sandbox.errors import SandboxError
+from sandbox.waiting import wait_for
 
 
 def _killed(name):
@@ -47,14 +48,15 @@ def hide_the_status_sockets(soak):
 @contextmanager
 def fail_a_commit(soak):
     """Octavia writes an update after the driver has returned. A trigger makes that fail."""
-    soak.user.doom_a_member_update()
+    wait_for(soak.user.doom_a_member_update, "a commit to fail", 60)
     yield
 
 
 def _by_hand(*commands):
     @contextmanager
     def fault(soak):
-        for lb_id in soak.user.some():
+        listed = sorted(lb["id"] for lb in soak.user.listed())
+        for lb_id in soak.random.sample(listed, min(2, len(listed))):
             command = soak.random.choice(commands).format(lb=lb_id, record=f"ovn-lb-record-{lb_id}")
             # The load balancer may just have been deleted, or have two rows of that name.
             with suppress(SandboxError):
@@ -72,6 +74,8 @@ FAULTS = {
         "clear Load_Balancer {lb} health_check",
         "set Load_Balancer {lb} protocol=udp",
         "set Load_Balancer {record} external_ids:balancer=garbage",
+        "remove Load_Balancer {record} external_ids request",
+        "remove Load_Balancer {record} external_ids revision",
     ),
     "delete rows": _by_hand("lb-del {lb}", "lb-del {record}"),
     "kill the active agent": _killed(_active_agent),

@@ -2,32 +2,28 @@
 
 import os
 import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from random import Random
 
 import pytest
-from oslo_config import cfg
 
-from ovn_lb_provider.agent.core import Surroundings
-from ovn_lb_provider.cli import sync
-from ovn_lb_provider.cli.session import Session
 from sandbox.cloud import Cloud
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
-from tests.scenario.api import Lb, answers, listener, member, monitor, pool
+from tests.scenario.api import Lb, listener, member, monitor, pool
 from tests.soak.faults import FAULTS
+from tests.soak.promises import PROMISES, in_state
 from tests.soak.user import DOOMED, User
 
 OPTIONS = {"audit_interval": 10}
 AT_ONCE = 5
-TABLES = "load_balancer", "listener", "pool", "member", "health_monitor"
+PATIENCE = 90
+KILLABLE = "sb", "neutron", "driver-agent", "driver-agent-2", "octavia-api", "octavia-api-2"
 
 
 class Soak:
     def __init__(self, cloud, seed):
-        self.cloud, self.random = cloud, Random(seed)
+        self.cloud, self.random, self.failovers = cloud, Random(seed), 0
         urls = [cloud.user.load_balancer.get_endpoint().partition("/v2")[0].rstrip("/")]
         urls.append(cloud.add_octavia_host(OPTIONS))
         cloud.mariadb.sql(
@@ -39,7 +35,7 @@ class Soak:
         front, back = tenant.network("10.0.0.0/24"), tenant.network("10.0.1.0/24")
         tenant.router(front, back)
         self.servers = [
-            tenant.machine(net, name) for net, name in [(front, "a"), (back, "b"), (back, "c")]
+            tenant.machine(net, name) for net, name in [(front, "a"), (front, "b"), (back, "c")]
         ]
         for each in self.servers:
             each.serve(80)
@@ -49,123 +45,63 @@ class Soak:
         self.quiet = Lb(
             tenant, front.v4, listener(80, pool(member(self.servers[0]), healthmonitor=check))
         )
-        self.user = User(cloud.user, urls, front.v4, self.servers, self.random)
-        self.conf = cfg.ConfigOpts()
-        self.conf(["--config-file", str(cloud.octavia_conf)])
+        self.user = User(cloud.user, urls, front.v4, self.servers, seed)
 
     def round(self, names):
-        """The faults strike while the calls are under way, at a random moment."""
-        with ThreadPoolExecutor(4) as threads, ExitStack() as faults:
-            calls = [
-                threads.submit(self._later, self.random.uniform(0, 1), call)
-                for call in self.user.calls()
-            ]
-            for name in names:
-                time.sleep(self.random.uniform(0, 0.3))
-                faults.enter_context(FAULTS[name](self))
-            time.sleep(self.random.uniform(0, 2))
-        for each in calls:
-            each.result()
-        for name in (
-            "sb",
-            "neutron",
-            "driver-agent",
-            "driver-agent-2",
-            "octavia-api",
-            "octavia-api-2",
-        ):
-            self.cloud.start(name)
-        self.cloud.nb.start()
-
-    def _later(self, seconds, call):
-        time.sleep(seconds)
-        self.user.request(*call)
+        """The faults strike at random moments, while the calls go on."""
+        with self.user.busy():
+            wait_for(lambda: len(self.user.listed()) > 1, "load balancers to work on", PATIENCE)
+            with ExitStack() as faults:
+                for name in names:
+                    time.sleep(self.random.uniform(0, 1.5))
+                    faults.enter_context(FAULTS[name](self))
+                time.sleep(self.random.uniform(0, 3))
+            self.cloud.nb.start()
+            for name in KILLABLE:
+                self.cloud.start(name)
 
     def recover(self):
-        """Nothing may stay PENDING. An ERROR is an answer, and its owner can mend it."""
-        wait_for(lambda: not self.in_state("PENDING%"), "nothing to be PENDING", 90, 0.3)
-        if self.in_state("ERROR"):
-            for lb in self.user.look():
-                self.cloud.admin.load_balancer.put(f"/lbaas/loadbalancers/{lb['id']}/failover")
-            wait_for(lambda: not self.in_state("PENDING%"), "the failovers", 90, 0.3)
-            for lb in self.user.look():
-                if lb["provisioning_status"] == "ERROR":
-                    self.user.request("DELETE", f"loadbalancers/{lb['id']}?cascade=true")
-            wait_for(lambda: not self.in_state("PENDING%"), "the deletions", 90, 0.3)
-        try:
-            wait_for(lambda: not self.wrongs(), "OVN to agree with Octavia", 90, 1)
-        except TimeoutError:
-            assert self.wrongs() == []
+        """Nothing may stay PENDING. An ERROR is an answer, which a failover or a delete mends."""
+        for method, action in ("PUT", "/failover"), ("DELETE", "?cascade=true"):
+            self._settle()
+            for lb in self._failed():
+                self.failovers += method == "PUT"
+                path = f"/lbaas/loadbalancers/{lb['id']}{action}"
+                self.cloud.admin.load_balancer.request(path, method)
+        with suppress(TimeoutError):
+            wait_for(lambda: not self.broken_promises(), "the promises", PATIENCE, 1)
+            return
+        assert self.broken_promises() == []
 
-    def in_state(self, pattern):
-        select = "SELECT id FROM octavia.{} WHERE provisioning_status LIKE '{}'"
-        return self.cloud.mariadb.sql(" UNION ".join(select.format(t, pattern) for t in TABLES))
+    def broken_promises(self):
+        lbs = [self.user.whole(lb) for lb in (self.quiet.get(), *self.user.listed())]
+        return next(filter(None, (list(promise(self, lbs)) for promise in PROMISES)), [])
 
-    def wrongs(self):
-        lbs = self.user.look()
-        ids = {self.quiet.id, *(lb["id"] for lb in lbs)}
-        found = [
-            f"{each} is not ACTIVE"
-            for s in ("ERROR", "PENDING%")
-            for each in self.in_state(s).split()
-        ]
+    def _settle(self):
+        with suppress(TimeoutError):
+            wait_for(lambda: not in_state(self.cloud, "PENDING%"), "the requests", PATIENCE, 0.5)
+        assert in_state(self.cloud, "PENDING%") == []
 
-        rows = Counter(
-            self.cloud.nb.ctl("--bare", "--columns=name", "list", "Load_Balancer").split()
-        )
-        # A pool with backups has a roster beside its serving row.
-        most = dict.fromkeys(ids, 2) | {f"ovn-lb-record-{each}": 1 for each in ids}
-        found += [f"{n} rows {name}" for name, n in rows.items() if n > most.get(name, 0)]
-        ports = Counter(
-            p.name for p in self.cloud.admin.network.ports() if p.name.startswith("ovn-lb")
-        )
-        wanted = [f"ovn-lb-vip-{each}" for each in ids]
-        probed = [m for lb in lbs if lb["pool"].get("healthmonitor_id") for m in lb["members"]]
-        subnets = {
-            m["subnet_id"]
-            for m in [*probed, member(self.servers[0])]
-            if m.get("admin_state_up", True)
-        }
-        wanted += [f"ovn-lb-vip-probe-{each}" for each in subnets]
-        found += [f"ports {dict(ports)}, not {wanted}"] * (ports != Counter(wanted))
-        if found:
-            return found
-
-        with Session(Surroundings.read(self.conf)) as session:
-            found += sync.preview(session, [])
-        self.cloud.sync()
-        for lb in lbs:
-            seen = answers(self.client, lb["vip_address"], count=30)
-            found += [f"{lb['id']} gave {seen}"] * (seen != self.expected(lb))
-        return found
-
-    def expected(self, lb):
-        """From Octavia's API alone."""
-        names = {each.v4: f"{each.name}:80" for each in self.servers}
-        enabled = [each for each in lb["members"] if each["admin_state_up"]]
-        serving = [each for each in enabled if not each["backup"]] or enabled
-        shut_out = lb["listener"]["allowed_cidrs"] == ["192.0.2.0/24"]
-        return {names[each["address"]] for each in serving if not shut_out} or {None}
+    def _failed(self):
+        ids = {line.split()[1] for line in in_state(self.cloud, "ERROR")}
+        lbs = map(self.user.whole, self.user.listed() if ids else [])
+        return [lb for lb in lbs if any(each in str(lb) for each in ids)]
 
 
 def soak(count):
     seed = int(os.environ.get("SOAK_SEED", "1"))
     with Cloud(clustered=True, ovn_options=OPTIONS) as cloud:
-        run = Soak(cloud, seed)
-        for _ in range(2):
-            run.round([])
-            run.recover()
+        run, deck = Soak(cloud, seed), []
         with run.client.traffic(run.quiet.vip, 80, timeout=10) as seen:
-            deck = []
             for done in range(0, count, AT_ONCE):
                 deck = deck or run.random.sample(list(FAULTS), len(FAULTS))
                 names, deck = sorted(deck[:AT_ONCE], key=list(FAULTS).index), deck[AT_ONCE:]
-                print(f"seed {seed}, after {done} faults and {run.user.accepted} calls: {names}")
+                print(f"{time.strftime('%X')} seed {seed}, after {done} faults: {', '.join(names)}")
                 run.round(names)
                 run.recover()
-                assert None not in seen
-        print(f"{count} faults, {run.user.accepted} accepted calls, {seen.total()} requests")
-        assert set(seen) == {"a:80"}
+                assert set(seen) == {"a:80"}
+        print(f"Calls by status: {dict(run.user.answers)}. Failovers: {run.failovers}.")
+        print(f"The load balancer that was left alone answered all {seen.total()} requests.")
         for name in "driver-agent", "driver-agent-2":
             log = cloud.log(name).read_text()
             assert "ovn_lb_provider.agent.service Traceback" not in log

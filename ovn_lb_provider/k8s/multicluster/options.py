@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from oslo_config import cfg, types
 
+from ovn_lb_provider.k8s.lb.settings import SubnetId
+
 LEASE_DURATION = 40
 
 OPTIONS = [
@@ -27,6 +29,7 @@ OPTIONS = [
     ),
     cfg.ListOpt(
         "subnet_id",
+        item_type=SubnetId(),
         default=[],
         help="The subnet for VIPs, or one for each IP family. Unset, those of [services].",
     ),

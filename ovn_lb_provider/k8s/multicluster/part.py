@@ -3,8 +3,8 @@
 import logging
 
 from ovn_lb_provider.k8s.lb.balancers import Balancers
-from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Vip
+from ovn_lb_provider.k8s.lb.settings import blaming, vip_subnets
 from ovn_lb_provider.k8s.multicluster import admission, api, crds
 from ovn_lb_provider.k8s.multicluster.exporter import Exporter
 from ovn_lb_provider.k8s.multicluster.hub import Hub
@@ -64,19 +64,10 @@ def _set_up_hub(manager: Manager, options: Options) -> None:
         Hub(manager, options, None, ())
         return
     balancers = Balancers(manager.openstack, manager.cluster_uid, PART.name)
-    option = "subnet_id"
-    try:
-        vips = tuple(Vip(balancers.neutron.subnet(each)) for each in subnet_ids)
-        option = "provider"
+    subnets = vip_subnets(balancers.neutron, subnet_ids, "[multicluster] subnet_id")
+    with blaming("[multicluster] provider"):
         balancers.octavia.check_provider(options.provider)
-    except Problem as problem:
-        if problem.reason.startswith("Unknown"):
-            raise ConfigError(f"[multicluster] {option}: {problem}") from None
-        raise
-    families, networks = {vip.family for vip in vips}, {vip.subnet.network_id for vip in vips}
-    if len(families) < len(vips) or len(networks) > 1:
-        raise ConfigError("[multicluster] subnet_id: name one subnet per IP family, on one network")
-    Hub(manager, options, balancers, vips)
+    Hub(manager, options, balancers, tuple(map(Vip, subnets)))
 
 
 PART = Part(

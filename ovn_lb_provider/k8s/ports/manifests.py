@@ -1,7 +1,6 @@
 """The port pools' resources, and the rights of their controller and their operators."""
 
 from ovn_lb_provider.k8s import NAME
-from ovn_lb_provider.k8s.cni.manifests import daemon_set
 from ovn_lb_provider.k8s.ports.commands import MOST_IDLE
 from ovn_lb_provider.k8s.ports.podport import POD_PORT
 from ovn_lb_provider.k8s.ports.upkeep import ACTIONS, QUERY, REQUEST
@@ -28,13 +27,12 @@ RULES = (
 )
 
 
-def manifests(image: str) -> list[Json]:
+def manifests() -> list[Json]:
     return [
         _pod_ports(),
         *map(_requests, ACTIONS),
         _role(f"{NAME}-pools-viewer", QUERY),
         _role(f"{NAME}-pools-operator", QUERY, REQUEST),
-        *daemon_set(image),
     ]
 
 

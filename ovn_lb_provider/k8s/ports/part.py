@@ -12,7 +12,7 @@ PART = Part(
     switch="driver",
     setup=PortService,
     rules=RULES,
-    manifests=manifests,
+    manifests=lambda image: manifests(),
     host_network=True,
     commands=add_commands,
 )

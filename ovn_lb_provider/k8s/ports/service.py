@@ -87,7 +87,11 @@ class PortService:
         self._drivers.keep_trunks(self._pools.check_ports())
         with self._pools.ledger() as ledger:
             known = set(ledger.open_pools())
-        self._pools.retire_pools(known - self._keys_in_use())
+        try:
+            self._pools.retire_pools(known - self._keys_in_use())
+        except NeutronError as error:
+            # A prompt retry would count as the second sighting of what was just found faulty.
+            LOG.warning("Unused pools stay until the next clean-up: %s", error)
 
     def _keys_in_use(self) -> set[PoolKey]:
         with self._pools.ledger() as ledger:

@@ -49,9 +49,6 @@ class Events:
         self._backlog: queue.Queue[_Event | None] = queue.Queue(_BACKLOG)
         self._written: OrderedDict[_Event, tuple[str, int]] = OrderedDict()
 
-    def normal(self, about: Ref, reason: str, message: str) -> None:
-        self.record(about, "Normal", reason, message)
-
     def warning(self, about: Ref, reason: str, message: str) -> None:
         self.record(about, "Warning", reason, message)
 

@@ -1,26 +1,19 @@
 """The `[services]` section."""
 
-import uuid
 from dataclasses import dataclass
 
-from oslo_config import cfg, types
+from oslo_config import cfg
+
+from ovn_lb_provider.k8s.lb.settings import SubnetId
 
 MEMBERS = ("nodes", "pods")
 IP_MODES = ("VIP", "Proxy")
 
 
-class _SubnetId(types.String):
-    def __call__(self, value: object) -> str:
-        try:
-            return str(uuid.UUID(str(value)))
-        except ValueError:
-            raise ValueError("give IDs, as in `openstack subnet list`, not names") from None
-
-
 OPTIONS = [
     cfg.ListOpt(
         "subnet_id",
-        item_type=_SubnetId(),
+        item_type=SubnetId(),
         default=[],
         help="The subnet for VIPs, or one for each IP family. Setting it turns Services on.",
     ),
@@ -46,7 +39,7 @@ OPTIONS = [
     ),
     cfg.ListOpt(
         "cluster_ip_subnet_id",
-        item_type=_SubnetId(),
+        item_type=SubnetId(),
         default=[],
         help="The subnets that hold the cluster IPs. Setting it makes each cluster IP a VIP.",
     ),

@@ -1,12 +1,8 @@
 """Plugs Services into the controller."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from ovn_lb_provider.k8s.lb.balancers import Balancers
-from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.k8s.lb.settings import blaming, vip_subnets
 from ovn_lb_provider.k8s.runtime import kube
-from ovn_lb_provider.k8s.runtime.errors import ConfigError
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.runtime.part import Part
 from ovn_lb_provider.k8s.services.controller import Services
@@ -16,28 +12,14 @@ from ovn_lb_provider.k8s.services.options import OPTIONS, Options
 def _setup(manager: Manager) -> None:
     options = Options(**vars(manager.config.services))
     balancers = Balancers(manager.openstack, manager.cluster_uid, PART.name)
-    for name in "subnet_id", "cluster_ip_subnet_id":
-        with _blaming(name):
-            subnets = [balancers.neutron.subnet(each) for each in getattr(options, name)]
-        families = {each.cidr.version for each in subnets}
-        if len(families) < len(subnets) or len({each.network_id for each in subnets}) > 1:
-            raise ConfigError(f"[services] {name}: name one subnet per IP family, on one network")
+    vip_subnets(balancers.neutron, options.subnet_id, "[services] subnet_id")
+    vip_subnets(balancers.neutron, options.cluster_ip_subnet_id, "[services] cluster_ip_subnet_id")
     if options.floating_network_id:
-        with _blaming("floating_network_id"):
+        with blaming("[services] floating_network_id"):
             balancers.neutron.check_external(options.floating_network_id)
-    with _blaming("provider"):
+    with blaming("[services] provider"):
         balancers.octavia.check_provider(options.provider)
     Services(manager, options, balancers)
-
-
-@contextmanager
-def _blaming(option: str) -> Iterator[None]:
-    try:
-        yield
-    except Problem as problem:
-        if problem.reason.startswith("Unknown"):
-            raise ConfigError(f"[services] {option}: {problem}") from None
-        raise
 
 
 PART = Part(

@@ -1,0 +1,40 @@
+"""The checks of options that every part with load balancers has."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from oslo_config import types
+
+from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.k8s.lb.model import Subnet
+from ovn_lb_provider.k8s.lb.neutron import Neutron
+from ovn_lb_provider.k8s.runtime.errors import ConfigError
+
+
+class SubnetId(types.String):
+    def __call__(self, value: object) -> str:
+        try:
+            return str(uuid.UUID(str(value)))
+        except ValueError:
+            raise ValueError("give IDs, as in `openstack subnet list`, not names") from None
+
+
+def vip_subnets(neutron: Neutron, ids: Sequence[str], option: str) -> list[Subnet]:
+    with blaming(option):
+        subnets = [neutron.subnet(each) for each in ids]
+    families, networks = {e.cidr.version for e in subnets}, {e.network_id for e in subnets}
+    if len(families) < len(subnets) or len(networks) > 1:
+        raise ConfigError(f"{option}: name one subnet per IP family, on one network")
+    return subnets
+
+
+@contextmanager
+def blaming(option: str) -> Iterator[None]:
+    """What the cloud does not know is the option's fault. That it does not answer is not."""
+    try:
+        yield
+    except Problem as problem:
+        if problem.reason.startswith("Unknown"):
+            raise ConfigError(f"{option}: {problem}") from None
+        raise
