@@ -84,7 +84,6 @@ class Authority:
             if previous and (previous.request or previous.deleting):
                 LOG.info("Octavia never committed, or has deleted, load balancer %s", lb_id)
                 return replace(previous, request=None, deleting=True)
-            LOG.warning("OVN has rows for load balancer %s, which Octavia does not know", lb_id)
             return None
         if lb.has_security_groups:
             LOG.warning("The VIP security groups of load balancer %s filter nothing", lb_id)

@@ -76,13 +76,15 @@ class Reconciler:
     def reconcile(self, lb_id: str) -> Report:
         with self._index.view() as topology:
             stored = topology.first(RECORD, lb_id)
-            has_rows = bool(topology.find(ROWS, lb_id) or topology.find(GUARDS, lb_id))
+            in_ovn = any(topology.find(each, lb_id) for each in (RECORD, ROWS, GUARDS))
         record = read = records.intact(lb_id, stored)
         age = self._age_of_request(lb_id, stored, record)
         if record and record.request:
             record = self._authority.confirm(record, age)
-        elif lb_id in self._doubted or (record is None and (stored is not None or has_rows)):
+        elif lb_id in self._doubted or (record is None and in_ovn):
             record = self._authority.rebuild(lb_id, record)
+            if record is None and in_ovn:
+                LOG.warning("OVN has rows for load balancer %s, which Octavia does not know", lb_id)
         if record and record != read:
             stored = self._commit(record, stored, [], always=False)
         self._doubted.discard(lb_id)

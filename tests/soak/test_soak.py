@@ -71,6 +71,8 @@ class Soak:
         with suppress(TimeoutError):
             wait_for(lambda: not self.broken_promises(), "the promises", PATIENCE, 1)
             return
+        print(self.cloud.nb.ctl("list", "Load_Balancer"))
+        print(self.cloud.sb.ctl("list", "Service_Monitor"))
         assert self.broken_promises() == []
 
     def broken_promises(self):
