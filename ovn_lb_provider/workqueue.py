@@ -66,14 +66,16 @@ class WorkQueue:
                 self._urgent.discard(key)
             self._release(key)
 
-    def postpone(self, key: str, delay: float) -> None:
+    def postpone(self, key: str, delay: float, urgent: bool = False) -> None:
         with self._changed:
-            self.add(key, delay)
+            self.add(key, delay, urgent)
             self._release(key)
 
-    def failed(self, key: str) -> int:
+    def failed(self, key: str, stay_urgent: bool = True) -> int:
         """Try again after a pause that doubles. Returns how often it has failed in a row."""
         with self._changed:
+            if not (stay_urgent or key in self._due):
+                self._urgent.discard(key)
             failures = self._failures[key] = self._failures.get(key, 0) + 1
             doubled = self._first_backoff * 2 ** min(failures - 1, 20)
             pause = min(doubled, self._max_backoff[key in self._urgent])

@@ -5,13 +5,11 @@ from pathlib import Path
 
 from sandbox import programs
 from sandbox.errors import SandboxError
-from sandbox.pki import Pki, make_pki
+from sandbox.pki import Pki
 from sandbox.processes import Process, Workspace
 from sandbox.programs import Argument
 from sandbox.services import Service, accepts
 from sandbox.waiting import wait_for
-
-__all__ = ["Database", "OvsdbServer", "Pki", "RaftCluster", "make_pki"]
 
 _CTL_OF_DATABASE = {
     "OVN_Northbound": ("ovn-nbctl", "--no-leader-only"),

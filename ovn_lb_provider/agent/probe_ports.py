@@ -13,7 +13,7 @@ from oslo_log import log
 
 from ovn_lb_provider.clients.neutron import Neutron
 from ovn_lb_provider.errors import Unavailable
-from ovn_lb_provider.helper.topology import PROBE_PORTS, PROBE_USERS, Topology
+from ovn_lb_provider.helper.topology import ACTIVE, PROBE_PORTS, PROBE_USERS, Topology
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.objects import Subnet
 from ovn_lb_provider.ovsdb.index import Index
@@ -50,6 +50,7 @@ class ProbePorts:
         if self._index.wait_for(shown, 0):
             return
         name = names.probe_port(subnet.id)
+        earlier: list[str] = []
         with self._index.view() as topology:
             advertised = [
                 p.id for p in topology.find(PROBE_PORTS, subnet.id) if p.address_in(subnet)
@@ -58,10 +59,7 @@ class ProbePorts:
             # One that we inherited. Rows that are not adopted yet go on probing from its address.
             self._neutron.relabel(min(advertised), name, device_owner="")
             LOG.info("Took over the probe port %s in subnet %s", min(advertised), subnet.id)
-        elif not any(
-            subnet.id in dict(port.addresses)
-            for port in self._neutron.ports(name=name, network_id=subnet.network_id, device_id=name)
-        ):
+        elif not (earlier := self._in_neutron(subnet)):
             # It stays in the service project, where it uses none of the tenant's quota.
             port = self._neutron.create_port(
                 subnet.network_id,
@@ -71,8 +69,18 @@ class ProbePorts:
                 description="The source address of load balancer health checks. Goes by itself.",
             )
             LOG.info("Made the probe port %s in subnet %s", port.id, subnet.id)
-        if not self._index.wait_for(shown, _APPEAR_SECONDS):
-            raise Unavailable(f"The probe port {name} is in Neutron, but not usable in OVN")
+        if self._index.wait_for(shown, _APPEAR_SECONDS):
+            return
+        # Neutron was cut off between its two databases. The next attempt makes another port.
+        if self._index.wait_for(lambda now: now.first(ACTIVE), 0):
+            for port_id in earlier:
+                self._neutron.delete_port(port_id)
+        raise Unavailable(f"The probe port {name} is in Neutron, but not usable in OVN")
+
+    def _in_neutron(self, subnet: Subnet) -> list[str]:
+        name = names.probe_port(subnet.id)
+        ports = self._neutron.ports(name=name, network_id=subnet.network_id, device_id=name)
+        return [port.id for port in ports if subnet.id in dict(port.addresses)]
 
     def unused(self, subnet_id: str) -> list[str]:
         with self._index.view() as topology:
@@ -88,9 +96,14 @@ class ProbePorts:
             unused = self.unused(subnet_id)
             for port_id in unused:
                 self._neutron.delete_port(port_id)
-                LOG.info("Deleted the unused probe port %s in subnet %s", port_id, subnet_id)
-            # Until it has left the index, the next plan would pick the deleted port.
-            self._index.wait_for(
+            # Until it has left the index, the next plan would pick the deleted port. And just after
+            # it starts, Neutron can deny having a port that it has.
+            if not self._index.wait_for(
                 lambda now: not any(each.id in unused for each in now.find(PROBE_PORTS, subnet_id)),
                 _APPEAR_SECONDS,
-            )
+            ):
+                raise Unavailable(
+                    f"The probe port of subnet {subnet_id} was deleted, and is in OVN"
+                )
+            for port_id in unused:
+                LOG.info("Deleted the unused probe port %s in subnet %s", port_id, subnet_id)

@@ -66,6 +66,8 @@ class Octavia:
             # The links drop our filters, so only their presence is used.
             if not any(link["rel"] == "next" for link in page.get(f"{name}_links", [])):
                 return
+            if page[name][-1]["id"] == params.get("marker"):
+                raise Unavailable(f"Octavia repeats a page of {name}: it needs allow_sorting")
             params["marker"] = page[name][-1]["id"]
 
     def _get(self, path: str, params: dict[str, Any]) -> Any:

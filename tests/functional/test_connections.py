@@ -8,7 +8,8 @@ from octavia_lib.api.drivers.exceptions import DriverError
 from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.helper.topology import ACTIVE
 from ovn_lb_provider.ovsdb.remotes import Endpoint, Tls
-from sandbox.ovsdb import OvsdbServer, RaftCluster, make_pki
+from sandbox.ovsdb import OvsdbServer, RaftCluster
+from sandbox.pki import make_pki
 from sandbox.waiting import wait_for
 from tests.functional.octavia import MEMBER
 from tests.functional.rig import Database, Rig

@@ -7,7 +7,8 @@ from oslo_config import cfg, types
 
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.model.policy import FLAVOR_KEYS
-from sandbox.ovsdb import OvsdbServer, make_pki
+from sandbox.ovsdb import OvsdbServer
+from sandbox.pki import make_pki
 from tests.functional.devstack import STACK, Died, Host, read
 from tests.functional.rig import Rig
 

@@ -5,6 +5,7 @@ import threading
 import pytest
 from octavia_lib.api.drivers.exceptions import DriverError, UnsupportedOptionError
 
+from ovn_lb_provider.agent import probe_ports
 from ovn_lb_provider.agent.core import Timing
 from ovn_lb_provider.errors import Rejected, Unavailable
 from ovn_lb_provider.helper.topology import ACTIVE
@@ -271,6 +272,26 @@ def test_a_neutron_that_lists_nothing_as_it_starts_leaks_no_port(rig):
     rig.octavia.delete(ids.lb)
     rig.settle()
     assert rig.is_clean()
+
+
+def test_a_neutron_that_denies_a_probe_port_as_it_starts_leaks_none(rig, monkeypatch):
+    monkeypatch.setattr(probe_ports, "_APPEAR_SECONDS", 0.3)
+    ids, delete = rig.lb(A), rig.neutron.delete_port
+    lies = [404, 404]
+    rig.neutron.delete_port = lambda port_id: lies.pop() if lies else delete(port_id)
+    rig.octavia.delete(ids.monitor)
+    wait_for(lambda: len(rig.neutron.provider_ports()) == 1, "the probe port to go")
+
+
+def test_a_probe_port_that_never_reached_ovn_is_replaced(rig, monkeypatch):
+    monkeypatch.setattr(probe_ports, "_APPEAR_SECONDS", 0.3)
+    ids, name = rig.lb(A, monitored=False), "ovn-lb-vip-probe-front-0"
+    lost = rig.neutron.create_port("front", "front-0", name=name, device_id=name)
+    rig.nb_server.ctl("lsp-del", lost.id)
+    rig.settle()
+    rig.octavia.create(MONITOR, ids.lb, pool_id=ids.pool)
+    wait_for(lambda: rig.row(ids.lb)["ip_port_mappings"], "the member to be mapped")
+    assert len(rig.neutron.provider_ports()) == 2
 
 
 def test_a_delete_that_failed_finishes_by_itself_and_never_comes_back(rig):

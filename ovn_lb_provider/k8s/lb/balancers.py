@@ -47,7 +47,7 @@ class Balancers:
         self._audit = 0
         self._survey: _Surveyed | None = None
         self._touched: set[str] = set()
-        """The owners that may have written since the last survey began."""
+        """The owners that have had a pass since the last survey began."""
 
     def ensure(
         self, uid: str, wanted: LoadBalancer, report: Report, former: Collection[Address] = ()
@@ -97,8 +97,7 @@ class Balancers:
         return progress
 
     def audit(self) -> set[str]:
-        """Make each owner's next pass read the cloud. Returns all who own something there."""
-        self.neutron.forget()
+        """Have each owner's next pass compare with the cloud. Returns all who own something."""
         self._survey, self._touched = None, set()
         survey = _Surveyed(self.octavia.surveyed(), self.neutron.surveyed(), self._touched)
         self._survey = survey
@@ -106,9 +105,10 @@ class Balancers:
         return survey.octavia.owners(self._scope) | survey.neutron.owners(self._scope)
 
     def _confirm(self, uid: str, wanted: LoadBalancer, known: _Known) -> Progress | None:
-        """A pass on the last survey. It counts only if it finds nothing to do."""
+        """A pass on the last survey. It counts only if it finds nothing to do, and only once."""
         survey, memory = self._survey, Memory()
         if survey and uid not in survey.outdated:
+            survey.outdated.add(uid)
             owner = Owner(self._scope, uid, lambda *event: None)
             with suppress(Problem):
                 progress = Pass(survey.octavia, survey.neutron, owner, memory).ensure(wanted, ())

@@ -47,9 +47,13 @@ class Neutron:
         self._homes: dict[tuple[str, Address], Subnet] = {}
 
     def surveyed(self) -> Self:
-        """A copy that reads the project's floating IPs and security groups once, now."""
+        """A copy that reads the project's floating IPs and security groups once, now.
+
+        Subnets are forgotten only then, so that an outage does not cost the knowledge of them.
+        """
         offered = [name for name, alias in _EXTENSIONS.items() if alias in self._extensions]
         lists = {name: self.rest.whole(name, project_id=self._project_id) for name in offered}
+        self.forget()
         surveyed = copy.copy(self)
         surveyed.rest = Survey(self.rest, lists)
         return surveyed

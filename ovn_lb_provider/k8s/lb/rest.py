@@ -68,5 +68,8 @@ class Rest:
             yield from page[key]
             if not (page[key] and any(n["rel"] == "next" for n in page.get(f"{key}_links") or ())):
                 return
+            if page[key][-1]["id"] == params.get("marker"):
+                message = f"{self.name} repeats a page of {path}. It needs allow_sorting to page."
+                raise Problem("CloudRefused", message)
             # Octavia's own link to the next page drops the filters.
             params = params | {"marker": page[key][-1]["id"]}

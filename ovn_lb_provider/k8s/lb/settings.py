@@ -12,12 +12,12 @@ from ovn_lb_provider.k8s.lb.neutron import Neutron
 from ovn_lb_provider.k8s.runtime.errors import ConfigError
 
 
-class SubnetId(types.String):
+class Id(types.String):
     def __call__(self, value: object) -> str:
         try:
             return str(uuid.UUID(str(value)))
         except ValueError:
-            raise ValueError("give IDs, as in `openstack subnet list`, not names") from None
+            raise ValueError("give the ID, not the name") from None
 
 
 def vip_subnets(neutron: Neutron, ids: Sequence[str], option: str) -> list[Subnet]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from oslo_config import cfg, types
 
-from ovn_lb_provider.k8s.lb.settings import SubnetId
+from ovn_lb_provider.k8s.lb.settings import Id
 
 LEASE_DURATION = 40
 
@@ -29,7 +29,7 @@ OPTIONS = [
     ),
     cfg.ListOpt(
         "subnet_id",
-        item_type=SubnetId(),
+        item_type=Id(),
         default=[],
         help="The subnet for VIPs, or one for each IP family. Unset, those of [services].",
     ),

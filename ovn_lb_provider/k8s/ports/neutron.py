@@ -17,7 +17,8 @@ from ovn_lb_provider.k8s.runtime.kube import Json
 IDLE_NAME = "ovn-lb-pool"
 # Not `compute:`, which would make Neutron tell Nova, and keep a project's members from deleting it.
 _OWNER = "ovn-lb:pod"
-_PART, _SERVICES = "ovn-lb-part=ports", "ovn-lb-part=services"
+_PART = "ovn-lb-part=ports"
+_LENDERS = "ovn-lb-part=services,ovn-lb-part=multicluster"
 _NODE, _DRIVER = "ovn-lb-node=", "ovn-lb-driver="
 _IDS_PER_CALL = 100
 _EXHAUSTED = ("IpAddressGenerationFailure", "OverQuota")
@@ -172,8 +173,8 @@ class Neutron:
         return dict(self._call("read a port", "GET", f"ports/{port_id}")["port"])
 
     def _lent_groups(self) -> Groups:
-        """Those that this cluster's Services put on their members' ports."""
-        found = self._list("security-groups", tags=f"{self._mark},{_SERVICES}", fields="id")
+        """Those that Services and a hub, which may be another cluster, put on members' ports."""
+        found = self._list("security-groups", fields="id", **{"tags-any": _LENDERS})
         return Groups(each["id"] for each in found)
 
     def _tags(self, key: PoolKey) -> list[str]:

@@ -64,7 +64,9 @@ class Controller:
             if delay is None:
                 self._queue.done(key)
                 return "done"
-            self._queue.postpone(key, delay)
+            # A repair that a sweep began must not wait for the rest of the sweep.
+            self._queue.postpone(key, delay, urgent=True)
             return "waiting"
-        self._queue.failed(key)
+        # Nor may keys that keep failing leave no time for one.
+        self._queue.failed(key, stay_urgent=False)
         return "failed"

@@ -26,6 +26,7 @@ class Services:
         self._options, self._balancers = options, balancers
         self._owners: set[str] = set()
         """Those that may have something in the cloud, finalizer or not."""
+        self._audited = False
         self._told: dict[str, Sequence[str]] = {}
         self._queue = manager.controller("services", self.reconcile, options.workers)
 
@@ -56,12 +57,15 @@ class Services:
 
     def audit(self) -> None:
         """At the start, this is the first look at the Services that were ready."""
-        owners: set[str] = set()
+        first, self._audited = not self._audited, True
         try:
             owners = self._without_uncached(self._balancers.audit())
-            self._owners |= owners
-        finally:
-            self._queue.sweep(owners | self._cached())
+        except Exception:
+            # They must not wait for a survey that may never succeed.
+            self._queue.sweep(self._cached() if first else ())
+            raise
+        self._owners |= owners
+        self._queue.sweep(owners | self._cached())
 
     def _cached(self) -> set[str]:
         return {each.ref.uid for each in self._services.snapshot().values()}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from oslo_config import cfg
 
-from ovn_lb_provider.k8s.lb.settings import SubnetId
+from ovn_lb_provider.k8s.lb.settings import Id
 
 MEMBERS = ("nodes", "pods")
 IP_MODES = ("VIP", "Proxy")
@@ -13,12 +13,13 @@ IP_MODES = ("VIP", "Proxy")
 OPTIONS = [
     cfg.ListOpt(
         "subnet_id",
-        item_type=SubnetId(),
+        item_type=Id(),
         default=[],
         help="The subnet for VIPs, or one for each IP family. Setting it turns Services on.",
     ),
-    cfg.StrOpt(
+    cfg.Opt(
         "floating_network_id",
+        type=Id(),
         help="The external network for floating IPs. Unset, Services get their VIP.",
     ),
     cfg.StrOpt(
@@ -39,7 +40,7 @@ OPTIONS = [
     ),
     cfg.ListOpt(
         "cluster_ip_subnet_id",
-        item_type=SubnetId(),
+        item_type=Id(),
         default=[],
         help="The subnets that hold the cluster IPs. Setting it makes each cluster IP a VIP.",
     ),

@@ -84,7 +84,9 @@ def test_classless_services_are_served_only_while_opted_in(driver, service):
     [
         ("subnet_id", str(uuid.UUID(int=1)), {}, "[services] subnet_id: This project sees no"),
         pytest.param("provider", "f5", {}, "[services] provider: ", marks=pytest.mark.long),
-        pytest.param("floating_network_id", "x", {}, "floating_network_id", marks=pytest.mark.long),
+        pytest.param(
+            "floating_network_id", "0" * 32, {}, "floating_network_id", marks=pytest.mark.long
+        ),
         ("members", "pods", {"OS_PASSWORD": "wrong-secret"}, "[openstack] cloud"),
     ],
 )

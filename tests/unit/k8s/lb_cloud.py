@@ -20,6 +20,7 @@ class Cloud:
         names = "loadbalancers", "listeners", "pools", "healthmonitors", "floatingips"
         self.tables = {name: {} for name in names}
         self.reads, self.writes, self.failover_status = [], [], 403
+        self.links = []
         self._numbers = itertools.count(10)
         versions = _response(200, {"versions": [{"id": "v2.28"}]})
         proxy = SimpleNamespace(request=self._request, get_endpoint=str, get=lambda url: versions)
@@ -44,7 +45,8 @@ class Cloud:
         collection, key, detail = [*url.removeprefix("/lbaas").split("/")[1:], None, None][:3]
         if method == "GET":
             self.reads.append(collection)
-            return _response(200, {collection: self._list(collection, params)})
+            page = {collection: self._list(collection, params), f"{collection}_links": self.links}
+            return _response(200, page)
         self.writes.append(f"{method} {collection}")
         noun = collection.removesuffix("s")
         if detail == "failover":

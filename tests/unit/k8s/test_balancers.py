@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Floating, Listener, LoadBalancer, Vip
 from tests.unit.k8s.lb_cloud import Cloud
 from tests.unit.k8s.service_builders import V4
@@ -65,6 +66,23 @@ def test_a_survey_is_not_believed_after_the_owners_own_writes(cloud, meanwhile):
     lb_id = cloud.settle(WEB).id
     assert [each["id"] for each in cloud.all("loadbalancers")] == [lb_id]
     assert cloud.all("pools")[-1]["lb_algorithm"] == "SOURCE_IP_PORT"
+
+
+def test_a_survey_judges_no_later_wish(cloud):
+    theirs, borrowed = cloud.floating_ip(port_id="theirs"), replace(WEB, port_id="theirs")
+    cloud.settle(borrowed)
+    cloud.balancers.audit()
+    cloud.settle(borrowed)
+    del cloud.tables["floatingips"][theirs["id"]]
+    (address,) = cloud.settle(replace(PUBLIC, port_id="theirs")).addresses
+    assert [str(address)] == [each["floating_ip_address"] for each in cloud.all("floatingips")]
+
+
+def test_pages_that_repeat_end_in_a_problem(cloud):
+    cloud.settle(WEB)
+    cloud.links = [{"rel": "next"}]
+    with pytest.raises(Problem, match="allow_sorting"):
+        cloud.balancers.audit()
 
 
 def spoil(cloud):

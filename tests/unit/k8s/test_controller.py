@@ -1,5 +1,7 @@
 import threading
 
+import pytest
+
 from ovn_lb_provider.k8s.runtime.controller import Controller
 from ovn_lb_provider.k8s.runtime.errors import Conflict, Failure
 
@@ -24,17 +26,25 @@ def test_a_failing_key_is_never_dropped_and_holds_up_no_other():
     assert (finished, failures) == (["sound", "broken"], [])
 
 
-def test_a_change_goes_ahead_of_a_sweep():
+@pytest.mark.parametrize(
+    ("first_pass", "wanted"), [("changes", "axbc"), ("waits", "aabc"), ("fails", "xabcx")]
+)
+def test_changes_and_repairs_go_ahead_of_a_sweep_and_failures_do_not(first_pass, wanted):
     order = []
 
     def reconcile(key):
         order.append(key)
-        if key == "a":
-            controller.add("changed")
-        if key == "c":
+        if len(order) == len(wanted):
             controller.close()
+        if len(order) > 1:
+            return None
+        if first_pass == "fails":
+            raise Failure("expected")
+        return controller.add("x") if first_pass == "changes" else 0
 
-    controller = Controller("test", reconcile)
+    controller = Controller("test", reconcile, max_backoff=0)
     controller.sweep("abc")
+    if first_pass == "fails":
+        controller.add("x")
     controller.work()
-    assert order == ["a", "changed", "b", "c"]
+    assert "".join(order) == wanted
