@@ -158,6 +158,11 @@ class Cloud:
         """Wait until the chassis has caught up with the northbound database."""
         self.ovn.sync()
 
+    def repair_neutron(self) -> None:
+        """Make OVN agree with Neutron's database, as the maintenance worker would in time."""
+        options = f"--config-file={self.neutron_conf}", "--ovn-neutron_sync_mode=repair"
+        programs.run(VENV / "bin/neutron-ovn-db-sync-util", *options)
+
     def connect(self, user: str, project: str | None = None) -> Connection:
         """Log in to `project`, by default the one named like the user."""
         return self._cleanup.enter_context(identity.connect(self._settings, user, project))

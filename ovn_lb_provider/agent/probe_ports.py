@@ -102,8 +102,6 @@ class ProbePorts:
                 lambda now: not any(each.id in unused for each in now.find(PROBE_PORTS, subnet_id)),
                 _APPEAR_SECONDS,
             ):
-                raise Unavailable(
-                    f"The probe port of subnet {subnet_id} was deleted, and is in OVN"
-                )
+                raise Unavailable(f"OVN still has the deleted probe port of subnet {subnet_id}")
             for port_id in unused:
                 LOG.info("Deleted the unused probe port %s in subnet %s", port_id, subnet_id)

@@ -136,9 +136,10 @@ class Reconciler:
             news = status.news(record, operating, failed)
             # What Octavia holds is unknown from now until it has answered.
             known = {ref.id: each for ref, each in operating.items() if ref not in news}
-            record = replace(record, reported=known)
             released = self._probed_subnets(lb.id)
-            stored = self._commit(record, stored, operations, bool(news))
+            if operations or news or known != record.reported:
+                record = replace(record, reported=known)
+                stored = self._commit(record, stored, operations, bool(news))
         self._collect(released - {subnet.id for subnet in wanted.probes.subnets})
 
         if not news:

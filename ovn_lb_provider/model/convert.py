@@ -119,14 +119,14 @@ def member(fields: Fields, base: Member | None = None) -> Member:
         port=fields["protocol_port"],
     )
     weight = fields.get("weight", base.weight)
-    return replace(
-        base,
-        declared_subnet_id=fields.get("subnet_id", base.declared_subnet_id) or None,
-        subnet=None,
-        weight=1 if weight is None else weight,
-        backup=bool(fields.get("backup", base.backup)),
-        enabled=enabled(fields, base.enabled),
-    )
+    settings: dict[str, Any] = {
+        "declared_subnet_id": fields.get("subnet_id", base.declared_subnet_id) or None,
+        "weight": 1 if weight is None else weight,
+        "backup": bool(fields.get("backup", base.backup)),
+        "enabled": enabled(fields, base.enabled),
+    }
+    # Most of a batch is unchanged, and all later steps are quicker with the very same object.
+    return base if settings.items() <= vars(base).items() else replace(base, **settings)
 
 
 def monitor(fields: Fields) -> Monitor:

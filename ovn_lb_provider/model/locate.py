@@ -26,7 +26,7 @@ def locate(lb: LoadBalancer, previous: LoadBalancer | None, source: Subnets) -> 
         old = earlier.get(member.id)
         if old is None or old.declared_subnet_id != member.declared_subnet_id:
             new.append(member)
-        elif member.subnet != old.subnet:
+        elif member is not old and member.subnet != old.subnet:
             kept.append(replace(member, subnet=old.subnet))
 
     known = {each.subnet.id: each.subnet for each in earlier.values() if each.subnet}

@@ -47,8 +47,9 @@ def check_locations(before: LoadBalancer, after: LoadBalancer) -> None:
 
 
 def _refuse_new(before: Iterator[tuple[str, str]], after: Iterator[tuple[str, str]]) -> None:
-    known = set(before)
-    new = list(dict.fromkeys(text for subject, text in after if (subject, text) not in known))
+    found = list(after)
+    known = set(before) if found else set()
+    new = list(dict.fromkeys(text for subject, text in found if (subject, text) not in known))
     if new:
         more = [f"({len(new) - _MAX_SHOWN} more problems.)"] if len(new) > _MAX_SHOWN else []
         raise Refused(" ".join(new[:_MAX_SHOWN] + more))

@@ -112,7 +112,7 @@ def write(lb_id: str, old: Stored | None, record: Record | None) -> tuple[list[O
     if record is None:
         return [guard, ops.delete(LOAD_BALANCER, uuid)], {}
     new = encode(record)
-    unchanged = old is not None and _REVISION in old and _substance(old) == _substance(new)
+    unchanged = old and _REVISION in old and _is_same(old, new)
     new[_REVISION] = old[_REVISION] if old and unchanged else token_hex(8)
     if old is None:
         name = NAME_PREFIX + lb_id
@@ -131,6 +131,10 @@ def _guard(uuid: UUID, old: Stored | None) -> Operation:
         return ops.require(LOAD_BALANCER, uuid, ("external_ids", "==", old))
     current = {_REVISION: old[_REVISION]}
     return ops.require(LOAD_BALANCER, uuid, ("external_ids", "includes", current))
+
+
+def _is_same(old: Stored, new: Stored) -> bool:
+    return old.get(_CHECKSUM) == new[_CHECKSUM] and _substance(old) == _substance(new)
 
 
 def _substance(stored: Stored) -> Stored:

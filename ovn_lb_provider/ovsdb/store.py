@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
+from uuid import UUID
 
 import tenacity
 
@@ -49,8 +50,11 @@ class RecordStore:
     def _owner_of_pool(self, pool_id: str) -> str:
         """The id of the pool's load balancer. Raises KeyError if no record has the pool."""
         holding = [["external_ids", "includes", ops.encode(records.pool_entry(pool_id))]]
-        (found,) = self._transact(_select(LOAD_BALANCER, holding, "external_ids"))
-        return (_map(found, "external_ids") or {})["id"]
+        (found,) = self._transact(_select(LOAD_BALANCER, holding, "_uuid", "name"))
+        for row in found["rows"]:
+            if lb_id := records.owner(UUID(row["_uuid"][1]), row["name"], {}):
+                return lb_id
+        raise KeyError(pool_id)
 
     def _transact(self, *operations: ops.Operation) -> list[dict[str, Any]]:
         # Sending a write twice is safe: if the first arrived, the guard stops the second.
@@ -72,8 +76,8 @@ class RecordStore:
             raise Unavailable("OVN's northbound database is not answering.") from error
 
 
-def _select(table: str, where: list[Any], column: str) -> ops.Operation:
-    return {"op": "select", "table": table, "where": where, "columns": [column]}
+def _select(table: str, where: list[Any], *columns: str) -> ops.Operation:
+    return {"op": "select", "table": table, "where": where, "columns": columns}
 
 
 def _map(result: dict[str, Any], column: str) -> dict[str, str] | None:

@@ -1,9 +1,5 @@
 """Attachments follow the routers and networks as they are now."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 from sandbox.tenant import Tenant
@@ -155,9 +151,7 @@ def test_neutrons_rows_and_its_repair_tool_live_beside_ours(site, cloud):
     lb.expect({lb.member_id(site.a): "ONLINE", lb.member_id(site.b): "ONLINE"})
     rows = cloud.nb.ctl("list", "Load_Balancer", lb.id), attached(cloud, lb)
 
-    repair = Path(sys.executable).with_name("neutron-ovn-db-sync-util")
-    options = ["--config-file", cloud.neutron_conf, "--ovn-neutron_sync_mode", "repair"]
-    subprocess.run([repair, *options], check=True, capture_output=True)
+    cloud.repair_neutron()
     assert (cloud.nb.ctl("list", "Load_Balancer", lb.id), attached(cloud, lb)) == rows
     assert answers(site.near, lb.vip) == answers(site.outsider, public) == {"a:80", "b:80"}
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from contextlib import ExitStack, suppress
 from random import Random
 
@@ -23,7 +24,7 @@ KILLABLE = "sb", "neutron", "driver-agent", "driver-agent-2", "octavia-api", "oc
 
 class Soak:
     def __init__(self, cloud, seed):
-        self.cloud, self.random, self.failovers = cloud, Random(seed), 0
+        self.cloud, self.random, self.help = cloud, Random(seed), Counter()
         urls = [cloud.user.load_balancer.get_endpoint().partition("/v2")[0].rstrip("/")]
         urls.append(cloud.add_octavia_host(OPTIONS))
         cloud.mariadb.sql(
@@ -65,9 +66,12 @@ class Soak:
         for method, action in ("PUT", "/failover"), ("DELETE", "?cascade=true"):
             self._settle()
             for lb in self._failed():
-                self.failovers += method == "PUT"
+                self.help[action] += 1
                 path = f"/lbaas/loadbalancers/{lb['id']}{action}"
                 self.cloud.admin.load_balancer.request(path, method)
+        if self._neutron_is_torn():
+            self.help["Neutron's repair tool"] += 1
+            self.cloud.repair_neutron()
         with suppress(TimeoutError):
             wait_for(lambda: not self.broken_promises(), "the promises", PATIENCE, 1)
             return
@@ -83,6 +87,19 @@ class Soak:
         with suppress(TimeoutError):
             wait_for(lambda: not in_state(self.cloud, "PENDING%"), "the requests", PATIENCE, 0.5)
         assert in_state(self.cloud, "PENDING%") == []
+
+    def _neutron_is_torn(self):
+        """Between its two databases. The sandbox has no maintenance worker to mend that."""
+
+        def agree():
+            ports = self.cloud.nb.ctl("--bare", "--columns=name", "list", "Logical_Switch_Port")
+            return {*ports.split()} == {
+                *self.cloud.mariadb.sql("SELECT id FROM neutron.ports").split()
+            }
+
+        with suppress(TimeoutError):
+            return not wait_for(agree, "Neutron", 15, 0.5)
+        return True
 
     def _failed(self):
         ids = {line.split()[1] for line in in_state(self.cloud, "ERROR")}
@@ -102,7 +119,7 @@ def soak(count):
                 run.round(names)
                 run.recover()
                 assert set(seen) == {"a:80"}
-        print(f"Calls by status: {dict(run.user.answers)}. Failovers: {run.failovers}.")
+        print(f"Calls by status: {dict(run.user.answers)}. Help: {dict(run.help)}.")
         print(f"The load balancer that was left alone answered all {seen.total()} requests.")
         for name in "driver-agent", "driver-agent-2":
             log = cloud.log(name).read_text()

@@ -40,7 +40,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
         (PLAIN + "workers = 0", "[services] workers = '0'"),
         (PLAIN + "  workers = 1", "an indented line continues"),
         (PLAIN.replace("pods", "pod"), "[services] members = 'pod'"),
-        (PLAIN.replace(SUBNET, "private"), "[services] subnet_id = 'private': give IDs"),
+        (PLAIN.replace(SUBNET, "private"), "[services] subnet_id = 'private': give the ID"),
         (PLAIN + "[health]\nport = 70000", "[health] port"),
         (PLAIN + "[kubernetes]\nkubeconfig = /nowhere", "[kubernetes] kubeconfig: cannot use"),
     ],
