@@ -4,7 +4,8 @@ import re
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
 
 from openstack import exceptions
 
@@ -13,38 +14,60 @@ from sandbox import peers
 from sandbox.cloud import Cloud
 from sandbox.networks import Net
 from sandbox.tenant import Tenant
-from sandbox.waiting import wait_for
 
-SIZES = 10, 100, 300
+RUNS = {10: 5, 100: 3, 300: 3}
+"""By the number of members."""
 _STEPS = "create", "batch", "delete"
 _MONITOR = {"type": "TCP", "delay": 30, "timeout": 10, "max_retries": 3}
+_TABLES = "load_balancer", "listener", "pool", "member", "health_monitor"
+_UNFINISHED = "provisioning_status NOT IN ('ACTIVE', 'DELETED')"
+_STALLED_SECONDS = 30
 
-Measured = dict[tuple[int, str], tuple[float, int]]
-"""Seconds and Neutron calls, by size and step."""
+
+class Result(NamedTuple):
+    seconds: float
+    answered: float
+    """Until the API's answer. Nearly all of that is Octavia's own work."""
+    neutron_calls: int
+    """Octavia's own included."""
+    our_neutron_calls: int
+    stalled: bool
 
 
 class _Run:
+    """Each step sends its request, and returns the addresses that OVN should then have."""
+
     def __init__(self, tenant: Tenant, net: Net, addresses: list[str], size: int) -> None:
         self._tenant, self._cloud, self._net = tenant, tenant.cloud, net
         self._before, self._after = addresses[:size], addresses[size // 10 : size + size // 10]
         self._lb_id = self._pool_id = ""
 
-    def create(self) -> None:
+    def create(self) -> list[str]:
         pool = {"protocol": "TCP", "lb_algorithm": "SOURCE_IP_PORT", "name": "pool"}
         whole = pool | {"members": self._members(self._before), "healthmonitor": _MONITOR}
         listener = {"protocol": "TCP", "protocol_port": 80, "default_pool": whole}
         body = {"vip_subnet_id": self._net.v4.id, "listeners": [listener]}
         made = self._call("POST", "loadbalancers", {"loadbalancer": body})["loadbalancer"]
         self._lb_id, self._pool_id = made["id"], made["pools"][0]["id"]
-        self._wait(self._before)
+        return self._before
 
-    def batch(self) -> None:
+    def batch(self) -> list[str]:
         self._call("PUT", f"pools/{self._pool_id}/members", {"members": self._members(self._after)})
-        self._wait(self._after)
+        return self._after
 
-    def delete(self) -> None:
+    def delete(self) -> list[str]:
         self._call("DELETE", f"loadbalancers/{self._lb_id}?cascade=true", None)
-        self._wait([])
+        return []
+
+    def measure(self, step: str) -> Result:
+        log = self._cloud.log("neutron")
+        offset, began = log.stat().st_size, time.monotonic()
+        addresses = getattr(self, step)()
+        answered = time.monotonic()
+        ended, stalled = self._wait(set(addresses))
+        calls = re.findall(rb"^REQ .*", log.read_bytes()[offset:], re.MULTILINE)
+        ours = sum(b"ovn-lb-provider" in each for each in calls)
+        return Result(ended - began, answered - began, len(calls), ours, stalled)
 
     def _members(self, addresses: list[str]) -> list[dict[str, object]]:
         return [
@@ -58,81 +81,73 @@ class _Run:
         exceptions.raise_from_response(response)
         return response.json() if response.content else None
 
-    def _wait(self, addresses: list[str]) -> None:
+    def _wait(self, addresses: set[str]) -> tuple[float, bool]:
+        """When it ended. A provider that stalls is let off with the time of its last progress."""
+        state, progressed = None, time.monotonic()
+        while time.monotonic() - progressed < _STALLED_SECONDS:
+            if state != (state := self._state()):
+                progressed = time.monotonic()
+            if state == ("", addresses):
+                return progressed, False
+            time.sleep(0.05)
+        mend = f"SET provisioning_status = 'ACTIVE' WHERE {_UNFINISHED};"
+        self._cloud.mariadb.sql("".join(f"UPDATE octavia.{each} {mend}" for each in _TABLES))
+        return progressed, True
+
+    def _state(self) -> tuple[str, set[str]]:
         """By SQL, because polling the API for hundreds of members would be most of the work."""
-        tables = "load_balancer", "listener", "pool", "member", "health_monitor"
-        busy = " UNION ".join(
-            f"SELECT id FROM octavia.{each} WHERE provisioning_status NOT IN ('ACTIVE', 'DELETED')"
-            for each in tables
-        )
-
-        def done() -> bool:
-            if self._cloud.mariadb.sql(busy):
-                return False
-            find = "--bare", "--columns=ip_port_mappings", "find", "Load_Balancer"
-            mapped = self._cloud.nb.ctl(*find, f"name={self._lb_id}")
-            return set(re.findall(r"([\d.]+)=", mapped)) == set(addresses)
-
-        wait_for(done, "the request", timeout=1800)
+        selects = (f"SELECT id FROM octavia.{each} WHERE {_UNFINISHED}" for each in _TABLES)
+        unfinished = self._cloud.mariadb.sql(" UNION ".join(selects))
+        find = "--bare", "--columns=ip_port_mappings", "find", "Load_Balancer"
+        mapped = self._cloud.nb.ctl(*find, f"name={self._lb_id}")
+        return unfinished, set(re.findall(r"([\d.]+)=", mapped))
 
 
-def _timed(cloud: Cloud, step: Callable[[], None]) -> tuple[float, int]:
-    def calls() -> int:
-        return cloud.log("neutron").read_text().count("\nREQ ")
+def _series(run: Callable[[int], _Run]) -> dict[tuple[int, str], Result]:
+    """Medians. `stalled` says whether any run did."""
 
-    before, began = calls(), time.monotonic()
-    step()
-    return time.monotonic() - began, calls() - before
-
-
-def _series(cloud: Cloud, run: Callable[[int], _Run]) -> Measured:
-    """The first round only warms Octavia up."""
-    found: Measured = {}
-    for size in SIZES[0], *SIZES:
+    def once(size: int) -> dict[str, Result]:
         each = run(size)
-        found |= {(size, step): _timed(cloud, getattr(each, step)) for step in _STEPS}
+        return {step: each.measure(step) for step in _STEPS}
+
+    once(min(RUNS))  # Warms Octavia up.
+    found = {}
+    for size, count in RUNS.items():
+        print(f"{size} members", flush=True)
+        runs = [once(size) for _ in range(count)]
+        for step in _STEPS:
+            *figures, stalled = zip(*(each[step] for each in runs), strict=True)
+            found[size, step] = Result._make([*map(median, figures), any(stalled)])
     return found
 
 
 def main(peer: bool = True) -> dict[str, tuple[float, float]]:
-    venv = peers.incumbent() if peer else None
+    venv, most = peers.incumbent() if peer else None, max(RUNS)
     with Cloud(progress=print) as cloud:
         tenant = Tenant(cloud, cloud.user)
         net = tenant.network("10.0.0.0/16")
         tenant.router(net)
-        print("Making the members' ports")
-        body = [{"network_id": net.id, "port_security_enabled": False}] * (SIZES[-1] // 10)
+        print("Making the members' ports", flush=True)
+        body = [{"network_id": net.id, "port_security_enabled": False}] * (most // 10)
         ports = [p for _ in range(11) for p in tenant.connection.network.create_ports(body)]
         run = partial(_Run, tenant, net, [port.fixed_ips[0]["ip_address"] for port in ports])
-        ours = _series(cloud, run)
-        theirs = dict.fromkeys(ours, (float("nan"), 0))
-        if venv:
-            cloud.restart_octavia(venv)
-            theirs = _series(cloud, run)
-    report.table(
-        "From the request until all is ACTIVE",
-        [
-            "Members",
-            "Step",
-            "Ours, s",
-            "Incumbent, s",
-            "Ratio",
-            "Neutron calls, ours",
-            "Incumbent's",
-        ],
-        [
-            [
-                *key,
-                ours[key][0],
-                theirs[key][0],
-                theirs[key][0] / ours[key][0],
-                ours[key][1],
-                theirs[key][1],
-            ]
-            for key in ours
-        ],
-    )
+        ours = _series(run)
+        _show("Ours", ours)
+        if not venv:
+            return {}
+        cloud.restart_octavia(venv)
+        theirs = _series(run)
+    _show("The incumbent", theirs)
     return {
-        f"Real API, 300 members: {step}": (ours[300, step][0], theirs[300, step][0])
+        f"Real API, {most} members: {step}": (ours[most, step].seconds, theirs[most, step].seconds)
         for step in _STEPS
     }
+
+
+def _show(provider: str, results: dict[tuple[int, str], Result]) -> None:
+    headings = "Seconds", "Until the answer", "Neutron calls", "Of them ours", "Stalled"
+    report.table(
+        f"{provider}, from the request until all is ACTIVE",
+        ["Members", "Step", *headings],
+        [[*key, *result] for key, result in results.items()],
+    )

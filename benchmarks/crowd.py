@@ -67,9 +67,10 @@ def main(peer: bool = True) -> dict[str, tuple[float, float]]:
             "Wrote",
             "Messages",
             "A request meanwhile, s",
+            "The sweep after it, s",
         ],
         [
-            [size, *(each["start"][column] for column in columns), each["interrupt"]["answered"]]
+            [size, *(each["start"][column] for column in columns), *each["interrupt"].values()]
             for size, each in found.items()
         ],
     )

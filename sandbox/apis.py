@@ -12,7 +12,7 @@ _UWSGI_OPTIONS = (
     *("--die-on-term", "--worker-reload-mercy=2", "--buffer-size=65535"),
     # uWSGI closes every connection; unless told so, clients try to use it again.
     "--add-header=Connection: close",
-    "--log-format=REQ %(method) %(uri) %(status) %(msecs)ms",
+    "--log-format=REQ %(method) %(uri) %(status) %(msecs)ms %(uagent)",
 )
 
 # Runs a command with a /run of its own, in which `octavia` leads to the folder given first.

@@ -133,7 +133,7 @@ class Cloud:
         self.service(name).kill()
 
     def log(self, name: str) -> Path:
-        """A service's output. The APIs log each request as `REQ <method> <uri> <status> <n>ms`."""
+        """A service's output. An API logs `REQ <method> <uri> <status> <n>ms <user agent>`."""
         return self.service(name).log
 
     def restart_octavia(self, venv: Path | None = None, ovn_options: Options | None = None) -> None:

@@ -88,7 +88,7 @@ def interrupt(provider: Provider, size: int) -> object:
         swept = time.monotonic() - began
         provider.driver.member_delete(member)
         provider.finish()
-    return {"answered": answered, "swept": swept}
+    return {"answered": answered, "swept": swept - answered}
 
 
 def member_changes(provider: Provider, size: int) -> object:

@@ -1,9 +1,10 @@
 """Random API calls under continuous traffic, while everything around the provider breaks."""
 
 import os
+import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from random import Random
 
 import pytest
@@ -47,6 +48,24 @@ class Soak:
             tenant, front.v4, listener(80, pool(member(self.servers[0]), healthmonitor=check))
         )
         self.user = User(cloud.user, urls, front.v4, self.servers, seed)
+
+    @contextmanager
+    def supervising(self):
+        """As a service manager would. OVN 23.03's controller can die when its database returns."""
+        done, controller = threading.Event(), self.cloud.service("controller")
+
+        def supervise():
+            while not done.wait(0.5):
+                if not controller.running:
+                    self.help["restarts of ovn-controller"] += 1
+                    controller.launch()
+
+        (thread := threading.Thread(target=supervise)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
 
     def round(self, names):
         """The faults strike at random moments, while the calls go on."""
@@ -93,9 +112,8 @@ class Soak:
 
         def agree():
             ports = self.cloud.nb.ctl("--bare", "--columns=name", "list", "Logical_Switch_Port")
-            return {*ports.split()} == {
-                *self.cloud.mariadb.sql("SELECT id FROM neutron.ports").split()
-            }
+            known = self.cloud.mariadb.sql("SELECT id FROM neutron.ports")
+            return set(ports.split()) == set(known.split())
 
         with suppress(TimeoutError):
             return not wait_for(agree, "Neutron", 15, 0.5)
@@ -111,14 +129,14 @@ def soak(count):
     seed = int(os.environ.get("SOAK_SEED", "1"))
     with Cloud(clustered=True, ovn_options=OPTIONS) as cloud:
         run, deck = Soak(cloud, seed), []
-        with run.client.traffic(run.quiet.vip, 80, timeout=10) as seen:
+        with run.supervising(), run.client.traffic(run.quiet.vip, 80, timeout=10) as seen:
             for done in range(0, count, AT_ONCE):
                 deck = deck or run.random.sample(list(FAULTS), len(FAULTS))
                 names, deck = sorted(deck[:AT_ONCE], key=list(FAULTS).index), deck[AT_ONCE:]
                 print(f"{time.strftime('%X')} seed {seed}, after {done} faults: {', '.join(names)}")
                 run.round(names)
                 run.recover()
-                assert set(seen) == {"a:80"}
+                assert set(seen) == {"a:80"}, (seen, run.help)
         print(f"Calls by status: {dict(run.user.answers)}. Help: {dict(run.help)}.")
         print(f"The load balancer that was left alone answered all {seen.total()} requests.")
         for name in "driver-agent", "driver-agent-2":
