@@ -100,12 +100,10 @@ class Neutron:
             self._api.update_port(self._api.get_port(port_id), qos_policy_id=policy_id)
 
     def subnets(self, ids: Collection[str]) -> list[Subnet]:
-        with _translated("list subnets"):
-            return [_subnet(each) for each in _in_chunks(self._api.subnets, "id", ids)]
+        return self._subnets(lambda: _in_chunks(self._api.subnets, "id", ids), len(ids))
 
     def subnets_on(self, network_id: str) -> list[Subnet]:
-        with _translated("list subnets"):
-            return [_subnet(each) for each in self._api.subnets(network_id=network_id)]
+        return self._subnets(lambda: self._api.subnets(network_id=network_id), 1)
 
     def subnets_routed_to(self, network_id: str, project_id: str) -> list[Subnet]:
         interfaces = list(constants.ROUTER_INTERFACE_OWNERS)
@@ -126,6 +124,16 @@ class Neutron:
             for subnet in self.subnets({each for port in ports for each, _ in port.addresses})
             if subnet.project_id == project_id or subnet.network_id in external
         ]
+
+    def _subnets(self, ask: Callable[[], Iterator[Any]], expected: int) -> list[Subnet]:
+        """For a moment after it starts, Neutron hides everything. Members would go unmapped."""
+        with _translated("list subnets"):
+            found = list(ask())
+            if len(found) < expected:
+                if next(self._api.subnets(limit=1), None) is None:
+                    raise Unavailable("Neutron shows no subnet at all.")
+                found = list(ask())
+        return [_subnet(each) for each in found]
 
     @cached_property
     def _api(self) -> Any:

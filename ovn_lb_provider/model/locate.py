@@ -24,7 +24,7 @@ def locate(lb: LoadBalancer, previous: LoadBalancer | None, source: Subnets) -> 
     kept, new = [], []
     for member in lb.members.values():
         old = earlier.get(member.id)
-        if old is None or old.declared_subnet_id != member.declared_subnet_id:
+        if old is None or old.subnet is None or old.declared_subnet_id != member.declared_subnet_id:
             new.append(member)
         elif member is not old and member.subnet != old.subnet:
             kept.append(replace(member, subnet=old.subnet))

@@ -53,3 +53,10 @@ def test_lookups_do_not_grow_with_members_and_are_not_repeated():
     assert source.calls == 3
     assert locate(model, located, source) == located
     assert source.calls == 3
+
+
+def test_a_member_that_was_not_found_is_looked_for_again():
+    backend = member("10.0.1.5", subnet=None, declared_subnet_id=None)
+    lost = locate(lb(*served(), backend), None, Subnets())
+    assert lost.members[backend.id].subnet is None
+    assert locate(lost, lost, Subnets(BACK)).members[backend.id].subnet == BACK

@@ -28,7 +28,9 @@ class FloatingIps:
         wanted = lb.floating
         owned = self._neutron.owned(COLLECTION, self._owner)
         attached = self._neutron.search(COLLECTION, port_id=vip.port_id)
-        foreign = [each for each in attached if each["id"] not in _ids(owned)]
+        foreign = [each for each in attached if self._owner.scope.owner_of(each) != self._owner.uid]
+        # For a moment after it starts, Neutron hides everything. That must not cost the address.
+        owned += [e for e in attached if e not in foreign and e["id"] not in _ids(owned)]
         chosen = None
         if wanted and wanted.address:
             chosen = self._requested(wanted, owned, own_ports)

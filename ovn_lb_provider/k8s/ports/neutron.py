@@ -88,6 +88,9 @@ class Neutron:
 
     def ports(self) -> list[Port]:
         """This cluster's. A subport's trunk is not filled in."""
+        # For a moment after it starts, Neutron hides everything. Every pod would lose its port.
+        if not self._call("list subnets", "GET", "subnets", params={"limit": 1})["subnets"]:
+            raise NeutronError("Neutron shows no subnet at all")
         # In this order, a port that is tagged between the two requests is not missed.
         untagged = self._list("ports", description=self._mark, **{"not-tags": self._mark})
         found = {each["id"]: each for each in (*untagged, *self._list("ports", tags=self._mark))}

@@ -78,6 +78,12 @@ def test_a_survey_judges_no_later_wish(cloud):
     assert [str(address)] == [each["floating_ip_address"] for each in cloud.all("floatingips")]
 
 
+def test_a_floating_ip_that_neutron_hides_as_it_starts_is_kept(cloud, monkeypatch):
+    before = cloud.settle(PUBLIC).addresses
+    monkeypatch.setattr(cloud.balancers.neutron, "owned", lambda collection, owner: [])
+    assert cloud.settle(replace(PUBLIC, keep_floating=True)).addresses == before
+
+
 def test_pages_that_repeat_end_in_a_problem(cloud):
     cloud.settle(WEB)
     cloud.links = [{"rel": "next"}]
