@@ -57,12 +57,13 @@ def a_diff_finds_nothing(soak, lbs):
 
 
 def packets_go_where_octavia_says(soak, lbs):
-    names = {each.v4: f"{each.name}:80" for each in soak.servers}
+    names = {each.v4: each.name for each in soak.servers}
     soak.cloud.sync()
     for lb in lbs:
         serving = [each for each in _able(lb) if not each["backup"]] or _able(lb)
         admitted = lb["listener"]["allowed_cidrs"] != OTHERS
-        wanted = {names[each["address"]] for each in serving if admitted} or {None}
+        served = {f"{names[each['address']]}:{each['protocol_port']}" for each in serving}
+        wanted = served if served and admitted else {None}
         if (seen := answers(soak.client, lb["vip_address"])) != wanted:
             yield f"{lb['id']} gave {seen}, not {wanted}"
 

@@ -42,10 +42,11 @@ class Soak:
         for each in self.servers:
             each.serve(80)
         self.client = tenant.machine(front, "client")
-        # Patient, so that a busy host does not look like a dead member.
-        check = monitor(delay=3, timeout=3, max_retries_down=5)
+        # On a port of its own. OVN shares a port's check, and the others' give up after one probe.
+        self.servers[0].serve(81)
+        check = monitor(delay=3, timeout=3, max_retries_down=10)
         self.quiet = Lb(
-            tenant, front.v4, listener(80, pool(member(self.servers[0]), healthmonitor=check))
+            tenant, front.v4, listener(80, pool(member(self.servers[0], 81), healthmonitor=check))
         )
         self.user = User(cloud.user, urls, front.v4, self.servers, seed)
 
@@ -136,7 +137,7 @@ def soak(count):
                 print(f"{time.strftime('%X')} seed {seed}, after {done} faults: {', '.join(names)}")
                 run.round(names)
                 run.recover()
-                assert set(seen) == {"a:80"}, (seen, run.help)
+                assert set(seen) == {"a:81"}, (seen, run.help)
         print(f"Calls by status: {dict(run.user.answers)}. Help: {dict(run.help)}.")
         print(f"The load balancer that was left alone answered all {seen.total()} requests.")
         for name in "driver-agent", "driver-agent-2":
