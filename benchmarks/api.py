@@ -15,7 +15,7 @@ from sandbox.cloud import Cloud
 from sandbox.networks import Net
 from sandbox.tenant import Tenant
 
-RUNS = {10: 5, 100: 3, 300: 3}
+RUNS = {10: 3, 100: 1, 300: 1}
 """By the number of members."""
 _STEPS = "create", "batch", "delete"
 _MONITOR = {"type": "TCP", "delay": 30, "timeout": 10, "max_retries": 3}
@@ -83,24 +83,26 @@ class _Run:
 
     def _wait(self, addresses: set[str]) -> tuple[float, bool]:
         """When it ended. A provider that stalls is let off with the time of its last progress."""
-        state, progressed = None, time.monotonic()
+        state, began = None, time.monotonic()
+        progressed = began
         while time.monotonic() - progressed < _STALLED_SECONDS:
             if state != (state := self._state()):
                 progressed = time.monotonic()
-            if state == ("", addresses):
+            if state[:2] == ("", addresses):
                 return progressed, False
-            time.sleep(0.05)
+            time.sleep(max(0.03, (time.monotonic() - began) / 50))
         mend = f"SET provisioning_status = 'ACTIVE' WHERE {_UNFINISHED};"
         self._cloud.mariadb.sql("".join(f"UPDATE octavia.{each} {mend}" for each in _TABLES))
         return progressed, True
 
-    def _state(self) -> tuple[str, set[str]]:
+    def _state(self) -> tuple[str, set[str], str]:
         """By SQL, because polling the API for hundreds of members would be most of the work."""
         selects = (f"SELECT id FROM octavia.{each} WHERE {_UNFINISHED}" for each in _TABLES)
-        unfinished = self._cloud.mariadb.sql(" UNION ".join(selects))
+        query = f"SELECT COUNT(*) FROM octavia.member; {' UNION '.join(selects)}"
+        members, _, unfinished = self._cloud.mariadb.sql(query).partition("\n")
         find = "--bare", "--columns=ip_port_mappings", "find", "Load_Balancer"
         mapped = self._cloud.nb.ctl(*find, f"name={self._lb_id}")
-        return unfinished, set(re.findall(r"([\d.]+)=", mapped))
+        return unfinished, set(re.findall(r"([\d.]+)=", mapped)), members
 
 
 def _series(run: Callable[[int], _Run]) -> dict[tuple[int, str], Result]:
@@ -128,7 +130,7 @@ def main(peer: bool = True) -> dict[str, tuple[float, float]]:
         net = tenant.network("10.0.0.0/16")
         tenant.router(net)
         print("Making the members' ports", flush=True)
-        body = [{"network_id": net.id, "port_security_enabled": False}] * (most // 10)
+        body = [{"network_id": net.id, "security_groups": []}] * (most // 10)
         ports = [p for _ in range(11) for p in tenant.connection.network.create_ports(body)]
         run = partial(_Run, tenant, net, [port.fixed_ips[0]["ip_address"] for port in ports])
         ours = _series(run)

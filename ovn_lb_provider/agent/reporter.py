@@ -1,17 +1,23 @@
 """Sends statuses to Octavia, one message at a time, each with all that has piled up meanwhile.
 
-Octavia forks for every message, so 500 statuses cost little more than one.
+Octavia forks for every message, so 500 statuses cost little more than one. But to delete a member
+it loads the whole pool, so a big pool takes minutes. That goes in pieces, and others go in between.
 """
 
 import queue
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
+
+from octavia_lib.common.constants import DELETED
 
 from ovn_lb_provider.agent.reconcile import Report
 from ovn_lb_provider.clients.sockets import Sockets, StatusRejected
+from ovn_lb_provider.model.objects import Kind, Ref
+from ovn_lb_provider.model.record import Status
 
-_MAX_STATUSES = 2000
-"""Keeps a message well within the 30 seconds that octavia-lib waits for the answer."""
+_MAX_COST = 2000
+"""In plain statuses. It keeps a message well within the 30 seconds that octavia-lib waits."""
 
 Finish = Callable[[Report, Exception | None], None]
 
@@ -42,17 +48,18 @@ class Reporter:
         batch: list[Report] = []
         size = 0
         with suppress(queue.Empty):
-            while size < _MAX_STATUSES:
+            while size < _MAX_COST:
                 if (report := self._waiting.get(block=not batch)) is None:
                     return []
                 batch.append(report)
-                size += len(report.statuses)
+                size += _first_piece(report)[1]
         return batch
 
     def _send(self, reports: list[Report]) -> None:
         failure: Exception | None = None
+        message = {ref: s for each in reports for ref, s in _first_piece(each)[0].items()}
         try:
-            self._sockets.send({ref: s for each in reports for ref, s in each.statuses.items()})
+            self._sockets.send(message)
             self._rejected -= {report.lb_id for report in reports}
         except StatusRejected as error:
             failure = error
@@ -64,4 +71,18 @@ class Reporter:
         except Exception as error:  # noqa: BLE001 - each key must be given back, or it is lost
             failure = error
         for report in reports:
-            self._finish(report, failure)
+            rest = {ref: s for ref, s in report.statuses.items() if ref not in message}
+            if rest and not failure:
+                self.submit(replace(report, statuses=rest))
+            else:
+                self._finish(report, failure)
+
+
+def _first_piece(report: Report) -> tuple[Mapping[Ref, Status], int]:
+    """What to send next, and its cost. Whatever unlocks the load balancer is in the last piece."""
+    members = {ref: status for ref, status in report.statuses.items() if ref.kind is Kind.MEMBER}
+    deleted = [ref for ref, status in members.items() if status.provisioning == DELETED]
+    each = 3 + len(members) // 7
+    if len(deleted) * each <= _MAX_COST:
+        return report.statuses, len(report.statuses) + len(deleted) * each
+    return {ref: members[ref] for ref in deleted[: _MAX_COST // each or 1]}, _MAX_COST

@@ -129,10 +129,10 @@ class Soak:
 def soak(count):
     seed = int(os.environ.get("SOAK_SEED", "1"))
     with Cloud(clustered=True, ovn_options=OPTIONS) as cloud:
-        run, deck = Soak(cloud, seed), []
+        run, dealer, deck = Soak(cloud, seed), Random(seed), []
         with run.supervising(), run.client.traffic(run.quiet.vip, 80, timeout=10) as seen:
             for done in range(0, count, AT_ONCE):
-                deck = deck or run.random.sample(list(FAULTS), len(FAULTS))
+                deck = deck or dealer.sample(list(FAULTS), len(FAULTS))
                 names, deck = sorted(deck[:AT_ONCE], key=list(FAULTS).index), deck[AT_ONCE:]
                 print(f"{time.strftime('%X')} seed {seed}, after {done} faults: {', '.join(names)}")
                 run.round(names)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 from ovn_lb_provider.agent.reconcile import Report
 from ovn_lb_provider.agent.reporter import Reporter
 from ovn_lb_provider.clients.sockets import StatusRejected
@@ -31,3 +33,23 @@ def test_reports_share_a_message_and_one_that_octavia_rejects_stops_holding_up_t
         reporter.submit(report(lb_id))
     reporter.run()
     assert (messages, taken) == (["axb", "ab", "x"], ["a", "b"])
+
+
+def test_a_big_pool_is_deleted_in_pieces_that_hold_up_nobody_and_unlock_last():
+    members = {Ref(Kind.MEMBER, str(number)): Status("DELETED") for number in range(300)}
+    big, messages, taken = Report("big", report("big").statuses | members), [], []
+
+    def finish(finished, failure):
+        taken.append((finished.lb_id, failure))
+        if finished.lb_id == "big":
+            reporter.close()
+
+    reporter = Reporter(SimpleNamespace(send=messages.append), finish)
+    reporter.submit(big)
+    reporter.submit(report("small"))
+    reporter.run()
+    sent = [ref for message in messages for ref in message]
+    assert sorted(sent) == sorted([*big.statuses, *report("small").statuses])
+    assert len(messages[0]) < 50
+    assert Ref(Kind.LOAD_BALANCER, "big") in messages[-1]
+    assert taken == [("small", None), ("big", None)]
