@@ -28,10 +28,17 @@ class Result(NamedTuple):
     seconds: float
     answered: float
     """Until the API's answer. Nearly all of that is Octavia's own work."""
+    in_ovn: float
     neutron_calls: int
     """Octavia's own included."""
     our_neutron_calls: int
     stalled: bool
+
+
+class _State(NamedTuple):
+    unfinished: str
+    mapped: set[str]
+    other_signs_of_life: object
 
 
 class _Run:
@@ -64,10 +71,10 @@ class _Run:
         offset, began = log.stat().st_size, time.monotonic()
         addresses = getattr(self, step)()
         answered = time.monotonic()
-        ended, stalled = self._wait(set(addresses))
+        in_ovn, ended, stalled = self._wait(set(addresses))
         calls = re.findall(rb"^REQ .*", log.read_bytes()[offset:], re.MULTILINE)
         ours = sum(b"ovn-lb-provider" in each for each in calls)
-        return Result(ended - began, answered - began, len(calls), ours, stalled)
+        return Result(ended - began, answered - began, in_ovn - began, len(calls), ours, stalled)
 
     def _members(self, addresses: list[str]) -> list[dict[str, object]]:
         return [
@@ -81,28 +88,31 @@ class _Run:
         exceptions.raise_from_response(response)
         return response.json() if response.content else None
 
-    def _wait(self, addresses: set[str]) -> tuple[float, bool]:
-        """When it ended. A provider that stalls is let off with the time of its last progress."""
-        state, began = None, time.monotonic()
-        progressed = began
-        while time.monotonic() - progressed < _STALLED_SECONDS:
-            if state != (state := self._state()):
-                progressed = time.monotonic()
-            if state[:2] == ("", addresses):
-                return progressed, False
+    def _wait(self, addresses: set[str]) -> tuple[float, float, bool]:
+        """When OVN had it, and when it ended. One that stalls ends at its last sign of life."""
+        began = alive = in_ovn = time.monotonic()
+        state = None
+        while time.monotonic() - alive < _STALLED_SECONDS:
+            before, state = state, self._state()
+            if state != before:
+                alive = time.monotonic()
+            if before is None or state.mapped != before.mapped:
+                in_ovn = alive
+            if state.mapped == addresses and not state.unfinished:
+                return in_ovn, alive, False
             time.sleep(max(0.03, (time.monotonic() - began) / 50))
         mend = f"SET provisioning_status = 'ACTIVE' WHERE {_UNFINISHED};"
         self._cloud.mariadb.sql("".join(f"UPDATE octavia.{each} {mend}" for each in _TABLES))
-        return progressed, True
+        return in_ovn, alive, True
 
-    def _state(self) -> tuple[str, set[str], str]:
+    def _state(self) -> _State:
         """By SQL, because polling the API for hundreds of members would be most of the work."""
         selects = (f"SELECT id FROM octavia.{each} WHERE {_UNFINISHED}" for each in _TABLES)
         query = f"SELECT COUNT(*) FROM octavia.member; {' UNION '.join(selects)}"
         members, _, unfinished = self._cloud.mariadb.sql(query).partition("\n")
         find = "--bare", "--columns=ip_port_mappings", "find", "Load_Balancer"
-        mapped = self._cloud.nb.ctl(*find, f"name={self._lb_id}")
-        return unfinished, set(re.findall(r"([\d.]+)=", mapped)), members
+        mapped = re.findall(r"([\d.]+)=", self._cloud.nb.ctl(*find, f"name={self._lb_id}"))
+        return _State(unfinished, set(mapped), (members, self._cloud.log("neutron").stat().st_size))
 
 
 def _series(run: Callable[[int], _Run]) -> dict[tuple[int, str], Result]:
@@ -147,7 +157,7 @@ def main(peer: bool = True) -> dict[str, tuple[float, float]]:
 
 
 def _show(provider: str, results: dict[tuple[int, str], Result]) -> None:
-    headings = "Seconds", "Until the answer", "Neutron calls", "Of them ours", "Stalled"
+    headings = "Seconds", "Answered", "In OVN", "Neutron calls", "Of them ours", "Stalled"
     report.table(
         f"{provider}, from the request until all is ACTIVE",
         ["Members", "Step", *headings],

@@ -38,7 +38,8 @@ def _measure(size: int, peer: bool) -> dict[str, Any]:
         found["theirs"] = dict.fromkeys(["cpu", "wall"], float("nan"))
         if peer:
             ours("hand_over")
-            arguments = "member_changes", nb.tcp, sb.tcp, size
+            # Over TCP, the server drops a client that is busy loading for more than ten seconds.
+            arguments = "member_changes", nb.unix, sb.unix, size
             found["theirs"] = databases.worker("incumbent", *arguments, venv=peers.incumbent())
         return found
 
