@@ -9,7 +9,8 @@ features:
     which version of OVN.
   - |
     A request that the API has accepted is stored in OVN's northbound database,
-    and completes even if an Octavia process is killed.
+    and completes even if an Octavia process is killed. ``docs/faults.md`` says
+    what is promised under each outage.
   - |
     Each change, a batch update of members included, reaches OVN in one
     transaction, so traffic never sees half of it.
