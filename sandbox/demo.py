@@ -87,6 +87,7 @@ class Tour:
         say("openstack loadbalancer status show demo")
         say("openstack loadbalancer member create --address 10.0.0.11 --protocol-port 80 web")
         say(f"nsenter --net={self.client.namespace_path} curl -s {self.lb.vip_address}")
+        say(f"ovn-lb --config-file {self.cloud.octavia_conf} show demo")
         say("ovn-nbctl list Load_Balancer")
         if kube:
             say("kubectl describe service web")

@@ -85,6 +85,8 @@ class Reconciler:
             record = self._authority.rebuild(lb_id, record)
             if record is None and in_ovn:
                 LOG.warning("OVN has rows for load balancer %s, which Octavia does not know", lb_id)
+            elif stored is None and record:
+                LOG.info("Load balancer %s had no record, and gets one from Octavia", lb_id)
         if record and record != read:
             stored = self._commit(record, stored, [], always=False)
         self._doubted.discard(lb_id)
@@ -137,7 +139,7 @@ class Reconciler:
             # What Octavia holds is unknown from now until it has answered.
             known = {ref.id: each for ref, each in operating.items() if ref not in news}
             released = self._probed_subnets(lb.id)
-            if operations or news or known != record.reported:
+            if operations or news or known != record.reported or not records.revision(stored):
                 record = replace(record, reported=known)
                 stored = self._commit(record, stored, operations, bool(news))
         self._collect(released - {subnet.id for subnet in wanted.probes.subnets})

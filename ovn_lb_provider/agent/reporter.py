@@ -13,6 +13,7 @@ from octavia_lib.common.constants import DELETED
 
 from ovn_lb_provider.agent.reconcile import Report
 from ovn_lb_provider.clients.sockets import Sockets, StatusRejected
+from ovn_lb_provider.errors import Outdated
 from ovn_lb_provider.model.objects import Kind, Ref
 from ovn_lb_provider.model.record import Status
 
@@ -23,9 +24,10 @@ Finish = Callable[[Report, Exception | None], None]
 
 
 class Reporter:
-    def __init__(self, sockets: Sockets, finish: Finish) -> None:
+    def __init__(self, sockets: Sockets, finish: Finish, is_active: Callable[[], bool]) -> None:
         self._sockets = sockets
         self._finish = finish
+        self._is_active = is_active
         self._waiting: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
         self._rejected: set[str] = set()
 
@@ -52,13 +54,16 @@ class Reporter:
                 if (report := self._waiting.get(block=not batch)) is None:
                     return []
                 batch.append(report)
-                size += _first_piece(report)[1]
+                size += _first_piece(report.statuses)[1]
         return batch
 
     def _send(self, reports: list[Report]) -> None:
         failure: Exception | None = None
-        message = {ref: s for each in reports for ref, s in _first_piece(each)[0].items()}
+        message = {ref: s for each in reports for ref, s in _first_piece(each.statuses)[0].items()}
         try:
+            if not self._is_active():
+                # Another agent may have finished these, and a late ACTIVE could unlock the next.
+                raise Outdated("this agent is no longer the active one")
             self._sockets.send(message)
             self._rejected -= {report.lb_id for report in reports}
         except StatusRejected as error:
@@ -78,11 +83,17 @@ class Reporter:
                 self._finish(report, failure)
 
 
-def _first_piece(report: Report) -> tuple[Mapping[Ref, Status], int]:
+def send_in_pieces(sockets: Sockets, statuses: Mapping[Ref, Status]) -> None:
+    while statuses:
+        sockets.send(piece := _first_piece(statuses)[0])
+        statuses = {ref: status for ref, status in statuses.items() if ref not in piece}
+
+
+def _first_piece(statuses: Mapping[Ref, Status]) -> tuple[Mapping[Ref, Status], int]:
     """What to send next, and its cost. Whatever unlocks the load balancer is in the last piece."""
-    members = {ref: status for ref, status in report.statuses.items() if ref.kind is Kind.MEMBER}
+    members = {ref: status for ref, status in statuses.items() if ref.kind is Kind.MEMBER}
     deleted = [ref for ref, status in members.items() if status.provisioning == DELETED]
     each = 3 + len(members) // 7
     if len(deleted) * each <= _MAX_COST:
-        return report.statuses, len(report.statuses) + len(deleted) * each
+        return statuses, len(statuses) + len(deleted) * each
     return {ref: members[ref] for ref in deleted[: _MAX_COST // each or 1]}, _MAX_COST

@@ -42,7 +42,7 @@ class Agent:
         self.queue, self._subnets = WorkQueue(urgent_backoff=2), WorkQueue(first_backoff=1)
         self.index = Index(self._notice)
         self.core = Core(around, self.index, LOCK)
-        self._reporter = Reporter(around.sockets, self._finish)
+        self._reporter = Reporter(around.sockets, self._finish, self._is_active)
         self._audit = Audit(self.index, around.octavia, around.settings.audit_interval)
 
     def __enter__(self) -> Self:
@@ -136,6 +136,9 @@ class Agent:
     def _keep_auditing(self) -> None:
         while self._wait_until_active():
             self._audit.run_once(self.verify, self._stopping)
+
+    def _is_active(self) -> bool:
+        return self.index.wait_for(lambda topology: topology.first(ACTIVE), 0)
 
     def _wait_until_active(self) -> bool:
         """False once the agent is stopping."""

@@ -136,12 +136,13 @@ class Session(ExitStack):
                 return error
 
         _ = self.core
-        shown = time.monotonic()
+        shown = began = time.monotonic()
         pool = ThreadPoolExecutor(_WORKERS)
         try:
             for done, result in enumerate(zip(ids, pool.map(attempt, ids), strict=True), 1):
                 yield result
-                if self._progress and time.monotonic() - shown > _PROGRESS_SECONDS:
+                last = done == len(ids) and shown != began
+                if self._progress and (last or time.monotonic() - shown > _PROGRESS_SECONDS):
                     print(f"{verb} {done} of {len(ids)}", file=self._progress, flush=True)
                     shown = time.monotonic()
         finally:

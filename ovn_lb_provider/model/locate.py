@@ -1,10 +1,12 @@
 """Finds the subnet of each member, with a number of lookups that does not grow with members."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Protocol
 
+from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.model.objects import LoadBalancer, Member, Subnet
 
 
@@ -21,16 +23,28 @@ class Subnets(Protocol):
 def locate(lb: LoadBalancer, previous: LoadBalancer | None, source: Subnets) -> LoadBalancer:
     """Give each member its subnet. One that `previous` has located stays where it is."""
     earlier = previous.members if previous else {}
-    kept, new = [], []
+    kept, lost, new = [], [], []
     for member in lb.members.values():
         old = earlier.get(member.id)
-        if old is None or old.subnet is None or old.declared_subnet_id != member.declared_subnet_id:
+        if old is None or old.declared_subnet_id != member.declared_subnet_id:
             new.append(member)
+        elif old.subnet is None:
+            lost.append(member)
         elif member is not old and member.subnet != old.subnet:
             kept.append(replace(member, subnet=old.subnet))
 
     known = {each.subnet.id: each.subnet for each in earlier.values() if each.subnet}
-    declared = {member.declared_subnet_id for member in new if member.declared_subnet_id}
+    kept += _placed(new, lb, known, source)
+    # Worth another look, but not worth failing a change that is about something else.
+    with suppress(Unavailable):
+        kept += _placed(lost, lb, known, source)
+    return lb.with_children(kept)
+
+
+def _placed(
+    members: Collection[Member], lb: LoadBalancer, known: dict[str, Subnet], source: Subnets
+) -> list[Member]:
+    declared = {member.declared_subnet_id for member in members if member.declared_subnet_id}
     if missing := declared - known.keys():
         known |= {subnet.id: subnet for subnet in source.subnets(missing)}
 
@@ -49,7 +63,7 @@ def locate(lb: LoadBalancer, previous: LoadBalancer | None, source: Subnets) -> 
         found = _holding(member, local()) or _holding(member, routed())
         return found.pop() if len(found) == 1 else stated
 
-    return lb.with_children(kept + [replace(each, subnet=subnet_of(each)) for each in new])
+    return [replace(each, subnet=subnet_of(each)) for each in members]
 
 
 def _holding(member: Member, subnets: Iterable[Subnet]) -> set[Subnet]:

@@ -1,7 +1,9 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
+from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.model.locate import locate
 from tests.unit.builders import BACK, FRONT, lb, member, served
 
@@ -59,4 +61,5 @@ def test_a_member_that_was_not_found_is_looked_for_again():
     backend = member("10.0.1.5", subnet=None, declared_subnet_id=None)
     lost = locate(lb(*served(), backend), None, Subnets())
     assert lost.members[backend.id].subnet is None
+    assert locate(lost, lost, Mock(**{"subnets_on.side_effect": Unavailable})) == lost
     assert locate(lost, lost, Subnets(BACK)).members[backend.id].subnet == BACK

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 from ovn_lb_provider.agent.reconcile import Report
 from ovn_lb_provider.agent.reporter import Reporter
 from ovn_lb_provider.clients.sockets import StatusRejected
+from ovn_lb_provider.errors import Outdated
 from ovn_lb_provider.model.objects import Kind, Ref
 from ovn_lb_provider.model.record import Status
 
@@ -28,7 +29,7 @@ def test_reports_share_a_message_and_one_that_octavia_rejects_stops_holding_up_t
         else:
             reporter.close()
 
-    reporter = Reporter(Sockets(), finish)
+    reporter = Reporter(Sockets(), finish, lambda: True)
     for lb_id in "axb":
         reporter.submit(report(lb_id))
     reporter.run()
@@ -44,7 +45,7 @@ def test_a_big_pool_is_deleted_in_pieces_that_hold_up_nobody_and_unlock_last():
         if finished.lb_id == "big":
             reporter.close()
 
-    reporter = Reporter(SimpleNamespace(send=messages.append), finish)
+    reporter = Reporter(SimpleNamespace(send=messages.append), finish, lambda: True)
     reporter.submit(big)
     reporter.submit(report("small"))
     reporter.run()
@@ -53,3 +54,17 @@ def test_a_big_pool_is_deleted_in_pieces_that_hold_up_nobody_and_unlock_last():
     assert len(messages[0]) < 50
     assert Ref(Kind.LOAD_BALANCER, "big") in messages[-1]
     assert taken == [("small", None), ("big", None)]
+
+
+def test_an_agent_that_has_lost_the_lock_sends_no_further_piece():
+    members = {Ref(Kind.MEMBER, str(number)): Status("DELETED") for number in range(300)}
+    messages, failures = [], []
+
+    def finish(finished, failure):
+        failures.append(type(failure))
+        reporter.close()
+
+    reporter = Reporter(SimpleNamespace(send=messages.append), finish, lambda: not messages)
+    reporter.submit(Report("big", members))
+    reporter.run()
+    assert (len(messages), failures) == (1, [Outdated])
