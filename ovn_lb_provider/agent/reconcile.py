@@ -18,7 +18,7 @@ from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.services import services
-from ovn_lb_provider.helper.topology import GUARDS, RECORD, ROWS, VIP_PORTS, VIP_USERS, Topology
+from ovn_lb_provider.helper.topology import RECORD, ROWS, STORED, VIP_PORTS, VIP_USERS, Topology
 from ovn_lb_provider.model.objects import LoadBalancer, Ref, Subnet
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.record import Record, Status
@@ -76,7 +76,7 @@ class Reconciler:
     def reconcile(self, lb_id: str) -> Report:
         with self._index.view() as topology:
             stored = topology.first(RECORD, lb_id)
-            in_ovn = any(topology.find(each, lb_id) for each in (RECORD, ROWS, GUARDS))
+            in_ovn = any(topology.find(each, lb_id) for each in STORED)
         record = read = records.intact(lb_id, stored)
         age = self._age_of_request(lb_id, stored, record)
         if record and record.request:

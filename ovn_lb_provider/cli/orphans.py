@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from ovn_lb_provider.cli.session import STORED, Session
+from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.errors import NewerRecord
-from ovn_lb_provider.helper.topology import PROBE_PORTS, VIP_PORTS, VIP_USERS
+from ovn_lb_provider.helper.topology import PROBE_PORTS, STORED, VIP_PORTS, VIP_USERS
 
 
 @dataclass(frozen=True)

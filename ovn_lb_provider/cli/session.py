@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cached_property
-from typing import Any, TextIO, TypeVar
+from typing import TextIO, TypeVar
 
 from oslo_log import log
 
@@ -14,11 +14,9 @@ from ovn_lb_provider.errors import ProviderError, Unavailable
 from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.topology import (
     ACTIVE,
-    GUARDS,
     HEALTH_KNOWN,
     RECORD,
-    ROWS,
-    Lookup,
+    STORED,
     Topology,
 )
 from ovn_lb_provider.model.record import Record
@@ -31,7 +29,6 @@ LOG = log.getLogger(__name__)
 
 T = TypeVar("T")
 
-STORED: list[Lookup[Any]] = [RECORD, ROWS, GUARDS]
 _WORKERS = 3
 """With the agent's, about as many as Octavia's sockets take."""
 _PROGRESS_SECONDS = 2

@@ -149,6 +149,8 @@ ROW = Lookup[StoredRow]("uuid")
 ROWS = Lookup[StoredRow]("load balancer id")
 CHECK = Lookup[StoredCheck]("uuid")
 GUARDS = Lookup[StoredGuard]("load balancer id")
+STORED: tuple[Lookup[Any], ...] = RECORD, ROWS, GUARDS
+"""Whatever OVN can hold under a load balancer's id."""
 ACL = Lookup[Acl]("uuid")
 ATTACHED_TO = Lookup[Datapath]("row uuid")
 HIDDEN_BY = Lookup[Port]("load balancer id")
