@@ -1,26 +1,26 @@
 """Sends statuses to Octavia, one message at a time, each with all that has piled up meanwhile.
 
-Octavia forks for every message, so 500 statuses cost little more than one. But to delete a member
-it loads the whole pool, so a big pool takes minutes. That goes in pieces, and others go in between.
+Octavia forks for every message, so 500 statuses cost little more than one. A report that is too big
+for one message goes in pieces, and others go in between.
 """
 
 import queue
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
-
-from octavia_lib.common.constants import DELETED
+from typing import NamedTuple
 
 from ovn_lb_provider.agent.reconcile import Report
 from ovn_lb_provider.clients.sockets import Sockets, StatusRejected
 from ovn_lb_provider.errors import Outdated
-from ovn_lb_provider.model.objects import Kind, Ref
-from ovn_lb_provider.model.record import Status
-
-_MAX_COST = 2000
-"""In plain statuses. It keeps a message well within the 30 seconds that octavia-lib waits."""
+from ovn_lb_provider.helper.pieces import MAX_COST, Piece, pieces
 
 Finish = Callable[[Report, Exception | None], None]
+
+
+class _Turn(NamedTuple):
+    report: Report
+    piece: Piece
+    later: Iterator[Piece]
 
 
 class Reporter:
@@ -28,11 +28,11 @@ class Reporter:
         self._sockets = sockets
         self._finish = finish
         self._is_active = is_active
-        self._waiting: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[_Turn | None] = queue.SimpleQueue()
         self._rejected: set[str] = set()
 
     def submit(self, report: Report) -> None:
-        self._waiting.put(report)
+        self._advance(report, pieces(report.statuses))
 
     def close(self) -> None:
         self._waiting.put(None)
@@ -40,26 +40,33 @@ class Reporter:
     def run(self) -> None:
         while batch := self._next_batch():
             # A bad status drops the rest of its message, so a known offender travels alone.
-            alone = [[report] for report in batch if report.lb_id in self._rejected]
-            together = [report for report in batch if report.lb_id not in self._rejected]
-            for reports in filter(None, [together, *alone]):
-                self._send(reports)
+            alone = [[turn] for turn in batch if turn.report.lb_id in self._rejected]
+            together = [turn for turn in batch if turn.report.lb_id not in self._rejected]
+            for turns in filter(None, [together, *alone]):
+                self._send(turns)
 
-    def _next_batch(self) -> list[Report]:
+    def _advance(self, report: Report, later: Iterator[Piece]) -> None:
+        if piece := next(later, None):
+            self._waiting.put(_Turn(report, piece, later))
+        else:
+            self._finish(report, None)
+
+    def _next_batch(self) -> list[_Turn]:
         """Empty once closed."""
-        batch: list[Report] = []
-        size = 0
+        batch: list[_Turn] = []
+        cost = 0
         with suppress(queue.Empty):
-            while size < _MAX_COST:
-                if (report := self._waiting.get(block=not batch)) is None:
+            while cost < MAX_COST:
+                if (turn := self._waiting.get(block=not batch)) is None:
                     return []
-                batch.append(report)
-                size += _first_piece(report.statuses)[1]
+                batch.append(turn)
+                cost += turn.piece.cost
         return batch
 
-    def _send(self, reports: list[Report]) -> None:
+    def _send(self, turns: list[_Turn]) -> None:
         failure: Exception | None = None
-        message = {ref: s for each in reports for ref, s in _first_piece(each.statuses)[0].items()}
+        reports = [turn.report for turn in turns]
+        message = {ref: status for turn in turns for ref, status in turn.piece.statuses.items()}
         try:
             if not self._is_active():
                 # Another agent may have finished these, and a late ACTIVE could unlock the next.
@@ -75,25 +82,8 @@ class Reporter:
             }
         except Exception as error:  # noqa: BLE001 - each key must be given back, or it is lost
             failure = error
-        for report in reports:
-            rest = {ref: s for ref, s in report.statuses.items() if ref not in message}
-            if rest and not failure:
-                self.submit(replace(report, statuses=rest))
+        for turn in turns:
+            if failure:
+                self._finish(turn.report, failure)
             else:
-                self._finish(report, failure)
-
-
-def send_in_pieces(sockets: Sockets, statuses: Mapping[Ref, Status]) -> None:
-    while statuses:
-        sockets.send(piece := _first_piece(statuses)[0])
-        statuses = {ref: status for ref, status in statuses.items() if ref not in piece}
-
-
-def _first_piece(statuses: Mapping[Ref, Status]) -> tuple[Mapping[Ref, Status], int]:
-    """What to send next, and its cost. Whatever unlocks the load balancer is in the last piece."""
-    members = {ref: status for ref, status in statuses.items() if ref.kind is Kind.MEMBER}
-    deleted = [ref for ref, status in members.items() if status.provisioning == DELETED]
-    each = 3 + len(members) // 7
-    if len(deleted) * each <= _MAX_COST:
-        return statuses, len(statuses) + len(deleted) * each
-    return {ref: members[ref] for ref in deleted[: _MAX_COST // each or 1]}, _MAX_COST
+                self._advance(turn.report, turn.later)

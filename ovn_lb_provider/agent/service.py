@@ -94,11 +94,7 @@ class Agent:
                 self._give_back(queue, key, error)
 
     def _reconcile(self, lb_id: str) -> None:
-        report = self.core.reconciler.reconcile(lb_id)
-        if report.statuses:
-            self._reporter.submit(report)
-        else:
-            self._finish(report, None)
+        self._reporter.submit(self.core.reconciler.reconcile(lb_id))
 
     def _finish(self, report: Report, failure: Exception | None) -> None:
         try:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import tenacity
 
 from ovn_lb_provider.agent.authority import NotYet
-from ovn_lb_provider.agent.reporter import send_in_pieces
 from ovn_lb_provider.cli import orphans
 from ovn_lb_provider.cli.session import BadUsage, Session
 from ovn_lb_provider.errors import Outdated, ProviderError, Unavailable
+from ovn_lb_provider.helper.pieces import pieces
 from ovn_lb_provider.helper.preview import Change, changes, with_probe_ports
 from ovn_lb_provider.takeover.adoption import PACKAGE
 
@@ -91,7 +91,8 @@ def _sync(session: Session, agent_is_active: bool, lb_id: str) -> str:
             report = reconciler.reconcile(lb_id)
             changed |= report.changed
             if not (agent_is_active and report.statuses):
-                send_in_pieces(session.around.sockets, report.statuses)
+                for piece in pieces(report.statuses):
+                    session.around.sockets.send(piece.statuses)
                 report.acknowledge()
     if report.unfinished:
         raise report.unfinished
