@@ -33,37 +33,35 @@ def locate(lb: LoadBalancer, previous: LoadBalancer | None, source: Subnets) -> 
         elif member is not old and member.subnet != old.subnet:
             kept.append(replace(member, subnet=old.subnet))
 
-    known = {each.subnet.id: each.subnet for each in earlier.values() if each.subnet}
-    kept += _placed(new, lb, known, source)
+    finder = _Finder(lb, source, (each.subnet for each in earlier.values() if each.subnet))
+    kept += finder.place(new)
     # Worth another look, but not worth failing a change that is about something else.
     with suppress(Unavailable):
-        kept += _placed(lost, lb, known, source)
+        kept += finder.place(lost)
     return lb.with_children(kept)
 
 
-def _placed(
-    members: Collection[Member], lb: LoadBalancer, known: dict[str, Subnet], source: Subnets
-) -> list[Member]:
-    declared = {member.declared_subnet_id for member in members if member.declared_subnet_id}
-    if missing := declared - known.keys():
-        known |= {subnet.id: subnet for subnet in source.subnets(missing)}
+class _Finder:
+    """Asks only when a member needs the answer, and keeps it for the others."""
 
-    @cache
-    def local() -> list[Subnet]:
-        return source.subnets_on(lb.network_id)
+    def __init__(self, lb: LoadBalancer, source: Subnets, known: Iterable[Subnet]) -> None:
+        self._source = source
+        self._known = {subnet.id: subnet for subnet in known}
+        self._local = cache(lambda: source.subnets_on(lb.network_id))
+        self._routed = cache(lambda: source.subnets_routed_to(lb.network_id, lb.project_id))
 
-    @cache
-    def routed() -> list[Subnet]:
-        return source.subnets_routed_to(lb.network_id, lb.project_id)
+    def place(self, members: Collection[Member]) -> list[Member]:
+        declared = {member.declared_subnet_id for member in members if member.declared_subnet_id}
+        if missing := declared - self._known.keys():
+            self._known |= {subnet.id: subnet for subnet in self._source.subnets(missing)}
+        return [replace(each, subnet=self._subnet_of(each)) for each in members]
 
-    def subnet_of(member: Member) -> Subnet | None:
-        stated = known.get(member.declared_subnet_id or "")
+    def _subnet_of(self, member: Member) -> Subnet | None:
+        stated = self._known.get(member.declared_subnet_id or "")
         if stated and member.address in stated.cidr:
             return stated
-        found = _holding(member, local()) or _holding(member, routed())
+        found = _holding(member, self._local()) or _holding(member, self._routed())
         return found.pop() if len(found) == 1 else stated
-
-    return [replace(each, subnet=subnet_of(each)) for each in members]
 
 
 def _holding(member: Member, subnets: Iterable[Subnet]) -> set[Subnet]:
