@@ -42,8 +42,6 @@ class Hub:
     ) -> None:
         self._kube, self._events, self._options = manager.kube, manager.events, options
         self._balancers, self._vips = balancers, vips
-        self._owners: set[str] = set()
-        """Those that may have something in the cloud."""
         self._changed_at: dict[str, float] = {}
         self._last_said: dict[str, Json] = {}
         self._queue = manager.controller("multicluster-hub", self.reconcile, options.workers)
@@ -63,7 +61,6 @@ class Hub:
 
     def audit(self) -> None:
         owners = self._balancers.audit() if self._balancers else set()
-        self._owners |= owners
         self._queue.sweep(owners | self._uids())
 
     def reconcile(self, uid: str) -> float | None:
@@ -71,8 +68,6 @@ class Hub:
         changed_at = self._changed_at.pop(uid, None)
         found, members = next(iter(self._published_for(uid)), None), self._roster.members()
         exported = [e for e in self._exported_for(uid) if e["metadata"]["namespace"] in members]
-        if found and "loadBalancerID" in found["spec"] and not exported:
-            self._owners.add(uid)
         report = functools.partial(self._events.record, Ref.to(found)) if found else _log
 
         if exported:
@@ -81,7 +76,7 @@ class Hub:
             progress = self._serve(name, exports, found, report)
         else:
             self._last_said.pop(uid, None)
-            progress = self._release(uid, report)
+            progress = self._release(uid, found, report)
             if progress.finished:
                 writes.remove(self._kube, api.SET_SERVICE, found)
 
@@ -102,7 +97,7 @@ class Hub:
         families = [vip.family for vip in self._vips if f"IPv{vip.family}" in merged.families]
         crowded_out: frozenset[str] = frozenset()
         if merged.type == "Headless" or not (families and self._balancers):
-            progress = self._release(uid, report)
+            progress = self._release(uid, found, report)
             shown = Progress(addresses=(), problem=self._unservable(merged.type, merged.families))
         else:
             listeners, crowded_out = pools.pools(merged, families, self._options.drain)
@@ -116,20 +111,17 @@ class Hub:
                 monitor=Monitor() if self._options.health_monitors else None,
                 open_members=self._options.manage_security_groups,
             )
-            self._owners.add(uid)
             former = [ip_address(each) for each in before.get("ips", ())]
             shown = progress = self._balancers.ensure(uid, lb, report, former)
         spec = self._last_said[uid] = published(merged, shown, crowded_out, before)
         writes.put(self._kube, api.SET_SERVICE, {"metadata": {"name": name}, "spec": spec}, found)
         return progress
 
-    def _release(self, uid: str, report: Report) -> Progress:
-        if not (self._balancers and uid in self._owners):
-            return Progress()
-        progress = self._balancers.release(uid, report)
-        if progress.finished:
-            self._owners.discard(uid)
-        return progress
+    def _release(self, uid: str, found: Json | None, report: Report) -> Progress:
+        announced = found and "loadBalancerID" in found["spec"]
+        if self._balancers and (announced or self._balancers.may_own(uid)):
+            return self._balancers.release(uid, report)
+        return Progress()
 
     def _unservable(self, kind: str, families: Sequence[str]) -> Problem | None:
         if kind == "Headless":

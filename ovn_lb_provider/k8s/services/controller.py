@@ -24,8 +24,6 @@ class Services:
     def __init__(self, manager: Manager, options: Options, balancers: Balancers) -> None:
         self._kube, self._events = manager.kube, manager.events
         self._options, self._balancers = options, balancers
-        self._owners: set[str] = set()
-        """Those that may have something in the cloud, finalizer or not."""
         self._audited = False
         self._told: dict[str, Sequence[str]] = {}
         self._queue = manager.controller("services", self.reconcile, options.workers)
@@ -64,7 +62,6 @@ class Services:
             # They must not wait for a survey that may never succeed.
             self._queue.sweep(self._cached() if first else ())
             raise
-        self._owners |= owners
         self._queue.sweep(owners | self._cached())
 
     def _cached(self) -> set[str]:
@@ -89,7 +86,6 @@ class Services:
         self._tell(service, "Warning", "Unsupported", wish.skipped)
 
         status.claim()
-        self._owners.add(uid)
         report = functools.partial(self._events.record, service.ref)
         progress = self._balancers.ensure(uid, wish.lb, report, former=service.published)
         trouble = progress.problem or wish.problem
@@ -125,19 +121,15 @@ class Services:
         return progress
 
     def _release(self, uid: str, service: Service | None) -> Progress:
-        if not (uid in self._owners or (service and service.has_finalizer)):
+        if not (self._balancers.may_own(uid) or (service and service.has_finalizer)):
             return Progress()
         if service:
             report = functools.partial(self._events.record, service.ref)
             keep = annotations.keeps_floating_ip(service.annotations)
-            progress = self._balancers.release(uid, report, keep)
-        else:
-            progress = self._balancers.release(
-                uid, lambda kind, reason, text: LOG.info("The Service %s is gone. %s", uid, text)
-            )
-        if progress.finished:
-            self._owners.discard(uid)
-        return progress
+            return self._balancers.release(uid, report, keep)
+        return self._balancers.release(
+            uid, lambda kind, reason, text: LOG.info("The Service %s is gone. %s", uid, text)
+        )
 
     def _tell(self, service: Service, kind: str, reason: str, messages: Sequence[str]) -> None:
         """Once for as long as each holds."""
