@@ -11,6 +11,7 @@ from openstack import exceptions
 
 from benchmarks import report
 from sandbox import peers
+from sandbox.apis import OCTAVIA_TABLES
 from sandbox.cloud import Cloud
 from sandbox.networks import Net
 from sandbox.tenant import Tenant
@@ -19,7 +20,6 @@ RUNS = {10: 3, 100: 1, 300: 1}
 """By the number of members."""
 _STEPS = "create", "batch", "delete"
 _MONITOR = {"type": "TCP", "delay": 30, "timeout": 10, "max_retries": 3}
-_TABLES = "load_balancer", "listener", "pool", "member", "health_monitor"
 _UNFINISHED = "provisioning_status NOT IN ('ACTIVE', 'DELETED')"
 _STALLED_SECONDS = 30
 
@@ -102,12 +102,12 @@ class _Run:
                 return in_ovn, alive, False
             time.sleep(max(0.03, (time.monotonic() - began) / 50))
         mend = f"SET provisioning_status = 'ACTIVE' WHERE {_UNFINISHED};"
-        self._cloud.mariadb.sql("".join(f"UPDATE octavia.{each} {mend}" for each in _TABLES))
+        self._cloud.mariadb.sql("".join(f"UPDATE octavia.{each} {mend}" for each in OCTAVIA_TABLES))
         return in_ovn, alive, True
 
     def _state(self) -> _State:
         """By SQL, because polling the API for hundreds of members would be most of the work."""
-        selects = (f"SELECT id FROM octavia.{each} WHERE {_UNFINISHED}" for each in _TABLES)
+        selects = (f"SELECT id FROM octavia.{each} WHERE {_UNFINISHED}" for each in OCTAVIA_TABLES)
         query = f"SELECT COUNT(*) FROM octavia.member; {' UNION '.join(selects)}"
         members, _, unfinished = self._cloud.mariadb.sql(query).partition("\n")
         find = "--bare", "--columns=ip_port_mappings", "find", "Load_Balancer"

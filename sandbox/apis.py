@@ -7,6 +7,9 @@ from sandbox.programs import Argument
 from sandbox.services import Service, answers_http
 from sandbox.settings import VENV, Settings
 
+OCTAVIA_TABLES = "load_balancer", "listener", "pool", "member", "health_monitor"
+"""Those whose rows have a provisioning status under this provider."""
+
 _UWSGI_OPTIONS = (
     *("--master", "--processes=1", "--lazy-apps", "--enable-threads", "--need-app"),
     *("--die-on-term", "--worker-reload-mercy=2", "--buffer-size=65535"),

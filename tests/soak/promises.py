@@ -7,15 +7,15 @@ from oslo_config import cfg
 from ovn_lb_provider.agent.core import Surroundings
 from ovn_lb_provider.cli import sync
 from ovn_lb_provider.cli.session import Session
+from sandbox.apis import OCTAVIA_TABLES
 from tests.scenario.api import answers
 from tests.soak.user import OTHERS
-
-TABLES = "load_balancer", "listener", "pool", "member", "health_monitor"
 
 
 def in_state(cloud, pattern):
     select = "SELECT '{0}', id FROM octavia.{0} WHERE provisioning_status LIKE '{1}'"
-    return cloud.mariadb.sql(" UNION ".join(select.format(t, pattern) for t in TABLES)).splitlines()
+    query = " UNION ".join(select.format(table, pattern) for table in OCTAVIA_TABLES)
+    return cloud.mariadb.sql(query).splitlines()
 
 
 def all_is_active(soak, lbs):
