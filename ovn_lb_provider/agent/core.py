@@ -1,5 +1,6 @@
 """What a reconcile needs, put together. The agent and `ovn-lb` both run on it."""
 
+import gc
 from dataclasses import dataclass
 from typing import Self
 
@@ -20,6 +21,8 @@ from ovn_lb_provider.ovsdb.replica import Replica
 from ovn_lb_provider.takeover import adoption
 
 LOCK = "ovn_lb_provider_agent"
+_ALLOCATIONS_PER_COLLECTION = 50_000
+"""At Python's default, a fifth of a start goes on looking for cycles in the databases' copies."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Core:
 
     def start(self) -> None:
         """Connects in the background."""
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         self.nb.start()
         self.sb.start()
 
