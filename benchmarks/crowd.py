@@ -7,6 +7,8 @@ from benchmarks.world import MACHINES_PER_SITE, PER_SITE, Site
 from sandbox import peers
 
 SIZES = 10, 500, 5000
+_COSTS = {"cpu": "CPU", "add": "wall to add", "remove": "wall to remove"}
+_PROVIDERS = {"member_changes": "Ours", "theirs": "Incumbent"}
 
 
 def _measure(size: int, peer: bool) -> dict[str, Any]:
@@ -35,7 +37,7 @@ def _measure(size: int, peer: bool) -> dict[str, Any]:
         found |= {job: ours(job) for job in ("interrupt", "member_changes")}
         if size == SIZES[-1]:
             found["dead_host"] = ours("dead_host")
-        found["theirs"] = dict.fromkeys(["cpu", "wall"], float("nan"))
+        found["theirs"] = dict.fromkeys(_COSTS, float("nan"))
         if peer:
             ours("hand_over")
             # Over TCP, the server drops a client that is busy loading for more than ten seconds.
@@ -47,13 +49,10 @@ def _measure(size: int, peer: bool) -> dict[str, Any]:
 def main(peer: bool = True) -> dict[str, tuple[float, float]]:
     found = {size: _measure(size, peer) for size in SIZES}
     report.table(
-        "Milliseconds for one member change, the median of 20",
-        ["Load balancers", "Ours, CPU", "Ours, wall", "Incumbent, CPU", "Incumbent, wall"],
+        "Milliseconds for one member change: the medians of ten that add and ten that remove",
+        ["Load balancers", *(f"{p}, {c}" for p in _PROVIDERS.values() for c in _COSTS.values())],
         [
-            [
-                size,
-                *(1000 * each[k][u] for k in ("member_changes", "theirs") for u in ("cpu", "wall")),
-            ]
+            [size, *(1000 * each[provider][cost] for provider in _PROVIDERS for cost in _COSTS)]
             for size, each in found.items()
         ],
     )

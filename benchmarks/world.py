@@ -144,4 +144,4 @@ def member_changes(driver: Any, finish: Finish) -> dict[str, float]:
             began = time.monotonic()
             cpu.append(cpu_seconds(lambda: method(member), finish))  # noqa: B023 - called at once
             wall.append(time.monotonic() - began)
-    return {"cpu": median(cpu), "wall": median(wall)}
+    return {"cpu": median(cpu), "add": median(wall[::2]), "remove": median(wall[1::2])}
