@@ -76,4 +76,6 @@ class Sockets:
         try:
             return getattr(self._library, method)(object_id)
         except (exceptions.DriverError, exceptions.DriverAgentTimeout) as error:
-            raise Unavailable("Octavia's driver agent is not answering.") from error
+            # octavia-lib's own error says only that it is unknown.
+            cause = error.__cause__ or error
+            raise Unavailable("Octavia's driver agent is not answering.") from cause
