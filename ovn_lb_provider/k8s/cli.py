@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
         "--part",
         action="append",
         choices=[part.name for part in PARTS],
-        help="only what this part needs; may be repeated (default: all)",
+        help="repeat it for every part in use, since they share one Deployment (default: all)",
     )
     show.add_argument(
         "--no-mcs-crds",

@@ -47,7 +47,9 @@ def add_commands(commands: Commands) -> None:
         parser = actions.add_parser(name, help=summary, description=summary)
         if nodes:
             parser.add_argument("nodes", nargs="*", type=_name, metavar="NODE", help="default: all")
-        parser.add_argument("--kubeconfig", metavar="FILE", help="default: as kubectl")
+        parser.add_argument(
+            "--kubeconfig", metavar="FILE", help="default: the first file that kubectl would read"
+        )
         parser.add_argument("-o", "--output", choices=["table", "json"], default="table")
         parser.add_argument(
             "--timeout",

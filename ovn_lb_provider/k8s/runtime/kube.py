@@ -101,7 +101,8 @@ class Kube:
             raise ConfigError(f"{option}: {kubeconfig} is not valid YAML") from None
         except Exception as error:
             cause = f"cannot use {kubeconfig}" if kubeconfig else "it is unset outside a cluster"
-            raise ConfigError(f"{option}: {cause}: {error}") from error
+            detail = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise ConfigError(f"{option}: {cause}: {detail}") from error
         http.headers["User-Agent"] = NAME
         return cls(http, config.namespace)
 

@@ -17,3 +17,10 @@ def test_a_bad_argument_is_refused_before_the_cluster_is_asked(arguments, messag
     with pytest.raises(SystemExit, match="2"):
         main(["pools", *arguments, "--kubeconfig=/nowhere"])
     assert message in capsys.readouterr().err
+
+
+def test_a_kubeconfig_that_lacks_a_section_is_named(tmp_path, monkeypatch, capsys):
+    (empty := tmp_path / "empty").write_text('{"apiVersion": "v1", "kind": "Config"}')
+    monkeypatch.setenv("KUBECONFIG", f"{tmp_path}/absent:{empty}")
+    assert main(["pools", "list"]) == 2
+    assert f"cannot use {empty}: 'clusters' is missing" in capsys.readouterr().err
