@@ -188,6 +188,8 @@ class Machine:
         self.namespace.close()
 
     def _warm_up(self, address: str, port: int, protocol: str) -> None:
+        # After its third unanswered ARP request, the kernel asks no more and fails what is queued.
+        self.namespace.ip(f"neighbour flush to {address} nud incomplete")
         # A router loses the first packets to a neighbour whose MAC address it has yet to learn.
         self.ask(address, port, protocol, timeout=0.2)
 
