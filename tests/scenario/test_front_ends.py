@@ -1,5 +1,7 @@
 """Floating IPs, additional VIPs and a user's own port."""
 
+import pytest
+
 from sandbox.waiting import wait_for
 from tests.scenario.api import Lb, answers, eventually_answers, listener, member, pool
 
@@ -27,6 +29,7 @@ def test_a_floating_ip_is_followed_also_while_the_agent_is_down(site, cloud, out
     wait_for(lambda: address not in vips(cloud, second), "the floating IP to go")
 
 
+@pytest.mark.long
 def test_a_floating_ip_on_an_additional_vip(site):
     lb = site.lb(
         listener(80, pool(member(site.a), member(site.b, family=6), monitored=True)),
@@ -70,6 +73,7 @@ def test_a_users_own_port_serves_and_is_handed_back_as_it_was(site, cloud):
     assert "ovn-lb" not in cloud.nb.ctl("get", "Logical_Switch_Port", port.id, "external_ids")
 
 
+@pytest.mark.long
 def test_a_members_distributed_floating_ip_is_central_just_while_needed(site, cloud):
     neutron = site.tenant.connection.network
     lbs = [site.lb(listener(80, pool(member(site.a)))) for _ in range(2)]
@@ -103,6 +107,7 @@ def test_a_members_distributed_floating_ip_is_central_just_while_needed(site, cl
     neutron.delete_ip(own)
 
 
+@pytest.mark.long
 def test_the_qos_policy_is_applied_to_the_vip_port(site, cloud):
     neutron = cloud.admin.network
     first, second = (neutron.create_qos_policy(name=name, is_shared=True) for name in "12")
@@ -124,6 +129,7 @@ def test_a_vip_on_the_provider_network_is_served_by_the_members_router(site, clo
     assert answers(site.far, lb.vip) == {"a:80", "c:80"}
 
 
+@pytest.mark.long
 def test_a_member_on_the_provider_network_is_reached_through_the_gateway(tenant, cloud):
     net = tenant.network("10.6.0.0/24")
     tenant.router(net, gateway=True)

@@ -1,5 +1,7 @@
 """OVN's verdicts reach Octavia's statuses, and steer traffic on every front end."""
 
+import pytest
+
 from sandbox.waiting import wait_for
 from tests.scenario.api import Lb, answers, eventually_answers, listener, member, monitor, pool
 
@@ -23,6 +25,7 @@ def test_health_rises_through_every_level_and_comes_back(site):
     eventually_answers(site.near, lb.vip, {"a:80", "b:80"})
 
 
+@pytest.mark.long
 def test_a_shared_member_fails_in_just_the_load_balancers_that_use_that_port(site):
     first, second, other_port = (
         site.lb(listener(80, pool(member(site.a, port), monitored=True))) for port in (80, 80, 81)
@@ -101,6 +104,7 @@ def test_updating_one_field_of_a_monitor_keeps_the_others(site, cloud):
     assert options == ["failure_count=4", "interval=9", "success_count=2", "timeout=5"]
 
 
+@pytest.mark.long
 def test_load_balancers_racing_for_a_probe_port_share_one_and_the_last_removes_it(site, footprint):
     before = footprint()
     lbs = [site.lb(listener(80, pool(member(site.c)))) for _ in range(3)]
@@ -126,6 +130,7 @@ def test_load_balancers_racing_for_a_probe_port_share_one_and_the_last_removes_i
     assert footprint() == before
 
 
+@pytest.mark.long
 def test_ten_cold_starts_of_a_monitor_cause_no_false_outage(tenant, cloud):
     """Each start makes a new probe port and new service monitors, under continuous traffic."""
     net = tenant.network("10.5.0.0/24")

@@ -99,6 +99,7 @@ def test_cascade_delete_is_never_active_and_frees_all_quota(site, cloud, footpri
         cloud.admin.load_balancer.delete_quota(project_id)
 
 
+@pytest.mark.long
 def test_updates_that_change_no_row_still_finish(site):
     lb = site.lb(listener(80, pool(member(site.a), monitored=True)))
     for object_id in lb.id, lb.listeners[80], lb.pools[80], lb.member_id(site.a), lb.monitors[80]:

@@ -9,6 +9,7 @@ from sandbox.waiting import wait_for
 from tests.scenario.api import answers, listener, member, monitor, pool
 
 
+@pytest.mark.long
 def test_with_the_northbound_database_down_calls_fail_and_nothing_is_pending(
     site, cloud, outage, footprint
 ):
@@ -31,6 +32,7 @@ def test_with_the_northbound_database_down_calls_fail_and_nothing_is_pending(
     assert answers(site.near, lb.vip) == {"a:80", "b:80"}
 
 
+@pytest.mark.long
 def test_what_was_accepted_survives_the_death_of_all_of_octavia(site, cloud, outage):
     lb = site.lb(listener(80, pool(member(site.a), monitored=True)))
     lb.expect({lb.member_id(site.a): "ONLINE"})

@@ -51,6 +51,7 @@ def test_only_the_listed_sources_are_served_on_each_front_end(site, cloud):
     assert "ovn_lb_" not in cloud.nb.ctl("--columns=name", "list", "Port_Group")
 
 
+@pytest.mark.long
 def test_a_network_that_joins_is_guarded_and_no_security_group_is_widened(tenant, cloud):
     net, late = tenant.network("10.7.0.0/24"), tenant.network("10.7.1.0/24")
     router = tenant.router(net)

@@ -152,6 +152,7 @@ def flavor(cloud):
     return make
 
 
+@pytest.mark.long
 def test_a_flavor_turns_refusal_off_sets_persistence_and_cuts_connections(site, ways, flavor):
     lb = site.lb(
         listener(80, pool(member(site.a), member(site.b))),

@@ -109,6 +109,7 @@ def test_projects_with_the_same_addresses_do_not_meet(site, cloud):
         assert answers(site.near, ours.vip) == {"a:80"}
 
 
+@pytest.mark.long
 def test_deleting_succeeds_when_the_ports_and_networks_are_gone(tenant, cloud, footprint):
     before = footprint()
     net, other = tenant.network("10.4.0.0/24"), tenant.network("10.4.1.0/24")

@@ -114,6 +114,7 @@ def test_one_vip_serves_both_clusters_until_neither_exports(hub, site, one, two,
     assert front.lbs() == []
 
 
+@pytest.mark.long
 def test_a_change_costs_a_hub_write_and_one_per_pool_and_a_restart_none(
     clusterset, hub_controller, site, one, two, web, front
 ):

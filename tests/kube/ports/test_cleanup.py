@@ -65,6 +65,7 @@ def test_leftovers_and_a_removed_node_go_and_other_ports_stay(site, controller):
     site.await_gone(held)
 
 
+@pytest.mark.long
 def test_a_subport_is_recycled_only_if_its_pod_is_known_to_have_stopped(site, controller):
     node, machine, trunk = site.vm()
     stopped, vanished = site.pod(node), site.pod(node)
@@ -84,6 +85,7 @@ def test_a_subport_is_recycled_only_if_its_pod_is_known_to_have_stopped(site, co
     site.await_gone(status["portID"])
 
 
+@pytest.mark.long
 def test_a_stranger_group_is_taken_off_and_a_services_group_stays_while_it_is_held(
     site, controller
 ):

@@ -130,6 +130,7 @@ def test_a_bad_annotation_gives_a_warning_and_costs_no_port(site, node, annotati
     site.remove(pod)
 
 
+@pytest.mark.long
 def test_a_full_subnet_holds_up_its_own_pool_alone(site, controller, node):
     small = site.tenant.network("10.3.0.0/29")
     for _ in range(4):
@@ -198,6 +199,7 @@ def test_an_operator_frees_a_group_so_that_it_can_be_deleted(site, controller, n
     site.neutron.delete_security_group(group, ignore_missing=False)
 
 
+@pytest.mark.long
 def test_rbac_says_who_may_look_and_who_may_change(site, controller, node):
     account = manifests.resource("v1", "ServiceAccount", "viewer", "default")
     _, binding = manifests.grant("ovn-lb-kube-pools-viewer", [], "viewer", "default")

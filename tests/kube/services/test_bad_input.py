@@ -36,6 +36,7 @@ def test_a_bad_edit_is_named_and_the_load_balancer_stays(site, driver, service, 
     assert [lb.id for lb in web.lbs()] == [web.lb_id]
 
 
+@pytest.mark.long
 def test_a_full_quota_is_named_and_holds_up_nothing_else(site, driver, service):
     def limit(listeners):
         project = site.tenant.connection.current_project_id

@@ -1,8 +1,11 @@
 """How many writes things take, counted on the wire."""
 
+import pytest
+
 from tests.kube.services.world import becomes, ours, port
 
 
+@pytest.mark.long
 def test_one_write_to_create_one_per_pool_to_change_and_none_to_restart(driver, service, tap):
     def addresses(first):
         return [f"10.0.1.{host}" for host in range(first, first + 50)]

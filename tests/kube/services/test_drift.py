@@ -40,7 +40,8 @@ def test_changes_by_hand_are_undone_with_an_event(site, driver, service):
     assert [each.protocol_port for each in octavia.listeners(load_balancer_id=lb.id)] == [80]
 
 
-@pytest.mark.parametrize("fate", ["ERROR", pytest.param("gone", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("fate", ["ERROR", "gone"])
 def test_a_lost_load_balancer_is_rebuilt_at_its_address_and_can_be_deleted(
     site, driver, service, fate
 ):
@@ -97,6 +98,7 @@ def test_errors_are_repaired_in_place_where_the_policy_allows_a_failover(site, d
     eventually_answers(site.client, vip, {"a:80"})
 
 
+@pytest.mark.long
 def test_a_stuck_service_holds_up_no_other_and_its_orphan_is_removed(site, driver, service):
     driver.run(workers=1)
     old = service()

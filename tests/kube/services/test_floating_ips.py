@@ -30,6 +30,7 @@ def test_a_floating_ip_follows_edits_and_a_taken_one_changes_nothing(site, drive
     web.neutron.delete_ip(taken.id)
 
 
+@pytest.mark.long
 def test_a_failed_allocation_is_retried_and_a_kept_address_stays(site, driver, service, tap):
     failures = [503]
     tap.before = lambda call: str(call) == "POST floatingips" and failures and failures.pop()

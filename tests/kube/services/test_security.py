@@ -43,6 +43,7 @@ def test_source_ranges_admit_some_clients_and_follow_edits(site, driver, service
     eventually_answers(site.outsider, address, {"a:80"})
 
 
+@pytest.mark.long
 def test_ranges_that_the_provider_refuses_take_the_address_away(site, driver, service, tap):
     tap.before = lambda call: b'"allowed_cidrs": ["' in call.body and 501
     driver.run()

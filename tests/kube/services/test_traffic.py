@@ -88,6 +88,7 @@ def test_replacing_every_endpoint_leaves_no_gap(site, driver, service, tap):
     assert tap.writes() == ["PUT members"]
 
 
+@pytest.mark.long
 def test_dual_stack_is_served_on_both_families(site, driver, service):
     driver.run()
     web = service(pods=[site.a], ipFamilyPolicy="RequireDualStack", ipFamilies=["IPv6", "IPv4"])
