@@ -104,13 +104,16 @@ class Balancers:
         """Whether a pass or an audit gives reason to think so. The cloud is not asked."""
         return uid in self._owners
 
-    def audit(self) -> set[str]:
-        """Have each owner's next pass compare with the cloud. Returns all who own something."""
+    def audit(self, vet: Callable[[set[str]], set[str]] = set) -> set[str]:
+        """Have each owner's next pass compare with the cloud.
+
+        Returns, and remembers for `may_own`, those who own something and whom `vet` lets through.
+        """
         self._survey, self._touched = None, set()
         survey = _Surveyed(self.octavia.surveyed(), self.neutron.surveyed(), self._touched)
         self._survey = survey
         self._audit += 1
-        owners = survey.octavia.owners(self._scope) | survey.neutron.owners(self._scope)
+        owners = vet(survey.octavia.owners(self._scope) | survey.neutron.owners(self._scope))
         self._owners |= owners
         return owners
 

@@ -57,7 +57,7 @@ class Services:
         """At the start, this is the first look at the Services that were ready."""
         first, self._audited = not self._audited, True
         try:
-            owners = self._without_uncached(self._balancers.audit())
+            owners = self._balancers.audit(self._without_uncached)
         except Exception:
             # They must not wait for a survey that may never succeed.
             self._queue.sweep(self._cached() if first else ())

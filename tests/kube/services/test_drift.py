@@ -98,7 +98,6 @@ def test_errors_are_repaired_in_place_where_the_policy_allows_a_failover(site, d
     eventually_answers(site.client, vip, {"a:80"})
 
 
-@pytest.mark.long
 def test_a_stuck_service_holds_up_no_other_and_its_orphan_is_removed(site, driver, service):
     driver.run(workers=1)
     old = service()

@@ -22,6 +22,10 @@ class Cloud:
         self.reads, self.writes, self.failover_status = [], [], 403
         self.links = []
         self._numbers = itertools.count(10)
+        self.restart()
+
+    def restart(self):
+        """The controller forgets all that it knew."""
         versions = _response(200, {"versions": [{"id": "v2.28"}]})
         proxy = SimpleNamespace(request=self._request, get_endpoint=str, get=lambda url: versions)
         connection = SimpleNamespace(load_balancer=proxy, network=proxy, current_project_id="p")

@@ -44,6 +44,18 @@ def test_an_audit_of_many_that_are_well_reads_each_list_once(cloud):
     assert (sorted(cloud.reads), cloud.writes) == (sorted(cloud.tables), [])
 
 
+def test_after_a_restart_only_the_owners_that_an_audit_has_vetted_may_own_something(cloud):
+    uids = ["orphan", "uncached"]
+    for uid in uids:
+        cloud.settle(WEB, uid)
+    cloud.restart()
+    assert cloud.balancers.audit(lambda owners: owners - {"uncached"}) == {"orphan"}
+    assert [cloud.balancers.may_own(uid) for uid in uids] == [True, False]
+
+    assert any(cloud.balancers.release("orphan", print).finished for _ in range(10))
+    assert (len(cloud.all("loadbalancers")), cloud.balancers.may_own("orphan")) == (1, False)
+
+
 def test_no_write_rests_on_a_survey(cloud):
     cloud.settle(WEB)
     (pool,) = cloud.all("pools")
