@@ -34,7 +34,7 @@ def _measure(size: int, peer: bool) -> dict[str, Any]:
         before = versions()
         found = {"start": ours("start")}
         found["start"]["wrote"] = versions() != before
-        found |= {job: ours(job) for job in ("interrupt", "member_changes")}
+        found |= {job: ours(job) for job in ("interrupt", "member_changes", "lookups")}
         if size == SIZES[-1]:
             found["dead_host"] = ours("dead_host")
         found["theirs"] = dict.fromkeys(_COSTS, float("nan"))
@@ -55,6 +55,11 @@ def main(peer: bool = True) -> dict[str, tuple[float, float]]:
             [size, *(1000 * each[provider][cost] for provider in _PROVIDERS for cost in _COSTS)]
             for size, each in found.items()
         ],
+    )
+    report.table(
+        "Of an add, finding the pool's load balancer: the median of ten",
+        ["Load balancers", "Milliseconds"],
+        [[size, 1000 * each["lookups"]] for size, each in found.items()],
     )
     columns = "seconds", "loaded", "megabytes", "wrote", "messages"
     report.table(

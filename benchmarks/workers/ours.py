@@ -6,6 +6,9 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from statistics import median
+from timeit import timeit
 
 from benchmarks import databases, world
 from benchmarks.workers.stand_ins import Provider, subnet
@@ -16,6 +19,7 @@ from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.record import Record
 from ovn_lb_provider.ovsdb import records
+from ovn_lb_provider.ovsdb.store import RecordStore
 from sandbox.waiting import wait_for
 
 
@@ -97,6 +101,13 @@ def member_changes(provider: Provider, size: int) -> object:
         return world.member_changes(provider.driver, provider.finish)
 
 
+def lookups(provider: Provider, size: int) -> object:
+    """Seconds for an API worker to find the load balancer of a pool that it has not met."""
+    store = RecordStore(provider.nb, 60)
+    pools = [Site(0).id("pool", n) for n in range(PER_SITE)]
+    return median(timeit(partial(store.owner_of_pool, each), number=1) for each in pools)
+
+
 def dead_host(provider: Provider, size: int) -> object:
     """One member each of 500 load balancers goes offline, in ten transactions over a second."""
     victims = [(Site(s), n, world.crowd_machines(n)[0]) for s in range(50) for n in range(PER_SITE)]
@@ -129,7 +140,16 @@ def hand_over(provider: Provider, size: int) -> object:
 
 JOBS: dict[str, Callable[[Provider, int], object]] = {
     job.__name__: job
-    for job in (life_cycle, populate, start, interrupt, member_changes, dead_host, hand_over)
+    for job in (
+        life_cycle,
+        populate,
+        start,
+        interrupt,
+        member_changes,
+        lookups,
+        dead_host,
+        hand_over,
+    )
 }
 
 if __name__ == "__main__":
