@@ -42,8 +42,15 @@ class Database:
             return client.transact(operations)
 
     def rows(self, table):
-        (result,) = self.transact({"op": "select", "table": table, "where": []})
-        return [{name: _plain(value) for name, value in row.items()} for row in result["rows"]]
+        return self.snapshot(table)[0]
+
+    def snapshot(self, *tables):
+        """Each table's rows, from one transaction, so that references between them hold."""
+        results = self.transact(*({"op": "select", "table": each, "where": []} for each in tables))
+        return [
+            [{name: _plain(value) for name, value in row.items()} for row in result["rows"]]
+            for result in results
+        ]
 
 
 def _plain(value):
@@ -157,9 +164,11 @@ class Rig(ExitStack):
 
     def serving(self, lb_id):
         """The serving rows, each with its checks and attachments in place of references."""
-        checks = {row["_uuid"]: row for row in self.nb.rows("Load_Balancer_Health_Check")}
-        datapaths = self.nb.rows("Logical_Switch") + self.nb.rows("Logical_Router")
-        rows = [row for row in self.nb.rows("Load_Balancer") if row["name"] == lb_id]
+        rows, checks, switches, routers = self.nb.snapshot(
+            "Load_Balancer", "Load_Balancer_Health_Check", "Logical_Switch", "Logical_Router"
+        )
+        checks = {row["_uuid"]: row for row in checks}
+        rows = [row for row in rows if row["name"] == lb_id]
         for row in rows:
             del row["_version"]
             row["health_check"] = {
@@ -168,21 +177,22 @@ class Rig(ExitStack):
             }
             row["attached_to"] = {
                 each["name"].removeprefix("neutron-")
-                for each in datapaths
+                for each in switches + routers
                 if row["_uuid"] in _listed(each["load_balancer"])
             }
         return sorted(rows, key=lambda row: row["_uuid"])
 
     def guards(self):
         """Each port group's ports by name, and its ACLs' matches."""
-        ports = {row["_uuid"]: row["name"] for row in self.nb.rows("Logical_Switch_Port")}
-        matches = {row["_uuid"]: row["match"] for row in self.nb.rows("ACL")}
+        groups, ports, acls = self.nb.snapshot("Port_Group", "Logical_Switch_Port", "ACL")
+        ports = {row["_uuid"]: row["name"] for row in ports}
+        matches = {row["_uuid"]: row["match"] for row in acls}
         return {
             row["name"]: (
                 {ports[each] for each in _listed(row["ports"])},
                 {matches[each] for each in _listed(row["acls"])},
             )
-            for row in self.nb.rows("Port_Group")
+            for row in groups
         }
 
     def row(self, lb_id):
