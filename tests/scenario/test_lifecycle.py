@@ -34,8 +34,15 @@ def test_built_call_by_call_and_taken_apart_again(site, footprint):
     assert footprint() == before
 
 
-@pytest.mark.parametrize("family", [4, 6])
-@pytest.mark.parametrize(("protocol", "port"), [("TCP", 80), ("UDP", 53)])
+@pytest.mark.parametrize(
+    ("protocol", "port", "family"),
+    [
+        ("TCP", 80, 4),
+        ("UDP", 53, 6),
+        pytest.param("TCP", 80, 6, marks=pytest.mark.long),
+        pytest.param("UDP", 53, 4, marks=pytest.mark.long),
+    ],
+)
 def test_one_call_create_serves_and_follows_health(site, protocol, port, family):
     members = [member(each, port, family) for each in (site.a, site.c)]
     lb = site.lb(

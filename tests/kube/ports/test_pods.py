@@ -184,6 +184,7 @@ def test_a_kill_loses_no_port_and_doubles_none(site, controller, node):
     assert site.ports(node).keys() == set(has)
 
 
+@pytest.mark.long
 def test_an_operator_frees_a_group_so_that_it_can_be_deleted(site, controller, node):
     group = site.group()
     pod = site.pod(node, namespace=site.namespace(security_groups=group))

@@ -73,6 +73,7 @@ def test_a_rolling_update_fails_no_request_and_drains(site, driver, service):
     web.has_members({})
 
 
+@pytest.mark.long
 def test_replacing_every_endpoint_leaves_no_gap(site, driver, service, tap):
     driver.run()
     web = service(selector=None, annotations=ours(internal="true"))
