@@ -1,5 +1,7 @@
 """A load balancer driven through Octavia's REST API, in the API's own field names."""
 
+from contextlib import suppress
+
 from openstack import exceptions
 
 from sandbox.waiting import wait_for
@@ -116,7 +118,10 @@ class Lb:
 
     def delete(self, wait=True):
         self.call("DELETE", f"loadbalancers/{self.id}?cascade=true")
-        if wait:
+        if wait and self.patient:
+            with suppress(exceptions.NotFoundException):
+                wait_for(lambda: self.get()["provisioning_status"] == "DELETED", "its deletion", 60)
+        elif wait:
             self.tenant.settle_deleted(self.id)
 
     def get(self, object_id=None):
