@@ -37,6 +37,7 @@ def test_a_shared_member_fails_in_just_the_load_balancers_that_use_that_port(sit
     assert other_port.operating(other_port.id) == ["ONLINE"]
 
 
+@pytest.mark.long
 def test_a_dead_member_is_avoided_on_every_front_end(site):
     members = [member(each, 80, family) for each in (site.a, site.c) for family in (4, 6)]
     lb = site.lb(

@@ -106,6 +106,7 @@ def test_backups_serve_only_while_no_primary_can_and_hand_back(site, ways):
     assert [each.ask() for each in held] == ["c:80"] * 2
 
 
+@pytest.mark.long
 def test_a_client_is_not_left_pinned_to_a_dead_member(site, ways):
     members = member(site.a), member(site.b)
     lb = site.lb(listener(80, pool(*members, monitored=True, session_persistence=STICKY)))

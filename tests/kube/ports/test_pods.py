@@ -163,6 +163,7 @@ def test_a_dual_stack_port_returns_to_its_pool(site, controller, node):
     await_sizes(controller, node, held=0, idle=2)
 
 
+@pytest.mark.long
 def test_a_kill_loses_no_port_and_doubles_none(site, controller, node):
     staying, replaced, robbed = pods = [site.pod(node) for _ in range(3)]
     had = [site.port_id(pod) for pod in pods]

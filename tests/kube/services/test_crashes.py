@@ -40,6 +40,7 @@ def stumble(driver, tap):
     return run
 
 
+@pytest.mark.long
 def test_a_kill_after_every_write_of_a_life(site, driver, service, stumble, tap):
     def note_finalizers(call):
         if call.is_write:

@@ -15,6 +15,7 @@ def set_status(site, table, object_id, status):
     )
 
 
+@pytest.mark.long
 def test_changes_by_hand_are_undone_with_an_event(site, driver, service):
     driver.run(audit_interval=2)
     web = service(pods=[site.a], annotations=ours(health_monitor="true"))

@@ -32,6 +32,7 @@ def test_a_service_answers_follows_its_ports_and_leaves_nothing(site, driver, se
     assert lb.id not in site.cloud.nb.ctl("list", "Load_Balancer")
 
 
+@pytest.mark.long
 def test_node_ports_follow_the_policy_and_the_exclusion_label(cluster, site, driver, service):
     driver.run()
     web = service(port(80, nodePort=NODE_PORT), annotations=ours(members="nodes", internal="true"))
