@@ -44,8 +44,8 @@ class Balancers:
         self.octavia, self.neutron = Octavia(connection), Neutron(connection)
         self._scope = Scope(cluster_uid, part)
         self._known: dict[str, _Known] = {}
+        """Of each owner that may have something in the cloud."""
         self._audit = 0
-        self._owners: set[str] = set()
         self._survey: _Surveyed | None = None
         self._touched: set[str] = set()
         """The owners that have had a pass since the last survey began."""
@@ -57,7 +57,6 @@ class Balancers:
 
         If the load balancer has to be made anew, it gets its `former` addresses where it can.
         """
-        self._owners.add(uid)
         owner = Owner(self._scope, uid, report)
         wanted, skipped = abilities.adapt(wanted, self.octavia.version)
         known = self._known.setdefault(uid, _Known(self._audit))
@@ -89,7 +88,6 @@ class Balancers:
 
     def release(self, uid: str, report: Report, keep_floating: bool | None = None) -> Progress:
         """Take one step towards having nothing. `keep_floating` overrides the last wish."""
-        self._owners.add(uid)
         known = self._known.get(uid)
         if known is None or known.wanted:
             known = self._known[uid] = _Known(self._audit)
@@ -97,12 +95,11 @@ class Balancers:
         progress = self._step(owner, known, lambda live: live.release(keep_floating))
         if progress.finished:
             del self._known[uid]
-            self._owners.discard(uid)
         return progress
 
     def may_own(self, uid: str) -> bool:
         """Whether a pass or an audit gives reason to think so. The cloud is not asked."""
-        return uid in self._owners
+        return uid in self._known
 
     def audit(self, vet: Callable[[set[str]], set[str]] = set) -> set[str]:
         """Have each owner's next pass compare with the cloud.
@@ -114,7 +111,8 @@ class Balancers:
         self._survey = survey
         self._audit += 1
         owners = vet(survey.octavia.owners(self._scope) | survey.neutron.owners(self._scope))
-        self._owners |= owners
+        for uid in owners:
+            self._known.setdefault(uid, _Known(self._audit))
         return owners
 
     def _confirm(self, uid: str, wanted: LoadBalancer, known: _Known) -> Progress | None:
