@@ -134,7 +134,7 @@ class Firewall:
 
     def _take_off(self, group: Json, except_from: set[str]) -> None:
         for port in self._rest.list("ports", security_groups=group["id"]):
-            if port["id"] not in except_from and group["id"] in port["security_groups"]:
+            if port["id"] not in except_from:
                 self._set_membership(port["id"], group["id"], False)
 
     @_until_unraced

@@ -4,7 +4,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from ipaddress import ip_address, ip_network
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from openstack.connection import Connection
 
@@ -115,7 +115,7 @@ class Neutron:
                 holders[address] = chosen[0]
         return holders
 
-    def search(self, collection: str, **filters: object) -> list[Json]:
+    def search(self, collection: str, **filters: Any) -> list[Json]:
         """Floating IPs or security groups. A cloud may have no such thing."""
         offered = _EXTENSIONS[collection] in self._extensions
         return self.rest.list(collection, **filters) if offered else []
@@ -147,7 +147,7 @@ class Neutron:
         self.rest.call("PUT", f"{collection}/{obj['id']}", body, headers=headers)
 
     def _routed_to(self, network_id: str) -> set[str]:
-        fields = ["id", "device_id", "network_id"]
+        fields = ["device_id", "network_id"]
         ports = self.rest.list("ports", device_owner=_ROUTER_PORTS, fields=fields)
         routers = {port["device_id"] for port in ports if port["network_id"] == network_id}
         return {network_id} | {port["network_id"] for port in ports if port["device_id"] in routers}

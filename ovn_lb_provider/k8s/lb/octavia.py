@@ -25,8 +25,6 @@ _SURVEYED = "loadbalancers", "listeners", "pools", "healthmonitors"
 
 
 class Octavia:
-    """Every list is filtered here again, because an operator can turn Octavia's filters off."""
-
     def __init__(self, connection: Connection) -> None:
         self._rest = Rest("Octavia", connection.load_balancer, "/lbaas")
         self._project_id = connection.current_project_id
@@ -56,11 +54,11 @@ class Octavia:
         return [Found.parse(lb) for lb in tagged]
 
     def listeners(self, lb: Found) -> list[Json]:
-        return self._belonging("listeners", lb)
+        return self._rest.list("listeners", loadbalancer_id=lb.id)
 
     def children(self, lb: Found, known_members: Mapping[str, Sequence[Json]]) -> Children:
         """A pool's members are not read again if they are in `known_members`."""
-        pools = self._belonging("pools", lb)
+        pools = self._rest.list("pools", loadbalancer_id=lb.id)
         members, monitors = {}, {}
         for pool in pools:
             known = known_members.get(pool["id"], ())
@@ -90,12 +88,7 @@ class Octavia:
         owner.did("Deleted", f"Deleted load balancer {lb.id}.")
 
     def _tagged(self, tags: list[str]) -> list[Json]:
-        listed = self._rest.list("loadbalancers", tags=",".join(tags), project_id=self._project_id)
-        return [lb for lb in listed if set(tags) <= set(lb["tags"])]
-
-    def _belonging(self, collection: str, lb: Found) -> list[Json]:
-        listed = self._rest.list(collection, loadbalancer_id=lb.id)
-        return [each for each in listed if lb.id in (one["id"] for one in each["loadbalancers"])]
+        return self._rest.list("loadbalancers", tags=",".join(tags), project_id=self._project_id)
 
 
 def _version(proxy: Proxy) -> abilities.Version:

@@ -1,6 +1,6 @@
 """Octavia's and Neutron's APIs as JSON. The SDK's resource objects cost more than the calls."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +9,7 @@ from openstack import exceptions
 from openstack.proxy import Proxy
 
 from ovn_lb_provider.k8s.lb.errors import Problem, Refused
+from ovn_lb_provider.k8s.lb.filters import field_of, matches
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 Objects = list[Json]
@@ -51,17 +52,23 @@ class Rest:
 
     def get(self, collection: str, object_id: str) -> Json | None:
         """By a filter, so that an id from a user is never part of a path."""
-        listed = self.list(collection, id=object_id)
-        return next((each for each in listed if each["id"] == object_id), None)
+        return next(iter(self.list(collection, id=object_id)), None)
 
-    def list(self, path: str, **filters: object) -> Objects:
-        return [*self._items(path, filters)]
+    def list(self, path: str, fields: Sequence[str] = (), **query: object) -> Objects:
+        """The objects that pass every filter, even if the server ignores it.
 
-    def whole(self, path: str, **filters: object) -> Objects:
+        `fields` gains those that the filters test and that paging needs. `limit` is a page's size.
+        """
+        filters = {name: value for name, value in query.items() if name != "limit"}
+        if fields:
+            query["fields"] = sorted({"id", *fields, *map(field_of, filters)})
+        return [each for each in self._items(path, query) if matches(each, filters)]
+
+    def whole(self, path: str, **filters: Any) -> Objects:
         """A list that may be long, in pages that each come well within the time-out."""
         return self.list(path, limit=_PAGE, **filters)
 
-    def _items(self, path: str, params: dict[str, object]) -> Iterator[Json]:
+    def _items(self, path: str, params: dict[str, object]) -> Iterable[Json]:
         key = path.rpartition("/")[2].replace("-", "_")
         while True:
             page = self.call("GET", path, params=params)

@@ -20,6 +20,7 @@ _OWNER = "ovn-lb:pod"
 _PART = "ovn-lb-part=ports"
 _LENDERS = "ovn-lb-part=services,ovn-lb-part=multicluster"
 _NODE, _DRIVER = "ovn-lb-node=", "ovn-lb-driver="
+_ID = ("id",)
 _IDS_PER_CALL = 100
 _EXHAUSTED = ("IpAddressGenerationFailure", "OverQuota")
 _AUTOMATIC = ("slaac", "dhcpv6-stateless")
@@ -50,14 +51,14 @@ class Neutron:
             if each["id"] in subnet_ids or each.get("ipv6_address_mode") in _AUTOMATIC
         ]
         project_id = self._own_project_id if network["shared"] else network["project_id"]
-        default = self._list("security-groups", project_id=project_id, name="default", fields="id")
+        default = self._list("security-groups", project_id=project_id, name="default", fields=_ID)
         secured = network.get("port_security_enabled", True)
         groups = Groups(each["id"] for each in default if secured)
         subnets.sort(key=lambda subnet: subnet.id)
         return Network(network_id, project_id, network["mtu"], tuple(subnets), groups, secured)
 
     def require_groups(self, groups: Groups) -> None:
-        found = {each["id"] for each in self._by_id("security-groups", groups, fields="id")}
+        found = {each["id"] for each in self._by_id("security-groups", groups, fields=_ID)}
         for absent in sorted(groups - found):
             message = f"Neutron shows no security group {absent} to these credentials"
             raise Missing("SecurityGroup", message)
@@ -105,7 +106,7 @@ class Neutron:
     def has_floating_ip(self, port_id: str) -> bool:
         if "router" not in self.extensions:
             return False
-        return any(f["port_id"] == port_id for f in self._list("floatingips", port_id=port_id))
+        return bool(self._list("floatingips", port_id=port_id))
 
     def update_port(self, port_id: str, groups: Groups, name: str, keep_lent: bool) -> None:
         headers = {}
@@ -169,7 +170,7 @@ class Neutron:
             self._call("remove a subport", "PUT", path, {"sub_ports": [{"port_id": port_id}]})
 
     def _is_ours(self, port: Json) -> bool:
-        """Not left to Neutron's filters, which it may ignore: ports are deleted on this."""
+        """Whether the pools made it. The cluster's tag alone does not say so."""
         return bool(port["description"] == self._mark or {self._mark, _PART} <= {*port["tags"]})
 
     def _read_port(self, port_id: str) -> Json:
@@ -177,7 +178,7 @@ class Neutron:
 
     def _lent_groups(self) -> Groups:
         """Those that Services and a hub, which may be another cluster, put on members' ports."""
-        found = self._list("security-groups", fields="id", **{"tags-any": _LENDERS})
+        found = self._list("security-groups", fields=_ID, **{"tags-any": _LENDERS})
         return Groups(each["id"] for each in found)
 
     def _tags(self, key: PoolKey) -> list[str]:
@@ -188,7 +189,7 @@ class Neutron:
         for start in range(0, len(ordered), _IDS_PER_CALL):
             yield from self._list(path, id=ordered[start : start + _IDS_PER_CALL], **filters)
 
-    def _list(self, path: str, **filters: object) -> list[Json]:
+    def _list(self, path: str, **filters: Any) -> list[Json]:
         with _translated(f"list {path.replace('-', ' ')}"):
             return self._rest.list(path, **filters)
 

@@ -8,6 +8,7 @@ from ovn_lb_provider.k8s.lb.rest import Rest
 from ovn_lb_provider.k8s.runtime.cloud import connect
 from ovn_lb_provider.k8s.runtime.errors import NotLeader
 from tests.kube.services.world import ours, port
+from tests.scenario.api import eventually_answers
 
 
 def test_without_the_lease_a_clouds_yaml_login_reads_and_cannot_write(site, tmp_path, monkeypatch):
@@ -35,3 +36,36 @@ def test_filters_hold_on_every_page_of_a_list(driver, service):
     web.ready()
     listed = Rest("Octavia", web.octavia, "/lbaas").list("listeners", protocol="TCP", limit=1)
     assert sorted(each["name"] for each in listed) == ["TCP:80", "TCP:81"]
+
+
+@pytest.fixture
+def no_filtering(cloud):
+    def restart(text):
+        cloud.octavia_conf.write_text(text)
+        cloud.stop("octavia-api")
+        cloud.start("octavia-api")
+
+    usual = cloud.octavia_conf.read_text()
+    restart(usual.replace("[api_settings]", "[api_settings]\nallow_filtering = false"))
+    yield
+    restart(usual)
+
+
+@pytest.mark.long
+def test_services_keep_apart_on_an_octavia_that_ignores_filters(
+    no_filtering, site, driver, service
+):
+    driver.run()
+    web = service(pods=[site.a])
+    address = web.ready()
+    other = service(port(81), name="other", pods=[site.b])
+    other.ready()
+    assert len(list(web.octavia.load_balancers(name="no such name"))) == 2
+
+    rest = Rest("Octavia", web.octavia, "/lbaas")
+    listed = rest.list("listeners", fields=["name"], loadbalancer_id=other.lb_id, limit=1)
+    assert [each["name"] for each in listed] == ["TCP:81"]
+
+    other.delete()
+    assert [lb.id for lb in web.octavia.load_balancers()] == [web.lb_id]
+    eventually_answers(site.outsider, address, {"a:80"})

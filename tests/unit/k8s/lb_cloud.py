@@ -1,6 +1,6 @@
 """Just enough of Octavia and Neutron for whole passes, without a cloud.
 
-Octavia ignores every filter here, as it does with `allow_filtering = False`.
+Both ignore every filter here, as Octavia does with `allow_filtering = False`.
 """
 
 import itertools
@@ -26,7 +26,7 @@ class Cloud:
 
     def restart(self):
         """The controller forgets all that it knew."""
-        versions = _response(200, {"versions": [{"id": "v2.28"}]})
+        versions = respond(200, {"versions": [{"id": "v2.28"}]})
         proxy = SimpleNamespace(request=self._request, get_endpoint=str, get=lambda url: versions)
         connection = SimpleNamespace(load_balancer=proxy, network=proxy, current_project_id="p")
         self.balancers = Balancers(connection, "cluster", "part")
@@ -45,30 +45,29 @@ class Cloud:
         number = next(self._numbers)
         return self._add("floatingips", _NEW_IP | fields, floating_ip_address=f"192.0.2.{number}")
 
-    def _request(self, url, method, json=None, params=None, **options):
+    def _request(self, url, method, json=None, **options):
         collection, key, detail = [*url.removeprefix("/lbaas").split("/")[1:], None, None][:3]
         if method == "GET":
             self.reads.append(collection)
-            page = {collection: self._list(collection, params), f"{collection}_links": self.links}
-            return _response(200, page)
+            page = {collection: self._list(collection), f"{collection}_links": self.links}
+            return respond(200, page)
         self.writes.append(f"{method} {collection}")
         noun = collection.removesuffix("s")
         if detail == "failover":
-            return _response(self.failover_status, {"faultstring": "No."})
+            return respond(self.failover_status, {"faultstring": "No."})
         if method == "POST":
             make = {"loadbalancers": self._load_balancer, "floatingips": self.floating_ip}
-            return _response(201, {noun: make[collection](**json[noun])})
+            return respond(201, {noun: make[collection](**json[noun])})
         if method == "DELETE":
             del self.tables[collection][key]
         else:
             self.tables[collection][key] |= json if detail else json[noun]
-        return _response(200, {})
+        return respond(200, {})
 
-    def _list(self, collection, params):
+    def _list(self, collection):
         if collection == "extensions":
             return [{"alias": "router"}]
-        exact = params.keys() & {"port_id", "floating_ip_address"}
-        return [each for each in self.all(collection) if all(each[k] == params[k] for k in exact)]
+        return self.all(collection)
 
     def _load_balancer(self, listeners, **fields):
         number = next(self._numbers)
@@ -82,10 +81,11 @@ class Cloud:
 
     def _add(self, collection, fields, **more):
         key = str(next(self._numbers))
-        return self.tables[collection].setdefault(key, fields | more | {"id": key})
+        made = {"project_id": "p"} | fields | more | {"id": key}
+        return self.tables[collection].setdefault(key, made)
 
 
-def _response(status, body):
+def respond(status, body):
     response = Response()
     response.status_code, response._content = status, json.dumps(body).encode()
     response.headers["content-type"] = "application/json"
