@@ -9,7 +9,6 @@ from statistics import median
 
 from benchmarks import report
 from ovn_lb_provider.model.policy import Policy
-from sandbox import programs
 from sandbox.cloud import Cloud
 from sandbox.machines import Machine
 from sandbox.networks import Net
@@ -62,8 +61,7 @@ def _ranges(tenant: Tenant, net: Net, server: Machine, client: Machine) -> None:
         cloud.sync()
         seconds = time.monotonic() - began
         wait_for(lambda: client.ask(lb.vip_address, 80), "an allowed client to be served")
-        bridge = f"unix:{cloud.workspace.path}/br-int.mgmt"
-        flows = programs.run("ovs-ofctl", "-OOpenFlow15", "dump-aggregate", bridge)
+        flows = cloud.chassis[0].ofctl("dump-aggregate")
         rows.append([name, flows.rpartition("=")[2], controller.peak_megabytes, seconds])
     headings = ["Ranges", "OpenFlow flows", "ovn-controller's peak MB", "Seconds after ACTIVE"]
     report.table("Source ranges, with ovn-controller capped at 1 GB", headings, rows)

@@ -1,4 +1,4 @@
-"""The whole cloud: MariaDB, Keystone, Neutron, Octavia, OVN central and one chassis."""
+"""The whole cloud: MariaDB, Keystone, Neutron, Octavia, OVN central and chassis."""
 
 import functools
 import ipaddress
@@ -13,11 +13,12 @@ from typing import Self
 from openstack.connection import Connection
 
 from sandbox import apis, identity, programs, seed
+from sandbox.chassis import PHYSICAL_NETWORK
 from sandbox.machines import Machine
 from sandbox.mariadb import MariaDb
 from sandbox.namespaces import require_root
 from sandbox.networks import Net
-from sandbox.ovn import PHYSICAL_NETWORK, Ovn
+from sandbox.ovn import Ovn
 from sandbox.processes import Workspace
 from sandbox.services import Service
 from sandbox.settings import PASSWORD, REGION, VENV, Options, Settings
@@ -32,6 +33,7 @@ class Cloud:
 
     `octavia_venv` is another virtualenv to run Octavia from, and `ovn_options` are added to the
     [ovn] section of octavia.conf. With `clustered`, the northbound database is a RAFT cluster.
+    Of the `chassis`, the first `gateways` are gateways. `ovn` is a version, such as "26.03".
     """
 
     def __init__(
@@ -41,8 +43,12 @@ class Cloud:
         provider: str = "ovn",
         ovn_options: Options | None = None,
         clustered: bool = False,
+        chassis: int = 1,
+        gateways: int = 1,
+        ovn: str | None = None,
     ) -> None:
-        self._clustered = clustered
+        self._layout = clustered, chassis, gateways
+        self._ovn_version = ovn
         self._progress = progress
         self._first_octavia = octavia_venv, ovn_options
         self._provider = provider
@@ -66,9 +72,9 @@ class Cloud:
         self._cleanup.close()
 
     def _lay_out(self) -> None:
-        self.workspace = self._cleanup.enter_context(Workspace())
-        self.ovn = self._cleanup.enter_context(closing(Ovn(self.workspace, self._clustered)))
-        self.nb, self.sb = self.ovn.nb, self.ovn.sb
+        self.workspace = self._cleanup.enter_context(Workspace(self._ovn_version))
+        self.ovn = self._cleanup.enter_context(closing(Ovn(self.workspace, *self._layout)))
+        self.nb, self.sb, self.chassis = self.ovn.nb, self.ovn.sb, self.ovn.chassis
         self.mariadb = MariaDb(self.workspace)
         ports = {name: self.workspace.reserve_port() for name in ("keystone", "neutron", "octavia")}
         self._settings = Settings(self.workspace.path, ports, self.mariadb, self.nb, self.sb)
@@ -88,7 +94,9 @@ class Cloud:
 
     def _boot(self) -> None:
         seed.plant(self.workspace, self._settings, self._progress)
-        self._progress("Starting MariaDB and OVN")
+        self._progress(
+            f"Starting MariaDB, and OVN {self.ovn.version} with {len(self.chassis)} chassis"
+        )
         self.mariadb.launch()
         self.ovn.start()
         self.mariadb.wait()
@@ -155,7 +163,7 @@ class Cloud:
         return settings.url("octavia")
 
     def sync(self) -> None:
-        """Wait until the chassis has caught up with the northbound database."""
+        """Wait until every running chassis has caught up with the northbound database."""
         self.ovn.sync()
 
     def repair_neutron(self) -> None:
@@ -175,7 +183,7 @@ class Cloud:
     def environment(self, user: str = "admin") -> dict[str, str]:
         """Variables that point `openstack` and the OVN and OVS tools at this cloud."""
         return {
-            "PATH": f"{VENV / 'bin'}:{programs.search_path()}",
+            "PATH": f"{VENV / 'bin'}:{self.workspace.ovn.bin}:{programs.search_path()}",
             "OS_AUTH_URL": self._settings.url("keystone"),
             "OS_REGION_NAME": REGION,
             "OS_USERNAME": user,
@@ -214,6 +222,6 @@ class Cloud:
         """A new machine on the public subnet that Neutron knows nothing about."""
         address = _FIRST_OUTSIDER + next(self._outsiders)
         mac = "02:00:" + address.packed.hex(":")
-        machine = Machine(self.ovn, "outsider", self.public, mac, [str(address)], port=None)
+        machine = Machine(self.ovn.fabric, "outsider", self.public, mac, [str(address)], None)
         self._cleanup.callback(machine.release)
         return machine

@@ -16,9 +16,9 @@ from sandbox import programs
 from sandbox.kube import Cluster, printed_manifests
 from sandbox.kubelet_image import IMAGE, image_archive
 from sandbox.namespaces import Namespace
-from sandbox.ovn import NamespacedService
 from sandbox.ovsdb import OvsdbServer
 from sandbox.relay import Relay
+from sandbox.services import NamespacedService
 
 _REPOSITORY = Path(__file__).resolve().parent.parent
 _UNSHARE = (

@@ -9,13 +9,12 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from typing import Protocol, Self
 
 from openstack.network.v2.port import Port
 
 from sandbox.namespaces import Namespace
 from sandbox.networks import Net
-from sandbox.ovn import Ovn
 from sandbox.wire import Conversation, Server
 
 _SYSCTLS = {
@@ -31,22 +30,37 @@ _SOURCE_PORTS = range(32768, 61000)
 _MOST_AT_ONCE = 100
 
 
+class Outlet(Protocol):
+    """What a machine's cable leads to: a chassis, or the physical network."""
+
+    def plug(self, guest: Namespace, port_id: str | None) -> str:
+        """Give `guest` an eth0. Returns the cable's name."""
+
+    def unplug(self, cable: str) -> None: ...
+
+
 class Machine:
-    """A host on `net`: behind the Neutron port `port`, or without one on the external bridge."""
+    """A host on `net`: behind the Neutron port `port`, or without one on the physical network."""
 
     def __init__(
-        self, ovn: Ovn, name: str, net: Net, mac: str, addresses: Sequence[str], port: Port | None
+        self,
+        outlet: Outlet,
+        name: str,
+        net: Net,
+        mac: str,
+        addresses: Sequence[str],
+        port: Port | None,
     ) -> None:
         self.name = name
         self.addresses = list(addresses)
         self.clients: Counter[str] = Counter()
         self._port = port
-        self._ovn = ovn
+        self._outlet = outlet
         self._servers: dict[tuple[int, str], Server] = {}
         # A source port that came round again would follow its old connection-tracking entry.
         self._requests = itertools.count(random.randrange(len(_SOURCE_PORTS)))
         self.namespace = Namespace(_SYSCTLS)
-        self._cable: str | None = ovn.plug(self.namespace, port.id if port else None)
+        self._cable: str | None = outlet.plug(self.namespace, port.id if port else None)
 
         gateways = {_version(a): net.subnet_of(a).gateway_ip for a in reversed(self.addresses)}
         self.namespace.ip(
@@ -172,7 +186,7 @@ class Machine:
         """Pull the cable for good. The machine falls silent, and its Neutron port goes down."""
         cable, self._cable = self._cable, None
         if cable:
-            self._ovn.unplug(cable)
+            self._outlet.unplug(cable)
 
     def close(self) -> None:
         try:

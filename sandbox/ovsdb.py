@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-from sandbox import programs
 from sandbox.errors import SandboxError
 from sandbox.pki import Pki
 from sandbox.processes import Process, Workspace
@@ -28,7 +27,8 @@ class OvsdbServer(Service):
         self, workspace: Workspace, name: str, schema: str | Path = "ovn-nb", pki: Pki | None = None
     ) -> None:
         self.pki = pki
-        self.schema = schema if isinstance(schema, Path) else programs.find_schema(schema)
+        self._run = workspace.ovn.run
+        self.schema = schema if isinstance(schema, Path) else workspace.ovn.schema(schema)
         self.database: str = json.loads(self.schema.read_text())["name"]
         self.file = workspace.path / f"{name}.db"
         self._socket = workspace.path / f"{name}.sock"
@@ -36,7 +36,7 @@ class OvsdbServer(Service):
         self._tcp_port = workspace.reserve_port()
         self._ssl_port = workspace.reserve_port() if pki else None
         command: list[Argument] = [
-            "ovsdb-server",
+            workspace.ovn.bin / "ovsdb-server",
             self.file,
             f"--unixctl={self._control}",
             f"--remote=punix:{self._socket}",
@@ -69,17 +69,17 @@ class OvsdbServer(Service):
 
     def _spawn(self) -> Process:
         if not self.file.exists():
-            programs.run("ovsdb-tool", "create", self.file, self.schema)
+            self._run("ovsdb-tool", "create", self.file, self.schema)
         return super()._spawn()
 
     def ctl(self, *arguments: str) -> str:
         """Run ovn-nbctl, ovn-sbctl or ovs-vsctl, whichever fits the schema, on this server."""
         program, *options = _CTL_OF_DATABASE[self.database]
-        return programs.run(program, f"--db={self.unix}", "--timeout=60", *options, *arguments)
+        return self._run(program, f"--db={self.unix}", "--timeout=60", *options, *arguments)
 
     def appctl(self, *arguments: str) -> str:
         """Send the server a control command, such as "ovsdb-server/reconnect"."""
-        return programs.run("ovs-appctl", f"--target={self._control}", "--timeout=10", *arguments)
+        return self._run("ovs-appctl", f"--target={self._control}", "--timeout=10", *arguments)
 
 
 class RaftCluster:
@@ -94,12 +94,13 @@ class RaftCluster:
         size: int = 3,
     ) -> None:
         self.name = name
+        self._run = workspace.ovn.run
         self.members = [OvsdbServer(workspace, f"{name}{n}", schema, pki) for n in range(size)]
         addresses = [f"tcp:127.0.0.1:{workspace.reserve_port()}" for _ in self.members]
         first, *others = self.members
-        programs.run("ovsdb-tool", "create-cluster", first.file, first.schema, addresses[0])
+        self._run("ovsdb-tool", "create-cluster", first.file, first.schema, addresses[0])
         for member, address in zip(others, addresses[1:], strict=True):
-            programs.run(
+            self._run(
                 "ovsdb-tool", "join-cluster", member.file, member.database, address, addresses[0]
             )
 
@@ -120,7 +121,7 @@ class RaftCluster:
         for member in self.members:
             member.start()
         for member in self.members:
-            programs.run(
+            self._run(
                 "ovsdb-client", "--timeout=60", "wait", member.unix, member.database, "connected"
             )
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Self
 
-from sandbox import programs, reaper
+from sandbox import programs, reaper, releases
 from sandbox.errors import SandboxError
 from sandbox.programs import Argument
 from sandbox.waiting import wait_for
@@ -88,9 +88,19 @@ class Process:
 
 
 class Workspace:
-    """Use as a context manager. If SANDBOX_LOGS names a folder, the logs are copied there."""
+    """Use as a context manager. If SANDBOX_LOGS names a folder, the logs are copied there.
+
+    `ovn` is the version of OVN to run in it. The default is in the variable SANDBOX_OVN.
+    """
 
     path: Path
+
+    def __init__(self, ovn: str | None = None) -> None:
+        self._ovn_version = releases.chosen(ovn)
+
+    @property
+    def ovn(self) -> releases.Release:
+        return releases.fetched(self._ovn_version)
 
     def __enter__(self) -> Self:
         # In a session of its own, the reaper is out of reach of Ctrl-C and of a group kill.

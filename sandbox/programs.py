@@ -15,12 +15,11 @@ Argument = str | Path
 
 _ROOTS = (Path("/"), CACHE / "debian")
 _KUBERNETES = CACHE / "kubernetes/bin"
-_PROGRAM_FOLDERS = ("usr/bin", "usr/sbin", "bin", "sbin", "usr/lib/openvswitch-switch")
-_SCHEMA_FOLDERS = ("usr/share/ovn", "usr/share/openvswitch")
+_PROGRAM_FOLDERS = ("usr/bin", "usr/sbin", "bin", "sbin")
 
 
 def search_path() -> str:
-    """A PATH on which every program of the sandbox is found."""
+    """A PATH on which every program of the sandbox is found, except OVN's: see `releases`."""
     folders = [str(root / folder) for root in _ROOTS for folder in _PROGRAM_FOLDERS]
     return os.pathsep.join([os.environ.get("PATH", os.defpath), *folders, str(_KUBERNETES)])
 
@@ -39,14 +38,6 @@ def find_packaged(*paths: str) -> Path:
             if (root / path).exists():
                 return root / path
     raise SandboxError(f"/{paths[0]} is missing: run tools/bootstrap")
-
-
-def find_schema(name: str) -> Path:
-    for root in _ROOTS:
-        for folder in _SCHEMA_FOLDERS:
-            if (path := root / folder / f"{name}.ovsschema").exists():
-                return path
-    raise SandboxError(f"{name}.ovsschema is missing: run tools/bootstrap")
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:

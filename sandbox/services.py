@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from sandbox.namespaces import Namespace
 from sandbox.processes import Process, Workspace
 from sandbox.programs import Argument
 
@@ -86,6 +87,24 @@ class Service:
 
     def _spawn(self) -> Process:
         return self._workspace.spawn(self.name, self._command, self._env)
+
+
+class NamespacedService(Service):
+    def __init__(
+        self,
+        workspace: Workspace,
+        name: str,
+        command: Sequence[Argument],
+        namespace: Namespace,
+        ready: Callable[[], object],
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(workspace, name, command, ready, env)
+        self._namespace = namespace
+
+    def _spawn(self) -> Process:
+        with self._namespace.entered():
+            return super()._spawn()
 
 
 def accepts(address: Path | int) -> bool:

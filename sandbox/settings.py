@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from sandbox.chassis import PHYSICAL_NETWORK
 from sandbox.mariadb import MariaDb
 from sandbox.ovsdb import Database, OvsdbServer
 
@@ -86,6 +87,7 @@ class Settings:
             },
             ml2_type_geneve={"vni_ranges": "1:2000", "max_header_size": 38},
             ml2_type_flat={"flat_networks": "*"},
+            ml2_type_vlan={"network_vlan_ranges": PHYSICAL_NETWORK},
             ovn={
                 **self._ovn_connections(),
                 "enable_distributed_floating_ip": True,

@@ -4,10 +4,9 @@ from contextlib import ExitStack
 from typing import Self
 
 from sandbox.namespaces import Namespace
-from sandbox.ovn import NamespacedService
 from sandbox.ovsdb import OvsdbServer
 from sandbox.processes import Workspace
-from sandbox.services import accepts
+from sandbox.services import NamespacedService, accepts
 
 
 class Switch:
@@ -28,7 +27,7 @@ class Switch:
             self.daemon = NamespacedService(
                 workspace,
                 "vswitchd",
-                ["ovs-vswitchd", self.db.unix, "--disable-system"],
+                [workspace.ovn.bin / "ovs-vswitchd", self.db.unix, "--disable-system"],
                 self._namespace,
                 lambda: accepts(workspace.path / f"{self._bridge}.mgmt"),
             )

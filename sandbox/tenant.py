@@ -10,14 +10,15 @@ from openstack import exceptions
 from openstack.connection import Connection
 from openstack.load_balancer.v2.load_balancer import LoadBalancer
 from openstack.network.v2.floating_ip import FloatingIP
+from openstack.network.v2.network import Network
 from openstack.network.v2.port import Port
 from openstack.network.v2.router import Router
+from openstack.network.v2.subnet import Subnet
 
 from sandbox.cloud import Cloud
 from sandbox.errors import SandboxError
 from sandbox.machines import Machine
 from sandbox.networks import Net
-from sandbox.ovn import HOST
 from sandbox.waiting import wait_for
 
 # Each kind of thing can be removed once the kinds before it are gone.
@@ -26,9 +27,14 @@ _ROUTER_INTERFACE = "network:router_interface"
 
 
 class Tenant:
-    """Use as a context manager. Leaving also removes what others put on the tenant's networks."""
+    """Use as a context manager. Leaving also removes what others put on the tenant's networks.
 
-    def __init__(self, cloud: Cloud, connection: Connection) -> None:
+    With `pool`, Neutron picks only the addresses at those offsets in each new subnet. The others
+    are then safe to ask for by name.
+    """
+
+    def __init__(self, cloud: Cloud, connection: Connection, pool: range | None = None) -> None:
+        self._pool = pool
         self.cloud = cloud
         self.connection = connection
         self._neutron = connection.network
@@ -55,17 +61,7 @@ class Tenant:
         network = self._neutron.create_network(**fields)
         self._removals["load balancer"].append(lambda: self._empty_of_load_balancers(network.id))
         self._removals["network"].append(lambda: self._delete_network(network.id))
-        subnets = [
-            self._neutron.create_subnet(
-                name=network.name,
-                network_id=network.id,
-                cidr=cidr,
-                ip_version=ipaddress.ip_network(cidr).version,
-                is_dhcp_enabled=False,
-            )
-            for cidr in cidrs
-        ]
-        return Net(network, subnets)
+        return Net(network, [self._create_subnet(network, cidr) for cidr in cidrs])
 
     def router(self, *nets: Net, gateway: bool = False, **fields: Any) -> Router:
         """A router on every subnet of `nets`, and with `gateway` on the public network too."""
@@ -108,12 +104,14 @@ class Tenant:
         address: str | None = None,
         port: Port | None = None,
         security_groups: Sequence[str] | None = None,
+        chassis: int = 0,
     ) -> Machine:
         """Boot a machine on a new or the given port, and wait until OVN has the port up.
 
         The port's security groups become `security_groups`, by default the open group.
         """
-        fields: dict[str, Any] = {"binding_host_id": HOST, "device_owner": "compute:nova"}
+        host = self.cloud.chassis[chassis]
+        fields: dict[str, Any] = {"binding_host_id": host.host, "device_owner": "compute:nova"}
         if (port or net.network).is_port_security_enabled:
             groups = [self.open_group] if security_groups is None else list(security_groups)
             fields["security_group_ids"] = groups
@@ -125,7 +123,7 @@ class Tenant:
             port = self._admin.update_port(port.id, **fields)
 
         addresses = [fixed["ip_address"] for fixed in port.fixed_ips]
-        machine = Machine(self.cloud.ovn, name, net, port.mac_address, addresses, port)
+        machine = Machine(host, name, net, port.mac_address, addresses, port)
         self._removals["machine"].append(machine.close)
         self.cloud.nb.ctl("wait-until", "Logical_Switch_Port", port.id, "up=true")
         self.cloud.sync()
@@ -164,6 +162,20 @@ class Tenant:
             return None if fresh.provisioning_status.startswith("PENDING_") else fresh
 
         return wait_for(fetch, f"load balancer {_id(lb)} to leave PENDING_*", timeout)
+
+    def _create_subnet(self, network: Network, cidr: str) -> Subnet:
+        parsed, fields = ipaddress.ip_network(cidr), {}
+        if self._pool:
+            first, last = (str(parsed[self._pool[end]]) for end in (0, -1))
+            fields["allocation_pools"] = [{"start": first, "end": last}]
+        return self._neutron.create_subnet(
+            name=network.name,
+            network_id=network.id,
+            cidr=cidr,
+            ip_version=parsed.version,
+            is_dhcp_enabled=False,
+            **fields,
+        )
 
     def _create_port(
         self, creator: Connection, net: Net, address: str | None, fields: dict[str, Any]

@@ -6,6 +6,9 @@ from openstack import exceptions
 
 from sandbox.waiting import wait_for
 
+POOL = range(101, 200)
+"""Where Neutron picks addresses, at random. Every address that a test names is outside."""
+
 # OVN can send a first probe before it answers ARP for its source. The member asks again in 1 s.
 FAST_CHECK = {"delay": 1, "timeout": 2, "max_retries": 1, "max_retries_down": 1}
 _UDP_CHECK = {"type": "UDP-CONNECT", "delay": 3, "timeout": 1}
@@ -34,7 +37,7 @@ def listener(port, default_pool, **fields):
 
 
 class Lb:
-    """Each change returns once nothing is PENDING and the chassis has caught up."""
+    """Each change returns once nothing is PENDING and every chassis has caught up."""
 
     patient = False
     """For ovn-octavia-provider, whose health events unlock a load balancer early."""

@@ -7,14 +7,14 @@ from openstack import exceptions
 from sandbox.cloud import Cloud
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
-from tests.scenario.api import Lb
+from tests.scenario.api import POOL, Lb
 
 SERVED = [(80, "tcp"), (81, "tcp"), (53, "udp")]
 
 
 @pytest.fixture(scope="session")
 def cloud():
-    with Cloud() as started:
+    with Cloud(chassis=3) as started:
         yield started
         log = started.log("driver-agent").read_text()
         assert "ERROR ovn_lb_provider" not in log, log[log.index("ERROR ovn_lb_provider") :][:4000]
@@ -34,8 +34,12 @@ def _agent_log(request):
 
 @pytest.fixture(scope="session")
 def shared_site(cloud):
-    """Two dual-stack networks behind one router with a gateway, and a client in each place."""
-    with Tenant(cloud, cloud.new_project("site")) as tenant:
+    """Two dual-stack networks behind one router with a gateway, and a client in each place.
+
+    Chassis 0 is the gateway, and `b` is alone on chassis 2. Each client has a server on its own
+    chassis, and two that are a tunnel away.
+    """
+    with Tenant(cloud, cloud.new_project("site"), POOL) as tenant:
         net = tenant.network("10.0.0.0/24", "fd00::/64")
         far_net = tenant.network("10.0.1.0/24", "fd01::/64")
         site = SimpleNamespace(
@@ -43,10 +47,10 @@ def shared_site(cloud):
             net=net,
             far_net=far_net,
             router=tenant.router(net, far_net, gateway=True),
-            a=tenant.machine(net, "a", "10.0.0.10"),
-            b=tenant.machine(net, "b", "10.0.0.100"),
+            a=tenant.machine(net, "a", "10.0.0.10", chassis=1),
+            b=tenant.machine(net, "b", "10.0.0.100", chassis=2),
             c=tenant.machine(far_net, "c", "10.0.1.10"),
-            near=tenant.machine(net, "near"),
+            near=tenant.machine(net, "near", chassis=1),
             far=tenant.machine(far_net, "far"),
             outsider=cloud.outsider(),
         )
@@ -63,6 +67,9 @@ def site(shared_site):
         return made[-1]
 
     site.lb = lb
+    # An address comes round again: an earlier test's probe port may be this one's VIP.
+    for machine in site.a, site.b, site.c, site.near, site.far, site.outsider:
+        machine.run("ip", "neighbour", "flush", "all")
     for machine in site.a, site.b, site.c:
         for port, protocol in SERVED:
             with suppress(LookupError):
@@ -76,7 +83,7 @@ def site(shared_site):
 
 @pytest.fixture
 def tenant(cloud):
-    with Tenant(cloud, cloud.user) as made:
+    with Tenant(cloud, cloud.user, POOL) as made:
         yield made
 
 

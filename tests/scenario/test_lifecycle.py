@@ -85,7 +85,7 @@ def test_batch_update_swaps_members_with_no_failed_request(site):
 
 
 def test_active_means_that_the_rows_are_there(site, cloud):
-    members = [{"address": f"10.0.0.{n}", "protocol_port": 80} for n in range(150, 200)]
+    members = [{"address": f"10.0.0.{n}", "protocol_port": 80} for n in range(20, 70)]
     lb = site.lb(listener(80, pool(*members)), wait=False)
     site.tenant.settle(lb.id)
     assert cloud.nb.ctl("get", "Load_Balancer", lb.id, "vips").count("10.0.0.") == 1 + 50
@@ -117,8 +117,6 @@ def test_updates_that_change_no_row_still_finish(site):
 
 def test_a_member_is_its_own_client(site):
     lb = site.lb(listener(80, pool(member(site.a), member(site.b))))
-    # The VIP may have the address of an earlier test's probe port, whose MAC address it has cached.
-    site.a.run("ip", "neighbour", "flush", "all")
     assert answers(site.a, lb.vip) == {"a:80", "b:80"}
 
 

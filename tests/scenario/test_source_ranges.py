@@ -3,10 +3,9 @@
 import pytest
 from openstack import exceptions
 
-from sandbox import programs
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
-from tests.scenario.api import Lb, answers, eventually_answers, listener, member, pool
+from tests.scenario.api import POOL, Lb, answers, eventually_answers, listener, member, pool
 
 
 def admitted(clients, address, port=80, protocol="tcp"):
@@ -42,8 +41,7 @@ def test_only_the_listed_sources_are_served_on_each_front_end(site, cloud):
         assert admitted([stranger], lb.vip, 81) == [stranger]
         assert admitted([stranger], lb.vip) == []
         # This datapath balances no fragments, so the flows have to show that they are dropped.
-        bridge = f"unix:{cloud.workspace.path}/br-int.mgmt"
-        assert "nw_frag=yes" in programs.run("ovs-ofctl", "-OOpenFlow15", "dump-flows", bridge)
+        assert "nw_frag=yes" in cloud.chassis[0].ofctl("dump-flows")
 
         lb.set(lb.listeners[80], allowed_cidrs=None)
         assert admitted(everyone, floating) == everyone
@@ -85,8 +83,10 @@ def test_a_network_that_joins_is_guarded_and_no_security_group_is_widened(tenant
 
 @pytest.mark.long
 def test_another_project_with_the_same_addresses_is_not_affected(site, cloud):
-    guarded = site.lb(listener(80, pool(member(site.a)), allowed_cidrs=["192.0.2.0/24"]))
-    with Tenant(cloud, cloud.user) as other, cloud.outsider() as outsider:
+    guarded = site.lb(
+        listener(80, pool(member(site.a)), allowed_cidrs=["192.0.2.0/24"]), vip_address="10.0.0.227"
+    )
+    with Tenant(cloud, cloud.user, POOL) as other, cloud.outsider() as outsider:
         net = other.network("10.0.0.0/24")
         router = other.router(net, gateway=True)
         twin = other.machine(net, "twin", guarded.vip)

@@ -55,8 +55,6 @@ def test_taking_over_and_handing_back_lose_no_request(site, cloud, switch, ovn_l
     ways = [(site.far, web.vip), (site.outsider, floating)]
     for client, address in ways:
         eventually_answers(client, address, {"a:80", "b:80"})
-    # If an earlier test's VIP had this address, the client still sends it to the router.
-    site.near.run("ip", "neighbour", "flush", "to", web.vip)
     assert answers(site.near, web.vip, count=2) == {None}
 
     rows = cloud.nb.ctl("list", "Load_Balancer")

@@ -4,7 +4,7 @@ import pytest
 
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
-from tests.scenario.api import Lb, answers, eventually_answers, listener, member, pool
+from tests.scenario.api import POOL, Lb, answers, eventually_answers, listener, member, pool
 
 
 def attached(cloud, lb):
@@ -94,7 +94,7 @@ def test_one_subnet_of_a_dual_stack_network_leaves_the_router(tenant, cloud):
 @pytest.mark.long
 def test_projects_with_the_same_addresses_do_not_meet(site, cloud):
     ours = site.lb(listener(80, pool(member(site.a), monitored=True)), vip_address="10.0.0.225")
-    with Tenant(cloud, cloud.new_project("twin")) as tenant:
+    with Tenant(cloud, cloud.new_project("twin"), POOL) as tenant:
         net = tenant.network("10.0.0.0/24")
         tenant.router(net, gateway=True)
         twin, client = tenant.machine(net, "twin", site.a.v4), tenant.machine(net, "client")
