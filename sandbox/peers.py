@@ -1,4 +1,4 @@
-"""Other projects that run beside ours, each in a virtualenv of its own under .cache."""
+"""Other projects, and earlier releases of ours, each in a virtualenv of its own under .cache."""
 
 import subprocess
 import sys
@@ -10,14 +10,20 @@ from sandbox.errors import SandboxError
 from sandbox.programs import CACHE
 
 _CONSTRAINTS = CACHE.parent / "tools/constraints.txt"
+_OCTAVIA = "octavia", "pyuwsgi", "pymysql", "dnspython"
 
 Progress = Callable[[str], object]
 
 
 def incumbent(progress: Progress = print) -> Path:
     """Our version of Octavia with ovn-octavia-provider, for `Cloud.restart_octavia`."""
-    packages = ["ovn-octavia-provider==11.0.0", "octavia", "pyuwsgi", "pymysql", "dnspython"]
-    return _virtualenv("incumbent", packages, progress)
+    return _virtualenv("incumbent", ["ovn-octavia-provider==11.0.0", *_OCTAVIA], progress)
+
+
+def release(commit: str, progress: Progress = print) -> Path:
+    """Our version of Octavia with this project as of `commit`, which the clone must have."""
+    source = f"git+{CACHE.resolve().parent.as_uri()}@{commit}"
+    return _virtualenv(f"release-{commit}", [source, *_OCTAVIA], progress)
 
 
 def tempest(progress: Progress = print) -> Path:
