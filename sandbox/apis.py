@@ -42,6 +42,7 @@ def neutron(workspace: Workspace, settings: Settings) -> Service:
         _uwsgi(settings, "neutron", VENV, threads=4),
         lambda: answers_http(settings.ports["neutron"]),
         env={
+            "PATH": workspace.ovn.search_path,  # Neutron runs ovsdb-client.
             "OS_NEUTRON_CONFIG_DIR": str(settings.folder),
             "OS_NEUTRON_CONFIG_FILES": settings.conf("neutron").name,
         },

@@ -169,7 +169,8 @@ class Cloud:
     def repair_neutron(self) -> None:
         """Make OVN agree with Neutron's database, as the maintenance worker would in time."""
         options = f"--config-file={self.neutron_conf}", "--ovn-neutron_sync_mode=repair"
-        programs.run(VENV / "bin/neutron-ovn-db-sync-util", *options)
+        path = f"PATH={self.workspace.ovn.search_path}"
+        programs.run("env", path, VENV / "bin/neutron-ovn-db-sync-util", *options)
 
     def connect(self, user: str, project: str | None = None) -> Connection:
         """Log in to `project`, by default the one named like the user."""
@@ -183,7 +184,7 @@ class Cloud:
     def environment(self, user: str = "admin") -> dict[str, str]:
         """Variables that point `openstack` and the OVN and OVS tools at this cloud."""
         return {
-            "PATH": f"{VENV / 'bin'}:{self.workspace.ovn.bin}:{programs.search_path()}",
+            "PATH": f"{VENV / 'bin'}:{self.workspace.ovn.search_path}",
             "OS_AUTH_URL": self._settings.url("keystone"),
             "OS_REGION_NAME": REGION,
             "OS_USERNAME": user,

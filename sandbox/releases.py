@@ -40,6 +40,10 @@ class Release:
         """A folder for PATH."""
         return self.folder / "bin"
 
+    @property
+    def search_path(self) -> str:
+        return f"{self.bin}{os.pathsep}{programs.search_path()}"
+
     def schema(self, name: str) -> Path:
         """`name` is "ovn-nb", "ovn-sb" or "vswitch"."""
         package = "openvswitch" if name == "vswitch" else "ovn"
