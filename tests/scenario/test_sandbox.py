@@ -1,16 +1,25 @@
 """The sandbox's promises to its host. None of these tests starts a whole cloud."""
 
 import os
+import runpy
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
+from openstack.network.v2.network import Network
+from openstack.network.v2.port import Port
+from openstack.network.v2.subnet import Subnet
 
+from sandbox import debian, programs, releases
 from sandbox.cloud import Cloud
 from sandbox.errors import SandboxError
+from sandbox.machines import Machine
 from sandbox.namespaces import Namespace
+from sandbox.networks import Net
+from sandbox.ovn import Ovn
 from sandbox.ovsdb import OvsdbServer
 from sandbox.processes import Workspace
 from sandbox.services import Service
@@ -110,3 +119,64 @@ def test_a_namespace_keeps_its_sysctls_from_the_host() -> None:
 
     assert inside == different
     assert int(setting.read_text()) == on_the_host
+
+
+def machine_on(ovn: Ovn, index: int) -> Machine:
+    """Port `m<index>` of the switch `net`, on that chassis."""
+    name, mac, address = f"m{index}", f"02:00:00:00:00:{index + 1:02x}", f"10.0.0.{index + 1}"
+    ovn.nb.ctl("lsp-add", "net", name, "--", "lsp-set-addresses", name, f"{mac} {address}")
+    net = Net(Network(mtu=1400), [Subnet(cidr="10.0.0.0/24")])
+    machine = Machine(ovn.chassis[index], name, net, mac, [address], Port(id=name))
+    ovn.nb.ctl("wait-until", "Logical_Switch_Port", name, "up=true")
+    return machine
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_a_chassis_powers_off_without_a_word_and_comes_back_with_its_machines() -> None:
+    with Workspace() as workspace, closing(Ovn(workspace, chassis=2)) as ovn, ExitStack() as stack:
+        ovn.start()
+        ovn.nb.ctl("ls-add", "net")
+        client, server = (stack.enter_context(machine_on(ovn, index)) for index in (0, 1))
+        server.serve(80)
+        ovn.sync()
+        assert client.survey(server.v4, 80, count=3) == {"m1:80": 3}
+
+        ovn.chassis[1].power_off()
+        ovn.sync()
+        assert client.ask(server.v4, 80, timeout=0.3) is None
+        assert ovn.nb.ctl("lsp-get-up", "m1") == "up"
+
+        ovn.chassis[1].power_on()
+        ovn.sync()
+        assert wait_for(lambda: client.ask(server.v4, 80), "the server") == "m1:80"
+
+
+@pytest.mark.parametrize(("offered", "shown"), [(None, "none"), ("27.03.0-1", "27.03.0-1")])
+def test_a_version_that_debian_no_longer_offers_gives_a_clear_message(
+    offered: str | None,
+    shown: str,
+    tmp_path: Path,
+    monkeypatch: pytest.MonkeyPatch,
+    capsys: pytest.CaptureFixture[str],
+) -> None:
+    """The suite has left the mirror, which here is an empty folder, or has moved on."""
+    monkeypatch.setattr(programs, "CACHE", tmp_path / "cache")
+    monkeypatch.setattr(debian, "_mirror", lambda: f"file:{tmp_path}")
+    if offered:
+        monkeypatch.setattr(debian.Suite, "field", lambda *_: offered)
+    monkeypatch.setattr(sys, "argv", ["releases", "25.03"])
+
+    with pytest.raises(SystemExit) as ended:
+        runpy.run_path(releases.__file__, run_name="__main__")
+
+    assert (ended.value.code, capsys.readouterr().err.strip()) == (
+        3,
+        f"Debian no longer offers OVN 25.03 (trixie has {shown}). Choose another with SANDBOX_OVN.",
+    )
+
+
+def test_an_unknown_version_is_refused_with_the_known_ones(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("SANDBOX_OVN", "24.03")
+
+    with pytest.raises(SandboxError, match=r"no OVN '24.03': choose 23.03, 25.03, 26.03"):
+        Workspace()
