@@ -9,9 +9,11 @@ from uuid import NAMESPACE_OID, uuid4, uuid5
 from ovn_lb_provider.clients.neutron import Port
 from ovn_lb_provider.errors import AddressTaken, Unavailable
 from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.helper.topology import Route, SubnetRoutes
 from ovn_lb_provider.model.objects import Subnet
 
 PROJECT = "project"
+SERVICE = "service"
 
 
 def _uuid(name):
@@ -28,6 +30,8 @@ class FakeNeutron:
         """Methods that act, and then raise."""
         self.all_ports, self.all_subnets, self.qos, self.rules = {}, {}, {}, {}
         self.links = set()
+        self.routes = {}
+        """What `subnet_routes` answers, by network. The default is each subnet's first address."""
         self._lock = threading.RLock()
 
     # What users and Nova do
@@ -77,13 +81,13 @@ class FakeNeutron:
         self._disown(("Logical_Switch", network_id, "ports"), f"{router_id}-{network_id}")
         self.links.remove((router_id, network_id))
 
-    def boot(self, subnet, address):
+    def boot(self, subnet, address, project_id=PROJECT):
         """A machine's port, which is up."""
-        port = self._make_port(
-            subnet, address, f"vm-{subnet.network_id}-{address}", "", "compute:x"
-        )
-        self.nb.transact(ops.update("Logical_Switch_Port", _uuid(port.id), up=True))
-        return port
+        name = f"vm-{subnet.network_id}-{address}"
+        return self._make_port(subnet, address, name, "", "compute:x", project_id, up=True)
+
+    def change_port(self, port_id, **columns):
+        self.nb.transact(ops.update("Logical_Switch_Port", _uuid(port_id), **columns))
 
     def add_floating_ip(self, router_id, port_id, fixed, floating, distributed=False):
         mac = "02:00:00:00:00:02"
@@ -115,6 +119,15 @@ class FakeNeutron:
 
     # What the provider asks
 
+    def project_id(self):
+        return SERVICE
+
+    def subnet_routes(self, network_id):
+        self._called("subnet_routes")
+        cidrs = [each.cidr for each in self.all_subnets.values() if each.network_id == network_id]
+        usual = (SubnetRoutes(c, (Route(c.supernet(new_prefix=0), c[1]),)) for c in cidrs)
+        return self.routes.get(network_id) or tuple(usual)
+
     def ports(self, **filters):
         self._called("ports")
         wanted = {k: v if isinstance(v, list) else [v] for k, v in filters.items()}
@@ -123,7 +136,8 @@ class FakeNeutron:
 
     def create_port(self, network_id, subnet_id, address=None, *, name, device_id="", **fields):
         self._called("create_port")
-        port = self._make_port(self.all_subnets[subnet_id], address, name, device_id, "")
+        subnet, project_id = self.all_subnets[subnet_id], fields.get("project_id", SERVICE)
+        port = self._make_port(subnet, address, name, device_id, "", project_id)
         if "create_port" in self.losing_answers:
             raise Unavailable("Neutron's answer was lost.")
         return port
@@ -170,7 +184,7 @@ class FakeNeutron:
         if method in self.failing:
             raise Unavailable(f"Neutron failed to {method}.")
 
-    def _make_port(self, subnet, address, name, device_id, owner):
+    def _make_port(self, subnet, address, name, device_id, owner, project_id=PROJECT, **columns):
         with self._lock:
             taken = {ip for p in self.all_ports.values() for s, ip in p.addresses if s == subnet.id}
             free = (subnet.cidr[n] for n in range(2, 250) if subnet.cidr[n] not in taken)
@@ -179,10 +193,14 @@ class FakeNeutron:
                 raise AddressTaken(f"{ip} is already allocated.")
             # Ids that follow from names let a test compare two builds of one load balancer.
             port_id = str(uuid4() if str(_uuid(name)) in self.all_ports else _uuid(name))
-            port = Port(port_id, name, subnet.network_id, ((subnet.id, ip),), device_id, owner)
+            port = Port(
+                port_id, name, subnet.network_id, ((subnet.id, ip),), device_id, owner, project_id
+            )
             self.all_ports[port_id] = port
         switch = "Logical_Switch", subnet.network_id, "ports"
-        self._adopt(switch, "Logical_Switch_Port", port_id, name=port_id, **self._columns(port))
+        self._adopt(
+            switch, "Logical_Switch_Port", port_id, name=port_id, **self._columns(port), **columns
+        )
         return port
 
     def _columns(self, port):
@@ -195,6 +213,7 @@ class FakeNeutron:
                 "neutron:network_name": f"neutron-{port.network_id}",
                 "neutron:port_name": port.name,
                 "neutron:device_id": port.device_id,
+                "neutron:project_id": port.project_id,
             },
         }
 

@@ -11,7 +11,8 @@ from uuid import uuid4
 
 from octavia_lib.api.drivers import data_models as lib
 
-from ovn_lb_provider.errors import Unavailable
+from ovn_lb_provider.clients.octavia import Listing
+from ovn_lb_provider.errors import OtherProvider, Unavailable
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.objects import Kind, Ref
 from ovn_lb_provider.model.record import Status
@@ -54,6 +55,8 @@ class FakeOctavia:
         self.driver = None
         self.db = {}
         self.messages = []
+        self.foreign = set()
+        """The ids of load balancers that count as another provider's."""
         self.fail_next_commit = False
         self.before_commit = lambda: None
         self.api_down = self.sockets_down = False
@@ -161,6 +164,8 @@ class FakeOctavia:
     def statuses(self, lb_id):
         if self.api_down:
             raise Unavailable("Octavia's API is down")
+        if lb_id in self.foreign:
+            raise OtherProvider(f"Load balancer {lb_id} belongs to the provider amphora.")
         return {
             Ref(entry.kind, entry.id): Status(entry.provisioning, entry.operating)
             for entry in self.db.values()
@@ -169,7 +174,8 @@ class FakeOctavia:
 
     def load_balancers(self):
         self.statuses(None)
-        return {entry.id: self.status(entry.id) for entry in self.entries(LB)}
+        ours = {e.id: self.status(e.id) for e in self.entries(LB) if e.id not in self.foreign}
+        return Listing(ours, set(self.foreign))
 
     def names(self):
         self.statuses(None)

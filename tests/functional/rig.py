@@ -13,6 +13,7 @@ from ovn_lb_provider.cli.app import App
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.driver import OvnProviderDriver
 from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
 from ovn_lb_provider.intake import Intake
 from ovn_lb_provider.model.fields import Vetting
@@ -163,7 +164,7 @@ class Rig(ExitStack):
         return ids
 
     def serving(self, lb_id):
-        """The serving rows, each with its checks and attachments in place of references."""
+        """The rows with that name, each with its checks and attachments in place of references."""
         rows, checks, switches, routers = self.nb.snapshot(
             "Load_Balancer", "Load_Balancer_Health_Check", "Logical_Switch", "Logical_Router"
         )
@@ -180,7 +181,7 @@ class Rig(ExitStack):
                 for each in switches + routers
                 if row["_uuid"] in _listed(each["load_balancer"])
             }
-        return sorted(rows, key=lambda row: row["_uuid"])
+        return sorted(rows, key=lambda row: (row["external_ids"].get(syntax.ROW, ""), row["_uuid"]))
 
     def guards(self):
         """Each port group's ports by name, and its ACLs' matches."""
@@ -196,7 +197,8 @@ class Rig(ExitStack):
         }
 
     def row(self, lb_id):
-        (row,) = self.serving(lb_id)
+        """The one row that gets traffic. A roster has the same name."""
+        (row,) = (r for r in self.serving(lb_id) if syntax.PURPOSE not in r["external_ids"])
         return row
 
     def backends(self, lb_id):
@@ -238,6 +240,11 @@ class Rig(ExitStack):
     def is_clean(self):
         rows = self.nb.rows("Load_Balancer") + self.nb.rows("Port_Group")
         return not rows and not self.neutron.provider_ports()
+
+
+def content(row):
+    """A row without its UUID, which is new whenever the row is made again."""
+    return {column: value for column, value in row.items() if column != "_uuid"}
 
 
 class Ids:

@@ -8,6 +8,7 @@ import pytest
 from ovn_lb_provider.helper import operations as ops
 from sandbox.waiting import wait_for
 from tests.functional.octavia import LISTENER, MEMBER, POOL
+from tests.functional.rig import content
 
 A, B, C, A6 = "10.0.0.10", "10.0.0.100", "10.0.1.10", "fd00::a"
 
@@ -67,7 +68,7 @@ def test_damage_leaves_no_trace(rig, damage):
     ids = rig.lb(A, C, A6, additional=[rig.front6])
 
     def state():
-        row = rig.row(ids.lb)
+        (row,) = map(content, rig.serving(ids.lb))
         # Of two probe ports, either may be the one that is kept.
         row["ip_port_mappings"] = {
             k: v.partition(":")[0] for k, v in row["ip_port_mappings"].items()

@@ -11,6 +11,7 @@ from ovn_lb_provider.cli import app, doctor
 from ovn_lb_provider.clients.neutron import Opening
 from ovn_lb_provider.model.policy import Policy
 from tests.functional.octavia import LISTENER, MEMBER, MONITOR, POOL
+from tests.functional.rig import content
 
 A, B, C = "10.0.0.10", "10.0.0.100", "10.0.1.10"
 
@@ -59,7 +60,7 @@ def test_list_and_show_count_who_holds_each_address(rig):
 
 def test_diff_writes_nothing_and_sync_rebuilds_an_empty_database(rig):
     ids = rig.lb(A, C)
-    rows = rig.serving(ids.lb)
+    row = content(rig.row(ids.lb))
     assert rig.cli("diff")[:2] == (0, [])
     assert rig.cli("sync")[1] == [{"Object": ids.lb, "Outcome": "unchanged", "Detail": ""}]
     rig.stop_agent()
@@ -72,7 +73,7 @@ def test_diff_writes_nothing_and_sync_rebuilds_an_empty_database(rig):
     assert (rig.versions(), len(rig.octavia.messages)) == before
 
     code, (outcome,), _ = rig.cli("sync")
-    assert (code, outcome["Outcome"], rig.serving(ids.lb)) == (0, "repaired", rows)
+    assert (code, outcome["Outcome"], content(rig.row(ids.lb))) == (0, "repaired", row)
     assert rig.cli("diff")[:2] == (0, [])
 
 

@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from octavia_lib.api.drivers.exceptions import UnsupportedOptionError
 
 from tests.functional.octavia import LB, LISTENER, MEMBER, MONITOR, POOL, CommitFailed
-from tests.functional.rig import Rig
+from tests.functional.rig import Rig, content
 
 ADDRESSES = ["10.0.0.10", "10.0.0.100", "10.0.1.10", "fd00::a"]
 VIP, VIP6, FLOATING = "10.0.0.200", "fd00::2", "172.24.4.1"
@@ -229,8 +229,9 @@ class Cloud(RuleBasedStateMachine):
         statuses = {entry.id: entry.operating for entry in self.octavia.db.values()}
         # The order of backends is the one thing that history decides.
         rows = [
-            row | {"vips": {vip: sorted(listed.split(",")) for vip, listed in row["vips"].items()}}
-            for row in self.rig.serving(self.lb)
+            content(row) | {"vips": {k: sorted(v.split(",")) for k, v in row["vips"].items()}}
+            for suffix in ("", "-routers", "-flush", "-replies")
+            for row in self.rig.serving(self.lb + suffix)
         ]
         return rows, self.rig.guards(), nat, statuses, self.neutron.provider_ports()
 

@@ -10,6 +10,7 @@ from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.topology import HEALTH_KNOWN
 from sandbox.waiting import wait_for
 from tests.functional.octavia import MEMBER
+from tests.functional.rig import content
 
 A, B, C = "10.0.0.10", "10.0.0.100", "10.0.1.10"
 
@@ -44,7 +45,7 @@ def test_a_batch_is_one_transaction_and_its_neutron_calls_do_not_grow(rig):
     for size in 2, 200:
         rig.neutron.calls.clear()
         commits = spy_on_commits(rig)
-        members = [{"address": f"10.0.1.{n + 2}", "protocol_port": size} for n in range(size)]
+        members = [{"address": f"10.0.1.{n + 10}", "protocol_port": size} for n in range(size)]
         rig.octavia.batch(ids.pool, [*members, {"address": A, "protocol_port": 80}])
         rig.settle()
         assert sum('"vips", "insert"' in json.dumps(each) for each in commits) == 1
@@ -123,7 +124,7 @@ def test_an_edit_by_hand_is_undone(rig, edit):
     (check,) = rig.nb.rows("Load_Balancer_Health_Check")
     rig.nb_server.ctl(*edit.format(row=before["_uuid"], check=check["_uuid"]).split())
     rig.settle()
-    assert rig.row(ids.lb) == before
+    assert [*map(content, rig.serving(ids.lb))] == [content(before)]
 
 
 def test_a_deleted_probe_port_is_made_again(rig):

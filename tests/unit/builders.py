@@ -3,8 +3,10 @@
 from ipaddress import ip_address, ip_network
 from uuid import NAMESPACE_OID, uuid5
 
+from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper import topology as t
 from ovn_lb_provider.helper.plan import plan
+from ovn_lb_provider.helper.status import operating_statuses
 from ovn_lb_provider.model.objects import Listener, LoadBalancer, Member, Monitor, Pool, Subnet, Vip
 from ovn_lb_provider.model.policy import Policy
 
@@ -40,6 +42,23 @@ def planned(model, topology, reported=None, **policy):
     return plan(model, topology, Policy(**policy), reported or {})
 
 
+def rows(wanted, purpose="serving"):
+    return [row for row in wanted.rows if row.purpose == purpose]
+
+
+def hosts(listed):
+    """The addresses in a list of backends, sorted."""
+    return sorted(each.rpartition(":")[0] for each in listed.split(",") if each)
+
+
+def names(datapaths):
+    return {each.name for each in datapaths}
+
+
+def statuses(model, wanted):
+    return {ref.id: status for ref, status in operating_statuses(model, wanted).items()}
+
+
 def uuid(name):
     return uuid5(NAMESPACE_OID, name)
 
@@ -48,11 +67,11 @@ class World(t.Topology):
     """Starts with the switches `front` and `back`, and a probe port in each subnet."""
 
     def __init__(self, probes=SUBNETS):
-        self.facts = {}
+        self.facts, self.cidrs = {}, {"public": [ip_network("172.24.0.0/16")]}
         super().__init__(lambda key: self.facts.get(key, []))
         self.add(True, t.HEALTH_KNOWN)
         for name in "front", "back":
-            self.switch(name)
+            self.switch(name, *(each.cidr for each in SUBNETS if each.network_id == name))
         for subnet in probes:
             port = t.ProbePort(f"probe-{subnet.id}", subnet.network_id, (subnet.cidr[2],))
             self.add(port, t.PROBE_PORTS, subnet.id)
@@ -61,34 +80,77 @@ class World(t.Topology):
         self.facts.setdefault(key, []).append(fact)
         return self
 
-    def switch(self, name, provider=False):
+    def switch(self, name, *cidrs, provider=False):
+        default = self.cidrs.get(name, [ip_network(f"10.9.{len(self.cidrs)}.0/24")])
+        self.cidrs[name] = [*map(ip_network, cidrs)] or default
         self.facts.pop((t.SWITCH, name), None)
         return self.add(t.Datapath("Logical_Switch", uuid(name), name, provider), t.SWITCH, name)
 
-    def router(self, name, *networks, gateway=None, cidr="192.0.2.0/24"):
+    def router(self, name, *networks, gateway=None, project="project", host=1, cidr=None):
+        """It takes the address number `host` in each subnet of the networks."""
         self.add(t.Datapath("Logical_Router", uuid(name), name), t.ROUTER, name)
         for network in networks:
-            port = self._router_port(name, network, ip_network(cidr))
+            cidrs = [ip_network(cidr)] if cidr else self.cidrs[network]
+            port = self._router_port(name, network, cidrs, host)
             self.add(port, t.INTERFACES_OF, name).add(port, t.INTERFACES_ON, network)
+            self.add(project, t.PROJECTS_ON, network)
         if gateway:
-            self.add(self._router_port(name, gateway), t.GATEWAYS_OF, name)
+            port = self._router_port(name, gateway, self.cidrs[gateway], host)
+            self.add(port, t.GATEWAYS_OF, name).add(True, t.IS_EXTERNAL, gateway)
+        for port in self.facts.get((t.INTERFACES_OF, name), []):
+            self.facts[t.PORT, port.id] = [t.Port(uuid(port.id), port.id, (), project_id=project)]
         return self
 
-    def _router_port(self, router, network, *cidrs):
+    def _router_port(self, router, network, cidrs, host):
         name = f"{router}-{network}"
         self.add(t.Port(uuid(name), name, ()), t.PORT, name)
-        return t.RouterPort(name, router, network, frozenset(cidrs))
+        ips = frozenset(each[host] for each in cidrs)
+        return t.RouterPort(name, router, network, frozenset(cidrs), ips)
 
-    def machines(self, *addresses, up=True, enabled=True):
+    def route(self, router, destination, next_hop):
+        route = t.Route(ip_network(destination), ip_address(next_hop))
+        key = uuid(f"{router}/{route}")
+        self.facts[t.ROUTES_OF, router] = [(*(self.first(t.ROUTES_OF, router) or ()), key)]
+        return self.add(route, t.ROUTE, key)
+
+    def shared(self, network, host_routes=None, gateway=1):
+        """Another project is on it, and Neutron has told us its subnets' routes."""
+        extra = [t.Route(ip_network(k), ip_address(v)) for k, v in (host_routes or {}).items()]
+        subnets = tuple(
+            t.SubnetRoutes(each, (t.Route(each.supernet(new_prefix=0), each[gateway]), *extra))
+            for each in self.cidrs[network]
+        )
+        return self.add("another", t.PROJECTS_ON, network).add(subnets, t.SUBNET_ROUTES, network)
+
+    def machines(self, *addresses, up=True, enabled=True, **fields):
         for address in map(ip_address, addresses):
             (subnet,) = [each for each in SUBNETS if address in each.cidr]
-            port = t.Port(uuid(str(address)), f"port-{address}", (address,), enabled, up)
+            port = t.Port(uuid(str(address)), f"port-{address}", (address,), enabled, up, **fields)
             self.add(port, t.PORTS_AT, subnet.network_id, address).add(port, t.PORT, port.id)
         return self
 
-    def floating_ip(self, port_id, fixed, address, router="r"):
-        fact = t.FloatingIp(uuid(address), router, port_id, ip_address(address), ip_address(fixed))
+    def vip_port(self, address="10.0.0.200", network="front", project="project"):
+        name, ip = f"vip-{address}", ip_address(address)
+        port = t.Port(uuid(name), name, (ip,), project_id=project)
+        return self.add(port, t.PORTS_AT, network, ip).add(port, t.PORT, name)
+
+    def floating_ip(self, port_id, fixed, address, router="r", **fields):
+        addresses = ip_address(address), ip_address(fixed)
+        fact = t.FloatingIp(uuid(address), router, port_id, *addresses, **fields)
+        self.add(fact, t.FLOATING_IPS_AT, router, fact.fixed_address)
         return self.add(fact, t.FLOATING_IPS, port_id)
 
     def verdict(self, address, online, port=80):
         return self.add(online, t.VERDICT, f"port-{address}", ip_address(address), port, "tcp")
+
+    def holding(self, wanted):
+        """As if that plan had been committed."""
+        self.facts[t.ROWS, wanted.lb_id] = []
+        for row in wanted.rows:
+            ids = {**row.external_ids, syntax.ROW: f"{wanted.lb_id}/{row.key}"}
+            ids |= {} if row.purpose == "serving" else {syntax.PURPOSE: row.purpose}
+            maps = {"vips": row.vips, "external_ids": ids}
+            stored = t.StoredRow(uuid(row.key), row.name, {"protocol": {row.protocol}}, maps)
+            self.add(stored, t.ROWS, wanted.lb_id)
+            self.facts[t.ATTACHED_TO, stored.uuid] = list(row.datapaths)
+        return self

@@ -1,10 +1,14 @@
+"""Which switches and routers get a load balancer's rows."""
+
 from dataclasses import replace
 from ipaddress import ip_network
 
 import pytest
 
-from tests.unit.builders import BACK, World, lb, member, planned, served, uuid
+from ovn_lb_provider.helper import topology as t
+from tests.unit.builders import BACK, World, lb, member, names, planned, rows, served
 
+VIP, FLOATING = "10.0.0.200", "172.24.4.1"
 NEAR, FAR = member("10.0.0.10"), member("10.0.1.10")
 SHARED = replace(FAR, subnet=replace(BACK, project_id="another"))
 TWIN = member("10.0.0.10", subnet=replace(BACK, cidr=ip_network("10.0.0.0/24")))
@@ -14,59 +18,129 @@ def world():
     return World().switch("side").switch("public", provider=True)
 
 
+def attached(topology, backend=NEAR, address=VIP, **fields):
+    wanted = planned(lb(*served(), backend, vips=[fields.pop("vip", VIP)], **fields), topology)
+    return names(d for row in rows(wanted) if f"{address}:80" in row.vips for d in row.datapaths)
+
+
 @pytest.mark.parametrize(
-    ("topology", "backend", "vip_network", "expected"),
+    ("topology", "backend", "expected"),
     [
-        pytest.param(world(), NEAR, "front", "front", id="no router"),
+        pytest.param(world(), NEAR, "front", id="no router"),
         pytest.param(
             world().router("r", "front", "side", gateway="public"),
-            NEAR, "front", "front side r",
+            NEAR, "front side r",
             id="the router's other networks, but not its gateway's",
         ),
         pytest.param(
-            world().router("r", "front").router("s", "front", "side"),
-            NEAR, "front", "front side r s",
+            world().router("r", "front").router("s", "front", "side", host=3),
+            NEAR, "front side r s",
             id="two routers on the VIP's network",
         ),
         pytest.param(
-            world().router("r", "front", "back").router("s", "front", "side"),
-            FAR, "front", "front back r",
+            world().router("r", "front", "back").router("s", "front", "side", host=3),
+            FAR, "front back r",
             id="a router that cannot reach the members must not answer ARP",
         ),
         pytest.param(
-            world().router("r", "front", "back").router("s", "back", "side"),
-            FAR, "front", "front back side r s",
+            world().router("r", "front", "back").router("s", "back", "side", host=3),
+            FAR, "front back side r s",
             id="the members' other router",
         ),
         pytest.param(
-            world().router("r", "front", "back").router("s", "back", "side"),
-            SHARED, "front", "front back r",
-            id="no other router of another project's network",
-        ),
-        pytest.param(world(), SHARED, "front", "front", id="nor that network itself"),
-        pytest.param(
-            world().router("r", "back", gateway="public").router("s", "side", gateway="public"),
-            FAR, "public", "back r",
-            id="a VIP on a provider network",
-        ),
-        pytest.param(
-            world().router("r", "front", "public"),
-            NEAR, "front", "front r",
-            id="a provider network as an interface",
+            world().router("r", "front", "public").shared("public", gateway=254),
+            NEAR, "front r",
+            id="a provider network as an interface, whose gateway is a physical router",
         ),
         pytest.param(
             world().router("r", "front").router("s", "back", "side", cidr="10.0.0.0/24"),
-            TWIN, "front", "front r",
+            TWIN, "front r",
             id="nowhere that the VIP's address is another host's",
         ),
         pytest.param(
             world().router("r", "front").router("edge", "side", gateway="public")
-            .floating_ip("vip-10.0.0.200", "10.0.0.200", "172.24.4.1", "edge"),
-            NEAR, "front", "front side r edge",
+            .floating_ip(f"vip-{VIP}", VIP, FLOATING, "edge"),
+            NEAR, "front side r edge",
             id="the floating IP's router",
         ),
     ],
 )  # fmt: skip
-def test_attachments(topology, backend, vip_network, expected):
-    wanted = planned(lb(*served(), backend, network_id=vip_network), topology)
-    assert {each.uuid for each in wanted.attachments} == set(map(uuid, expected.split()))
+def test_within_one_project(topology, backend, expected):
+    assert attached(topology, backend) == set(expected.split())
+
+
+def test_a_vip_on_an_external_network_goes_where_its_members_are():
+    topology = world().router("r", "back", gateway="public").router("s", "side", gateway="public")
+    vip = "172.24.0.200"
+    topology.vip_port(vip, "public")
+    assert attached(topology, FAR, vip, vip=vip, network_id="public") == {"back", "r"}
+
+
+def beside_their_router():
+    """Another project's router is the gateway of `back`, and ours is plugged in at 10.0.1.3."""
+    topology = world().router("theirs", "back", "side", project="another")
+    return topology.router("r", "front", "back", gateway="public", host=3)
+
+
+@pytest.mark.parametrize(
+    ("topology", "expected"),
+    [
+        pytest.param(world().shared("back"), "front", id="no router"),
+        pytest.param(beside_their_router().shared("back"), "front r", id="their gateway"),
+        pytest.param(beside_their_router().shared("back", gateway=3), "front back r", id="ours"),
+        pytest.param(
+            beside_their_router().shared("back", {"10.0.0.0/24": "10.0.1.3"}),
+            "front back r",
+            id="a host route to our router",
+        ),
+        pytest.param(
+            beside_their_router().shared("back", {f"{VIP}/32": "10.0.1.1"}, gateway=3),
+            "front r",
+            id="a host route away from our router",
+        ),
+        pytest.param(
+            beside_their_router().shared("back", {"10.0.7.0/24": "10.0.1.3"}),
+            "front r",
+            id="a host route for other addresses",
+        ),
+    ],
+)
+def test_a_members_shared_network_only_if_neutron_takes_it_to_the_vip(topology, expected):
+    assert attached(topology, SHARED) == set(expected.split())
+
+
+def test_a_shared_network_is_shared_whoever_owns_it():
+    assert attached(beside_their_router().shared("back"), FAR) == {"front", "r"}
+
+
+@pytest.mark.parametrize(("gateway", "expected"), [(1, "front r"), (3, "front back r")])
+def test_a_floating_ip_follows_the_same_rule(gateway, expected):
+    topology = beside_their_router().shared("back", gateway=gateway)
+    topology.floating_ip(f"vip-{VIP}", VIP, FLOATING)
+    assert attached(topology, SHARED, FLOATING) == set(expected.split())
+
+
+def test_a_floating_ip_is_on_no_router_but_its_own():
+    topology = world().router("r", "front", gateway="public").router("s", "front", host=3)
+    topology.floating_ip(f"vip-{VIP}", VIP, FLOATING)
+    assert attached(topology) == {"front", "r", "s"}
+    assert attached(topology, address=FLOATING) == {"front", "r"}
+
+
+def test_a_router_that_another_project_plugged_into_the_vips_network_does_not_answer_for_it():
+    topology = world().router("r", "front").router("theirs", "front", project="another", host=3)
+    assert attached(topology.shared("front").vip_port()) == {"front", "r"}
+
+
+@pytest.mark.parametrize(("gateway", "expected"), [(1, "front r"), (3, "front back r")])
+def test_a_shared_network_keeps_what_it_has_until_neutron_has_told_its_routes(gateway, expected):
+    topology, model = beside_their_router().shared("back", gateway=gateway), lb(*served(), SHARED)
+    topology.holding(planned(model, topology))
+    del topology.facts[t.SUBNET_ROUTES, "back"]
+    wanted = planned(model, topology)
+    assert (names(wanted.datapaths), wanted.unknown_networks) == (set(expected.split()), {"back"})
+
+
+def test_neutron_is_not_asked_about_the_projects_own_networks():
+    topology = world().router("r", "front", "back", "side", gateway="public")
+    assert not planned(lb(*served(), FAR), topology).unknown_networks

@@ -5,7 +5,7 @@ import pytest
 from octavia_lib.api.drivers import data_models as lib
 
 from ovn_lb_provider.errors import Refused
-from ovn_lb_provider.model.fields import HONOURED, NO_OPS, UNSUPPORTED, Vetting
+from ovn_lb_provider.model.fields import HONOURED, NO_OPS, QOS_POLICY, UNSUPPORTED, Vetting
 from ovn_lb_provider.model.objects import Kind
 
 MODELS = {
@@ -19,7 +19,7 @@ MODELS = {
 
 @pytest.mark.parametrize("kind", Kind)
 def test_every_field_of_octavia_lib_has_exactly_one_fate(kind):
-    no_ops = NO_OPS if kind is Kind.LISTENER else {}
+    no_ops = {Kind.LISTENER: NO_OPS, Kind.LOAD_BALANCER: [QOS_POLICY]}.get(kind, [])
     decided = [*HONOURED[kind], *UNSUPPORTED[kind], *no_ops]
     fields = {*inspect.signature(MODELS[kind]).parameters, "description"}
     assert sorted(decided) == sorted(fields)
@@ -27,7 +27,7 @@ def test_every_field_of_octavia_lib_has_exactly_one_fate(kind):
 
 def test_the_manual_lists_every_no_op():
     manual = (Path(__file__).parents[2] / "docs" / "features.md").read_text()
-    assert [name for name in NO_OPS if f"`{name}`" not in manual] == []
+    assert [name for name in [*NO_OPS, QOS_POLICY] if f"`{name}`" not in manual] == []
 
 
 @pytest.mark.parametrize(("kind", "name"), [(k, name) for k in Kind for name in UNSUPPORTED[k]])
@@ -88,3 +88,11 @@ def test_strict_refuses_a_no_op_but_not_what_octavia_fills_in():
     strict.check(Kind.LISTENER, {**NO_OPS, "timeout_client_data": 7})
     with pytest.raises(Refused, match="connection_limit has no effect"):
         strict.check(Kind.LISTENER, {"connection_limit": 0})
+
+
+def test_only_strict_refuses_a_qos_policy_on_the_vip():
+    asking = lib.LoadBalancer(vip_qos_policy_id="limit")
+    Vetting().check(Kind.LOAD_BALANCER, asking)
+    Vetting(strict=True).check(Kind.LOAD_BALANCER, lib.LoadBalancer(vip_qos_policy_id=None))
+    with pytest.raises(Refused, match=r"vip_qos_policy_id has no effect.* members' ports"):
+        Vetting(strict=True).check(Kind.LOAD_BALANCER, asking)

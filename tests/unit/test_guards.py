@@ -9,7 +9,7 @@ from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.helper.guards import complement
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.objects import Listener, Pool
-from tests.unit.builders import World, lb, member, monitor, planned, served, uuid
+from tests.unit.builders import World, lb, member, monitor, names, planned, served, uuid
 
 A = "10.0.0.10"
 DUAL = ["10.0.0.200", "fd00::c8"]
@@ -69,7 +69,7 @@ def test_a_switch_that_cannot_be_guarded_is_not_attached():
 
     def attached(*ranges):
         model = lb(*guarded(*ranges), member("10.0.1.10"))
-        return {each.name for each in planned(model, topology).attachments}
+        return names(planned(model, topology).datapaths)
 
     assert attached() - attached("10.0.0.0/8") == {"back"}
 

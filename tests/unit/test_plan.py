@@ -6,7 +6,7 @@ from ovn_lb_provider.helper import topology as t
 from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.objects import Listener, Pool
 from ovn_lb_provider.model.policy import Flavor
-from tests.unit.builders import BACK, World, lb, member, monitor, planned, served
+from tests.unit.builders import BACK, World, lb, member, monitor, planned, rows, served
 
 A, B, C, A6 = "10.0.0.10", "10.0.0.100", "10.0.1.10", "fd00::a"
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -30,7 +30,7 @@ def test_a_whole_row():
         "[fd00::a]": "port-fd00::a:[fd00::2]",
     }
     options = {"interval": "5", "timeout": "3", "success_count": "2", "failure_count": "4"}
-    assert {c.vip: c.options for c in row.checks.values()} == dict.fromkeys(row.vips, options)
+    assert row.checks == dict.fromkeys(row.vips, options)
     assert row.external_ids["neutron:vip_port_id"] == "vip-10.0.0.200"
     assert row.external_ids["pool_p"] == (
         "member_p/10.0.0.10/80_10.0.0.10:80_front4,member_p/fd00::a/81_fd00::a:81_front6"
@@ -62,7 +62,7 @@ def test_an_address_is_mapped_exactly_while_a_probed_member_holds_it(children, c
 
 
 @pytest.mark.parametrize(
-    ("second", "rows"),
+    ("second", "count"),
     [
         ({}, 1),
         ({"protocol": "UDP"}, 2),
@@ -72,18 +72,16 @@ def test_an_address_is_mapped_exactly_while_a_probed_member_holds_it(children, c
         ({"persistent": True, "enabled": False}, 1),
     ],
 )
-def test_pools_share_a_row_unless_a_setting_of_the_row_differs(second, rows):
-    assert len(planned(lb(*served(), *served("q", 81, **second)), world()).rows) == rows
+def test_pools_share_a_row_unless_a_setting_of_the_row_differs(second, count):
+    assert len(rows(planned(lb(*served(), *served("q", 81, **second)), world()))) == count
 
 
 def test_rows_that_split_each_keep_the_mappings_that_they_need():
     shared = [*served(), monitor(), member(A), member(B)]
     model = lb(*shared, *served("q", 81, persistent=True), monitor("q"), member(A, pool="q"))
-    rows = planned(model, world()).rows
     assert [
         (row.options.get("affinity_timeout"), sorted(row.ip_port_mappings))
-        for row in rows
-        if row.attached
+        for row in rows(planned(model, world()))
     ] == [
         (None, [A, B]),
         ("360", [A]),
@@ -116,7 +114,7 @@ def test_selection_fields(version, algorithm, fields):
 )
 def test_what_serves_nothing_has_no_row(model):
     wanted = planned(model, world())
-    assert (wanted.rows, wanted.attachments) == ((), frozenset())
+    assert (wanted.rows, wanted.guards) == ((), frozenset())
 
 
 @pytest.mark.parametrize(("probes", "checked"), [([], False), ([BACK], True)])
@@ -129,19 +127,6 @@ def test_a_pool_is_served_unchecked_only_while_none_of_it_can_be_probed(probes, 
 def test_ovn_alone_acts_on_the_health_of_an_ordinary_pool():
     model = lb(*served(), monitor(), member(A), member(B))
     assert planned(model, world().verdict(A, False)).rows == planned(model, world()).rows
-
-
-@pytest.mark.parametrize(
-    ("outside", "central"), [(None, False), ("floating ip", True), ("provider network", True)]
-)
-def test_a_members_floating_ip_is_central_if_the_vip_faces_outside(outside, central):
-    topology = world().floating_ip(f"port-{A}", A, "172.24.4.2")
-    if outside == "floating ip":
-        topology.floating_ip("vip-10.0.0.200", "10.0.0.200", "172.24.4.1")
-    topology.switch("front", provider=outside == "provider network")
-    wanted = planned(lb(*served(), member(A, weight=0)), topology)
-    assert bool(wanted.centralised) is central
-    assert ("pool_p" in wanted.rows[0].external_ids) is central
 
 
 @quick
@@ -159,7 +144,7 @@ def test_the_order_of_creation_leaves_no_trace(children):
         (True, {}, {}, {"reject": "true"}),
         (False, {}, {}, {}),
         (False, {"fast_refusal": True}, {}, {"reject": "true"}),
-        (True, {"fast_refusal": False, "cut_connections": True}, {}, {"ct_flush": "true"}),
+        (True, {"fast_refusal": False}, {}, {}),
         (False, {"persistence_timeout": 9}, {}, {}),
         (False, {"persistence_timeout": 9}, {"persistent": True}, {"affinity_timeout": "9"}),
         (
@@ -172,4 +157,4 @@ def test_the_order_of_creation_leaves_no_trace(children):
 )
 def test_the_pool_overrides_the_flavor_and_that_the_option(default, flavor, pool, options):
     model = lb(*served(**pool), flavor=Flavor.parse(flavor))
-    assert planned(model, world(), fast_refusal=default).rows[0].options == options
+    assert rows(planned(model, world(), fast_refusal=default))[0].options == options

@@ -3,7 +3,7 @@
 import pytest
 
 from ovn_lb_provider.helper import topology as t
-from tests.unit.builders import World, lb, member, monitor, planned, served
+from tests.unit.builders import World, hosts, lb, member, monitor, names, planned, rows, served
 
 A, B, C, A6 = "10.0.0.10", "10.0.0.100", "10.0.1.10", "fd00::a"
 VIP = "10.0.0.200:80"
@@ -16,10 +16,6 @@ def world(*dead):
     for address in dead:
         topology.verdict(address, False)
     return topology
-
-
-def hosts(listed):
-    return [each.rpartition(":")[0] for each in listed.split(",") if each]
 
 
 @pytest.mark.parametrize(
@@ -46,9 +42,9 @@ def test_who_is_listed(children, dead, listed):
 def test_what_is_probed_never_depends_on_health(children):
     (serving, probing), (_, same) = (planned(lb(*children), w).rows for w in (world(A, B), world()))
     assert probing == same
-    assert (serving.attached, probing.attached) == (True, False)
-    (check,) = probing.checks.values()
-    assert hosts(probing.vips[check.vip]) == list(probing.ip_port_mappings) >= [A, B]
+    assert (bool(serving.datapaths), bool(probing.datapaths)) == (True, False)
+    (checked,) = probing.checks
+    assert hosts(probing.vips[checked]) == list(probing.ip_port_mappings) >= [A, B]
 
 
 def test_the_last_known_health_decides_while_the_southbound_database_is_away():
@@ -59,7 +55,13 @@ def test_the_last_known_health_decides_while_the_southbound_database_is_away():
 
 
 def test_members_out_of_the_rotation_stay_listed_for_replies_to_the_outside():
-    topology = world().floating_ip("vip-10.0.0.200", "10.0.0.200", "172.24.4.1")
-    serving, roster = planned(lb(*served(), member(A), member(B, weight=0)), topology).rows
+    topology = world().router("r", "front", gateway="public")
+    model = lb(*served(), member(A), member(B, weight=0))
+    assert rows(planned(model, topology), "replies") == []
+
+    topology.floating_ip("vip-10.0.0.200", "10.0.0.200", "172.24.4.1")
+    serving, replies = planned(model, topology).rows
     assert hosts(serving.vips["172.24.4.1:80"]) == [A]
-    assert (hosts(roster.vips["127.0.0.1:80"]), roster.attached) == ([A, B], True)
+    assert (hosts(replies.vips["172.24.4.1:80"]), names(replies.datapaths)) == ([A, B], {"r"})
+    # With a check and no mapping, OVN sends nothing to what it lists.
+    assert (set(replies.checks), replies.ip_port_mappings) == (set(replies.vips), {})

@@ -1,9 +1,10 @@
 import pytest
 
 from ovn_lb_provider.helper import topology as t
-from ovn_lb_provider.helper.status import news, operating_statuses
+from ovn_lb_provider.helper.status import news
 from ovn_lb_provider.model.objects import Listener, Pool
 from ovn_lb_provider.model.record import Record, Status
+from tests.unit import builders
 from tests.unit.builders import World, lb, member, monitor, planned, served
 
 UP, DOWN, NEW, UNPLUGGED, SHUT, ABSENT = (f"10.0.0.{n}" for n in range(10, 16))
@@ -15,11 +16,7 @@ def world(**how):
 
 
 def statuses(model, topology=None, **reported):
-    topology = topology or world()
-    found = operating_statuses(
-        Record(model, reported=reported), planned(model, topology).probes, topology
-    )
-    return {ref.id: status for ref, status in found.items()}
+    return builders.statuses(model, planned(model, topology or world(), reported))
 
 
 @pytest.mark.parametrize(
