@@ -69,7 +69,8 @@ OPTIONS = [
     cfg.BoolOpt(
         "strict",
         default=False,
-        help="Refuse listener timeouts and connection limits, which have no effect in OVN.",
+        help="Refuse listener timeouts, connection limits and VIP QoS policies, which have no "
+        "effect in OVN.",
     ),
     cfg.IntOpt(
         "max_members_per_pool",
@@ -86,6 +87,34 @@ OPTIONS = [
         max=1000,
         help="The most source ranges that a load balancer may have. Listeners with the same list "
         "count once. A range can cost each chassis 150 flows, or 720 in IPv6.",
+    ),
+    cfg.IntOpt(
+        "max_load_balancer_cost",
+        default=150000,
+        min=1,
+        help="The most entries that one load balancer may cost OVN. Each listener costs 20 and one "
+        "for each member, on every VIP, and twice on an IPv4 VIP.",
+    ),
+    cfg.ListOpt(
+        "trusted_projects",
+        default=[],
+        item_type=types.String(),
+        help="The ids of projects whose load balancers may use other projects' ports: as a VIP, "
+        "as members to probe, and by centralising their floating IPs.",
+    ),
+    cfg.IntOpt(
+        "chassis_timeout",
+        default=15,
+        min=0,
+        help="Seconds for which a chassis may ignore the southbound database while most others "
+        "answer, before its monitored members get no traffic. 0 turns that off.",
+    ),
+    cfg.FloatOpt(
+        "chassis_heartbeat_rate",
+        default=5.0,
+        min=0.01,
+        help="The most answers a second, on average, that the agent asks of all chassis together. "
+        "Each is one write to the southbound database, which Neutron's workers also read.",
     ),
     cfg.BoolOpt(
         "fast_refusal",
@@ -128,6 +157,8 @@ class Settings:
     vetting: Vetting
     policy: Policy
     audit_interval: float
+    chassis_timeout: float = 15
+    chassis_heartbeat_rate: float = 5
 
     @classmethod
     def read(cls, conf: cfg.ConfigOpts) -> Self:
@@ -150,8 +181,12 @@ class Settings:
                 max_ranges=options.max_allowed_cidrs,
                 round_robin=options.round_robin_by_hash,
                 fast_refusal=options.fast_refusal,
+                max_cost=options.max_load_balancer_cost,
+                trusted_projects=frozenset(options.trusted_projects),
             ),
             audit_interval=options.audit_interval,
+            chassis_timeout=options.chassis_timeout,
+            chassis_heartbeat_rate=options.chassis_heartbeat_rate,
         )
 
 

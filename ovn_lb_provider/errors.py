@@ -35,3 +35,7 @@ class CorruptRecord(ProviderError):
 
 class NewerRecord(ProviderError):
     """A record was written by a later release, and must be left alone."""
+
+
+class OtherProvider(ProviderError):
+    """A load balancer belongs to another of Octavia's providers."""

@@ -40,7 +40,7 @@ class Intake:
         """Make the VIP ports. If no `create` follows, the agent finds the record and cleans up."""
         self._store.change(request.lb_id, lambda stored, ovn: Record.reservation(request.lb_id))
         try:
-            return self.vip_ports.provide(request)
+            return self.vip_ports.provide(request, self._policy)
         except Unavailable:
             # A port may yet appear, so leave the cleaning up until later.
             raise

@@ -51,11 +51,10 @@ class Audit:
             stopping.wait(self._interval)
 
     def _suspects(self) -> list[str]:
-        """Those that Octavia has and we have no record of, and those that are PENDING."""
+        """Those that Octavia has and we have no record of, that are PENDING, or are not ours."""
         listed, recorded = self._octavia.load_balancers(), set(self._recorded())
-        return [
-            lb_id for lb_id, status in listed.items() if status.pending or lb_id not in recorded
-        ]
+        ours = [k for k, status in listed.ours.items() if status.pending or k not in recorded]
+        return [*(listed.others & recorded), *ours]
 
     def _next_in_turn(self) -> list[str]:
         recorded = self._recorded()

@@ -9,6 +9,7 @@ from oslo_config import cfg
 from ovn_lb_provider.agent.authority import Authority
 from ovn_lb_provider.agent.probe_ports import ProbePorts
 from ovn_lb_provider.agent.reconcile import Reconciler
+from ovn_lb_provider.agent.subnet_routes import SubnetRoutesCache
 from ovn_lb_provider.clients.neutron import Neutron
 from ovn_lb_provider.clients.octavia import Octavia
 from ovn_lb_provider.clients.sockets import Sockets
@@ -57,11 +58,13 @@ class Core:
         self.sb = Replica(settings.sb, facts.SOUTHBOUND, index, (HEALTH_KNOWN,))
         self.authority = Authority(around.octavia, around.sockets, around.neutron, timing.grace)
         self.probe_ports = ProbePorts(around.neutron, index)
+        self.subnet_routes = SubnetRoutesCache(around.neutron, index)
         self.reconciler = Reconciler(
             index,
             self.nb,
             self.authority,
             self.probe_ports,
+            self.subnet_routes,
             VipPorts(around.neutron),
             settings.policy,
             timing.patience,

@@ -13,7 +13,14 @@ from oslo_log import log
 
 from ovn_lb_provider.clients.neutron import Neutron
 from ovn_lb_provider.errors import Unavailable
-from ovn_lb_provider.helper.topology import ACTIVE, PROBE_PORTS, PROBE_USERS, Topology
+from ovn_lb_provider.helper.probes import probe_ports
+from ovn_lb_provider.helper.topology import (
+    ACTIVE,
+    PROBE_PORTS,
+    PROBE_USERS,
+    SERVICE_PROJECT,
+    Topology,
+)
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.objects import Subnet
 from ovn_lb_provider.ovsdb.index import Index
@@ -44,22 +51,21 @@ class ProbePorts:
         """Call this while `holding` the subnet. It returns once the index shows a port."""
 
         def shown(topology: Topology) -> bool:
-            ports = topology.find(PROBE_PORTS, subnet.id)
-            return any(port.source_in(subnet) for port in ports)
+            return any(port.source_in(subnet) for port in probe_ports(subnet, topology))
 
+        project_id = self._neutron.project_id()
+        self._index.update({SERVICE_PROJECT: {(SERVICE_PROJECT,): project_id}})
         if self._index.wait_for(shown, 0):
             return
         name = names.probe_port(subnet.id)
         earlier: list[str] = []
         with self._index.view() as topology:
-            advertised = [
-                p.id for p in topology.find(PROBE_PORTS, subnet.id) if p.address_in(subnet)
-            ]
+            advertised = [port.id for port in probe_ports(subnet, topology)]
         if advertised:
             # One that we inherited. Rows that are not adopted yet go on probing from its address.
             self._neutron.relabel(min(advertised), name, device_owner="")
             LOG.info("Took over the probe port %s in subnet %s", min(advertised), subnet.id)
-        elif not (earlier := self._in_neutron(subnet)):
+        elif not (earlier := self._in_neutron(subnet, project_id)):
             # It stays in the service project, where it uses none of the tenant's quota.
             port = self._neutron.create_port(
                 subnet.network_id,
@@ -77,9 +83,11 @@ class ProbePorts:
                 self._neutron.delete_port(port_id)
         raise Unavailable(f"The probe port {name} is in Neutron, but not usable in OVN")
 
-    def _in_neutron(self, subnet: Subnet) -> list[str]:
+    def _in_neutron(self, subnet: Subnet, project_id: str) -> list[str]:
         name = names.probe_port(subnet.id)
-        ports = self._neutron.ports(name=name, network_id=subnet.network_id, device_id=name)
+        ports = self._neutron.ports(
+            name=name, network_id=subnet.network_id, device_id=name, project_id=project_id
+        )
         return [port.id for port in ports if subnet.id in dict(port.addresses)]
 
     def unused(self, subnet_id: str) -> list[str]:

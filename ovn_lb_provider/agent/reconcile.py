@@ -11,8 +11,9 @@ from oslo_log import log
 
 from ovn_lb_provider.agent.authority import Authority
 from ovn_lb_provider.agent.probe_ports import ProbePorts
+from ovn_lb_provider.agent.subnet_routes import SubnetRoutesCache
 from ovn_lb_provider.clients.vip_ports import VipPorts
-from ovn_lb_provider.errors import Outdated, ProviderError
+from ovn_lb_provider.errors import OtherProvider, Outdated, ProviderError
 from ovn_lb_provider.helper import status, syntax
 from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.operations import Operation
@@ -41,6 +42,8 @@ class Report:
     """Why to try again, although Octavia has its answer."""
     changed: bool = False
     """Whether anything but the record was written."""
+    expires: float | None = None
+    """The Unix time at which to plan again, even if nothing changes."""
 
 
 class _Seen(NamedTuple):
@@ -55,6 +58,7 @@ class Reconciler:
         nb: Replica,
         authority: Authority,
         probe_ports: ProbePorts,
+        subnet_routes: SubnetRoutesCache,
         vip_ports: VipPorts,
         policy: Policy,
         patience: float,
@@ -63,6 +67,7 @@ class Reconciler:
         self._nb = nb
         self._authority = authority
         self._probe_ports = probe_ports
+        self._subnet_routes = subnet_routes
         self._vip_ports = vip_ports
         self._policy = policy
         self._patience = patience
@@ -74,6 +79,12 @@ class Reconciler:
         self._doubted.add(lb_id)
 
     def reconcile(self, lb_id: str) -> Report:
+        try:
+            return self._reconcile(lb_id)
+        except OtherProvider as error:
+            return self._disown(lb_id, error)
+
+    def _reconcile(self, lb_id: str) -> Report:
         with self._index.view() as topology:
             stored = topology.first(RECORD, lb_id)
             in_ovn = any(topology.find(each, lb_id) for each in STORED)
@@ -106,6 +117,19 @@ class Reconciler:
         with suppress(Outdated):
             self._tear_down(record, stored).acknowledge()
 
+    def _disown(self, lb_id: str, cause: OtherProvider) -> Report:
+        """Remove what we made for it, if anything. Its ports and statuses are not ours."""
+        self._index.forget(lb_id)
+        with self._index.view() as topology:
+            stored, operations = topology.first(RECORD, lb_id), diff(Plan(lb_id), topology)
+        if stored is not None:
+            released = self._probed_subnets(lb_id)
+            self._nb.commit(records.write(lb_id, stored, None)[0] + operations)
+            LOG.warning("%s Its record and rows have been removed.", cause)
+            self._collect(released)
+        self._doubted.discard(lb_id)
+        return Report(lb_id, {}, changed=stored is not None)
+
     def _apply(self, record: Record, stored: Stored, age: float) -> Report:
         try:
             if record.deleting:
@@ -125,7 +149,12 @@ class Reconciler:
         monitored = (member for each in services(lb) if each.monitor for member in each.members)
         with self._probe_ports.holding({each.subnet.id for each in monitored if each.subnet}):
             wanted, operations, operating = self._plan(record)
-            trouble = None
+            trouble = unrouted = None
+            if wanted.unknown_networks:
+                unrouted = self._learn_routes(wanted.unknown_networks)
+                if unrouted and record.request and record.request.creates:
+                    raise unrouted
+                wanted, operations, operating = self._plan(record)
             if lacking := wanted.probes.lacking:
                 trouble = self._provide_probe_ports(lacking)
                 needed = status.without_probes(record, wanted.probes)
@@ -144,18 +173,23 @@ class Reconciler:
                 stored = self._commit(record, stored, operations, bool(news))
         self._collect(released - {subnet.id for subnet in wanted.probes.subnets})
 
+        if lb.ref in news:
+            _log_shortfalls(wanted)
+        expires = min(wanted.health.new_until.values(), default=None)
+        report = Report(
+            lb.id, news, unfinished=trouble or unrouted, changed=bool(operations), expires=expires
+        )
         if not news:
-            return Report(lb.id, {}, unfinished=trouble, changed=bool(operations))
+            return report
         told = {ref.id: each for ref, each in operating.items()}
         finished = replace(record, request=None, reported=told)
-        acknowledge = partial(self._acknowledge, lb.id, stored, finished)
-        return Report(lb.id, news, acknowledge, trouble, changed=bool(operations))
+        return replace(report, acknowledge=partial(self._acknowledge, lb.id, stored, finished))
 
     def _plan(self, record: Record) -> tuple[Plan, list[Operation], dict[Ref, str]]:
         """From one view, on which the load balancer depends from now on."""
         with self._index.view(reader=record.lb.id) as topology:
             wanted = plan(record.lb, topology, self._policy, record.reported)
-            operating = status.operating_statuses(record, wanted.probes, topology)
+            operating = status.operating_statuses(record.lb, wanted)
             return wanted, diff(wanted, topology), operating
 
     def _tear_down(self, record: Record, stored: Stored) -> Report:
@@ -215,10 +249,17 @@ class Reconciler:
                 trouble = error
         return trouble
 
+    def _learn_routes(self, network_ids: Iterable[str]) -> ProviderError | None:
+        try:
+            self._subnet_routes.learn(network_ids)
+        except ProviderError as error:
+            return error
+        return None
+
     def _probed_subnets(self, lb_id: str) -> set[str]:
         with self._index.view() as topology:
-            keys = [key for row in topology.find(ROWS, lb_id) for key in row.maps["external_ids"]]
-        return {k.removeprefix(syntax.PROBE_PORT) for k in keys if k.startswith(syntax.PROBE_PORT)}
+            marks = [row.maps["external_ids"] for row in topology.find(ROWS, lb_id)]
+        return {subnet_id for ids in marks for subnet_id in syntax.suffixed(ids, syntax.PROBE_PORT)}
 
     def _collect(self, subnet_ids: Iterable[str]) -> None:
         """Before the status goes out, because a user may delete the subnet right after it."""
@@ -236,3 +277,12 @@ class Reconciler:
             seen = _Seen(records.revision(stored), now)
         self._requests[lb_id] = seen
         return now - seen.at
+
+
+def _log_shortfalls(wanted: Plan) -> None:
+    for vip in wanted.lost_vips:
+        text = "Load balancer %s does not serve %s: no port of its project holds that address"
+        LOG.warning(text, wanted.lb_id, vip.address)
+    for router_id in wanted.multihomed_routers:
+        text = "Load balancer %s may lose replies to the outside: router %s has several gateways"
+        LOG.warning(text, wanted.lb_id, router_id)

@@ -1,6 +1,7 @@
 """The agent's threads. Every cause of change does just one thing: it puts an id on the queue."""
 
 import threading
+import time
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Self
@@ -10,6 +11,7 @@ from oslo_log import log
 from ovn_lb_provider.agent.audit import Audit
 from ovn_lb_provider.agent.authority import NotYet
 from ovn_lb_provider.agent.core import LOCK, Core, Surroundings
+from ovn_lb_provider.agent.heartbeat import TICK_SECONDS, Heartbeat
 from ovn_lb_provider.agent.reconcile import Report
 from ovn_lb_provider.agent.reporter import Reporter
 from ovn_lb_provider.errors import NewerRecord, Outdated, ProviderError
@@ -43,7 +45,11 @@ class Agent:
         self.index = Index(self._notice)
         self.core = Core(around, self.index, LOCK)
         self._reporter = Reporter(around.sockets, self._finish, self._is_active)
-        self._audit = Audit(self.index, around.octavia, around.settings.audit_interval)
+        settings = around.settings
+        self._audit = Audit(self.index, around.octavia, settings.audit_interval)
+        self._heartbeat = Heartbeat(
+            self.index, self.core.nb, settings.chassis_timeout, settings.chassis_heartbeat_rate
+        )
 
     def __enter__(self) -> Self:
         self.core.start()
@@ -52,6 +58,7 @@ class Agent:
             partial(self._work, self._subnets, self._collect),
             self._reporter.run,
             self._keep_auditing,
+            self._keep_asking_chassis,
         ]
         self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
         for thread in self._threads:
@@ -94,7 +101,10 @@ class Agent:
                 self._give_back(queue, key, error)
 
     def _reconcile(self, lb_id: str) -> None:
-        self._reporter.submit(self.core.reconciler.reconcile(lb_id))
+        report = self.core.reconciler.reconcile(lb_id)
+        if report.expires:
+            self.queue.add(lb_id, after=report.expires - time.time())
+        self._reporter.submit(report)
 
     def _finish(self, report: Report, failure: Exception | None) -> None:
         try:
@@ -132,6 +142,18 @@ class Agent:
     def _keep_auditing(self) -> None:
         while self._wait_until_active():
             self._audit.run_once(self.verify, self._stopping)
+            try:
+                if not self._stopping.is_set():
+                    self.core.subnet_routes.refresh()
+            except ProviderError as error:
+                LOG.warning("The routes of shared networks stay as last seen: %s", error)
+
+    def _keep_asking_chassis(self) -> None:
+        while not self._stopping.wait(TICK_SECONDS):
+            try:
+                self._heartbeat.tick()
+            except ProviderError as error:
+                LOG.info("The chassis will be asked again: %s", error)
 
     def _is_active(self) -> bool:
         return self.index.wait_for(lambda topology: topology.first(ACTIVE), 0)

@@ -5,16 +5,17 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from enum import StrEnum
 from typing import Any
+from uuid import UUID
 
 from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.errors import NewerRecord
 from ovn_lb_provider.helper import preview
 from ovn_lb_provider.helper.diff import diff
+from ovn_lb_provider.helper.front_ends import addresses_of, floating_ips_of
 from ovn_lb_provider.helper.mappings import PortMappings
-from ovn_lb_provider.helper.plan import floating_ips_of, front_ends_of
 from ovn_lb_provider.helper.rows import Row
 from ovn_lb_provider.helper.status import operating_statuses
-from ovn_lb_provider.helper.stored import stored_attachments, stored_guards, stored_rows
+from ovn_lb_provider.helper.stored import stored_guards, stored_rows
 from ovn_lb_provider.helper.topology import RECORD, ROWS, Topology
 from ovn_lb_provider.model.objects import LoadBalancer, Pool, Ref
 from ovn_lb_provider.model.record import Record
@@ -58,11 +59,11 @@ def summary(session: Session, lb_id: str) -> tuple[object, ...]:
     with session.view() as topology:
         if record is None:
             rows = topology.find(ROWS, lb_id)
-            vips = {row.maps["external_ids"]["neutron:vip"] for row in rows}
+            vips = {row.maps["external_ids"].get("neutron:vip", "") for row in rows} - {""}
             return lb_id, name, "", " ".join(sorted(vips)), "", "", "", now.value
         lb = record.lb
-        health = operating_statuses(record, session.plan(record, topology).probes, topology)
-        front_ends = " ".join(map(str, front_ends_of(lb, topology)))
+        health = operating_statuses(lb, session.plan(record, topology))
+        front_ends = " ".join(map(str, addresses_of(lb, topology)))
     listeners = " ".join(sorted(f"{each.protocol}:{each.port}" for each in lb.listeners.values()))
     counts = Counter(health[member.ref] for member in lb.members.values())
     members = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
@@ -74,15 +75,15 @@ def details(session: Session, lb_id: str) -> dict[str, Any]:
     found: dict[str, Any] = {"id": lb_id, "name": session.names.get(lb_id, ""), "state": now.value}
     with session.view() as topology:
         if record:
-            probes = session.plan(record, topology).probes
-            found |= _tree(record.lb, operating_statuses(record, probes, topology), topology)
-            found["mappings"] = _mappings(record.lb, probes.mappings)
+            plan = session.plan(record, topology)
+            found |= _tree(record.lb, operating_statuses(record.lb, plan), topology)
+            found["mappings"] = _mappings(record.lb, plan.probes.mappings)
         rows = stored_rows(lb_id, topology)
-        attached = stored_attachments(rows, topology)
+        attached = {each for row in rows.values() for each in row.datapaths}
         guards = sorted(stored_guards(lb_id, topology), key=lambda each: each.name)
     return found | {
         "attachments": sorted(f"{each.table} {each.name}" for each in attached),
-        "rows": [_row(row) for row in rows],
+        "rows": [_row(*each) for each in rows.items()],
         "guards": [
             {
                 "port_group": guard.name,
@@ -158,14 +159,14 @@ def _mappings(lb: LoadBalancer, mappings: PortMappings) -> list[dict[str, Any]]:
     return found
 
 
-def _row(row: Row) -> dict[str, Any]:
+def _row(uuid: UUID, row: Row) -> dict[str, Any]:
     return {
-        "uuid": str(row.uuid),
+        "uuid": str(uuid),
         "protocol": row.protocol,
-        "purpose": "roster" if row.is_roster else "serving",
+        "purpose": row.purpose.value,
         "selection_fields": sorted(row.selection_fields),
         "options": dict(row.options),
         "vips": {vip: preview.summary(listed) for vip, listed in sorted(row.vips.items())},
-        "checked": sorted(check.vip for check in row.checks.values()),
+        "checked": sorted(row.checks),
         "ip_port_mappings": dict(row.ip_port_mappings),
     }

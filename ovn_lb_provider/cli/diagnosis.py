@@ -2,26 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
 
-from octavia_lib.common.constants import ERROR
-
+from ovn_lb_provider.cli import paths
+from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.clients.neutron import Opening
-from ovn_lb_provider.helper.attachments import attachments
-from ovn_lb_provider.helper.health import Health
-from ovn_lb_provider.helper.plan import faces_outside, floating_ips_of
-from ovn_lb_provider.helper.probes import Probes, port_of
+from ovn_lb_provider.helper.health import Health, dead_chassis_of
+from ovn_lb_provider.helper.plan import Plan
+from ovn_lb_provider.helper.probes import OFF_CHASSIS, port_of
+from ovn_lb_provider.helper.routing import has_route, ports_of
 from ovn_lb_provider.helper.services import Service, services
 from ovn_lb_provider.helper.syntax import endpoint
-from ovn_lb_provider.helper.topology import (
-    GATEWAYS_OF,
-    INTERFACES_OF,
-    PORT,
-    SWITCH,
-    Topology,
-)
+from ovn_lb_provider.helper.topology import INTERFACES_ON, PORT, SWITCH, Port, Topology
 from ovn_lb_provider.model.objects import Listener, LoadBalancer, Member
-from ovn_lb_provider.model.record import Record
 
 Openings = Mapping[str, Collection[Opening]]
 """What security groups admit, by port id. A port that is not listed admits everything."""
@@ -29,61 +21,61 @@ Openings = Mapping[str, Collection[Opening]]
 _MOST_NAMED = 5
 
 
-class Finding(NamedTuple):
-    subject: str
-    cause: str
-    remedy: str
-    harmless: bool = False
-    """It keeps some traffic out, but is probably meant to."""
-
-
 def findings(
-    record: Record, probes: Probes, openings: Openings, topology: Topology
+    lb: LoadBalancer, plan: Plan, openings: Openings, topology: Topology
 ) -> Iterator[Finding]:
-    lb, health = record.lb, Health(probes, topology, record.reported)
     if not lb.enabled:
         yield Finding("", "It is disabled.", "Enable it.", harmless=True)
         return
     if not lb.listeners:
         yield Finding("", "It has no listener.", "Create one, with a pool.")
-    routers = attachments(lb, floating_ips_of(lb, topology), topology).routers
-    reached = {
-        port.network_id
-        for router_id in routers
-        for lookup in (INTERFACES_OF, GATEWAYS_OF)
-        for port in topology.find(lookup, router_id)
-    }
-    yield from _of_vips(lb, reached, topology)
+    routers = {each for place in plan.attachments for each in place.routers}
+    reached = {port.network_id for each in routers for port in ports_of(each, topology)}
+    yield from _of_vips(lb, plan, reached, topology)
+    yield from paths.findings(lb, plan, topology)
     for listener in lb.listeners.values():
         yield from _of_listener(lb, listener)
-    for subnet in probes.lacking:
+    for lacking in plan.probes.lacking:
         yield Finding(
-            f"subnet {subnet.id}",
+            f"subnet {lacking.id}",
             "It has no probe port, so its members are not checked.",
             "Free an address in it. The agent's log has Neutron's answer.",
         )
     for service in services(lb):
-        yield from _of_pool(lb, service, health)
+        yield from _of_pool(lb, service, plan.health)
         # A fault that a thousand members share is one finding.
         sufferers = defaultdict(list)
         for member in service.members:
-            for finding in _of_member(lb, service, member, reached, health, openings):
+            found = list(_of_member(service, member, plan, openings, topology))
+            if (subnet := member.subnet) and subnet.network_id not in {lb.network_id, *reached}:
+                routed = any(has_route(each, member.address, topology) for each in routers)
+                cause = f"No router connects the VIP with the subnet {subnet.cidr}."
+                found += [Finding("", cause, "Add that subnet to the VIP's router.")] * (not routed)
+            for finding in found:
                 sufferers[finding].append(endpoint(member.address, member.port))
         for finding, names in sufferers.items():
             more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
             yield finding._replace(subject=f"member {', '.join(sorted(names)[:_MOST_NAMED])}{more}")
 
 
-def _of_vips(lb: LoadBalancer, reached: Collection[str], topology: Topology) -> Iterator[Finding]:
+def _of_vips(
+    lb: LoadBalancer, plan: Plan, reached: Collection[str], topology: Topology
+) -> Iterator[Finding]:
     subject = f"network {lb.network_id}"
     if topology.first(SWITCH, lb.network_id) is None:
         yield Finding(subject, "The VIP's network is not in OVN.", "Run Neutron's repair tool.")
-    elif lb.network_id not in reached:
+    elif lb.network_id not in reached and (
+        plan.rows or not topology.find(INTERFACES_ON, lb.network_id)
+    ):
         cause = "The VIP's network has no router, and only a router answers ARP for a VIP."
         yield Finding(subject, cause, "Add the VIP's subnet to a router.")
     for vip in lb.vips:
         port, subject = topology.first(PORT, vip.port_id), f"VIP {vip.address}"
-        if port is None:
+        if vip in plan.lost_vips:
+            cause = "It is not served, because no port of the load balancer's project holds it."
+            remedy = "Create the load balancer again, or see the option trusted_projects."
+            yield Finding(subject, cause, remedy)
+        elif port is None:
             cause = "Its port is gone, so Neutron may give the address to another."
             yield Finding(subject, cause, "Create the load balancer again.")
         elif port.up:
@@ -123,17 +115,17 @@ def _of_pool(lb: LoadBalancer, service: Service, health: Health) -> Iterator[Fin
 
 
 def _of_member(
-    lb: LoadBalancer,
-    service: Service,
-    member: Member,
-    reached: Collection[str],
-    health: Health,
-    openings: Openings,
+    service: Service, member: Member, plan: Plan, openings: Openings, topology: Topology
 ) -> Iterator[Finding]:
-    port = port_of(member, health.topology)
-    if member.subnet and member.subnet.network_id not in {lb.network_id, *reached}:
-        cause = f"No router connects the VIP with the subnet {member.subnet.cidr}."
-        yield Finding("", cause, "Add that subnet to the VIP's router.")
+    port = port_of(member, topology)
+    if member.address in plan.member_ports.bypassing:
+        cause = (
+            "It has a distributed floating IP, so it gets no client that comes through a gateway."
+        )
+        remedy = (
+            "Remove that floating IP. One of the same project is centralised once a VIP has one."
+        )
+        yield Finding("", cause, remedy, harmless=not plan.faces_outside)
     if port is None:
         cause = "No Neutron port has this address in the member's subnet"
         remedy = "Correct the address or the subnet."
@@ -143,21 +135,30 @@ def _of_member(
         else:
             yield Finding("", f"{cause}.", f"{remedy} A host outside Neutron is fine.", True)
         return
-    if not (port.enabled and port.up):
+    if member.id in plan.probes.exempt:
+        yield _of_exempt(port)
+    if chassis := dead_chassis_of(port, topology):
+        cause = f"Its chassis {chassis} does not answer."
+        yield Finding("", cause, "Restore that host or its ovn-controller, or move the machine.")
+    elif not (port.enabled and (port.up or port.type in OFF_CHASSIS)):
         yield Finding("", "Its port is down.", "Start the machine, or disable the member.")
-    elif service.monitor and health.of(member, service) == ERROR:
+    elif plan.health.fails(member):
         cause = "It fails its health check."
         yield Finding("", cause, "Have the server listen on that address and port.")
     if port.id in openings:
-        yield from _of_security_groups(lb, service, member, openings[port.id], health.topology)
+        yield from _of_security_groups(service, member, openings[port.id], plan.faces_outside)
+
+
+def _of_exempt(port: Port) -> Finding:
+    if port.type in OFF_CHASSIS:
+        cause = f"It is served unchecked, because OVN cannot probe a port of type {port.type}."
+        return Finding("", cause, "Disable the member when it fails.", harmless=True)
+    cause = "It is served unchecked, because its port belongs to another project."
+    return Finding("", cause, "See the option trusted_projects.", harmless=True)
 
 
 def _of_security_groups(
-    lb: LoadBalancer,
-    service: Service,
-    member: Member,
-    openings: Collection[Opening],
-    topology: Topology,
+    service: Service, member: Member, openings: Collection[Opening], faces_outside: bool
 ) -> Iterator[Finding]:
     fitting = [
         each
@@ -173,6 +174,6 @@ def _of_security_groups(
     if service.monitor:
         cause += " Probes bypass them, so it can be ONLINE all the same."
     # Clients from outside are in no group.
-    blocked = not fitting or (not ranges and faces_outside(lb, topology))
+    blocked = not fitting or (not ranges and faces_outside)
     remedy = "Add a rule for the clients' own addresses: OVN does not replace them."
     yield Finding("", cause, remedy, harmless=not blocked)

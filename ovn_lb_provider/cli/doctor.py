@@ -8,7 +8,7 @@ from oslo_config import cfg
 
 from ovn_lb_provider.cli import describe, diagnosis
 from ovn_lb_provider.cli.describe import State
-from ovn_lb_provider.cli.diagnosis import Finding
+from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.clients.octavia import PROVIDER
 from ovn_lb_provider.errors import ProviderError
@@ -122,6 +122,8 @@ def _load_balancer(session: Session, ask_neutron: bool, lb_id: str) -> list[Find
         ports = [port_of(member, topology) for member in record.lb.members.values()]
     port_ids = {port.id for port in ports if port}
     openings = session.around.neutron.openings(port_ids) if ask_neutron and port_ids else {}
+    if ask_neutron:
+        session.learn_routes(record)
     with session.view() as topology:
-        probes = session.plan(record, topology).probes
-        return found + list(diagnosis.findings(record, probes, openings, topology))
+        plan = session.plan(record, topology)
+        return found + list(diagnosis.findings(record.lb, plan, openings, topology))

@@ -65,7 +65,7 @@ def one(session: Session, lb_id: str) -> None:
         for subnet in lacking:
             probe_ports.provide(subnet)
     with session.view() as topology:
-        operations = theirs.operations(record, topology)
+        operations = theirs.operations(record, session.around.settings.policy, topology)
     session.core.nb.commit(records.write(lb_id, stored, None)[0] + operations)
 
 

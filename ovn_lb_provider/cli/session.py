@@ -102,6 +102,12 @@ class Session(ExitStack):
             return Plan(record.lb.id)
         return plan(record.lb, topology, self.around.settings.policy, record.reported)
 
+    def learn_routes(self, record: Record) -> None:
+        """Without them, a plan leaves shared networks as they are."""
+        with self.view() as topology:
+            unknown = self.plan(record, topology).unknown_networks
+        self.core.subnet_routes.learn(unknown)
+
     @cached_property
     def names(self) -> dict[str, str]:
         """By id. Empty while Octavia's API is down."""

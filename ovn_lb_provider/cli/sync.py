@@ -13,6 +13,7 @@ from ovn_lb_provider.cli.session import BadUsage, Session
 from ovn_lb_provider.errors import Outdated, ProviderError, Unavailable
 from ovn_lb_provider.helper.pieces import pieces
 from ovn_lb_provider.helper.preview import Change, changes, with_probe_ports
+from ovn_lb_provider.helper.topology import RECORD
 from ovn_lb_provider.takeover.adoption import PACKAGE
 
 FAILED = "failed"
@@ -25,7 +26,7 @@ class Outcome(NamedTuple):
 
 
 def preview(session: Session, chosen: Collection[str]) -> Iterator[tuple[str, ...]]:
-    known = session.around.octavia.load_balancers()
+    known = _known(session)
     ids = [each for each in chosen or sorted(known) if each in known]
     for lb_id, found in session.each("Compared", ids, partial(_changes, session)):
         if isinstance(found, Unavailable):
@@ -37,13 +38,23 @@ def preview(session: Session, chosen: Collection[str]) -> Iterator[tuple[str, ..
         yield orphan.lb_id, "orphan", orphan.what, "nothing, after sync --remove-orphans"
 
 
+def _known(session: Session) -> set[str]:
+    """Ours, and those of other providers that have a record and should not."""
+    listing = session.around.octavia.load_balancers()
+    with session.view() as topology:
+        return listing.ours.keys() | {
+            each for each in listing.others if topology.find(RECORD, each)
+        }
+
+
 def _changes(session: Session, lb_id: str) -> list[Change]:
     previous = session.record(lb_id)
     record = session.core.authority.rebuild(lb_id, previous, age=math.inf)
     if record is None:
         return []
+    session.learn_routes(record)
     with session.view() as now:
-        topology, found = with_probe_ports(record.lb, now)
+        topology, found = with_probe_ports(record.lb, session.around.settings.policy, now)
         found += changes(session.plan(record, topology), topology)
     if record.request:
         found.append(
@@ -57,7 +68,7 @@ def _changes(session: Session, lb_id: str) -> list[Change]:
 def sync(session: Session, chosen: Collection[str], remove_orphans: bool) -> Iterator[Outcome]:
     if session.incumbent_is_active():
         raise BadUsage(f"The agent of {PACKAGE} is running, and cannot use our rows. Use diff.")
-    known = session.around.octavia.load_balancers()
+    known = _known(session)
     ids = [each for each in chosen or sorted(known) if each in known]
     work = partial(_sync, session, session.agent_is_active())
     for lb_id, result in session.each("Synced", ids, work):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from ipaddress import ip_address, ip_network
 from itertools import islice
 from typing import Any
@@ -16,6 +16,7 @@ from oslo_config import cfg
 
 from ovn_lb_provider.clients.keystone import Credentials
 from ovn_lb_provider.errors import AddressTaken, Rejected, Unavailable
+from ovn_lb_provider.helper.topology import Route, SubnetRoutes
 from ovn_lb_provider.model.objects import Address, Cidr, Subnet
 
 _IDS_PER_CALL = 100
@@ -31,6 +32,7 @@ class Port:
     """Pairs of a subnet's id and an address in it."""
     device_id: str = ""
     device_owner: str = ""
+    project_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,14 @@ class Neutron:
     def ping(self) -> None:
         self.ports(name="ovn-lb-no-such-port")
 
+    def project_id(self) -> str:
+        """The project that we log in to."""
+        with _translated("name our project"):
+            return str(self._api.get_project_id() or "")
+
     def ports(self, **filters: Any) -> list[Port]:
         with _translated("list ports"):
-            return [_port(each) for each in self._api.ports(**filters)]
+            return [_port(each) for each in _listed(self._api.ports, **filters)]
 
     def create_port(
         self, network_id: str, subnet_id: str | None, address: str | None = None, **fields: Any
@@ -87,9 +94,9 @@ class Neutron:
                 for port in _in_chunks(self._api.ports, "id", port_ids)
                 if port.is_port_security_enabled
             }
-            ingress = partial(self._api.security_group_rules, direction="ingress")
+            all_rules = self._api.security_group_rules
             group_ids = {each for ids in groups.values() for each in ids}
-            rules = list(_in_chunks(ingress, "security_group_id", group_ids))
+            rules = list(_in_chunks(all_rules, "security_group_id", group_ids, direction="ingress"))
         return {
             port_id: [_opening(rule) for rule in rules if rule.security_group_id in ids]
             for port_id, ids in groups.items()
@@ -100,10 +107,15 @@ class Neutron:
             self._api.update_port(self._api.get_port(port_id), qos_policy_id=policy_id)
 
     def subnets(self, ids: Collection[str]) -> list[Subnet]:
-        return self._subnets(lambda: _in_chunks(self._api.subnets, "id", ids), len(ids))
+        found = self._subnets(lambda: _in_chunks(self._api.subnets, "id", ids), len(ids))
+        return [_subnet(each) for each in found]
 
     def subnets_on(self, network_id: str) -> list[Subnet]:
-        return self._subnets(lambda: self._api.subnets(network_id=network_id), 1)
+        return [_subnet(each) for each in self._subnets_on(network_id)]
+
+    def subnet_routes(self, network_id: str) -> tuple[SubnetRoutes, ...]:
+        found = sorted(self._subnets_on(network_id), key=lambda each: str(each.id))
+        return tuple(map(_subnet_routes, found))
 
     def subnets_routed_to(self, network_id: str, project_id: str) -> list[Subnet]:
         interfaces = list(constants.ROUTER_INTERFACE_OWNERS)
@@ -113,7 +125,7 @@ class Neutron:
         with _translated("list routers and their ports"):
             router_ids |= {
                 router.id
-                for router in self._api.routers(project_id=project_id)
+                for router in _listed(self._api.routers, project_id=project_id)
                 if (router.external_gateway_info or {}).get("network_id") == network_id
             }
             ports = [_port(each) for each in _in_chunks(self._api.ports, "device_id", router_ids)]
@@ -125,7 +137,10 @@ class Neutron:
             if subnet.project_id == project_id or subnet.network_id in external
         ]
 
-    def _subnets(self, ask: Callable[[], Iterator[Any]], expected: int) -> list[Subnet]:
+    def _subnets_on(self, network_id: str) -> list[Any]:
+        return self._subnets(lambda: _listed(self._api.subnets, network_id=network_id), 1)
+
+    def _subnets(self, ask: Callable[[], Iterator[Any]], expected: int) -> list[Any]:
         """For a moment after it starts, Neutron hides everything. Members would go unmapped."""
         with _translated("list subnets"):
             found = list(ask())
@@ -133,7 +148,7 @@ class Neutron:
                 if next(self._api.subnets(limit=1), None) is None:
                     raise Unavailable("Neutron shows no subnet at all.")
                 found = list(ask())
-        return [_subnet(each) for each in found]
+        return found
 
     @cached_property
     def _api(self) -> Any:
@@ -147,15 +162,34 @@ class Neutron:
         ).network
 
 
-def _in_chunks(list_all: Callable[..., Any], field: str, ids: Collection[str]) -> Iterator[Any]:
+def _listed(list_all: Callable[..., Any], **filters: str | list[str]) -> Iterator[Any]:
+    """Checks each filter again, because a server may ignore one. A list means any of its values."""
+    wanted = {name: {v} if isinstance(v, str) else set(v) for name, v in filters.items()}
+    for each in list_all(**filters):
+        if all(getattr(each, name) in values for name, values in wanted.items()):
+            yield each
+
+
+def _in_chunks(
+    list_all: Callable[..., Any], field: str, ids: Collection[str], **filters: str
+) -> Iterator[Any]:
     rest = iter(sorted(ids))
     while chunk := list(islice(rest, _IDS_PER_CALL)):
-        yield from list_all(**{field: chunk})
+        yield from _listed(list_all, **{field: chunk}, **filters)
 
 
 def _port(port: Any) -> Port:
     addresses = tuple((ip["subnet_id"], ip_address(ip["ip_address"])) for ip in port.fixed_ips)
-    return Port(port.id, port.name, port.network_id, addresses, port.device_id, port.device_owner)
+    owner = port.device_id, port.device_owner, port.project_id or ""
+    return Port(port.id, port.name, port.network_id, addresses, *owner)
+
+
+def _subnet_routes(subnet: Any) -> SubnetRoutes:
+    routes = [(each["destination"], each["nexthop"]) for each in subnet.host_routes or []]
+    if subnet.gateway_ip:
+        routes.append(("0.0.0.0/0" if subnet.ip_version == 4 else "::/0", subnet.gateway_ip))
+    parsed = (Route(ip_network(to, strict=False), ip_address(via)) for to, via in sorted(routes))
+    return SubnetRoutes(ip_network(subnet.cidr), tuple(parsed))
 
 
 def _opening(rule: Any) -> Opening:

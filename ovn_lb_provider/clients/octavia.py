@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import keystoneauth1.exceptions
 from keystoneauth1 import adapter
 from oslo_config import cfg
 
 from ovn_lb_provider.clients.keystone import Credentials
-from ovn_lb_provider.errors import Rejected, Unavailable
+from ovn_lb_provider.errors import OtherProvider, Rejected, Unavailable
 from ovn_lb_provider.model.objects import Kind, Ref
 from ovn_lb_provider.model.record import Status
 
@@ -17,16 +17,30 @@ PROVIDER = "ovn"
 _FIELDS = ["id", "provisioning_status", "operating_status"]
 
 
+class Listing(NamedTuple):
+    """The load balancers in every project that the service user can see."""
+
+    ours: dict[str, Status]
+    others: set[str]
+    """Of other providers. Octavia lists them if it is set to ignore filters."""
+
+
 class Octavia:
-    """Plain requests: the SDK's resources cost more than a status is worth at every poll."""
+    """Plain requests: the SDK's resources cost more than a status is worth at every poll.
+
+    With `allow_filtering = false` Octavia ignores filters, so each is checked again here.
+    """
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
 
     def status(self, lb_id: str) -> Status | None:
         """None if Octavia has no such load balancer, or has not committed it yet."""
-        found = self._get(f"loadbalancers/{lb_id}", {"fields": _FIELDS})
-        return _status(found["loadbalancer"]) if found else None
+        if not (found := self._get(f"loadbalancers/{lb_id}", {"fields": [*_FIELDS, "provider"]})):
+            return None
+        if (provider := found["loadbalancer"]["provider"]) != PROVIDER:
+            raise OtherProvider(f"Load balancer {lb_id} belongs to the provider {provider}.")
+        return _status(found["loadbalancer"])
 
     def statuses(self, lb_id: str) -> dict[Ref, Status]:
         """Of every object. Octavia's own status tree leaves out pools that have no listener."""
@@ -37,10 +51,13 @@ class Octavia:
         def note(kind: Kind, found: dict[str, Any]) -> None:
             statuses[Ref(kind, found["id"])] = _status(found)
 
-        for listener in self._list("listeners", load_balancer_id=lb_id):
+        def children(path: str, parent: str, *more: str) -> Iterator[dict[str, Any]]:
+            listed = self._list(path, **{parent: lb_id}, fields=[*_FIELDS, "loadbalancers", *more])
+            return (each for each in listed if {"id": lb_id} in each["loadbalancers"])
+
+        for listener in children("listeners", "load_balancer_id"):
             note(Kind.LISTENER, listener)
-        pool_fields = [*_FIELDS, "healthmonitor_id", "members"]
-        for pool in self._list("pools", loadbalancer_id=lb_id, fields=pool_fields):
+        for pool in children("pools", "loadbalancer_id", "healthmonitor_id", "members"):
             note(Kind.POOL, pool)
             for member in self._list(f"pools/{pool['id']}/members") if pool["members"] else []:
                 note(Kind.MEMBER, member)
@@ -49,15 +66,18 @@ class Octavia:
                 note(Kind.MONITOR, found["healthmonitor"])
         return statuses
 
-    def load_balancers(self) -> dict[str, Status]:
-        """Those of this provider, in every project that the service user can see."""
-        return {
-            each["id"]: _status(each) for each in self._list("loadbalancers", provider=PROVIDER)
-        }
+    def load_balancers(self) -> Listing:
+        listing = Listing({}, set())
+        for each in self._list("loadbalancers", provider=PROVIDER, fields=[*_FIELDS, "provider"]):
+            if each["provider"] == PROVIDER:
+                listing.ours[each["id"]] = _status(each)
+            else:
+                listing.others.add(each["id"])
+        return listing
 
     def names(self) -> dict[str, str]:
-        listed = self._list("loadbalancers", provider=PROVIDER, fields=["id", "name"])
-        return {each["id"]: each["name"] for each in listed}
+        listed = self._list("loadbalancers", provider=PROVIDER, fields=["id", "name", "provider"])
+        return {each["id"]: each["name"] for each in listed if each["provider"] == PROVIDER}
 
     def _list(self, path: str, **filters: Any) -> Iterator[dict[str, Any]]:
         name, params = path.rpartition("/")[2], {"fields": _FIELDS, **filters}

@@ -10,6 +10,7 @@ from ovn_lb_provider.clients.neutron import Neutron, Port
 from ovn_lb_provider.errors import Refused, Rejected, Unavailable
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.objects import LoadBalancer, Vip
+from ovn_lb_provider.model.policy import Policy
 
 _briefly = tenacity.retry(
     retry=tenacity.retry_if_exception_type(Unavailable),
@@ -40,11 +41,16 @@ class VipPorts:
     def __init__(self, neutron: Neutron) -> None:
         self._neutron = neutron
 
-    def provide(self, request: VipRequest) -> list[Vip]:
+    def provide(self, request: VipRequest, policy: Policy) -> list[Vip]:
         """One VIP for each that is wanted. The user's own port is never changed."""
         given = self._neutron.ports(id=request.port_id) if request.port_id else []
         if request.port_id and not given:
             raise Refused(f"The VIP port {request.port_id} does not exist.")
+        if given and not policy.may_use(request.project_id, given[0].project_id):
+            raise Refused(
+                f"The VIP port {request.port_id} belongs to another project. Use a port of the "
+                "load balancer's own project, or give a subnet."
+            )
         vips = []
         for index, wanted in enumerate(request.vips):
             vip = _vip_on(given[0], wanted) if given else None

@@ -2,88 +2,214 @@
 
 A switch balances for the clients on it, and a router for those that come through its gateway.
 The router also answers ARP for the VIP.
+
+A row takes every packet for its addresses, whoever sent it and wherever it was bound. So where
+other projects send packets, an address is attached only if Neutron would bring those packets to it
+anyway. The project's own networks and routers need only not use the address for something else.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
+from ovn_lb_provider.helper import routing
+from ovn_lb_provider.helper.front_ends import FrontEnd, is_external, is_private
 from ovn_lb_provider.helper.topology import (
-    GATEWAYS_OF,
+    ATTACHED_TO,
     INTERFACES_OF,
     INTERFACES_ON,
+    PORT,
     ROUTER,
+    ROWS,
     SWITCH,
     Datapath,
-    FloatingIp,
+    Lookup,
+    SubnetRoutes,
     Topology,
 )
-from ovn_lb_provider.model.objects import Cidr, LoadBalancer, Subnet
+from ovn_lb_provider.model.objects import Address, LoadBalancer, Subnet
 
 
 class Attachments(NamedTuple):
-    """By Neutron's ids."""
+    """Front ends that belong on the same routers and switches, which are by Neutron's ids."""
 
+    front_ends: tuple[FrontEnd, ...]
     routers: Mapping[str, Datapath]
     switches: Mapping[str, Datapath]
-
-    @property
-    def datapaths(self) -> frozenset[Datapath]:
-        return frozenset([*self.routers.values(), *self.switches.values()])
+    label: str = ""
+    """Tells it from the load balancer's others. Empty for the first, and most have no other."""
 
 
-def attachments(
-    lb: LoadBalancer, floating_ips: Iterable[FloatingIp], topology: Topology
-) -> Attachments:
-    subnets = {member.subnet for member in lb.members.values() if member.subnet}
-    router_ids = _routers(lb, subnets, topology) | {each.router_id for each in floating_ips}
-    network_ids = {lb.network_id}
-    network_ids |= {
-        subnet.network_id
-        for subnet in subnets
-        if subnet.project_id == lb.project_id and not _clashes(lb, subnet.network_id, [subnet.cidr])
-    }
-    network_ids |= {
-        port.network_id for each in router_ids for port in topology.find(INTERFACES_OF, each)
-    }
-    routers = {each: router for each in router_ids for router in topology.find(ROUTER, each)}
-    switches = {each: switch for each in network_ids for switch in topology.find(SWITCH, each)}
-    # On a provider network's switch, OVN would balance packets whose replies never come back.
-    return Attachments(
-        routers, {k: each for k, each in switches.items() if not each.provider_network}
-    )
+@dataclass(frozen=True)
+class Attacher:
+    lb: LoadBalancer
+    topology: Topology
+    unknown_networks: set[str] = field(default_factory=set)
+    """Those whose subnets Neutron must be asked for. Until then, they keep what they have."""
 
+    def attachments(self, front_ends: Collection[FrontEnd]) -> list[Attachments]:
+        near = self._routers_near_vip() | self._routers_near_members()
+        near |= {each.router_id for each in front_ends if each.router_id}
+        places = {e.vip: self._of_vip(e.address, near) for e in front_ends if not e.router_id}
+        groups = defaultdict(list)
+        for each in front_ends:
+            routers, networks = places[each.vip]
+            if each.router_id:
+                routers, networks = self._of_floating_ip(each.address, each.router_id, networks)
+            groups[frozenset(routers), frozenset(networks)].append(each)
+        return [
+            Attachments(
+                tuple(ends),
+                {each: found for each in routers for found in self.topology.find(ROUTER, each)},
+                {each: found for each in networks for found in self.topology.find(SWITCH, each)},
+                label=str(ends[0].address) if n else "",
+            )
+            for n, ((routers, networks), ends) in enumerate(groups.items())
+        ]
 
-def _routers(lb: LoadBalancer, subnets: Collection[Subnet], topology: Topology) -> set[str]:
-    def on(network_id: str) -> set[str]:
-        return {port.router_id for port in topology.find(INTERFACES_ON, network_id)}
+    def _of_vip(self, vip: Address, near: set[str]) -> tuple[set[str], set[str]]:
+        """The ids of its routers, and of its networks."""
+        lb, topology = self.lb, self.topology
+        direct = {each for each in near if routing.delivers(each, vip, lb.network_id, topology)}
+        behind = routing.upstream(direct, vip, topology)
+        free = {each for each in near if self._is_free(each, vip)}
+        routers = self._answering(direct) | free | {r for r in behind if not self._mistakes(r)}
 
-    def networks_of(router_id: str) -> set[str]:
-        ports = [*topology.find(INTERFACES_OF, router_id), *topology.find(GATEWAYS_OF, router_id)]
-        return {port.network_id for port in ports}
-
-    # Each of these would answer ARP for the VIP, so leave out one that cannot reach a member.
-    member_networks = {subnet.network_id for subnet in subnets}
-    candidates = on(lb.network_id)
-    routers = {each for each in candidates if networks_of(each) & member_networks} or candidates
-    # A member on a shared network must not put the VIP on the routers of other projects.
-    for subnet in subnets:
-        routers |= {
-            each
-            for each in on(subnet.network_id)
-            if subnet.project_id == lb.project_id or lb.network_id in networks_of(each)
+        reaching = direct | behind
+        networks = {
+            network_id
+            for network_id in self._networks_of(reaching | free) - {lb.network_id}
+            if self._may_take(network_id, vip, reaching)
         }
-    return {
-        router_id
-        for router_id in routers
-        if not any(
-            _clashes(lb, port.network_id, port.cidrs)
-            for port in topology.find(INTERFACES_OF, router_id)
+        networks |= {
+            subnet.network_id
+            for subnet in self._subnets
+            if subnet.project_id == lb.project_id
+            and is_private(lb, subnet.network_id, topology)
+            and not self._uses(subnet.network_id, vip)
+        }
+        if is_private(lb, lb.network_id, topology) or topology.find(INTERFACES_ON, lb.network_id):
+            networks.add(lb.network_id)
+        # On an external network's switch, OVN would balance packets whose replies never come back.
+        return routers, {each for each in networks if not is_external(each, topology)}
+
+    def _of_floating_ip(
+        self, address: Address, router_id: str, of_vip: set[str]
+    ) -> tuple[set[str], set[str]]:
+        """No other router, which would answer ARP for it too. Others' clients come from outside."""
+        networks = of_vip | self._networks_of([router_id])
+        return {router_id}, {
+            each
+            for each in networks
+            if not is_external(each, self.topology) and self._may_take(each, address, {router_id})
+        }
+
+    def _routers_near_vip(self) -> set[str]:
+        """Each would answer ARP for the VIP, so leave out one that cannot reach a member."""
+        on_network = self._routers_on(self.lb.network_id)
+        return {each for each in on_network if self._reaches_a_member(each)} or on_network
+
+    def _routers_near_members(self) -> set[str]:
+        return {
+            router_id
+            for subnet in self._subnets
+            for router_id in self._routers_on(subnet.network_id)
+            if subnet.project_id == self.lb.project_id or self._touches(router_id)
+        }
+
+    def _answering(self, routers: set[str]) -> set[str]:
+        """Of the routers on the VIP's network, not one that some other project merely plugged in.
+
+        It would answer ARP for the VIP, and its routes would decide where the packets go.
+        """
+        own = {each for each in routers if self._is_projects(each)}
+        if len(routers) < 2 or own == routers:
+            return routers
+        gateways: set[str | None] = set()
+        for network_id in {self.lb.network_id, *(each.network_id for each in self._subnets)}:
+            if self._routers_on(network_id) & routers:
+                if (subnets := self._subnet_routes(network_id)) is None:
+                    return own | {each for each in routers if self._is_attached(ROUTER, each)}
+                gateways |= routing.gateway_routers(network_id, subnets, self.topology)
+        return own | (routers & gateways) or routers
+
+    def _may_take(self, network_id: str, address: Address, reaching: Collection[str]) -> bool:
+        """Whether a network's packets for the address are ours. `reaching` routers deliver them."""
+        if self._uses(network_id, address):
+            return False
+        if is_private(self.lb, network_id, self.topology):
+            return True
+        if (subnets := self._subnet_routes(network_id)) is None:
+            return self._is_attached(SWITCH, network_id)
+        first = routing.first_routers(network_id, subnets, address, self.topology)
+        return bool(first) and all(each in reaching for each in first)
+
+    def _is_free(self, router_id: str, address: Address) -> bool:
+        """Whether a router serves only this project, which has no other use for the address."""
+        networks = self._networks_of([router_id])
+        return all(
+            is_private(self.lb, each, self.topology) and not self._uses(each, address)
+            for each in networks
         )
-    }
 
+    def _uses(self, network_id: str, address: Address) -> bool:
+        """Whether the address means some other host on this network."""
+        if network_id == self.lb.network_id:
+            return False
+        cidrs = [c for port in self.topology.find(INTERFACES_ON, network_id) for c in port.cidrs]
+        cidrs += [subnet.cidr for subnet in self._subnets if subnet.network_id == network_id]
+        return any(address in cidr for cidr in cidrs)
 
-def _clashes(lb: LoadBalancer, network_id: str, cidrs: Iterable[Cidr]) -> bool:
-    """Whether a VIP's address means some other host on this network."""
-    return network_id != lb.network_id and any(
-        vip.address in cidr for cidr in cidrs for vip in lb.vips
-    )
+    def _reaches_a_member(self, router_id: str) -> bool:
+        linked = {port.network_id for port in routing.ports_of(router_id, self.topology)}
+        return any(
+            subnet.network_id in linked
+            or routing.has_route(router_id, subnet.cidr[0], self.topology)
+            for subnet in self._subnets
+        )
+
+    def _mistakes(self, router_id: str) -> bool:
+        """Whether a router has some other host at a member's address."""
+        return any(
+            cidr.overlaps(subnet.cidr) and port.network_id != subnet.network_id
+            for port in self.topology.find(INTERFACES_OF, router_id)
+            for cidr in port.cidrs
+            for subnet in self._subnets
+            if cidr.version == subnet.cidr.version
+        )
+
+    def _touches(self, router_id: str) -> bool:
+        ports = routing.ports_of(router_id, self.topology)
+        return any(port.network_id == self.lb.network_id for port in ports)
+
+    def _is_projects(self, router_id: str) -> bool:
+        return all(
+            port.project_id in ("", self.lb.project_id)
+            for interface in self.topology.find(INTERFACES_OF, router_id)
+            for port in self.topology.find(PORT, interface.id)
+        )
+
+    def _is_attached(self, lookup: Lookup[Datapath], neutron_id: str) -> bool:
+        return self.topology.first(lookup, neutron_id) in self._attached
+
+    def _subnet_routes(self, network_id: str) -> Collection[SubnetRoutes] | None:
+        if (subnets := routing.subnet_routes(network_id, self.topology)) is None:
+            self.unknown_networks.add(network_id)
+        return subnets
+
+    def _routers_on(self, network_id: str) -> set[str]:
+        return {port.router_id for port in self.topology.find(INTERFACES_ON, network_id)}
+
+    def _networks_of(self, routers: Iterable[str]) -> set[str]:
+        return {p.network_id for each in routers for p in self.topology.find(INTERFACES_OF, each)}
+
+    @cached_property
+    def _subnets(self) -> set[Subnet]:
+        return {member.subnet for member in self.lb.members.values() if member.subnet}
+
+    @cached_property
+    def _attached(self) -> set[Datapath]:
+        rows = self.topology.find(ROWS, self.lb.id)
+        return {each for row in rows for each in self.topology.find(ATTACHED_TO, row.uuid)}

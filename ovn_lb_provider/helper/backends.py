@@ -13,11 +13,19 @@ from ovn_lb_provider.model.objects import Member
 
 MAX_BUCKETS = 800
 """Weights never grow a list beyond this. Open vSwitch 3.1 misbehaves from 1,024 buckets."""
+MAX_WEIGHTED_ENTRIES = 10_000
+"""Nor do they grow all the lists of one load balancer beyond this."""
 
 
-def backends(members: Collection[Member], previous: Sequence[str] = ()) -> list[str]:
-    """What stays keeps its place. Newcomers, and those from the end, fill the gaps."""
-    copies = _copies(Counter(member.weight for member in members))
+def backends(
+    members: Collection[Member], previous: Sequence[str] = (), lists: int = 1
+) -> list[str]:
+    """What stays keeps its place. Newcomers, and those from the end, fill the gaps.
+
+    `lists` is how many such lists the load balancer has.
+    """
+    room = min(MAX_BUCKETS, MAX_WEIGHTED_ENTRIES // lists)
+    copies = _copies(Counter(member.weight for member in members), room)
     ordered = sorted(members, key=lambda member: (int(member.address), member.port))
     unplaced = Counter({endpoint(each.address, each.port): copies[each.weight] for each in ordered})
     places: list[str | None] = [None] * unplaced.total()
@@ -29,11 +37,11 @@ def backends(members: Collection[Member], previous: Sequence[str] = ()) -> list[
     return [backend or next(rest) for backend in places]
 
 
-def _copies(members_by_weight: Counter[int]) -> dict[int, int]:
+def _copies(members_by_weight: Counter[int], room: int) -> dict[int, int]:
     """How often to list a member of each weight: exactly if that fits, and at least once."""
     heaviest = max(members_by_weight, default=1)
     for most in range(heaviest // (gcd(*members_by_weight) or 1), 1, -1):
         copies = {weight: max(1, round(weight * most / heaviest)) for weight in members_by_weight}
-        if sum(copies[weight] * n for weight, n in members_by_weight.items()) <= MAX_BUCKETS:
+        if sum(copies[weight] * n for weight, n in members_by_weight.items()) <= room:
             return copies
     return dict.fromkeys(members_by_weight, 1)

@@ -2,24 +2,25 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Set
 from dataclasses import asdict
-from uuid import UUID
+from itertools import count
 
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper import syntax
-from ovn_lb_provider.helper.operations import Operation
+from ovn_lb_provider.helper.operations import NewRow, Operation, Reference
 from ovn_lb_provider.helper.plan import Plan
-from ovn_lb_provider.helper.rows import Row
+from ovn_lb_provider.helper.rows import Purpose, Row, all_stored, stored_row
 from ovn_lb_provider.helper.stored import stored_guards
 from ovn_lb_provider.helper.topology import (
     ATTACHED_TO,
     CENTRALISED_BY,
     CHECK,
     HIDDEN_BY,
+    OVERRIDDEN_BY,
     PORT,
-    ROW,
-    ROWS,
+    STATELESS_FOR,
+    SWITCH_CONFIG,
     Datapath,
     FloatingIp,
     StoredRow,
@@ -28,52 +29,74 @@ from ovn_lb_provider.helper.topology import (
 
 LOAD_BALANCER = "Load_Balancer"
 HEALTH_CHECK = "Load_Balancer_Health_Check"
+SWITCH = "Logical_Switch"
 SWITCH_PORT = "Logical_Switch_Port"
 NAT = "NAT"
 PORT_GROUP = "Port_Group"
 
 
 def diff(plan: Plan, topology: Topology) -> list[Operation]:
+    # A row never gets a UUID that an earlier one had. ovn-northd 25.03 and 26.03 lose a row that
+    # goes and comes back between two of their runs.
+    new_rows = (NewRow(f"row{n}") for n in count())
     return [
-        *_rows(plan, topology),
-        *_attachments(plan, topology),
-        *_guards(plan, topology),
+        *_rows(plan, topology, new_rows),
+        *_guards(plan, topology, new_rows),
+        *_overrides(plan, topology, new_rows),
         *_vip_ports(plan, topology),
         *_floating_ips(plan, topology),
+        *_switch_options(plan, topology),
     ]
 
 
-def _rows(plan: Plan, topology: Topology) -> Iterator[Operation]:
+def _rows(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> Iterator[Operation]:
+    present: dict[Datapath, set[Reference]] = defaultdict(set)
+    wanted: dict[Datapath, set[Reference]] = defaultdict(set)
+    kept = set()
     for row in plan.rows:
-        yield from _checks(row, topology)
-        yield from _row(plan.lb_id, row, topology.first(ROW, row.uuid))
+        stored = stored_row(plan.lb_id, row.key, topology)
+        reference = stored.uuid if stored else next(new_rows)
+        kept.add(reference)
+        checks = yield from _checks(row, stored, topology, new_rows)
+        yield from _row(plan.lb_id, row, stored, reference, checks)
+        for datapath in topology.find(ATTACHED_TO, stored.uuid) if stored else ():
+            present[datapath].add(reference)
+        for datapath in row.datapaths:
+            wanted[datapath].add(reference)
     # The server drops a deleted row's checks and attachments by itself.
-    wanted = {row.uuid for row in plan.rows}
-    for stored in topology.find(ROWS, plan.lb_id):
-        if stored.uuid not in wanted:
+    for stored in all_stored(plan.lb_id, topology):
+        if stored.uuid not in kept:
             yield ops.delete(LOAD_BALANCER, stored.uuid)
+    for datapath in wanted.keys() | present.keys():
+        changes = ops.set_changes("load_balancer", present[datapath], wanted[datapath])
+        yield from ops.mutate(datapath.table, datapath.uuid, changes)
 
 
-def _row(lb_id: str, row: Row, stored: StoredRow | None) -> Iterator[Operation]:
+def _row(
+    lb_id: str, row: Row, stored: StoredRow | None, reference: Reference, checks: Set[Reference]
+) -> Iterator[Operation]:
+    mark = {syntax.ROW: f"{lb_id}/{row.key}"}
+    purpose = {} if row.purpose is Purpose.SERVING else {syntax.PURPOSE: row.purpose.value}
     sets: Mapping[str, frozenset[object]] = {
         "protocol": frozenset([row.protocol]),
         "selection_fields": row.selection_fields,
-        "health_check": frozenset(row.checks),
+        "health_check": frozenset(checks),
     }
     maps = {
         "vips": row.vips,
         "ip_port_mappings": row.ip_port_mappings,
         "options": row.options,
-        "external_ids": row.external_ids,
+        "external_ids": {**row.external_ids, **mark, **purpose},
     }
     if stored is None:
-        yield ops.insert(LOAD_BALANCER, row.uuid, name=lb_id, **sets, **maps)
+        yield ops.require_none_with(LOAD_BALANCER, mark)
+        yield ops.insert(LOAD_BALANCER, reference, name=row.name, **sets, **maps)
         return
     columns: dict[str, object] = {
         name: wanted for name, wanted in sets.items() if stored.sets[name] != wanted
     }
-    if stored.name != lb_id:
-        columns["name"] = lb_id
+    if stored.name != row.name:
+        columns["name"] = row.name
     mutations = [
         mutation
         for name, wanted in maps.items()
@@ -81,45 +104,85 @@ def _row(lb_id: str, row: Row, stored: StoredRow | None) -> Iterator[Operation]:
     ]
     if columns or mutations:
         # Changing a row that has just been deleted would succeed, and do nothing.
-        yield ops.require(LOAD_BALANCER, row.uuid)
+        checks_as_read = "health_check", "==", stored.sets["health_check"]
+        yield ops.require(LOAD_BALANCER, stored.uuid, checks_as_read)
     if columns:
-        yield ops.update(LOAD_BALANCER, row.uuid, **columns)
-    yield from ops.mutate(LOAD_BALANCER, row.uuid, mutations)
+        yield ops.update(LOAD_BALANCER, stored.uuid, **columns)
+    yield from ops.mutate(LOAD_BALANCER, stored.uuid, mutations)
 
 
-def _checks(row: Row, topology: Topology) -> Iterator[Operation]:
-    for uuid, check in row.checks.items():
-        stored = topology.first(CHECK, uuid)
-        if stored != check:
-            write = ops.insert if stored is None else ops.update
-            yield write(HEALTH_CHECK, uuid, vip=check.vip, options=check.options)
+def _checks(
+    row: Row, stored: StoredRow | None, topology: Topology, new_rows: Iterator[NewRow]
+) -> Generator[Operation, None, set[Reference]]:
+    """Returns the references for the row's `health_check`."""
+    present = {
+        check.vip: (uuid, check.options)
+        for uuid in (sorted(stored.sets["health_check"]) if stored else ())
+        for check in topology.find(CHECK, uuid)
+    }
+    references: set[Reference] = set()
+    for vip, options in row.checks.items():
+        uuid, old = present.get(vip, (None, None))
+        references.add(reference := uuid or next(new_rows))
+        if uuid is None:
+            yield ops.insert(HEALTH_CHECK, reference, vip=vip, options=options)
+        elif old != options:
+            yield ops.update(HEALTH_CHECK, uuid, options=options)
+    return references
 
 
-def _attachments(plan: Plan, topology: Topology) -> Iterator[Operation]:
-    present: dict[Datapath, set[UUID]] = defaultdict(set)
-    for row in plan.rows:
-        for datapath in topology.find(ATTACHED_TO, row.uuid):
-            present[datapath].add(row.uuid)
-    ours = {row.uuid for row in plan.rows if row.attached}
-    for datapath in plan.attachments | present.keys():
-        wanted = ours if datapath in plan.attachments else set()
-        changes = ops.set_changes("load_balancer", present[datapath], wanted)
-        yield from ops.mutate(datapath.table, datapath.uuid, changes)
-
-
-def _guards(plan: Plan, topology: Topology) -> Iterator[Operation]:
-    """A group's name is unique, so one that differs is simply replaced."""
-    stored = stored_guards(plan.lb_id, topology)
-    for name in {each.name for each in stored} - {each.name for each in plan.guards}:
+def _guards(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> Iterator[Operation]:
+    """A group that differs gets all its ports and ACLs anew."""
+    stored = {each.name: each for each in stored_guards(plan.lb_id, topology)}
+    for name in stored.keys() - {each.name for each in plan.guards}:
         yield ops.delete_named(PORT_GROUP, name)
     ids = {**syntax.GUARD, syntax.GUARD_OWNER: plan.lb_id}
-    for guard in plan.guards - stored:
+    for guard in plan.guards - set(stored.values()):
         # The server would drop a port that has just gone, and leave its switch unguarded.
         yield from (ops.require(SWITCH_PORT, port) for port in guard.ports)
-        acls = [ops.insert("ACL", None, **asdict(a), external_ids=ids) for a in guard.acls if a]
-        yield from ops.replace_named(
-            PORT_GROUP, guard.name, "acls", acls, ports=guard.ports, external_ids=ids
-        )
+        acls = {next(new_rows): acl for acl in guard.acls if acl}
+        yield from (ops.insert("ACL", k, **asdict(a), external_ids=ids) for k, a in acls.items())
+        columns = {"ports": guard.ports, "acls": set(acls), "external_ids": ids}
+        if guard.name in stored:
+            yield from ops.update_named(PORT_GROUP, guard.name, **columns)
+        else:
+            # One that has lost its marks is not in the index, and names are unique.
+            yield ops.delete_named(PORT_GROUP, guard.name)
+            yield ops.insert(PORT_GROUP, next(new_rows), name=guard.name, **columns)
+
+
+def _overrides(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> Iterator[Operation]:
+    """A check on Neutron's row, which maps nothing, makes it give way. See `can_override`."""
+    present = topology.find(OVERRIDDEN_BY, plan.lb_id)
+    for override, uuid in present:
+        if override not in plan.overrides:
+            changes = ops.set_changes("health_check", {uuid}, set())
+            yield from ops.mutate(LOAD_BALANCER, override.row, changes)
+    for override in plan.overrides - {each for each, _ in present}:
+        check, ids = next(new_rows), {syntax.OVERRIDES: f"{plan.lb_id}/{override.row}"}
+        yield ops.insert(HEALTH_CHECK, check, vip=override.vip, external_ids=ids)
+        changes = ops.set_changes("health_check", set(), {check})
+        yield from ops.mutate(LOAD_BALANCER, override.row, changes)
+
+
+def _switch_options(plan: Plan, topology: Topology) -> Iterator[Operation]:
+    """Each load balancer marks the switches on which it needs the option. The last one unsets."""
+    mark, option = syntax.STATELESS_FOR + plan.lb_id, syntax.STATELESS_OPTION
+    switches = (s for each in plan.stateless_networks for s in topology.find(SWITCH_CONFIG, each))
+    wanted = {switch.uuid: switch for switch in switches}
+    marked = {switch.uuid: switch for switch in topology.find(STATELESS_FOR, plan.lb_id)}
+    for uuid, switch in (marked | wanted).items():
+        old = switch.other_config
+        new = {key: value for key, value in old.items() if key != mark}
+        if uuid not in wanted:
+            if not syntax.suffixed(new, syntax.STATELESS_FOR):
+                new.pop(option, None)
+        # With no mark, the option is the operator's.
+        elif option not in old or syntax.suffixed(old, syntax.STATELESS_FOR):
+            new |= {mark: "", option: "true"}
+        if new != old:
+            yield ops.require(SWITCH, uuid, ("other_config", "==", old))
+            yield from ops.mutate(SWITCH, uuid, ops.map_changes("other_config", old, new))
 
 
 def _vip_ports(plan: Plan, topology: Topology) -> Iterator[Operation]:
@@ -142,7 +205,7 @@ def _vip_ports(plan: Plan, topology: Topology) -> Iterator[Operation]:
 def _floating_ips(plan: Plan, topology: Topology) -> Iterator[Operation]:
     """Each load balancer marks the NAT rows that it needs centralised. The last one restores."""
     mark = syntax.CENTRALISED + plan.lb_id
-    wanted = {each.uuid: each for each in plan.centralised}
+    wanted = {each.uuid: each for each in plan.member_ports.centralised}
     for nat in wanted.values():
         # With a port and no MAC it is central as Neutron made it, and there is nothing to undo.
         if nat.external_mac or not nat.logical_port:
@@ -154,9 +217,11 @@ def _floating_ips(plan: Plan, topology: Topology) -> Iterator[Operation]:
         if any(key.startswith(syntax.CENTRALISED) for key in rest):
             yield from _set_nat(nat, rest, nat.logical_port, nat.external_mac)
         else:
-            # Neutron sets the MAC only while the port is up.
+            # Neutron sets the MAC only while the port is up. It may just have restored another
+            # one than it noted, and OVN announces only the first that it sees.
             port = topology.first(PORT, nat.port_id)
-            mac = rest.get("neutron:fip_external_mac") if port and port.up else None
+            noted = rest.get("neutron:fip_external_mac") if port and port.up else None
+            mac = nat.external_mac or noted
             yield from _set_nat(nat, rest, nat.port_id, mac)
 
 
@@ -164,7 +229,11 @@ def _set_nat(
     nat: FloatingIp, external_ids: Mapping[str, str], port: str | None, mac: str | None
 ) -> Iterator[Operation]:
     if (nat.external_ids, nat.logical_port, nat.external_mac) != (external_ids, port, mac):
-        yield ops.require(NAT, nat.uuid, ("external_ids", "==", nat.external_ids))
+        as_read = (
+            ("external_ids", "==", nat.external_ids),
+            ("external_mac", "==", nat.external_mac or ()),
+        )
+        yield ops.require(NAT, nat.uuid, *as_read)
         yield ops.update(NAT, nat.uuid, logical_port=port or (), external_mac=mac or ())
         changes = ops.map_changes("external_ids", nat.external_ids, external_ids)
         yield from ops.mutate(NAT, nat.uuid, changes)

@@ -1,6 +1,7 @@
-"""ACLs: they drop the sources that `allowed_cidrs` leaves out, and refuse for a dead pool.
+"""ACLs: they drop the sources that `allowed_cidrs` leaves out, refuse for a dead pool, and let a
+member answer itself.
 
-They never allow, so they cannot widen a security group. They are in port groups, because
+Only the last allows anything, and only a port's own packets. They are in port groups, because
 Neutron's repair tool deletes ACLs that are directly on a switch. A group's ACLs apply to every
 switch on which it has a port.
 
@@ -13,14 +14,15 @@ the router's own port, and so leaves alone whoever else uses the same addresses 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from ipaddress import collapse_addresses, ip_network, summarize_address_range
+from itertools import product
 from typing import Any
 from uuid import UUID, uuid5
 
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.attachments import Attachments
+from ovn_lb_provider.helper.front_ends import FrontEnd, endpoints
+from ovn_lb_provider.helper.routing import ports_of
 from ovn_lb_provider.helper.topology import (
-    GATEWAYS_OF,
-    INTERFACES_OF,
     INTERFACES_ON,
     PORT,
     Acl,
@@ -31,6 +33,7 @@ from ovn_lb_provider.model.objects import Address, Cidr, Listener, LoadBalancer
 
 PRIORITY = 2000
 """Above Neutron's security groups, at 1001 and 1002."""
+_HAIRPIN_PRIORITY = 1003
 _EVERYONE = {4: ip_network("0.0.0.0/0"), 6: ip_network("::/0")}
 
 
@@ -38,37 +41,45 @@ def guard(
     lb: LoadBalancer,
     listeners: Iterable[Listener],
     refusing: Iterable[Listener],
-    front_ends: Sequence[Address],
+    filtered_networks: Collection[str],
     attachments: Attachments,
     topology: Topology,
 ) -> tuple[frozenset[Guard], Attachments]:
     """The guards, and the attachments less any that cannot be guarded."""
-    drops, refusals = list(_forbidden(listeners, front_ends)), list(_refused(refusing, front_ends))
-    if not (drops or refusals):
+    ends = attachments.front_ends
+    drops, refusals = list(_forbidden(listeners, ends)), list(_refused(refusing, ends))
+    with_hairpins = [each for each in attachments.switches if each in filtered_networks]
+    if not (drops or refusals or with_hairpins):
         return frozenset(), attachments
 
     def existing(port_ids: Iterable[str]) -> set[UUID]:
         return {port.uuid for each in port_ids for port in topology.find(PORT, each)}
 
     switches, anchors = dict(attachments.switches), set()
-    for network_id in attachments.switches if drops else []:
+    for network_id in attachments.switches if drops else with_hairpins:
         vip_ports = [vip.port_id for vip in lb.vips if network_id == lb.network_id]
         router_ports = [port.id for port in topology.find(INTERFACES_ON, network_id)]
         if ports := existing(vip_ports + router_ports):
             anchors |= ports
-        else:
+        elif drops:
             del switches[network_id]
     entrances = existing(
         port.id
         for router_id in attachments.routers
-        for lookup in (INTERFACES_OF, GATEWAYS_OF)
-        for port in topology.find(lookup, router_id)
+        for port in ports_of(router_id, topology)
         if port.network_id not in switches
     )
 
-    name = f"ovn_lb_{uuid5(syntax.NAMESPACE, lb.id).hex}"
+    name = f"ovn_lb_{uuid5(syntax.NAMESPACE, lb.id + attachments.label).hex}"
     inward = f"outport == @{name}_routers"
-    at_switches = [Acl("from-lport", PRIORITY, each, "drop") for each in drops]
+    at_switches = [
+        *(Acl("from-lport", PRIORITY, each, "drop") for each in drops),
+        *(
+            Acl("to-lport", _HAIRPIN_PRIORITY, each, "allow")
+            for each in _hairpins(ends)
+            if with_hairpins
+        ),
+    ]
     at_routers = [
         *(Acl("to-lport", PRIORITY, f"{inward} && {each}", "drop") for each in drops),
         *(Acl("to-lport", PRIORITY - 1, f"{inward} && {each}", "reject") for each in refusals),
@@ -77,34 +88,58 @@ def guard(
         Guard(f"{name}_switches", frozenset(anchors), frozenset(at_switches)),
         Guard(f"{name}_routers", frozenset(entrances), frozenset(at_routers)),
     ]
-    return frozenset(e for e in guards if e.ports), Attachments(attachments.routers, switches)
+    needed = frozenset(each for each in guards if each.ports and each.acls)
+    return needed, attachments._replace(switches=switches)
 
 
-def _refused(listeners: Iterable[Listener], front_ends: Sequence[Address]) -> Iterator[str]:
+def _hairpins(ends: Iterable[FrontEnd]) -> Iterator[str]:
+    """A member that is chosen for its own connection gets it from the VIP, which is in no group.
+
+    A switch sets `flags.loopback` only on a packet that goes back to the port that sent it.
+    """
+    addresses = {each.address for each in ends}
+    for family in {each.version for each in addresses}:
+        sources = sorted((each for each in addresses if each.version == family), key=int)
+        yield f"flags.loopback == 1 && ip{family}.src == {_set(sources)}"
+
+
+def _refused(listeners: Iterable[Listener], ends: Sequence[FrontEnd]) -> Iterator[str]:
     """A router's own refusal would leave with the wrong source: Neutron's SNAT takes everything."""
-    addresses = sorted((each for each in front_ends if each.version == 4), key=int)
-    for listener in listeners if addresses else []:
+    for listener in listeners:
         protocol = listener.protocol.lower()
-        match = f"ip4.dst == {_set(addresses)} && {protocol}.dst == {listener.port}"
-        yield f"{match} && tcp.flags == 0x002/0x012" if protocol == "tcp" else match
+        for addresses, ports in _destinations([listener], ends, 4):
+            match = f"ip4.dst == {_set(addresses)} && {protocol}.dst == {ports[0]}"
+            yield f"{match} && tcp.flags == 0x002/0x012" if protocol == "tcp" else match
 
 
-def _forbidden(listeners: Iterable[Listener], front_ends: Sequence[Address]) -> Iterator[str]:
+def _forbidden(listeners: Iterable[Listener], ends: Sequence[FrontEnd]) -> Iterator[str]:
     """Matches. A family that a listener names no range for is shut out altogether."""
-    ports = defaultdict(list)
+    alike = defaultdict(list)
     for listener in listeners:
         if listener.allowed_cidrs:
-            ports[listener.protocol.lower(), listener.allowed_cidrs].append(listener.port)
-    for (protocol, allowed), numbers in ports.items():
-        for family in {address.version for address in front_ends}:
-            if others := complement(allowed, family):
-                addresses = sorted((each for each in front_ends if each.version == family), key=int)
+            alike[listener.protocol.lower(), listener.allowed_cidrs].append(listener)
+    for ((protocol, allowed), group), family in product(alike.items(), _EVERYONE):
+        if others := complement(allowed, family):
+            source = (
+                "" if others == [_EVERYONE[family]] else f" && ip{family}.src == {_set(others)}"
+            )
+            for addresses, ports in _destinations(group, ends, family):
                 to = f"ip{family}.dst == {_set(addresses)}"
-                everyone = others == [_EVERYONE[family]]
-                source = "" if everyone else f" && ip{family}.src == {_set(others)}"
-                yield f"{to} && {protocol}.dst == {_set(sorted(numbers))}{source}"
+                yield f"{to} && {protocol}.dst == {_set(ports)}{source}"
                 # A fragment shows no port, and the router would put it together and balance it.
                 yield f"{to} && {protocol} && ip.is_frag{source}"
+
+
+def _destinations(
+    listeners: Collection[Listener], ends: Sequence[FrontEnd], family: int
+) -> Iterator[tuple[list[Address], list[int]]]:
+    """Addresses and ports, of which every pair leads to one of the listeners."""
+    whole = [e.address for e in ends if e.address.version == family and not e.forwarding]
+    if whole:
+        yield sorted(whole, key=int), sorted(listener.port for listener in listeners)
+    forwarded = [each for each in ends if each.address.version == family and each.forwarding]
+    for listener in listeners:
+        yield from (([address], [port]) for address, port in endpoints(forwarded, listener))
 
 
 def complement(ranges: Collection[Cidr], family: int) -> list[Cidr]:

@@ -1,53 +1,173 @@
 """What OVN's verdicts say about members, and which members are therefore in the rotation."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from octavia_lib.common.constants import ERROR, NO_MONITOR, ONLINE
 
-from ovn_lb_provider.helper.probes import Probes
+from ovn_lb_provider.helper import syntax
+from ovn_lb_provider.helper.probes import OFF_CHASSIS, Probes
 from ovn_lb_provider.helper.services import Service
-from ovn_lb_provider.helper.topology import HEALTH_KNOWN, VERDICT, Topology
-from ovn_lb_provider.model.objects import Member
+from ovn_lb_provider.helper.topology import (
+    BOUND_TO,
+    CHASSIS_NAME,
+    HEALTH_KNOWN,
+    IS_DEAD,
+    ROWS,
+    VERDICT,
+    Port,
+    Topology,
+)
+from ovn_lb_provider.model.features import Feature
+from ovn_lb_provider.model.objects import Member, Monitor
+from ovn_lb_provider.model.policy import MAX_CHECK_RETRIES, MAX_CHECK_SECONDS
+
+_NORTHD_SECONDS = 5
+"""How long a new check may take to reach its chassis."""
 
 
 @dataclass(frozen=True)
 class Health:
-    probes: Probes
-    topology: Topology
-    reported: Mapping[str, str]
-    """The last known statuses, which stand in while the southbound database is away."""
+    """Of the monitored members, by their ids."""
 
-    def of(self, member: Member, service: Service) -> str:
-        """The operating status of a member of a monitored service."""
-        port = self.probes.ports.get(member.id)
-        if port is None or not port.enabled:
-            return ERROR
-        if self.probes.mappings.target(member) is None:
-            return ERROR if self.probes.can_check(service) else NO_MONITOR
-        if not self.topology.first(HEALTH_KNOWN) and self.reported.get(member.id) in (
-            ONLINE,
-            ERROR,
-        ):
-            return self.reported[member.id]
-        verdict = self.topology.first(
-            VERDICT, port.id, member.address, member.port, service.protocol
-        )
-        if verdict is None:
-            # OVN probes only a port that is up, and serves a member until it has a verdict.
-            return NO_MONITOR if port.up else ERROR
-        return ONLINE if verdict else ERROR
+    statuses: Mapping[str, str] = field(default_factory=dict)
+    held: frozenset[str] = frozenset()
+    """Out until they pass a probe. OVN would serve them, because no chassis says that they fail."""
+    stale: frozenset[str] = frozenset()
+    """Held, with a verdict of "online" from before. It goes when no row lists them any more."""
+    new_until: Mapping[str, int] = field(default_factory=dict)
+    """Served with no verdict until that Unix time, on an OVN whose checks start as failed."""
+    unchecked: frozenset[str] = frozenset()
+    """The ids of monitored pools whose VIPs have no check, as that would cut off a sound member."""
+    known: bool = True
+    """False while the southbound database is away, and the last known statuses stand in."""
+
+    def fails(self, member: Member) -> bool:
+        return self.statuses.get(member.id) == ERROR
 
     def is_hopeless(self, service: Service, family: int) -> bool:
         """Whether it is certain that no member can take a new connection."""
         members = [each for each in service.members if each.address.version == family]
-        if not (members and service.monitor and self.topology.first(HEALTH_KNOWN)):
-            return not members
-        return all(self.of(each, service) == ERROR for each in members)
+        return all(map(self.fails, members)) if self.known else not members
+
+    def steers(self, service: Service) -> bool:
+        """Whether the plan, and not OVN alone, leaves some failing member out."""
+        if service.steered or service.pool.id in self.unchecked:
+            return True
+        return bool(self.held) and any(each.id in self.held for each in service.members)
 
     def rotation(self, service: Service, family: int) -> list[Member]:
         """The members to list: the primaries, or if none can serve, the backups."""
         able = [each for each in service.members if each.address.version == family]
-        if service.steered:
-            able = [each for each in able if self.of(each, service) != ERROR]
+        if service.steered or service.pool.id in self.unchecked:
+            able = [each for each in able if not self.fails(each)]
+        elif self.held:
+            able = [each for each in able if each.id not in self.held]
         return [each for each in able if not each.backup] or able
+
+    def marks(self, members: Collection[Member]) -> dict[str, str]:
+        """What a roster must remember for the next plan."""
+        marks = {
+            syntax.NEW_UNTIL + each.id: str(self.new_until[each.id])
+            for each in members
+            if each.id in self.new_until
+        }
+        held = sorted(each.id for each in members if each.id in self.held)
+        return marks | ({syntax.HELD: ",".join(held)} if held else {})
+
+
+def judge(
+    lb_id: str,
+    services: Iterable[Service],
+    probes: Probes,
+    reported: Mapping[str, str],
+    topology: Topology,
+) -> Health:
+    if not (monitored := [(each, each.monitor) for each in services if each.monitor]):
+        return Health()
+    known = bool(topology.first(HEALTH_KNOWN))
+    starts_offline = topology.ovn.has(Feature.CHECKS_START_OFFLINE)
+    were_held, were_new = _remembered(lb_id, topology)
+    statuses, held, stale, new_until, unchecked = {}, set(), set(), {}, set()
+    for service, monitor in monitored:
+        can_check = probes.can_check(service)
+        for member in service.members:
+            port, probed = probes.ports.get(member.id), probes.mappings.target(member)
+            if port is None or not port.enabled:
+                statuses[member.id] = ERROR
+                continue
+            key = port.id, member.address, member.port, service.protocol
+            verdict = topology.first(VERDICT, *key) if probed else None
+            unproven = not known or (probed and not verdict)
+            if is_cut_off(port, topology) or (member.id in were_held and unproven):
+                statuses[member.id] = ERROR
+                held.add(member.id)
+                if verdict and known:
+                    stale.add(member.id)
+            elif not probed:
+                served = member.id in probes.exempt or not can_check
+                statuses[member.id] = NO_MONITOR if served else ERROR
+            elif not known and reported.get(member.id) in (ONLINE, ERROR):
+                statuses[member.id] = reported[member.id]
+            elif verdict:
+                statuses[member.id] = ONLINE
+            elif verdict is None or were_new.get(member.id, 0) > topology.now:
+                statuses[member.id] = NO_MONITOR
+                if starts_offline:
+                    until = were_new.get(member.id, 0)
+                    fresh = int(topology.now) + _seconds_to_a_verdict(monitor)
+                    new_until[member.id] = until if until > topology.now else fresh
+            else:
+                statuses[member.id] = ERROR
+        if not can_check or any(
+            m.id in probes.exempt or m.id in new_until for m in service.members
+        ):
+            unchecked.add(service.pool.id)
+    return Health(
+        statuses, frozenset(held), frozenset(stale), new_until, frozenset(unchecked), known
+    )
+
+
+def is_cut_off(port: Port, topology: Topology) -> bool:
+    """OVN probes a port only from the chassis that binds it. Without one, nobody reports."""
+    return port.type not in OFF_CHASSIS and (not port.up or bool(dead_chassis_of(port, topology)))
+
+
+def dead_chassis_of(port: Port, topology: Topology) -> str | None:
+    for uuid in topology.find(BOUND_TO, port.id):
+        for name in topology.find(CHASSIS_NAME, uuid):
+            if topology.first(IS_DEAD, name):
+                return name
+    return None
+
+
+def check_options(monitor: Monitor) -> dict[str, int]:
+    """Within bounds, whatever is stored."""
+    return {
+        "interval": _within(monitor.delay, MAX_CHECK_SECONDS),
+        "timeout": _within(monitor.timeout, MAX_CHECK_SECONDS),
+        "success_count": _within(monitor.rise, MAX_CHECK_RETRIES),
+        "failure_count": _within(monitor.fall, MAX_CHECK_RETRIES),
+    }
+
+
+def _within(number: int, most: int) -> int:
+    return max(1, min(number, most))
+
+
+def _seconds_to_a_verdict(monitor: Monitor) -> int:
+    options = check_options(monitor)
+    probes = max(options["success_count"], options["failure_count"])
+    return _NORTHD_SECONDS + probes * (options["interval"] + options["timeout"])
+
+
+def _remembered(lb_id: str, topology: Topology) -> tuple[set[str], dict[str, int]]:
+    held, new_until = set[str](), {}
+    for row in topology.find(ROWS, lb_id):
+        marks = row.maps["external_ids"]
+        held.update(marks.get(syntax.HELD, "").split(","))
+        for member_id, text in syntax.suffixed(marks, syntax.NEW_UNTIL).items():
+            with suppress(ValueError):
+                new_until[member_id] = int(text)
+    return held, new_until

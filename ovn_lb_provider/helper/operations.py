@@ -1,6 +1,7 @@
 """OVSDB operations (RFC 7047, section 5.2), as the JSON that the server takes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -8,22 +9,36 @@ Operation = dict[str, Any]
 Mutation = list[Any]
 
 
+@dataclass(frozen=True)
+class NewRow:
+    """Stands for a row that this transaction inserts. The server chooses its UUID."""
+
+    name: str
+
+
+Reference = UUID | NewRow
+
+
 def encode(value: object) -> Any:
+    if isinstance(value, NewRow):
+        return ["named-uuid", value.name]
     if isinstance(value, UUID):
         return ["uuid", str(value)]
     if isinstance(value, Mapping):
         return ["map", [[key, item] for key, item in sorted(value.items())]]
     if isinstance(value, Set | list | tuple):
-        return ["set", [encode(item) for item in sorted(value)]]
+        return ["set", [encode(item) for item in sorted(value, key=str)]]
     return value
 
 
-def where(uuid: UUID) -> list[list[Any]]:
-    return [["_uuid", "==", encode(uuid)]]
+def where(uuid: UUID | None) -> list[list[Any]]:
+    """None is for a table with one row."""
+    return [["_uuid", "==", encode(uuid)]] if uuid else []
 
 
-def insert(table: str, uuid: UUID | None, /, **columns: object) -> Operation:
-    chosen = {"uuid": str(uuid)} if uuid else {}
+def insert(table: str, uuid: Reference | None, /, **columns: object) -> Operation:
+    chosen = {"uuid-name": uuid.name} if isinstance(uuid, NewRow) else {}
+    chosen |= {"uuid": str(uuid)} if isinstance(uuid, UUID) else {}
     return {"op": "insert", "table": table, **chosen, "row": _row(columns)}
 
 
@@ -35,27 +50,18 @@ def delete(table: str, uuid: UUID) -> Operation:
     return {"op": "delete", "table": table, "where": where(uuid)}
 
 
-def replace_named(
-    table: str, name: str, column: str, children: Iterable[Operation], /, **columns: object
-) -> Iterator[Operation]:
-    """Put a new row in place of any with this name. `children` are inserts that it will own."""
-    names = []
-    for number, child in enumerate(children):
-        names.append(["named-uuid", f"{name}_{number}"])
-        yield child | {"uuid-name": names[-1][1]}
-    yield delete_named(table, name)
-    yield {
-        "op": "insert",
-        "table": table,
-        "row": _row(columns) | {"name": name, column: ["set", names]},
-    }
+def update_named(table: str, name: str, /, **columns: object) -> Iterator[Operation]:
+    """The transaction fails unless there is such a row."""
+    named = [["name", "==", name]]
+    yield _wait(table, named, "!=")
+    yield {"op": "update", "table": table, "where": named, "row": _row(columns)}
 
 
 def delete_named(table: str, name: str) -> Operation:
     return {"op": "delete", "table": table, "where": [["name", "==", name]]}
 
 
-def mutate(table: str, uuid: UUID, mutations: Iterable[Mutation]) -> Iterator[Operation]:
+def mutate(table: str, uuid: UUID | None, mutations: Iterable[Mutation]) -> Iterator[Operation]:
     """No operation at all, if there is nothing to change."""
     if changes := list(mutations):
         yield {"op": "mutate", "table": table, "where": where(uuid), "mutations": changes}
@@ -85,6 +91,10 @@ def require(table: str, uuid: UUID, *conditions: tuple[str, str, object]) -> Ope
 
 def require_absent(table: str, uuid: UUID) -> Operation:
     return _wait(table, where(uuid), "==")
+
+
+def require_none_with(table: str, external_ids: Mapping[str, str]) -> Operation:
+    return _wait(table, [["external_ids", "includes", encode(external_ids)]], "==")
 
 
 def _wait(table: str, clauses: list[list[Any]], until: str) -> Operation:

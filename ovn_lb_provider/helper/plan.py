@@ -1,23 +1,33 @@
 """The plan: everything that OVN should hold for a load balancer, as a pure function."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from ovn_lb_provider.helper.attachments import attachments
+from ovn_lb_provider.helper import syntax
+from ovn_lb_provider.helper.attachments import Attacher, Attachments
+from ovn_lb_provider.helper.front_ends import (
+    FrontEnd,
+    faces_outside,
+    front_ends,
+    is_private,
+)
 from ovn_lb_provider.helper.guards import guard
-from ovn_lb_provider.helper.health import Health
-from ovn_lb_provider.helper.probes import Probes, plan_probes, port_of
+from ovn_lb_provider.helper.health import Health, judge
+from ovn_lb_provider.helper.member_ports import MemberPorts, member_ports
+from ovn_lb_provider.helper.probes import Probes, plan_probes
 from ovn_lb_provider.helper.rows import Row, RowPlanner
-from ovn_lb_provider.helper.services import Service, services
+from ovn_lb_provider.helper.services import services
 from ovn_lb_provider.helper.topology import (
-    FLOATING_IPS,
-    SWITCH,
+    GATEWAYS_OF,
+    IS_STATELESS,
+    SECURITY_GROUPS_ON,
     Datapath,
-    FloatingIp,
     Guard,
+    Override,
     Topology,
 )
-from ovn_lb_provider.model.objects import Address, LoadBalancer
+from ovn_lb_provider.model.features import Feature
+from ovn_lb_provider.model.objects import Listener, LoadBalancer, Vip
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.validate import PROTOCOLS
 
@@ -28,27 +38,43 @@ class Plan:
 
     lb_id: str
     rows: tuple[Row, ...] = ()
-    attachments: frozenset[Datapath] = frozenset()
     guards: frozenset[Guard] = frozenset()
-    probes: Probes = field(default_factory=Probes)
     vip_port_ids: frozenset[str] = frozenset()
     """Ports that must not answer ARP, so that the router does."""
-    centralised: tuple[FloatingIp, ...] = ()
-    """Members' floating IPs that must not be distributed."""
+    overrides: frozenset[Override] = frozenset()
+    """Neutron's port forwardings to a VIP. OVN translates a packet once, so our rows serve them."""
+    stateless_networks: frozenset[str] = frozenset()
+    """Those whose switch must balance for clients with a stateless security group."""
+    member_ports: MemberPorts = field(default_factory=MemberPorts)
+    probes: Probes = field(default_factory=Probes)
+    health: Health = field(default_factory=Health)
+    attachments: tuple[Attachments, ...] = ()
+    faces_outside: bool = False
+    unknown_networks: frozenset[str] = frozenset()
+    """Shared networks, for which the plan needs the subnets' routes from Neutron."""
+    lost_vips: tuple[Vip, ...] = ()
+    """Not served, because the address is, or can become, another project's."""
+    multihomed_routers: frozenset[str] = frozenset()
+    """They balance from outside, and a reply may leave by another gateway, untranslated."""
+
+    @property
+    def datapaths(self) -> frozenset[Datapath]:
+        return frozenset(each for row in self.rows for each in row.datapaths)
 
 
 def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping[str, str]) -> Plan:
     """`reported` has the members' last known operating statuses."""
     serving = [each for each in services(lb) if each.protocol.upper() in PROTOCOLS]
-    vip_port_ids = frozenset(vip.port_id for vip in lb.vips)
-    if not serving:
-        return Plan(lb.id, vip_port_ids=vip_port_ids)
+    ends = front_ends(lb, policy, topology)
+    held = {each.vip for each in ends}
+    vip_port_ids = frozenset(vip.port_id for vip in held)
+    lost = tuple(vip for vip in lb.vips if vip not in held)
+    if not (serving and ends):
+        return Plan(lb.id, vip_port_ids=vip_port_ids, lost_vips=lost)
 
-    floating_ips = floating_ips_of(lb, topology)
-    front_ends = front_ends_of(lb, topology)
-    outside = faces_outside(lb, topology)
-    probes = plan_probes(serving, topology)
-    health = Health(probes, topology, reported)
+    outside = faces_outside(lb, ends, topology)
+    probes = plan_probes(lb, serving, policy, topology)
+    health = judge(lb.id, serving, probes, reported, topology)
     listeners = [listener for service in serving for listener in service.listeners]
     refusing = [
         listener
@@ -58,49 +84,49 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
         if service.protocol == "tcp" or not service.draining
         for listener in service.listeners
     ]
-    guards, attached = guard(
-        lb, listeners, refusing, front_ends, attachments(lb, floating_ips, topology), topology
-    )
+    attacher = Attacher(lb, topology)
+    places = attacher.attachments(ends)
+    ports = member_ports(lb, serving, places, outside, policy, topology)
+    guarded = [
+        guard(lb, listeners, refusing, ports.filtered_networks, each, topology) for each in places
+    ]
+    places = [place for _, place in guarded]
+    planner = RowPlanner(lb, serving, places, outside, probes, health, ports, policy, topology)
     return Plan(
         lb_id=lb.id,
-        rows=tuple(RowPlanner(lb, policy, front_ends, outside, health, topology).rows(serving)),
-        attachments=attached.datapaths,
-        guards=guards,
-        probes=probes,
+        rows=tuple(planner.rows()),
+        guards=frozenset(each for guards, _ in guarded for each in guards),
         vip_port_ids=vip_port_ids,
-        centralised=_members_floating_ips(lb, serving, topology) if outside else (),
+        overrides=frozenset(_overrides(ends, listeners)),
+        stateless_networks=frozenset(
+            network_id
+            for place in (places if topology.ovn.has(Feature.STATELESS_CLIENTS) else ())
+            for network_id in place.switches
+            # The option also lets invalid packets through, which only the project can accept.
+            if has_stateless_clients(network_id, topology) and is_private(lb, network_id, topology)
+        ),
+        member_ports=ports,
+        probes=probes,
+        health=health,
+        attachments=tuple(places),
+        faces_outside=outside,
+        unknown_networks=frozenset(attacher.unknown_networks),
+        lost_vips=lost,
+        multihomed_routers=frozenset(
+            router_id
+            for place in (places if outside else ())
+            for router_id in place.routers
+            if len(topology.find(GATEWAYS_OF, router_id)) > 1
+        ),
     )
 
 
-def floating_ips_of(lb: LoadBalancer, topology: Topology) -> list[FloatingIp]:
-    return [
-        each
-        for vip in lb.vips
-        for each in topology.find(FLOATING_IPS, vip.port_id)
-        if each.fixed_address == vip.address
-    ]
+def has_stateless_clients(network_id: str, topology: Topology) -> bool:
+    lists = topology.find(SECURITY_GROUPS_ON, network_id)
+    return any(topology.first(IS_STATELESS, each) for groups in lists for each in groups)
 
 
-def front_ends_of(lb: LoadBalancer, topology: Topology) -> list[Address]:
-    floating = [each.address for each in floating_ips_of(lb, topology)]
-    return [vip.address for vip in lb.vips] + floating
-
-
-def faces_outside(lb: LoadBalancer, topology: Topology) -> bool:
-    switch = topology.first(SWITCH, lb.network_id)
-    return bool(floating_ips_of(lb, topology) or (switch and switch.provider_network))
-
-
-def _members_floating_ips(
-    lb: LoadBalancer, serving: Iterable[Service], topology: Topology
-) -> tuple[FloatingIp, ...]:
-    """A reply that left by a distributed floating IP would miss the gateway that balanced it."""
-    return tuple(
-        floating_ip
-        for service in serving
-        # Draining members still have connections to answer.
-        for member in lb.members_of(service.pool.id)
-        if (port := port_of(member, topology))
-        for floating_ip in topology.find(FLOATING_IPS, port.id)
-        if floating_ip.fixed_address == member.address
-    )
+def _overrides(ends: Iterable[FrontEnd], listeners: Iterable[Listener]) -> Iterator[Override]:
+    for each in ends:
+        if (to := each.forwarding) and any(map(each.port_of, listeners)):
+            yield Override(to.row, syntax.endpoint(to.address, to.port))

@@ -7,21 +7,22 @@ from typing import Any, NamedTuple
 
 from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.plan import Plan
-from ovn_lb_provider.helper.probes import plan_probes
-from ovn_lb_provider.helper.rows import Row
+from ovn_lb_provider.helper.probes import plan_probes, probe_ports
+from ovn_lb_provider.helper.rows import Purpose, Row
 from ovn_lb_provider.helper.services import services
-from ovn_lb_provider.helper.stored import stored_attachments, stored_guards, stored_rows
+from ovn_lb_provider.helper.stored import stored_guards, stored_rows
 from ovn_lb_provider.helper.topology import (
     CENTRALISED_BY,
+    OVERRIDDEN_BY,
     PORT,
     PROBE_PORTS,
-    Datapath,
     Guard,
     Key,
     ProbePort,
     Topology,
 )
 from ovn_lb_provider.model.objects import LoadBalancer
+from ovn_lb_provider.model.policy import Policy
 
 
 class Change(NamedTuple):
@@ -30,12 +31,14 @@ class Change(NamedTuple):
     wanted: str
 
 
-def with_probe_ports(lb: LoadBalancer, topology: Topology) -> tuple[Topology, list[Change]]:
+def with_probe_ports(
+    lb: LoadBalancer, policy: Policy, topology: Topology
+) -> tuple[Topology, list[Change]]:
     """The topology once the missing probe ports have been made, and what that takes."""
     made: dict[Key, list[ProbePort]] = {}
     changes = []
-    for subnet in plan_probes(services(lb), topology).lacking:
-        ports = [each for each in topology.find(PROBE_PORTS, subnet.id) if each.address_in(subnet)]
+    for subnet in plan_probes(lb, services(lb), policy, topology).lacking:
+        ports = probe_ports(subnet, topology)
         # The network's own address stands in for one that Neutron has yet to choose.
         new = ProbePort("new", subnet.network_id, (subnet.cidr[0],))
         port = min(ports, key=lambda each: each.id, default=new)
@@ -46,17 +49,16 @@ def with_probe_ports(lb: LoadBalancer, topology: Topology) -> tuple[Topology, li
     def get(key: Any) -> Collection[Any]:
         return made.get(key) or topology.find(*key)
 
-    return Topology(get), changes
+    return Topology(get, topology.now), changes
 
 
 def changes(plan: Plan, topology: Topology) -> list[Change]:
     """Empty exactly when there is nothing to write."""
     if not diff(plan, topology):
         return []
-    rows = stored_rows(plan.lb_id, topology)
-    attached = stored_attachments(rows, topology)
-    now = dict(_behaviour(rows, attached, stored_guards(plan.lb_id, topology)))
-    wanted = dict(_behaviour(plan.rows, plan.attachments, plan.guards))
+    rows = stored_rows(plan.lb_id, topology).values()
+    now = dict(_behaviour(rows, stored_guards(plan.lb_id, topology)))
+    wanted = dict(_behaviour(plan.rows, plan.guards))
     found = [
         Change(what, now.get(what, ""), wanted.get(what, ""))
         for what in sorted(now.keys() | wanted.keys())
@@ -66,20 +68,19 @@ def changes(plan: Plan, topology: Topology) -> list[Change]:
     return found or [Change("rows", "", "rewritten, with no effect on traffic")]
 
 
-def _behaviour(
-    rows: Iterable[Row], attached: Iterable[Datapath], guards: Iterable[Guard]
-) -> Iterator[tuple[str, str]]:
+def _behaviour(rows: Iterable[Row], guards: Iterable[Guard]) -> Iterator[tuple[str, str]]:
     for row in rows:
-        label = f"{row.protocol} roster" if row.is_roster else row.protocol
+        label = row.protocol if row.purpose is Purpose.SERVING else f"{row.protocol} {row.purpose}"
+        label += " on routers" if row.key.endswith("/routers") else ""
         settings = " ".join([",".join(sorted(row.selection_fields)), *_pairs(row.options)])
         for vip, listed in row.vips.items():
             yield f"{label} {vip} backends", summary(listed)
             yield f"{label} {vip} settings", settings
-        for check in row.checks.values():
-            yield f"{label} {check.vip} check", " ".join(_pairs(check.options))
+        for vip, options in row.checks.items():
+            yield f"{label} {vip} check", " ".join(_pairs(options))
         for address, target in row.ip_port_mappings.items():
             yield f"{label} mapping of {address}", target
-    yield from ((f"attachment to {each.name}", each.table) for each in attached)
+        yield from ((f"attachment to {each.name}", each.table) for each in row.datapaths)
     for guard in guards:
         matches = "; ".join(
             sorted(f"{a.action} {a.match}" if a else "foreign ACL" for a in guard.acls)
@@ -92,11 +93,15 @@ def _on_neutrons_rows(plan: Plan, topology: Topology) -> Iterator[Change]:
         port = topology.first(PORT, port_id)
         if port and port.needs_hiding:
             yield Change(f"VIP port {port_id}", "answers ARP", "silent, so the router answers")
-    for nat in plan.centralised:
+    overridden = {each for each, _ in topology.find(OVERRIDDEN_BY, plan.lb_id)}
+    for each in plan.overrides ^ overridden:
+        states = ["by Neutron", "by the load balancer"][:: 1 if each in plan.overrides else -1]
+        yield Change(f"port forwarding {each.vip}", *states)
+    for nat in plan.member_ports.centralised:
         if nat.external_mac:
             yield Change(f"floating IP {nat.address}", "distributed", "central")
     for nat in topology.find(CENTRALISED_BY, plan.lb_id):
-        if nat not in plan.centralised:
+        if nat not in plan.member_ports.centralised:
             yield Change(f"floating IP {nat.address}", "central", "released")
 
 

@@ -1,12 +1,24 @@
-"""Which port each monitored member is on, and which address OVN probes it from."""
+"""Which port each monitored member is on, whether OVN can probe it, and from which address."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ovn_lb_provider.helper.mappings import PortMappings, Target
 from ovn_lb_provider.helper.services import Service
-from ovn_lb_provider.helper.topology import PORTS_AT, PROBE_PORTS, Port, Topology
-from ovn_lb_provider.model.objects import Address, Member, Subnet
+from ovn_lb_provider.helper.topology import (
+    PORTS_AT,
+    PROBE_PORTS,
+    PROBE_USERS,
+    SERVICE_PROJECT,
+    Port,
+    ProbePort,
+    Topology,
+)
+from ovn_lb_provider.model.objects import Address, LoadBalancer, Member, Subnet
+from ovn_lb_provider.model.policy import Policy
+
+OFF_CHASSIS = "external", "virtual"
+"""Types of port that no chassis can probe: bare metal and SR-IOV, and another port's address."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +30,12 @@ class Probes:
     """The subnets that need a probe port."""
     lacking: frozenset[Subnet] = frozenset()
     """Those of them that have none yet."""
+    exempt: frozenset[str] = frozenset()
+    """The ids of members that are served with no probe, because OVN cannot or we may not.
+
+    OVN keeps one check for each port, whoever asks for it, and its probes pass security groups.
+    So another project's port is never probed.
+    """
 
     def can_check(self, service: Service) -> bool:
         """A check with no source to probe from would cut off a whole pool that may be well."""
@@ -31,25 +49,41 @@ def port_of(member: Member, topology: Topology) -> Port | None:
     return topology.first(PORTS_AT, member.subnet.network_id, member.address)
 
 
-def plan_probes(services: Iterable[Service], topology: Topology) -> Probes:
+def plan_probes(
+    lb: LoadBalancer, services: Iterable[Service], policy: Policy, topology: Topology
+) -> Probes:
     sources: dict[Subnet, tuple[Address, str] | None] = {}
-    ports, probed = {}, []
+    ports, probed, exempt = {}, [], set()
     for member in (each for service in services if service.monitor for each in service.members):
         port, subnet = port_of(member, topology), member.subnet
         if port is None or subnet is None:
             continue
         ports[member.id] = port
+        if port.type in OFF_CHASSIS or not policy.may_use(lb.project_id, port.project_id):
+            exempt.add(member.id)
+            continue
         if subnet not in sources:
             sources[subnet] = _source(subnet, topology)
         if source := sources[subnet]:
             probed.append((member, Target(port.id, subnet.id, *source)))
     lacking = frozenset(subnet for subnet, source in sources.items() if source is None)
-    return Probes(PortMappings(probed), ports, frozenset(sources), lacking)
+    return Probes(PortMappings(probed), ports, frozenset(sources), lacking, frozenset(exempt))
+
+
+def probe_ports(subnet: Subnet, topology: Topology) -> list[ProbePort]:
+    """By id. On a shared network anybody can give a port such a name, so its project counts too."""
+    return [
+        port
+        for port in sorted(topology.find(PROBE_PORTS, subnet.id), key=lambda port: port.id)
+        if port.address_in(subnet)
+        if port.project_id in ("", subnet.project_id, topology.first(SERVICE_PROJECT))
+        or any(topology.find(PROBE_USERS, subnet.id, each) for each in (port.id, None))
+    ]
 
 
 def _source(subnet: Subnet, topology: Topology) -> tuple[Address, str] | None:
     """Racing agents may make two ports. All agree on the lowest id, and the other is collected."""
-    for port in sorted(topology.find(PROBE_PORTS, subnet.id), key=lambda port: port.id):
+    for port in probe_ports(subnet, topology):
         if address := port.source_in(subnet):
             return address, port.id
     return None

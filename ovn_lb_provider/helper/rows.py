@@ -1,30 +1,49 @@
-"""The `Load_Balancer` rows that serve a model."""
+"""The `Load_Balancer` rows of a model: those that serve, and three kinds that serve nobody."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property
 from ipaddress import ip_address
 from itertools import product
 from typing import NamedTuple
-from uuid import UUID, uuid5
+from uuid import uuid5
 
 from ovn_lb_provider.helper import syntax
+from ovn_lb_provider.helper.attachments import Attachments
 from ovn_lb_provider.helper.backends import backends
-from ovn_lb_provider.helper.health import Health
+from ovn_lb_provider.helper.front_ends import can_override, endpoints
+from ovn_lb_provider.helper.health import Health, check_options
+from ovn_lb_provider.helper.member_ports import MemberPorts
+from ovn_lb_provider.helper.probes import Probes
 from ovn_lb_provider.helper.services import Service
 from ovn_lb_provider.helper.topology import (
-    OVN_VERSION,
+    GATEWAYS_OF,
     ROWS,
-    StoredCheck,
+    ROWS_NAMED,
+    Datapath,
+    StoredRow,
     Topology,
 )
-from ovn_lb_provider.model.features import Feature, OvnVersion
-from ovn_lb_provider.model.objects import Address, LoadBalancer, Member, Monitor
+from ovn_lb_provider.model.features import Feature
+from ovn_lb_provider.model.objects import Address, LoadBalancer, Member
 from ovn_lb_provider.model.policy import Policy
 
 NOWHERE = ip_address("127.0.0.1"), ip_address("::1")
-"""VIPs for a roster, which no client sends to."""
+"""VIPs that no client sends to."""
+
+Options = Mapping[str, str]
+Listing = Callable[[Service, int, str], Iterable[str]]
+"""The backends for a service, an IP family and one of its VIPs."""
+
+
+class Purpose(StrEnum):
+    SERVING = "serving"
+    ROSTER = "roster"
+    FLUSH = "flush"
+    REPLIES = "replies"
 
 
 class Variant(NamedTuple):
@@ -32,136 +51,251 @@ class Variant(NamedTuple):
 
     protocol: str
     by_source_only: bool
-    persistence: int | None
+    pin_seconds: int | None
 
 
 @dataclass(frozen=True)
 class Row:
-    uuid: UUID
+    key: str
+    """What it is known by from one plan to the next. Its UUID is new whenever it is inserted."""
+    name: str
     protocol: str
-    selection_fields: frozenset[str]
-    options: Mapping[str, str]
     vips: Mapping[str, str]
-    ip_port_mappings: Mapping[str, str]
-    checks: Mapping[UUID, StoredCheck]
-    external_ids: Mapping[str, str]
-    attached: bool = True
-
-    @property
-    def is_roster(self) -> bool:
-        return any(vip.startswith(f"{syntax.host(each)}:") for vip in self.vips for each in NOWHERE)
+    datapaths: frozenset[Datapath] = frozenset()
+    purpose: Purpose = Purpose.SERVING
+    selection_fields: frozenset[str] = frozenset()
+    options: Options = field(default_factory=dict)
+    ip_port_mappings: Mapping[str, str] = field(default_factory=dict)
+    checks: Mapping[str, Options] = field(default_factory=dict)
+    """By VIP."""
+    external_ids: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class RowPlanner:
     lb: LoadBalancer
-    policy: Policy
-    front_ends: Sequence[Address]
+    services: Sequence[Service]
+    attachments: Sequence[Attachments]
     faces_outside: bool
+    probes: Probes
     health: Health
+    member_ports: MemberPorts
+    policy: Policy
     topology: Topology
 
-    def rows(self, services: Iterable[Service]) -> Iterator[Row]:
-        by_variant, rostered = defaultdict(list), defaultdict(list)
-        for service in services:
-            by_source_only = service.pool.algorithm == "SOURCE_IP"
-            persistence = self.lb.persistence_of(service.pool)
-            by_variant[Variant(service.protocol, by_source_only, persistence)].append(service)
-            resting = service.draining or any(member.backup for member in service.members)
-            if service.steered or (resting and self.faces_outside):
-                rostered[service.protocol].append(service)
-        yield from (self._serving(variant, group) for variant, group in by_variant.items())
-        yield from (self._roster(protocol, group) for protocol, group in rostered.items())
+    def rows(self) -> list[Row]:
+        by_variant, by_protocol = defaultdict(list), defaultdict(list)
+        for each in self.services:
+            variant = Variant(each.protocol, each.pool.algorithm == "SOURCE_IP", each.pin_seconds)
+            by_variant[variant].append(each)
+            by_protocol[each.protocol].append(each)
+        rows: list[Row] = []
+        for place in self.attachments:
+            for variant, group in by_variant.items():
+                rows += self._of_variant(place, variant, group)
+            rows += (self._replies(place, *each) for each in by_protocol.items())
+        rows += (self._roster(*each) for each in by_protocol.items())
+        return self._announced([row for row in rows if row.vips])
 
-    def _serving(self, variant: Variant, group: Sequence[Service]) -> Row:
-        uuid = self._uuid(*variant)
-        vips: dict[str, str] = {}
-        checks: dict[UUID, StoredCheck] = {}
-        for service in group:
-            for family in {address.version for address in self.front_ends}:
-                keys = [
-                    syntax.endpoint(address, listener.port)
-                    for address in self.front_ends
-                    if address.version == family
-                    for listener in service.listeners
-                ]
-                rotation = self.health.rotation(service, family)
-                previous = filter(None, (self._stored.get((service.protocol, key)) for key in keys))
-                listed = backends(rotation, next(previous, []))
-                vips |= dict.fromkeys(keys, ",".join(listed))
-                checks |= self._checks(uuid, service, keys)
-        return Row(
-            uuid=uuid,
+    def _of_variant(
+        self, place: Attachments, variant: Variant, group: Sequence[Service]
+    ) -> Iterator[Row]:
+        key = _key(*variant, place.label)
+        cuts = self.lb.flavor.cut_connections
+        options = self._options(variant)
+        if not can_override(self.topology, variant.protocol):
+            options |= {"ct_flush": "true"} if cuts else {}
+        elif cuts:
+            # Taking `ct_flush` off a row cuts all its connections. So a serving row that has it
+            # becomes the flush row, and the one that serves is another.
+            yield self._flush(key, place, group)
+            key = _key(key, Purpose.SERVING)
+        elif variant.protocol == "udp":
+            yield self._flush(_key(key, Purpose.FLUSH), place, group)
+
+        switches, routers = frozenset(place.switches.values()), frozenset(place.routers.values())
+        row = Row(
+            key=key,
+            name=self.lb.id,
             protocol=variant.protocol,
+            vips=self._vips(place, group, self._rotation(key)),
+            datapaths=switches | routers,
             selection_fields=self._selection_fields(variant),
-            options=self._options(variant),
-            vips=vips,
-            ip_port_mappings=self.health.probes.mappings.column(_members(group)),
-            checks=checks,
+            options=options,
+            ip_port_mappings=self.probes.mappings.column(_members(group)),
+            checks={
+                vip: self._check_options(service)
+                for service in group
+                if service.monitor and service.pool.id not in self.health.unchecked
+                for vips in _keys(place, service).values()
+                for vip in vips
+            },
             external_ids=self._external_ids(group) | self._for_neutron(group),
         )
+        if routers and any(each.address in self.member_ports.bypassing for each in _members(group)):
+            key = _key(key, "routers")
+            vips = self._vips(place, group, self._rotation(key, self.member_ports.bypassing))
+            yield replace(row, datapaths=switches)
+            yield replace(row, key=key, name=f"{self.lb.id}-routers", vips=vips, datapaths=routers)
+        else:
+            yield row
+
+    def _rotation(self, key: str, without: Collection[Address] = ()) -> Listing:
+        def listing(service: Service, family: int, vip: str) -> list[str]:
+            if without:
+                members = tuple(each for each in service.members if each.address not in without)
+                service = replace(service, members=members)
+            previous = self._listed(key, vip) or self._stored.get((service.protocol, vip), [])
+            return backends(self.health.rotation(service, family), previous, self._lists)
+
+        return listing
+
+    def _flush(self, key: str, place: Attachments, group: Sequence[Service]) -> Row:
+        """Lists the members that may keep their connections. OVN cuts those of one that leaves it.
+
+        On a serving row, `ct_flush` would also cut a member that drains, or whose weight falls.
+        """
+
+        def listing(service: Service, family: int, vip: str) -> list[str]:
+            members = _everyone(service, family)
+            if self.lb.flavor.cut_connections:
+                members = self.health.rotation(service, family)
+            if service.protocol == "udp":
+                members = [each for each in members if not self.health.fails(each)]
+            # OVN counts entries, so one that is there twice must stay twice.
+            wanted = set(_endpoints(members))
+            kept = [each for each in self._listed(key, vip) if each in wanted]
+            return sorted([*kept, *wanted.difference(kept)])
+
+        row = self._shadow(key, Purpose.FLUSH, group, self._vips(place, group, listing))
+        switches = frozenset(place.switches.values())
+        return replace(row, datapaths=switches, options={"ct_flush": "true"})
+
+    def _replies(self, place: Attachments, protocol: str, group: Sequence[Service]) -> Row:
+        """Lists the members that are out of the rotation, and may still have connections to answer.
+
+        A router translates replies only from listed backends. This cannot be part of a serving
+        row, where a listing gets traffic.
+        """
+
+        def listing(service: Service, family: int, vip: str) -> list[str]:
+            everyone, bypassing = _everyone(service, family), self.member_ports.bypassing
+            return _endpoints(each for each in everyone if each.address not in bypassing)
+
+        resting = [
+            each
+            for each in (group if self.faces_outside and place.routers else ())
+            if each.draining or self.health.steers(each) or any(m.backup for m in each.members)
+        ]
+        key = _key(protocol, Purpose.REPLIES, place.label)
+        row = self._shadow(key, Purpose.REPLIES, group, self._vips(place, resting, listing))
+        if not can_override(self.topology, protocol):
+            vips, quiet = _nowhere(resting, listing), {"dynamic-routing-advertise": "false"}
+            row = replace(row, vips=vips, checks={}, options=quiet)
+        return replace(row, datapaths=frozenset(place.routers.values()))
+
+    def _shadow(
+        self, key: str, purpose: Purpose, group: Sequence[Service], vips: Mapping[str, str]
+    ) -> Row:
+        """A row with a serving row's VIPs, which never gets a packet. See `can_override`."""
+        name, checks = f"{self.lb.id}-{purpose}", {vip: dict[str, str]() for vip in vips}
+        return Row(key, name, group[0].protocol, vips, purpose=purpose, checks=checks)
 
     def _roster(self, protocol: str, group: Sequence[Service]) -> Row:
-        """Lists all members, in the rotation or not, and serves nobody.
+        """Keeps the checks of members that are out of the rotation, and is attached to nothing.
 
-        OVN probes only listed backends, so a member that health took out would never return. And a
-        router translates replies only from listed backends, so connections from outside would
-        break. This cannot be part of a serving row, where any listing keeps a client pinned.
+        OVN probes only listed backends, so a member that health took out would never return.
         """
-        uuid = self._uuid(protocol, "roster")
-        vips: dict[str, str] = {}
-        checks: dict[UUID, StoredCheck] = {}
-        for service, nowhere in product(group, NOWHERE):
-            everyone = service.members + service.draining
-            if family := [each for each in everyone if each.address.version == nowhere.version]:
-                key = syntax.endpoint(nowhere, service.listeners[0].port)
-                vips[key] = ",".join(syntax.endpoint(each.address, each.port) for each in family)
-                checks |= self._checks(uuid, service, [key])
+
+        def listing(service: Service, family: int, vip: str) -> list[str]:
+            members = (each for each in service.members if each.address.version == family)
+            return _endpoints(each for each in members if each.id not in self.health.stale)
+
+        steered = [each for each in group if each.monitor and self.health.steers(each)]
+        members = list(_members(steered))
         return Row(
-            uuid=uuid,
+            key=_key(protocol, Purpose.ROSTER),
+            name=self.lb.id,
             protocol=protocol,
-            selection_fields=frozenset(),
-            options={},
-            vips=vips,
-            ip_port_mappings=self.health.probes.mappings.column(_members(group)),
-            checks=checks,
-            external_ids=self._external_ids(group),
-            attached=self.faces_outside,
+            vips=_nowhere(steered, listing),
+            purpose=Purpose.ROSTER,
+            ip_port_mappings=self.probes.mappings.column(members),
+            checks={
+                vip: self._check_options(service)
+                for service in steered
+                for vip in _nowhere([service], lambda *_: ())
+            },
+            external_ids=self._external_ids(steered) | self.health.marks(members),
         )
 
-    def _uuid(self, *parts: object) -> UUID:
-        return uuid5(syntax.NAMESPACE, "/".join(map(str, (self.lb.id, *parts))))
+    def _vips(self, place: Attachments, group: Iterable[Service], listing: Listing) -> Options:
+        vips: dict[str, str] = {}
+        for service in group:
+            for family, keys in _keys(place, service).items():
+                vips |= dict.fromkeys(keys, ",".join(listing(service, family, keys[0])))
+        return vips
+
+    def _announced(self, rows: list[Row]) -> list[Row]:
+        """Name the router and the floating IP as ovn-bgp-agent expects.
+
+        It withdraws an address when any row that names it goes, so only one row does. It acts on
+        updates alone, so a row that faces the outside is named once it exists.
+        """
+        main, ends = self.lb.vips[0], [e for place in self.attachments for e in place.front_ends]
+        floating = [e for e in ends if e.vip == main and e.router_id and not e.forwarding]
+        for place in self.attachments[:1]:
+            gateways = sorted(k for k in place.routers if self.topology.find(GATEWAYS_OF, k))
+            router_id = next((e.router_id for e in floating), next(iter(gateways), None))
+            if (router := place.routers.get(router_id or "")) is None:
+                break
+            ids = {"lr_ref": router.name}
+            ids |= {"neutron:vip_fip": str(floating[0].address)} if floating else {}
+            serving = (r for r in rows if r.purpose is Purpose.SERVING and router in r.datapaths)
+            row = min(serving, key=lambda each: each.key, default=None)
+            if row and (not self.faces_outside or self._by_key(row.key)):
+                rows[rows.index(row)] = replace(row, external_ids={**row.external_ids, **ids})
+        return rows
+
+    @cached_property
+    def _lists(self) -> int:
+        ends = [each for place in self.attachments for each in place.front_ends]
+        listeners = (each for service in self.services for each in service.listeners)
+        return max(1, sum(len(endpoints(ends, each)) for each in listeners))
 
     @cached_property
     def _stored(self) -> dict[tuple[str, str], list[str]]:
         return stored_backends(self.lb.id, self.topology)
 
-    def _checks(self, row: UUID, service: Service, vips: Iterable[str]) -> dict[UUID, StoredCheck]:
-        if service.monitor is None or not self.health.probes.can_check(service):
-            return {}
-        return {uuid5(row, vip): StoredCheck(vip, check_options(service.monitor)) for vip in vips}
+    def _by_key(self, key: str) -> StoredRow | None:
+        return stored_row(self.lb.id, key, self.topology)
+
+    def _listed(self, key: str, vip: str) -> list[str]:
+        row = self._by_key(key)
+        return row.maps["vips"][vip].split(",") if row and vip in row.maps["vips"] else []
+
+    def _check_options(self, service: Service) -> Options:
+        assert service.monitor
+        return {name: str(value) for name, value in check_options(service.monitor).items()}
 
     def _selection_fields(self, variant: Variant) -> frozenset[str]:
         fields = {"ip_src", "ip_dst"}
-        if (self.topology.first(OVN_VERSION) or OvnVersion.parse(None)).has(Feature.IPV6_HASH):
+        if self.topology.ovn.has(Feature.IPV6_HASH):
             fields |= {"ipv6_src", "ipv6_dst"}
         if not variant.by_source_only:
             fields |= {"tp_src", "tp_dst"}
         return frozenset(fields)
 
     def _options(self, variant: Variant) -> dict[str, str]:
-        flavor, options = self.lb.flavor, {}
-        if variant.persistence is not None:
-            options["affinity_timeout"] = str(variant.persistence)
-        if self.policy.refuses_fast(flavor):
+        options = {}
+        if variant.pin_seconds is not None:
+            options["affinity_timeout"] = str(variant.pin_seconds)
+        if self.policy.refuses_fast(self.lb.flavor):
             options["reject"] = "true"
-        if flavor.cut_connections:
-            options["ct_flush"] = "true"
         return options
 
     def _external_ids(self, group: Iterable[Service]) -> dict[str, str]:
         main = self.lb.vips[0]
-        targets = filter(None, map(self.health.probes.mappings.target, _members(group)))
+        targets = filter(None, map(self.probes.mappings.target, _members(group)))
         ports = {syntax.PROBE_PORT + each.subnet_id: each.source_port_id for each in targets}
         return {"neutron:vip": str(main.address), "neutron:vip_port_id": main.port_id, **ports}
 
@@ -169,29 +303,82 @@ class RowPlanner:
         """Neutron centralises the floating IP of every member listed here, from its very start.
 
         It does so whether or not that is needed, and never undoes it. So members are listed only
-        while the load balancer faces the outside.
+        while the load balancer faces the outside, and only those on the project's own ports.
         """
         if not self.faces_outside:
             return {}
-        return {f"pool_{each.pool.id}": syntax.members(each.members) for each in group}
+        own = self.member_ports.own
+        return {
+            f"pool_{each.pool.id}": syntax.members(m for m in each.members if m.id in own)
+            for each in group
+        }
+
+
+def all_stored(lb_id: str, topology: Topology) -> list[StoredRow]:
+    """By its marks, or by its name if those were wiped."""
+    found = (row for lookup in (ROWS, ROWS_NAMED) for row in topology.find(lookup, lb_id))
+    return [row for _, row in sorted({row.uuid: row for row in found}.items())]
+
+
+def stored_row(lb_id: str, key: str, topology: Topology) -> StoredRow | None:
+    """A row with no mark is known by its UUID, which format 1 derives from the key."""
+    mark = f"{lb_id}/{key}"
+    for row in all_stored(lb_id, topology):
+        if (found := row.maps["external_ids"].get(syntax.ROW)) == mark:
+            return row
+        if found is None and row.uuid == uuid5(syntax.NAMESPACE, mark):
+            return row
+    return None
+
+
+def purpose_of(row: StoredRow) -> Purpose:
+    with suppress(ValueError):
+        return Purpose(row.maps["external_ids"].get(syntax.PURPOSE, ""))
+    nowhere = tuple(f"{syntax.host(each)}:" for each in NOWHERE)
+    is_roster = any(vip.startswith(nowhere) for vip in row.maps["vips"])
+    return Purpose.ROSTER if is_roster else Purpose.SERVING
 
 
 def stored_backends(lb_id: str, topology: Topology) -> dict[tuple[str, str], list[str]]:
-    """The backends that each protocol and VIP has now, whichever row holds them."""
+    """The backends that each protocol and VIP has now, whichever serving row holds them."""
+    # The row with the load balancer's own name comes last, and wins.
+    rows = sorted(all_stored(lb_id, topology), key=lambda row: row.name == lb_id)
     return {
         (row.protocol, vip): listed.split(",")
-        for row in sorted(topology.find(ROWS, lb_id), key=lambda row: row.uuid)
+        for row in rows
+        if syntax.PURPOSE not in row.maps["external_ids"]
         for vip, listed in row.maps["vips"].items()
     }
 
 
-def check_options(monitor: Monitor) -> dict[str, str]:
-    return {
-        "interval": str(monitor.delay),
-        "timeout": str(monitor.timeout),
-        "success_count": str(monitor.rise),
-        "failure_count": str(monitor.fall),
-    }
+def _key(*parts: object) -> str:
+    return "/".join(str(part) for part in parts if part != "")
+
+
+def _keys(place: Attachments, service: Service) -> dict[int, list[str]]:
+    """A service's keys in `vips`, by IP family."""
+    found: dict[int, list[str]] = defaultdict(list)
+    for listener in service.listeners:
+        for address, port in endpoints(place.front_ends, listener):
+            found[address.version].append(syntax.endpoint(address, port))
+    return found
+
+
+def _nowhere(group: Iterable[Service], listing: Listing) -> dict[str, str]:
+    vips = {}
+    for service, nowhere in product(group, NOWHERE):
+        if _everyone(service, nowhere.version):
+            vip = syntax.endpoint(nowhere, service.listeners[0].port)
+            vips[vip] = ",".join(listing(service, nowhere.version, vip))
+    return vips
+
+
+def _everyone(service: Service, family: int) -> list[Member]:
+    return [each for each in service.members + service.draining if each.address.version == family]
+
+
+def _endpoints(members: Iterable[Member]) -> list[str]:
+    return sorted(syntax.endpoint(each.address, each.port) for each in members)
 
 
 def _members(group: Iterable[Service]) -> Iterator[Member]:

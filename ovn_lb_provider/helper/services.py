@@ -18,6 +18,7 @@ class Service:
     draining: tuple[Member, ...]
     monitor: Monitor | None
     """Only if it is enabled."""
+    pin_seconds: int | None = None
 
     @property
     def protocol(self) -> str:
@@ -43,4 +44,5 @@ def services(lb: LoadBalancer) -> Iterator[Service]:
                 members=tuple(each for each in enabled if each.weight),
                 draining=tuple(each for each in enabled if not each.weight),
                 monitor=monitor if monitor and monitor.enabled else None,
+                pin_seconds=lb.pin_seconds(pool),
             )

@@ -13,17 +13,15 @@ from octavia_lib.common.constants import (
     ONLINE,
 )
 
-from ovn_lb_provider.helper.health import Health
+from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import Probes
 from ovn_lb_provider.helper.services import services
-from ovn_lb_provider.helper.topology import Topology
-from ovn_lb_provider.model.objects import Kind, Member, Pool, Ref
+from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Pool, Ref
 from ovn_lb_provider.model.record import Record, Request, Status
 
 
-def operating_statuses(record: Record, probes: Probes, topology: Topology) -> dict[Ref, str]:
-    lb, health = record.lb, Health(probes, topology, record.reported)
-    serving = {service.pool.id: service for service in services(lb)}
+def operating_statuses(lb: LoadBalancer, plan: Plan) -> dict[Ref, str]:
+    serving = {service.pool.id for service in services(lb)}
     statuses: dict[Ref, str] = {}
 
     def of_member(member: Member, pool: Pool) -> str:
@@ -31,12 +29,11 @@ def operating_statuses(record: Record, probes: Probes, topology: Topology) -> di
             return OFFLINE
         if member.weight == 0:
             return DRAINING
-        monitor, service = lb.monitor_of(pool.id), serving.get(pool.id)
-        if monitor is None or not monitor.enabled:
-            return NO_MONITOR
-        if service is None:
-            return OFFLINE
-        return health.of(member, service)
+        monitor, status = lb.monitor_of(pool.id), NO_MONITOR
+        if monitor and monitor.enabled:
+            status = plan.health.statuses.get(member.id, OFFLINE)
+        inside_only = plan.faces_outside and member.address in plan.member_ports.bypassing
+        return DEGRADED if inside_only and status in (ONLINE, NO_MONITOR) else status
 
     for pool in lb.pools.values():
         members = {member.ref: of_member(member, pool) for member in lb.members_of(pool.id)}
@@ -51,7 +48,11 @@ def operating_statuses(record: Record, probes: Probes, topology: Topology) -> di
             _sum_up([pool_status]) if lb.enabled and listener.enabled else OFFLINE
         )
     overall = _sum_up(statuses[listener.ref] for listener in lb.listeners.values())
-    if lb.has_security_groups and overall == ONLINE:
+    if plan.lost_vips == lb.vips:
+        overall = ERROR
+    elif overall == ONLINE and (
+        lb.has_security_groups or plan.lost_vips or plan.multihomed_routers
+    ):
         overall = DEGRADED
     statuses[lb.ref] = overall if lb.enabled else OFFLINE
     return statuses

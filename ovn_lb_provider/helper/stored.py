@@ -1,40 +1,30 @@
 """What OVN holds for a load balancer now, in the plan's own types."""
 
-from collections.abc import Iterable
+from uuid import UUID
 
-from ovn_lb_provider.helper.rows import Row
-from ovn_lb_provider.helper.topology import (
-    ACL,
-    ATTACHED_TO,
-    CHECK,
-    GUARDS,
-    ROWS,
-    Datapath,
-    Guard,
-    Topology,
-)
+from ovn_lb_provider.helper import syntax
+from ovn_lb_provider.helper.rows import Row, all_stored, purpose_of
+from ovn_lb_provider.helper.topology import ACL, ATTACHED_TO, CHECK, GUARDS, Guard, Topology
 
 
-def stored_rows(lb_id: str, topology: Topology) -> list[Row]:
-    return [
-        Row(
-            uuid=row.uuid,
+def stored_rows(lb_id: str, topology: Topology) -> dict[UUID, Row]:
+    return {
+        row.uuid: Row(
+            key=row.maps["external_ids"].get(syntax.ROW, "").partition("/")[2],
+            name=row.name,
             protocol=row.protocol,
+            datapaths=frozenset(topology.find(ATTACHED_TO, row.uuid)),
+            purpose=purpose_of(row),
             selection_fields=row.sets["selection_fields"],
             checks={
-                uuid: check
+                check.vip: check.options
                 for uuid in row.sets["health_check"]
                 for check in topology.find(CHECK, uuid)
             },
-            attached=bool(topology.find(ATTACHED_TO, row.uuid)),
             **row.maps,
         )
-        for row in sorted(topology.find(ROWS, lb_id), key=lambda row: row.uuid)
-    ]
-
-
-def stored_attachments(rows: Iterable[Row], topology: Topology) -> set[Datapath]:
-    return {each for row in rows for each in topology.find(ATTACHED_TO, row.uuid)}
+        for row in all_stored(lb_id, topology)
+    }
 
 
 def stored_guards(lb_id: str, topology: Topology) -> set[Guard]:

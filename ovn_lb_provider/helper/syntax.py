@@ -1,21 +1,36 @@
 """How addresses and our marks are written in OVN's rows. Only parsed values come in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from uuid import UUID
 
 from ovn_lb_provider.model.objects import Address, Member
 
 NAMESPACE = UUID("6f0b8c1e-5d0a-4c57-9a43-1c7e2b9d64f1")
-"""Rows' UUIDs and groups' names derive from this, so that racing writers make no duplicates."""
+"""Records' UUIDs and groups' names derive from this, so that racing writers make no duplicates."""
 
 # Keys of `external_ids`. Neutron reads those of a serving row that start with `pool_`.
+ROW = "ovn-lb:row"
+"""On a row: its load balancer's id, a slash, and its key in the plan."""
+PURPOSE = "ovn-lb:purpose"
+"""On a row that serves nobody."""
+HELD = "ovn-lb:held"
+"""On a roster: the ids of the members that get no traffic until they pass a probe."""
+NEW_UNTIL = "ovn-lb:new-until:"
+"""On a roster, followed by a member's id: the Unix time by which it has had its first probes."""
 PROBE_PORT = "ovn-lb:probe-port:"
 """On a serving row, followed by a subnet id: the port that it probes that subnet from."""
 HIDDEN = "ovn-lb:hidden"
 """On a switch port: as JSON, a load balancer's id and the addresses that it hid."""
 CENTRALISED = "ovn-lb:centralised-by:"
 """On a NAT row, followed by a load balancer's id."""
+OVERRIDES = "ovn-lb:overrides"
+"""On a check in a row of Neutron's: a load balancer's id, a slash, and that row's UUID."""
+DEAD_CHASSIS = "ovn-lb:dead-chassis:"
+"""On `NB_Global`, followed by a chassis's name: the last `nb_cfg` that it acknowledged."""
+STATELESS_FOR = "ovn-lb:stateless-for:"
+"""Followed by a load balancer's id. In a switch's `other_config`, which Neutron replaces whole."""
+STATELESS_OPTION = "enable-stateless-acl-with-lb"
 GUARD = {"ovn-lb:guard": "true"}
 """On our port groups and ACLs, so that the server can keep Neutron's many from us."""
 GUARD_OWNER = "ovn-lb:load-balancer"
@@ -29,6 +44,11 @@ def host(address: Address) -> str:
 
 def endpoint(address: Address, port: int) -> str:
     return f"{host(address)}:{port}"
+
+
+def suffixed(entries: Mapping[str, str], prefix: str) -> dict[str, str]:
+    """The entries whose keys start with `prefix`, by the rest of the key."""
+    return {key[len(prefix) :]: value for key, value in entries.items() if key.startswith(prefix)}
 
 
 def members(listed: Iterable[Member]) -> str:

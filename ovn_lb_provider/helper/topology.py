@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
 from ovn_lb_provider.model.features import OvnVersion
@@ -17,6 +17,13 @@ class Datapath:
     uuid: UUID
     name: str
     provider_network: bool = False
+    """It is flat or a VLAN, and may hold hosts that Neutron does not know."""
+
+
+@dataclass(frozen=True, slots=True)
+class SwitchConfig:
+    uuid: UUID
+    other_config: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +33,25 @@ class RouterPort:
     router_id: str
     network_id: str
     cidrs: frozenset[Cidr]
+    ips: frozenset[Address] = frozenset()
+
+    def is_on_link(self, address: Address) -> bool:
+        return any(address in cidr for cidr in self.cidrs)
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    destination: Cidr
+    next_hop: Address | None
+    """None discards."""
+
+
+@dataclass(frozen=True, slots=True)
+class SubnetRoutes:
+    """What Neutron tells the machines in a subnet: its gateway, and its host routes."""
+
+    cidr: Cidr
+    routes: tuple[Route, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +65,9 @@ class Port:
     """The `addresses` column, for which the switch answers ARP."""
     hidden: tuple[str, tuple[str, ...]] | None = None
     """The load balancer that emptied that column, and what the column held."""
+    project_id: str = ""
+    type: str = ""
+    has_security_groups: bool = False
 
     @property
     def needs_hiding(self) -> bool:
@@ -53,6 +82,7 @@ class ProbePort:
     ips: tuple[Address, ...]
     advertised: bool = False
     """It answers ARP, and cannot be used until that is changed."""
+    project_id: str = ""
 
     def source_in(self, subnet: Subnet) -> Address | None:
         return None if self.advertised else self.address_in(subnet)
@@ -72,6 +102,33 @@ class FloatingIp:
     logical_port: str | None = None
     external_mac: str | None = None
     external_ids: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Forwarding:
+    """A floating IP's port forwarding, which Neutron keeps in a `Load_Balancer` row of its own."""
+
+    row: UUID
+    protocol: str
+    address: Address
+    port: int
+    fixed_port: int
+
+
+class Override(NamedTuple):
+    """A forwarding that we serve in Neutron's place."""
+
+    row: UUID
+    vip: str
+
+
+@dataclass(frozen=True, slots=True)
+class Chassis:
+    name: str
+    nb_cfg: int
+    """The last value of `NB_Global.nb_cfg` that it has acknowledged."""
+    answered_at: float = 0
+    """When it did, by its own clock."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,25 +186,45 @@ class Lookup(Generic[F]):
     """An index of facts of type F. The text names the values that it is keyed by."""
 
     by: str
+    distinct: bool = False
+    """Equal facts count as one, so that nobody is woken when one of many comes or goes."""
 
 
 ACTIVE = Lookup[bool]("")
 """There while this agent holds the lock, and its copy of the northbound database is current."""
 OVN_VERSION = Lookup[OvnVersion]("")
+SAMPLES_DROPS = Lookup[bool]("")
+"""There while OVN is set to sample the packets that it drops."""
 SWITCH = Lookup[Datapath]("network id")
+SWITCH_CONFIG = Lookup[SwitchConfig]("network id")
+IS_EXTERNAL = Lookup[bool]("network id", distinct=True)
+"""There while some router has its gateway on it."""
+PROJECTS_ON = Lookup[str]("network id", distinct=True)
+SECURITY_GROUPS_ON = Lookup[tuple[str, ...]]("network id", distinct=True)
+IS_STATELESS = Lookup[bool]("security group id", distinct=True)
 ROUTER = Lookup[Datapath]("router id")
 INTERFACES_ON = Lookup[RouterPort]("network id")
 INTERFACES_OF = Lookup[RouterPort]("router id")
 GATEWAYS_OF = Lookup[RouterPort]("router id")
+ROUTES_OF = Lookup[tuple[UUID, ...]]("router id")
+ROUTE = Lookup[Route]("uuid")
 PORT = Lookup[Port]("port id")
 PORTS_AT = Lookup[Port]("network id, address")
 PROBE_PORTS = Lookup[ProbePort]("subnet id")
 FLOATING_IPS = Lookup[FloatingIp]("port id")
+FLOATING_IPS_AT = Lookup[FloatingIp]("router id, fixed address")
+FORWARDINGS = Lookup[tuple[Forwarding, ...]]("router id, fixed address")
+
+# OVN's databases do not have these. The agent asks Neutron when a plan needs them.
+SUBNET_ROUTES = Lookup[tuple[SubnetRoutes, ...]]("network id")
+SERVICE_PROJECT = Lookup[str]("")
 
 RECORD = Lookup[Mapping[str, str]]("load balancer id")
-ROW = Lookup[StoredRow]("uuid")
+ROWS_NAMED = Lookup[StoredRow]("name")
 ROWS = Lookup[StoredRow]("load balancer id")
 CHECK = Lookup[StoredCheck]("uuid")
+ANY_MAPPING = Lookup[bool]("", distinct=True)
+"""There while any row has something to probe."""
 GUARDS = Lookup[StoredGuard]("load balancer id")
 STORED: tuple[Lookup[Any], ...] = RECORD, ROWS, GUARDS
 """Whatever OVN can hold under a load balancer's id."""
@@ -155,20 +232,35 @@ ACL = Lookup[Acl]("uuid")
 ATTACHED_TO = Lookup[Datapath]("row uuid")
 HIDDEN_BY = Lookup[Port]("load balancer id")
 CENTRALISED_BY = Lookup[FloatingIp]("load balancer id")
-PROBE_USERS = Lookup[str]("subnet id, probe port id or None for any")
+OVERRIDDEN_BY = Lookup[tuple[Override, UUID]]("load balancer id")
+"""With the UUID of the check that does it."""
+STATELESS_FOR = Lookup[SwitchConfig]("load balancer id")
+PROBE_USERS = Lookup[bool]("subnet id, probe port id or None for any", distinct=True)
 VIP_USERS = Lookup[str]("port id")
 VIP_PORTS = Lookup[Port]("the load balancer id in their names")
 
 HEALTH_KNOWN = Lookup[bool]("")
 """There while the copy of the southbound database is current."""
 VERDICT = Lookup[bool]("port id, address, L4 port, protocol")
+BOUND_TO = Lookup[UUID]("port id")
+CHASSIS_NAME = Lookup[str]("uuid")
+ALL_CHASSIS = Lookup[Chassis]("")
+NB_CFG = Lookup[int]("")
+IS_DEAD = Lookup[bool]("chassis name")
+DEAD_CHASSIS = Lookup[Mapping[str, str]]("")
+"""By name, the `nb_cfg` at which each fell silent."""
 
 
 class Topology:
-    """A consistent view of the facts."""
+    """A consistent view of the facts, taken at the Unix time `now`."""
 
-    def __init__(self, get: Callable[[Key], Collection[Any]]) -> None:
+    def __init__(self, get: Callable[[Key], Collection[Any]], now: float = 0) -> None:
         self._get = get
+        self.now = now
+
+    @property
+    def ovn(self) -> OvnVersion:
+        return self.first(OVN_VERSION) or OvnVersion.parse(None)
 
     def find(self, lookup: Lookup[F], *values: Hashable) -> Collection[F]:
         return self._get((lookup, *values))

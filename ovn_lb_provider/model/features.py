@@ -31,3 +31,5 @@ class Feature:
     IPV6_CHECKS = OvnVersion(23, 3)
     CONNECTION_FLUSH = OvnVersion(23, 3)
     IPV6_HASH = OvnVersion(25, 3)
+    STATELESS_CLIENTS = OvnVersion(25, 9)
+    CHECKS_START_OFFLINE = OvnVersion(26, 9)

@@ -32,7 +32,7 @@ HONOURED: Mapping[Kind, frozenset[str]] = {
     kind: DESCRIPTIVE | frozenset(names.split())
     for kind, names in {
         Kind.LOAD_BALANCER: """loadbalancer_id admin_state_up listeners pools additional_vips
-            vip_address vip_network_id vip_port_id vip_subnet_id vip_qos_policy_id flavor""",
+            vip_address vip_network_id vip_port_id vip_subnet_id flavor""",
         Kind.LISTENER: """listener_id loadbalancer_id admin_state_up protocol protocol_port
             default_pool default_pool_id allowed_cidrs""",
         Kind.POOL: """pool_id loadbalancer_id listener_id admin_state_up protocol lb_algorithm
@@ -52,6 +52,10 @@ NO_OPS: Mapping[str, int] = {
     "timeout_member_data": 50000,
     "timeout_tcp_inspect": 0,
 }
+
+QOS_POLICY = "vip_qos_policy_id"
+"""A load balancer's no-op. It is set on the VIP's ports all the same, where clients look for it."""
+_USE_QOS = "Set the policy on the members' ports."
 
 UNSUPPORTED: Mapping[Kind, Mapping[str, Unsupported]] = {
     Kind.LOAD_BALANCER: {
@@ -135,6 +139,10 @@ class Vetting:
         if kind is Kind.LISTENER and name in NO_OPS:
             if self.strict and value not in (NO_OPS[name], default):
                 yield f"{name} has no effect, because OVN is not a proxy. Leave it out."
+            return
+        if kind is Kind.LOAD_BALANCER and name == QOS_POLICY:
+            if self.strict:
+                yield f"{name} has no effect, because no packet passes the VIP's port. {_USE_QOS}"
             return
         rule = UNSUPPORTED[kind].get(name, Unsupported("Leave it out."))
         if value not in (*rule.neutral, default):

@@ -8,7 +8,11 @@ from functools import cached_property, lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from typing import ClassVar, NamedTuple, Self, TypeVar
 
-from ovn_lb_provider.model.policy import MAX_PERSISTENCE_SECONDS, Flavor
+from ovn_lb_provider.model.policy import (
+    DEFAULT_PERSISTENCE_SECONDS,
+    MAX_PERSISTENCE_SECONDS,
+    Flavor,
+)
 
 Address = IPv4Address | IPv6Address
 Cidr = IPv4Network | IPv6Network
@@ -156,7 +160,17 @@ class LoadBalancer(Object):
     def persistence_of(self, pool: Pool) -> int | None:
         """For how many seconds a client stays with its member."""
         seconds = pool.persistence_timeout or self.flavor.persistence_timeout
-        return min(seconds, MAX_PERSISTENCE_SECONDS) if pool.persistent else None
+        return max(1, min(seconds, MAX_PERSISTENCE_SECONDS)) if pool.persistent else None
+
+    def pin_seconds(self, pool: Pool) -> int | None:
+        """For how long OVN pins a client, which costs that client its first packet.
+
+        A pool that hashes by source, and asks for no timeout, keeps its clients without pins.
+        """
+        timed = pool.persistence_timeout or (
+            self.flavor.persistence_timeout != DEFAULT_PERSISTENCE_SECONDS
+        )
+        return self.persistence_of(pool) if timed or pool.algorithm != "SOURCE_IP" else None
 
     def with_children(self, children: Iterable[Child]) -> Self:
         """Add the children, replacing any with the same id."""

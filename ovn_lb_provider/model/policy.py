@@ -7,6 +7,10 @@ from typing import Self
 from ovn_lb_provider.errors import Refused
 
 MAX_PERSISTENCE_SECONDS = 65535
+DEFAULT_PERSISTENCE_SECONDS = 360
+MAX_CHECK_SECONDS = 86400
+"""OVN keeps timers as milliseconds in 32 bits. A check whose timer overflows never pauses."""
+MAX_CHECK_RETRIES = 10
 
 FLAVOR_KEYS = {
     "fast_refusal": "true or false: refuse connections at once while a pool is empty or all down. "
@@ -24,6 +28,12 @@ class Policy:
     max_ranges: int = 100
     round_robin: bool = False
     fast_refusal: bool = True
+    max_cost: int = 150_000
+    trusted_projects: frozenset[str] = frozenset()
+
+    def may_use(self, project_id: str, owner_id: str) -> bool:
+        """Whether a project's load balancer may take over, probe or change an owner's port."""
+        return owner_id in ("", project_id) or project_id in self.trusted_projects
 
     def refuses_fast(self, flavor: "Flavor") -> bool:
         return self.fast_refusal if flavor.fast_refusal is None else flavor.fast_refusal
@@ -33,7 +43,7 @@ class Policy:
 class Flavor:
     fast_refusal: bool | None = None
     """None leaves it to the policy."""
-    persistence_timeout: int = 360
+    persistence_timeout: int = DEFAULT_PERSISTENCE_SECONDS
     cut_connections: bool = False
 
     @classmethod

@@ -1,17 +1,18 @@
 """Which models OVN can serve. Each rule yields messages that say what to do instead."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from ipaddress import IPv6Address
 
 from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.model.features import Feature, OvnVersion
 from ovn_lb_provider.model.objects import LoadBalancer, Monitor, Pool
-from ovn_lb_provider.model.policy import MAX_PERSISTENCE_SECONDS, Policy
+from ovn_lb_provider.model.policy import MAX_CHECK_SECONDS, MAX_PERSISTENCE_SECONDS, Policy
 
 PROTOCOLS = ("TCP", "UDP", "SCTP")
 ALGORITHMS = ("SOURCE_IP_PORT", "SOURCE_IP")
 MONITOR_TYPES = {"TCP": "TCP", "UDP": "UDP-CONNECT"}
+_LISTENER_COST = 20
 _MAX_SHOWN = 5
 
 
@@ -35,7 +36,27 @@ def check_change(
             f"this one would have {count}. Merge ranges, or give listeners the same list, which "
             "counts once."
         )
+    if (count := cost(after)) > policy.max_cost and count > cost(before):
+        raise Refused(
+            f"A load balancer may cost OVN {policy.max_cost} entries at most, and this one would "
+            f"cost {count}. Each listener costs {_LISTENER_COST} and one for each member, on every "
+            "VIP, and twice on an IPv4 VIP. Split it into several load balancers."
+        )
     _refuse_new(_problems(before, ovn, policy), _problems(after, ovn, policy))
+
+
+def cost(lb: LoadBalancer) -> int:
+    """Roughly the entries in its rows, which ovn-northd goes through whenever it recomputes.
+
+    An IPv4 VIP counts twice, because Neutron can give it a floating IP without asking us.
+    """
+    front_ends = Counter(vip.address.version for vip in lb.vips)
+    front_ends[4] *= 2
+    backends: Counter[str | None] = Counter()
+    for member in lb.members.values():
+        backends[member.pool_id] += front_ends[member.address.version]
+    fixed = _LISTENER_COST * front_ends.total()
+    return sum(fixed + backends[listener.pool_id] for listener in lb.listeners.values())
 
 
 def _ranges(lb: LoadBalancer) -> int:
@@ -116,6 +137,9 @@ def _monitor_problems(monitor: Monitor, pool: Pool, ipv6: bool, ovn: OvnVersion)
         )
     if monitor.delay < 1 or monitor.timeout < 1:
         yield "Use a delay and a timeout of at least 1 second."
+    for name, seconds in ("delay", monitor.delay), ("timeout", monitor.timeout):
+        if seconds > MAX_CHECK_SECONDS:
+            yield f"Use a {name} of {MAX_CHECK_SECONDS} seconds at most."
     if ipv6:
         yield from _needs(Feature.IPV6_CHECKS, ovn, "Checking IPv6 members", "Use no monitor.")
 

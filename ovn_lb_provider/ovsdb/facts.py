@@ -5,9 +5,12 @@ with every port in the cloud, are not monitored.
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from ipaddress import ip_interface
+from ipaddress import ip_interface, ip_network
+from sys import intern
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -27,21 +30,42 @@ Facts = Iterator[tuple[t.Key, object]]
 class Table(NamedTuple):
     columns: str
     facts: Callable[[UUID, Row], Facts]
-    only_with: Mapping[str, str] | None = None
-    """The server sends only the rows that have these `external_ids`."""
+    where: Sequence[tuple[str, str, object]] = ()
+    """The server sends only the rows that meet one of these conditions."""
 
 
-def _version(uuid: UUID, row: Row) -> Facts:
+def _global(uuid: UUID, row: Row) -> Facts:
     yield (t.OVN_VERSION,), OvnVersion.parse(row["options"].get("northd_internal_version"))
+    if row["options"].get("debug_drop_collector_set", "0") != "0":
+        yield (t.SAMPLES_DROPS,), True
+    yield (t.NB_CFG,), row["nb_cfg"]
+    dead = syntax.suffixed(row["external_ids"], syntax.DEAD_CHASSIS)
+    yield (t.DEAD_CHASSIS,), dead
+    yield from (((t.IS_DEAD, name), True) for name in dead)
 
 
 def _switch(uuid: UUID, row: Row) -> Facts:
-    provider = bool(row["external_ids"].get("neutron:provnet-physical-network"))
+    ids = row["external_ids"]
+    provider = bool(ids.get("neutron:provnet-physical-network"))
+    provider |= ids.get("neutron:provnet-network-type") in ("flat", "vlan")
+    config = t.SwitchConfig(uuid, row["other_config"])
+    yield (t.SWITCH_CONFIG, _neutron_id(row["name"])), config
+    for lb_id in syntax.suffixed(config.other_config, syntax.STATELESS_FOR):
+        yield (t.STATELESS_FOR, lb_id), config
     yield from _datapath(t.SWITCH, t.Datapath("Logical_Switch", uuid, row["name"], provider), row)
 
 
 def _router(uuid: UUID, row: Row) -> Facts:
     yield from _datapath(t.ROUTER, t.Datapath("Logical_Router", uuid, row["name"]), row)
+    if row["static_routes"]:
+        yield (t.ROUTES_OF, _neutron_id(row["name"])), tuple(sorted(row["static_routes"]))
+
+
+def _static_route(uuid: UUID, row: Row) -> Facts:
+    if row["policy"] != ["src-ip"]:
+        next_hop = next((each.ip for each in _parsed([row["nexthop"]])), None)
+        with suppress(ValueError):
+            yield (t.ROUTE, uuid), t.Route(ip_network(row["ip_prefix"], strict=False), next_hop)
 
 
 def _datapath(lookup: t.Lookup[t.Datapath], datapath: t.Datapath, row: Row) -> Facts:
@@ -56,10 +80,12 @@ def _router_port(uuid: UUID, row: Row) -> Facts:
     network_id = _neutron_id(ids.get("neutron:network_name", ""))
     if not (router_id and network_id):
         return
-    cidrs = frozenset(each.network for each in _parsed(row["networks"]))
-    port = t.RouterPort(row["name"].removeprefix("lrp-"), router_id, network_id, cidrs)
+    networks = list(_parsed(row["networks"]))
+    cidrs, ips = frozenset(each.network for each in networks), frozenset(e.ip for e in networks)
+    port = t.RouterPort(row["name"].removeprefix("lrp-"), router_id, network_id, cidrs, ips)
     if ids.get("neutron:is_ext_gw") == "True":
         yield (t.GATEWAYS_OF, router_id), port
+        yield (t.IS_EXTERNAL, network_id), True
     else:
         yield (t.INTERFACES_OF, router_id), port
         yield (t.INTERFACES_ON, network_id), port
@@ -67,6 +93,7 @@ def _router_port(uuid: UUID, row: Row) -> Facts:
 
 def _switch_port(uuid: UUID, row: Row) -> Facts:
     ids = row["external_ids"]
+    groups = tuple(map(intern, ids.get("neutron:security_group_ids", "").split()))
     port = t.Port(
         uuid=uuid,
         id=row["name"],
@@ -75,6 +102,9 @@ def _switch_port(uuid: UUID, row: Row) -> Facts:
         up=row["up"] == [True],
         published=tuple(sorted(row["addresses"])),
         hidden=_hidden(ids.get(syntax.HIDDEN)),
+        project_id=intern(ids.get("neutron:project_id", "")),
+        type=row["type"],
+        has_security_groups=bool(groups),
     )
     yield (t.PORT, port.id), port
     network_id = _neutron_id(ids.get("neutron:network_name", ""))
@@ -85,8 +115,13 @@ def _switch_port(uuid: UUID, row: Row) -> Facts:
     name = ids.get("neutron:port_name", "")
     if subnet_id := names.probed_subnet(name):
         yield from probe_port(subnet_id, row)
-    elif lb_id := names.vip_owner(name):
+        return
+    if port.project_id:
+        yield (t.PROJECTS_ON, network_id), port.project_id
+    if lb_id := names.vip_owner(name):
         yield (t.VIP_PORTS, lb_id), port
+    elif groups:
+        yield (t.SECURITY_GROUPS_ON, network_id), groups
 
 
 def probe_port(subnet_id: str, row: Row) -> Facts:
@@ -94,7 +129,8 @@ def probe_port(subnet_id: str, row: Row) -> Facts:
     ids = row["external_ids"]
     if ids.get("neutron:device_id") == ids["neutron:port_name"]:
         network_id = _neutron_id(ids.get("neutron:network_name", ""))
-        port = t.ProbePort(row["name"], network_id, _ips(ids), advertised=bool(row["addresses"]))
+        advertised, project_id = bool(row["addresses"]), ids.get("neutron:project_id", "")
+        port = t.ProbePort(row["name"], network_id, _ips(ids), advertised, project_id)
         yield (t.PROBE_PORTS, subnet_id), port
 
 
@@ -129,9 +165,9 @@ def _nat(uuid: UUID, row: Row) -> Facts:
         external_ids=ids,
     )
     yield (t.FLOATING_IPS, floating_ip.port_id), floating_ip
-    for key in ids:
-        if key.startswith(syntax.CENTRALISED):
-            yield (t.CENTRALISED_BY, key.removeprefix(syntax.CENTRALISED)), floating_ip
+    yield (t.FLOATING_IPS_AT, floating_ip.router_id, floating_ip.fixed_address), floating_ip
+    for lb_id in syntax.suffixed(ids, syntax.CENTRALISED):
+        yield (t.CENTRALISED_BY, lb_id), floating_ip
 
 
 def _load_balancer(uuid: UUID, row: Row) -> Facts:
@@ -139,6 +175,9 @@ def _load_balancer(uuid: UUID, row: Row) -> Facts:
     if lb_id := records.owner(uuid, name, ids):
         yield (t.RECORD, lb_id), ids
         yield from (((t.VIP_USERS, port_id), lb_id) for port_id in records.vip_port_ids(ids))
+        return
+    if ids.get("neutron:device_owner") == "port_forwarding_plugin":
+        yield from _forwardings(uuid, row)
         return
     stored = t.StoredRow(
         uuid,
@@ -148,17 +187,36 @@ def _load_balancer(uuid: UUID, row: Row) -> Facts:
         },
         maps={each: row[each] for each in ("vips", "ip_port_mappings", "options", "external_ids")},
     )
-    yield (t.ROW, uuid), stored
+    yield (t.ROWS_NAMED, name), stored
+    if syntax.ROW in ids:
+        yield (t.ROWS, ids[syntax.ROW].partition("/")[0]), stored
     # Only an Octavia provider writes this key. Neutron's own rows, and anyone else's, lack it.
-    if "neutron:vip" in ids:
+    elif "neutron:vip" in ids:
         yield (t.ROWS, name), stored
-    for key, port_id in ids.items():
-        if key.startswith(syntax.PROBE_PORT):
-            yield (t.PROBE_USERS, key.removeprefix(syntax.PROBE_PORT), port_id), name
+    for subnet_id, port_id in syntax.suffixed(ids, syntax.PROBE_PORT).items():
+        yield (t.PROBE_USERS, subnet_id, port_id), True
+        yield (t.ANY_MAPPING,), True
+
+
+def _forwardings(uuid: UUID, row: Row) -> Facts:
+    by_target, protocol = defaultdict(list), next(iter(row["protocol"]), "tcp")
+    for vip, backend in sorted(row["vips"].items()):
+        with suppress(ValueError):
+            (address, port), (fixed, fixed_port) = vip.split(":"), backend.split(":")
+            by_target[parse_address(fixed)].append(
+                t.Forwarding(uuid, protocol, parse_address(address), int(port), int(fixed_port))
+            )
+    router_id = _neutron_id(row["external_ids"].get("neutron:router_name", ""))
+    for target, found in by_target.items():
+        yield (t.FORWARDINGS, router_id, target), tuple(found)
 
 
 def _check(uuid: UUID, row: Row) -> Facts:
     yield (t.CHECK, uuid), t.StoredCheck(row["vip"], row["options"])
+    if mark := row["external_ids"].get(syntax.OVERRIDES):
+        with suppress(ValueError):
+            lb_id, parent = mark.split("/")
+            yield (t.OVERRIDDEN_BY, lb_id), (t.Override(UUID(parent), row["vip"]), uuid)
 
 
 def _guard(uuid: UUID, row: Row) -> Facts:
@@ -167,7 +225,10 @@ def _guard(uuid: UUID, row: Row) -> Facts:
 
 
 def _acl(uuid: UUID, row: Row) -> Facts:
-    yield (t.ACL, uuid), t.Acl(**row)
+    if row["action"] != _STATELESS:
+        yield (t.ACL, uuid), t.Acl(**row)
+    elif group := re.search(r"@pg_(\w+)", row["match"]):
+        yield (t.IS_STATELESS, group[1].replace("_", "-")), True
 
 
 def _service_monitor(uuid: UUID, row: Row) -> Facts:
@@ -176,6 +237,23 @@ def _service_monitor(uuid: UUID, row: Row) -> Facts:
         with suppress(ValueError):
             key = (t.VERDICT, row["logical_port"], parse_address(row["ip"]), row["port"], protocol)
             yield key, row["status"] == ["online"]
+
+
+def _port_binding(uuid: UUID, row: Row) -> Facts:
+    yield from (((t.BOUND_TO, row["logical_port"]), each) for each in row["chassis"])
+
+
+def _chassis(uuid: UUID, row: Row) -> Facts:
+    yield (t.CHASSIS_NAME, uuid), row["name"]
+
+
+def _chassis_private(uuid: UUID, row: Row) -> Facts:
+    # One whose `Chassis` row was deleted binds nothing, and has no say.
+    if row["chassis"]:
+        yield (
+            (t.ALL_CHASSIS,),
+            t.Chassis(row["name"], row["nb_cfg"], row["nb_cfg_timestamp"] / 1000),
+        )
 
 
 def _neutron_id(name: str) -> str:
@@ -188,19 +266,30 @@ def _parsed(texts: Iterable[str]) -> Iterator[Any]:
             yield ip_interface(text)
 
 
+_STATELESS = "allow-stateless"
+_IS_GUARD = "external_ids", "includes", syntax.GUARD
+
 NORTHBOUND = {
-    "NB_Global": Table("options", _version),
-    "Logical_Switch": Table("name external_ids load_balancer", _switch),
-    "Logical_Router": Table("name load_balancer", _router),
+    "NB_Global": Table("options nb_cfg external_ids", _global),
+    "Logical_Switch": Table("name external_ids other_config load_balancer", _switch),
+    "Logical_Router": Table("name load_balancer static_routes", _router),
+    "Logical_Router_Static_Route": Table("ip_prefix nexthop policy", _static_route),
     "Logical_Router_Port": Table("name networks external_ids", _router_port),
-    SWITCH_PORT: Table("name addresses enabled up external_ids", _switch_port),
+    SWITCH_PORT: Table("name type addresses enabled up external_ids", _switch_port),
     NAT: Table("type external_ip logical_ip logical_port external_mac external_ids", _nat),
     LOAD_BALANCER: Table(
         "name protocol selection_fields health_check vips ip_port_mappings options external_ids",
         _load_balancer,
     ),
-    HEALTH_CHECK: Table("vip options", _check),
-    PORT_GROUP: Table("name ports acls external_ids", _guard, only_with=syntax.GUARD),
-    "ACL": Table("direction priority match action", _acl, only_with=syntax.GUARD),
+    HEALTH_CHECK: Table("vip options external_ids", _check),
+    PORT_GROUP: Table("name ports acls external_ids", _guard, [_IS_GUARD]),
+    "ACL": Table(
+        "direction priority match action", _acl, [_IS_GUARD, ("action", "==", _STATELESS)]
+    ),
 }
-SOUTHBOUND = {"Service_Monitor": Table("logical_port ip port protocol status", _service_monitor)}
+SOUTHBOUND = {
+    "Service_Monitor": Table("logical_port ip port protocol status", _service_monitor),
+    "Port_Binding": Table("logical_port chassis", _port_binding, [("chassis", "!=", ())]),
+    "Chassis": Table("name", _chassis),
+    "Chassis_Private": Table("name chassis nb_cfg nb_cfg_timestamp", _chassis_private),
+}

@@ -5,6 +5,7 @@ not, is what it depends on.
 """
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ class Index:
         self._changed = threading.Condition()
         self._by_source: dict[Hashable, Facts] = {}
         self._by_key: dict[Key, dict[Hashable, Any]] = {}
+        """Facts by their sources. Under a distinct lookup, the numbers of sources by fact."""
         self._keys_of: dict[str, set[Key]] = {}
         self._readers_of: dict[Key, set[str]] = defaultdict(set)
 
@@ -49,7 +51,7 @@ class Index:
             return self._get(key)
 
         with self._changed:
-            yield Topology(get)
+            yield Topology(get, time.time())
             if reader is not None:
                 self._subscribe(reader, keys)
 
@@ -72,21 +74,44 @@ class Index:
             return [key[1:] for key in self._by_key if key[0] is lookup]
 
     def _get(self, key: Key) -> Collection[Any]:
-        return tuple(found.values()) if (found := self._by_key.get(key)) else ()
+        if not (found := self._by_key.get(key)):
+            return ()
+        return tuple(found if _is_distinct(key) else found.values())
 
     def _replace(self, source: Hashable, facts: Facts) -> Iterator[Key]:
         old = self._by_source.pop(source, {})
         if facts:
             self._by_source[source] = facts
-        for key in old.keys() - facts.keys():
-            del self._by_key[key][source]
-            if not self._by_key[key]:
-                del self._by_key[key]
-            yield key
-        for key, fact in facts.items():
-            self._by_key.setdefault(key, {})[source] = fact
-            if key not in old or old[key] != fact:
+        for key, fact in old.items():
+            if (key not in facts or facts[key] != fact) and self._remove(key, source, fact):
                 yield key
+        for key, fact in facts.items():
+            if key not in old or old[key] != fact:
+                if self._add(key, source, fact):
+                    yield key
+            elif not _is_distinct(key):
+                # An equal fact takes its place, so that the old row can be freed.
+                self._by_key[key][source] = fact
+
+    def _add(self, key: Key, source: Hashable, fact: Any) -> bool:
+        """Whether that shows."""
+        found = self._by_key.setdefault(key, {})
+        if _is_distinct(key):
+            found[fact] = found.get(fact, 0) + 1
+            return bool(found[fact] == 1)
+        found[source] = fact
+        return True
+
+    def _remove(self, key: Key, source: Hashable, fact: Any) -> bool:
+        """Whether that shows."""
+        found, slot = self._by_key[key], fact if _is_distinct(key) else source
+        if _is_distinct(key) and found[slot] > 1:
+            found[slot] -= 1
+            return False
+        del found[slot]
+        if not found:
+            del self._by_key[key]
+        return True
 
     def _subscribe(self, reader: str, keys: set[Key]) -> None:
         old = self._keys_of.pop(reader, set())
@@ -98,3 +123,7 @@ class Index:
             self._readers_of[key].remove(reader)
             if not self._readers_of[key]:
                 del self._readers_of[key]
+
+
+def _is_distinct(key: Any) -> bool:
+    return bool(key[0].distinct)

@@ -65,9 +65,7 @@ class Tables:
             except KeyError as error:
                 raise Unavailable(f"its schema is too old: {name} lacks {error}") from None
             self._columns[name] = columns
-            where = (
-                [["external_ids", "includes", encode(table.only_with)]] if table.only_with else []
-            )
+            where = [[column, test, encode(value)] for column, test, value in table.where]
             requests[name] = [{"columns": list(columns), "where": where}]
         return requests
 

@@ -43,7 +43,7 @@ def _ports_in_use(uuid: UUID, row: Row) -> Facts:
     for key, members in ids.items():
         if row["ip_port_mappings"] and key.startswith("pool_"):
             for member in members.split(","):
-                yield (PROBE_USERS, member.rpartition("_")[2], None), row["name"]
+                yield (PROBE_USERS, member.rpartition("_")[2], None), True
 
 
 def _with(table: Table, more: Callable[[UUID, Row], Facts]) -> Table:

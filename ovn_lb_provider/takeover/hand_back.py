@@ -10,16 +10,20 @@ from octavia_lib.common.constants import ERROR, NO_MONITOR, OFFLINE, ONLINE
 
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper import syntax
-from ovn_lb_provider.helper.attachments import attachments
+from ovn_lb_provider.helper.attachments import Attacher
 from ovn_lb_provider.helper.backends import backends
 from ovn_lb_provider.helper.diff import HEALTH_CHECK, LOAD_BALANCER, NAT, diff
+from ovn_lb_provider.helper.front_ends import addresses_of, floating_ips_of, front_ends
+from ovn_lb_provider.helper.health import check_options
+from ovn_lb_provider.helper.member_ports import MemberPorts
 from ovn_lb_provider.helper.operations import Operation
-from ovn_lb_provider.helper.plan import Plan, floating_ips_of, front_ends_of
+from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import Probes, plan_probes
-from ovn_lb_provider.helper.rows import check_options, stored_backends
+from ovn_lb_provider.helper.rows import stored_backends
 from ovn_lb_provider.helper.services import Service, services
 from ovn_lb_provider.helper.topology import CENTRALISED_BY, Topology
 from ovn_lb_provider.model.objects import Listener, LoadBalancer, Member, Pool
+from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.record import Record
 
 
@@ -29,25 +33,26 @@ def probes(lb: LoadBalancer, topology: Topology) -> Probes:
         Service(pool, (), tuple(lb.members_of(pool.id)), (), lb.monitor_of(pool.id))
         for pool in lb.pools.values()
     ]
-    return plan_probes(pools, topology)
+    # Under it, a member that is not probed gets no traffic.
+    return plan_probes(lb, pools, Policy(trusted_projects=frozenset([lb.project_id])), topology)
 
 
-def operations(record: Record, topology: Topology) -> list[Operation]:
+def operations(record: Record, policy: Policy, topology: Topology) -> list[Operation]:
     """All but the record's deletion."""
     lb_id = record.lb.id
     # Floating IPs stay central, as they are needed, but are no longer ours to restore.
     central = tuple(topology.find(CENTRALISED_BY, lb_id))
-    found = diff(Plan(lb_id, centralised=central), topology)
+    found = diff(Plan(lb_id, member_ports=MemberPorts(centralised=central)), topology)
     unmark = list(ops.map_changes("external_ids", {syntax.CENTRALISED + lb_id: ""}, {}))
     for nat in central:
         found += ops.mutate(NAT, nat.uuid, unmark)
     if not (record.deleting or record.reserved):
-        found += _Rows(record, topology).operations()
+        found += _Rows(record, policy, topology).operations()
     return found
 
 
 class _Rows:
-    def __init__(self, record: Record, topology: Topology) -> None:
+    def __init__(self, record: Record, policy: Policy, topology: Topology) -> None:
         # It knows no weights, and the nearest thing to draining is being disabled.
         self._lb = lb = record.lb.with_children(
             replace(each, weight=1, enabled=each.enabled and each.weight > 0)
@@ -55,8 +60,11 @@ class _Rows:
         )
         self._reported = record.reported
         self._floating_ips = floating_ips_of(lb, topology)
-        self._front_ends = front_ends_of(lb, topology)
-        self._attached = attachments(lb, self._floating_ips, topology)
+        self._front_ends = addresses_of(lb, topology)
+        # Its one row has every address, and goes where the first belongs.
+        places = Attacher(lb, topology).attachments(front_ends(lb, policy, topology))[:1]
+        self._routers = [each for place in places for each in place.routers.values()]
+        self._switches = [each for place in places for each in place.switches.values()]
         self._mappings = probes(lb, topology).mappings
         self._stored = stored_backends(lb.id, topology)
 
@@ -65,7 +73,7 @@ class _Rows:
         rows = {each.protocol: uuid4() for each in children} or {"": uuid4()}
         for protocol, uuid in rows.items():
             yield from self._row(protocol, uuid)
-        for datapath in self._attached.datapaths:
+        for datapath in self._routers + self._switches:
             attach = ops.set_changes("load_balancer", set(), set(rows.values()))
             yield from ops.mutate(datapath.table, datapath.uuid, attach)
 
@@ -114,8 +122,9 @@ class _Rows:
                 "octavia:pool_id": pool.id,
                 "octavia:vip": str(address),
             }
+            options = {name: str(value) for name, value in check_options(monitor).items()}
             for vip in [syntax.endpoint(address, port) for port in ports] or [""]:
-                yield {"vip": vip, "options": check_options(monitor), "external_ids": ids}
+                yield {"vip": vip, "options": options, "external_ids": ids}
 
     def _balancer_keys(self) -> dict[str, str]:
         main, *additional = self._lb.vips
@@ -130,7 +139,7 @@ class _Rows:
                 each.port_id for each in additional if each.port_id != main.port_id
             ],
             "neutron:additional_vip_fips": [e.address for on_main, e in floating if not on_main],
-            "lr_ref": [*sorted(router.name for router in self._attached.routers.values())],
+            "lr_ref": [*sorted(router.name for router in self._routers)],
             "enabled": [self._lb.enabled],
         }
         return {key: ",".join(map(str, values)) for key, values in lists.items() if values}

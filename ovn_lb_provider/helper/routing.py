@@ -1,0 +1,121 @@
+"""Where Neutron takes the packets for an address: by routers' routes, and by subnets' gateways."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from ovn_lb_provider.helper.topology import (
+    GATEWAYS_OF,
+    INTERFACES_OF,
+    INTERFACES_ON,
+    ROUTE,
+    ROUTES_OF,
+    SUBNET_ROUTES,
+    Route,
+    RouterPort,
+    SubnetRoutes,
+    Topology,
+)
+from ovn_lb_provider.model.objects import Address
+
+
+def ports_of(router_id: str, topology: Topology) -> list[RouterPort]:
+    return [*topology.find(INTERFACES_OF, router_id), *topology.find(GATEWAYS_OF, router_id)]
+
+
+def delivers(router_id: str, address: Address, network_id: str, topology: Topology) -> bool:
+    """Whether a router puts packets for the address straight onto that network."""
+    ports, next_hops = _decision(router_id, address, topology)
+    return not next_hops and {port.network_id for port in ports} == {network_id}
+
+
+def has_route(router_id: str, address: Address, topology: Topology) -> bool:
+    """Whether a router knows the address by more than its default route."""
+    return any(port.is_on_link(address) for port in ports_of(router_id, topology)) or any(
+        route.destination.prefixlen and address in route.destination
+        for route in _routes(router_id, topology)
+    )
+
+
+def upstream(routers: Collection[str], address: Address, topology: Topology) -> set[str]:
+    """The other routers whose static routes for the address lead to one of these, however far."""
+    reached, waiting = set(routers), list(routers)
+    while waiting:
+        for port in topology.find(INTERFACES_OF, waiting.pop()):
+            for peer in topology.find(INTERFACES_ON, port.network_id):
+                if peer.router_id in reached or not topology.find(ROUTES_OF, peer.router_id):
+                    continue
+                hops = _next_routers(peer.router_id, address, topology)
+                if hops and hops <= reached:
+                    reached.add(peer.router_id)
+                    waiting.append(peer.router_id)
+    return reached - set(routers)
+
+
+def subnet_routes(network_id: str, topology: Topology) -> Collection[SubnetRoutes] | None:
+    """None until Neutron has been asked, and again once a router shows a subnet that is new."""
+    subnets = topology.first(SUBNET_ROUTES, network_id)
+    if subnets is None:
+        return None
+    seen = {cidr for port in topology.find(INTERFACES_ON, network_id) for cidr in port.cidrs}
+    return subnets if seen <= {subnet.cidr for subnet in subnets} else None
+
+
+def first_routers(
+    network_id: str, subnets: Iterable[SubnetRoutes], address: Address, topology: Topology
+) -> set[str | None]:
+    """The routers that a network's machines send to. None stands for any other host."""
+    found: set[str | None] = set()
+    for subnet in subnets:
+        if address in subnet.cidr:
+            return {None}
+        for route in _longest(subnet.routes, address):
+            found.add(_router_at(route.next_hop, [network_id], topology))
+    return found
+
+
+def gateway_routers(
+    network_id: str, subnets: Iterable[SubnetRoutes], topology: Topology
+) -> set[str | None]:
+    """The routers that are some subnet's default gateway."""
+    defaults = (r for subnet in subnets for r in subnet.routes if not r.destination.prefixlen)
+    return {_router_at(route.next_hop, [network_id], topology) for route in defaults}
+
+
+def _next_routers(router_id: str, address: Address, topology: Topology) -> set[str | None]:
+    interfaces = topology.find(INTERFACES_OF, router_id)
+    return {
+        _router_at(hop, (p.network_id for p in interfaces if hop and p.is_on_link(hop)), topology)
+        for hop in _decision(router_id, address, topology)[1]
+    }
+
+
+def _decision(
+    router_id: str, address: Address, topology: Topology
+) -> tuple[list[RouterPort], list[Address | None]]:
+    """Either the ports on whose link the address is, or the next hops. The longest prefix wins."""
+    linked = [
+        (cidr.prefixlen, port)
+        for port in ports_of(router_id, topology)
+        for cidr in port.cidrs
+        if address in cidr
+    ]
+    longest = max((length for length, _ in linked), default=-1)
+    routes = _longest(_routes(router_id, topology), address)
+    if routes and routes[0].destination.prefixlen > longest:
+        return [], [route.next_hop for route in routes]
+    return [port for length, port in linked if length == longest], []
+
+
+def _routes(router_id: str, topology: Topology) -> Iterator[Route]:
+    for uuid in topology.first(ROUTES_OF, router_id) or ():
+        yield from topology.find(ROUTE, uuid)
+
+
+def _longest(routes: Iterable[Route], address: Address) -> list[Route]:
+    fitting = [route for route in routes if address in route.destination]
+    longest = max((route.destination.prefixlen for route in fitting), default=0)
+    return [route for route in fitting if route.destination.prefixlen == longest]
+
+
+def _router_at(address: Address | None, networks: Iterable[str], topology: Topology) -> str | None:
+    ports = (port for each in networks for port in topology.find(INTERFACES_ON, each))
+    return next((port.router_id for port in ports if address in port.ips), None)
