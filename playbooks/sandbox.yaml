@@ -1,9 +1,10 @@
 - hosts: all
   tasks:
-    - name: Run every check and test, with the sandbox cloud
+    - name: Run the tests, with the sandbox cloud
       become: true
-      command: .ci/run
+      command: tools/test {{ sandbox_arguments }}
       args:
         chdir: "{{ zuul.project.src_dir }}"
       environment:
         SANDBOX_LOGS: "{{ ansible_user_dir }}/zuul-output/logs/sandbox"
+        SANDBOX_OVN: "{{ sandbox_ovn }}"

@@ -40,12 +40,42 @@
 
 - job:
     name: ovn-lb-provider-sandbox
-    description: Runs tools/test, whose scenario tests send packets through the sandbox cloud.
+    description: |
+      Runs tools/test, whose scenario tests send packets through the sandbox cloud: all of them
+      on the default version of OVN, and a short set on the others.
     nodeset: debian-trixie-8GB
     timeout: 5400
     irrelevant-files: *prose
     run: playbooks/sandbox.yaml
     post-run: playbooks/sandbox-post.yaml
+    vars:
+      sandbox_arguments: ""
+      # Empty for the default.
+      sandbox_ovn: ""
+
+- job:
+    name: ovn-lb-provider-sandbox-ovn-23-03
+    parent: ovn-lb-provider-sandbox
+    description: Runs the provider's functional and scenario tests on OVN 23.03.
+    vars:
+      sandbox_arguments: &provider-suites tests/functional tests/scenario
+      sandbox_ovn: "23.03"
+
+- job:
+    name: ovn-lb-provider-sandbox-ovn-26-03
+    parent: ovn-lb-provider-sandbox
+    description: Runs the provider's functional and scenario tests on OVN 26.03.
+    vars:
+      sandbox_arguments: *provider-suites
+      sandbox_ovn: "26.03"
+
+- job:
+    name: ovn-lb-provider-sandbox-long
+    parent: ovn-lb-provider-sandbox
+    description: Runs the long tests, among them those on the kernel datapath under QEMU.
+    timeout: 10800
+    vars:
+      sandbox_arguments: --long
 
 - job:
     name: ovn-lb-provider-tempest

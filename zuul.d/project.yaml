@@ -11,4 +11,7 @@
       jobs: *every-change
     periodic-weekly:
       jobs:
+        - ovn-lb-provider-sandbox-ovn-23-03
+        - ovn-lb-provider-sandbox-ovn-26-03
+        - ovn-lb-provider-sandbox-long
         - ovn-lb-provider-tempest-no-tls
