@@ -18,6 +18,7 @@ from ovn_lb_provider.helper import routing
 from ovn_lb_provider.helper.front_ends import FrontEnd, is_external, is_private
 from ovn_lb_provider.helper.topology import (
     ATTACHED_TO,
+    GATEWAYS_OF,
     INTERFACES_OF,
     INTERFACES_ON,
     PORT,
@@ -75,7 +76,9 @@ class Attacher:
         direct = {each for each in near if routing.delivers(each, vip, lb.network_id, topology)}
         behind = routing.upstream(direct, vip, topology)
         free = {each for each in near if self._is_free(each, vip)}
-        routers = self._answering(direct) | free | {r for r in behind if not self._mistakes(r)}
+        routers = self._answering(direct) | {r for r in behind if not self._mistakes(r, vip)}
+        # Others can route anything to a gateway.
+        routers |= {each for each in free if not topology.find(GATEWAYS_OF, each)}
 
         reaching = direct | behind
         networks = {
@@ -170,8 +173,10 @@ class Attacher:
             for subnet in self._subnets
         )
 
-    def _mistakes(self, router_id: str) -> bool:
-        """Whether a router has some other host at a member's address."""
+    def _mistakes(self, router_id: str, vip: Address) -> bool:
+        """Whether an upstream router has some other host at the VIP's address, or at a member's."""
+        if any(port.is_on_link(vip) for port in routing.ports_of(router_id, self.topology)):
+            return True
         return any(
             cidr.overlaps(subnet.cidr) and port.network_id != subnet.network_id
             for port in self.topology.find(INTERFACES_OF, router_id)

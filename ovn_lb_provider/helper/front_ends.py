@@ -54,7 +54,7 @@ def holds(lb: LoadBalancer, vip: Vip, policy: Policy, topology: Topology) -> boo
     holders = topology.find(PORTS_AT, lb.network_id, vip.address)
     if holders:
         return all(policy.may_use(lb.project_id, each.project_id) for each in holders)
-    return not is_external(lb.network_id, topology) and is_private(lb, lb.network_id, topology)
+    return is_private(lb, lb.network_id, topology)
 
 
 def forwarded(lb: LoadBalancer, vip: Vip, topology: Topology) -> Iterator[FrontEnd]:
@@ -87,7 +87,10 @@ def is_external(network_id: str, topology: Topology) -> bool:
 def is_private(lb: LoadBalancer, network_id: str, topology: Topology) -> bool:
     """Whether everything on the network is the load balancer's project's."""
     others = set(topology.find(PROJECTS_ON, network_id)) - {lb.project_id}
-    return not others and not _is_physical(network_id, topology)
+    # Routers' gateway ports have no project.
+    return not (
+        others or _is_physical(network_id, topology) or topology.first(IS_EXTERNAL, network_id)
+    )
 
 
 def can_override(topology: Topology, protocol: str = "tcp") -> bool:

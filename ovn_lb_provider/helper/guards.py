@@ -1,9 +1,9 @@
 """ACLs: they drop the sources that `allowed_cidrs` leaves out, refuse for a dead pool, and let a
 member answer itself.
 
-Only the last allows anything, and only a port's own packets. They are in port groups, because
-Neutron's repair tool deletes ACLs that are directly on a switch. A group's ACLs apply to every
-switch on which it has a port.
+Only the last overrides a security group, and only for a port's own packets. They are in port
+groups, because Neutron's repair tool deletes ACLs that are directly on a switch. A group's ACLs
+apply to every switch on which it has a port.
 
 A packet is balanced by the first attached switch or router that it meets, and after that the VIP
 is gone from it. So there are two groups. One filters what enters an attached switch. The other
@@ -63,23 +63,30 @@ def guard(
             anchors |= ports
         elif drops:
             del switches[network_id]
+    # Routers may hand each other packets for some other host at the address. So filter at ours.
+    has_transit = bool(drops) and any(
+        len({port.router_id for port in topology.find(INTERFACES_ON, each)}) > 1
+        for each in switches.keys() - {lb.network_id}
+    )
     entrances = existing(
         port.id
         for router_id in attachments.routers
         for port in ports_of(router_id, topology)
-        if port.network_id not in switches
+        if has_transit or port.network_id not in switches
     )
 
     name = f"ovn_lb_{uuid5(syntax.NAMESPACE, lb.id + attachments.label).hex}"
     inward = f"outport == @{name}_routers"
-    at_switches = [
-        *(Acl("from-lport", PRIORITY, each, "drop") for each in drops),
-        *(
-            Acl("to-lport", _HAIRPIN_PRIORITY, each, "allow")
-            for each in _hairpins(ends)
-            if with_hairpins
-        ),
-    ]
+    at_switches = [Acl("from-lport", PRIORITY, each, "drop") for each in drops]
+    for family, addresses in _by_family(ends):
+        if has_transit:
+            from_routers = f"inport == @{name}_switches && ip{family}.dst == {addresses}"
+            at_switches.append(Acl("from-lport", PRIORITY + 1, from_routers, "allow"))
+        if with_hairpins:
+            # A member that is chosen for its own connection gets it from the VIP, which is in no
+            # group. A switch sets the flag only on a packet that returns to the port that sent it.
+            hairpin = f"flags.loopback == 1 && ip{family}.src == {addresses}"
+            at_switches.append(Acl("to-lport", _HAIRPIN_PRIORITY, hairpin, "allow"))
     at_routers = [
         *(Acl("to-lport", PRIORITY, f"{inward} && {each}", "drop") for each in drops),
         *(Acl("to-lport", PRIORITY - 1, f"{inward} && {each}", "reject") for each in refusals),
@@ -92,15 +99,10 @@ def guard(
     return needed, attachments._replace(switches=switches)
 
 
-def _hairpins(ends: Iterable[FrontEnd]) -> Iterator[str]:
-    """A member that is chosen for its own connection gets it from the VIP, which is in no group.
-
-    A switch sets `flags.loopback` only on a packet that goes back to the port that sent it.
-    """
+def _by_family(ends: Iterable[FrontEnd]) -> Iterator[tuple[int, str]]:
     addresses = {each.address for each in ends}
     for family in {each.version for each in addresses}:
-        sources = sorted((each for each in addresses if each.version == family), key=int)
-        yield f"flags.loopback == 1 && ip{family}.src == {_set(sources)}"
+        yield family, _set(sorted((each for each in addresses if each.version == family), key=int))
 
 
 def _refused(listeners: Iterable[Listener], ends: Sequence[FrontEnd]) -> Iterator[str]:
