@@ -7,6 +7,7 @@ from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper import topology as t
 from ovn_lb_provider.helper.plan import plan
 from ovn_lb_provider.helper.status import operating_statuses
+from ovn_lb_provider.model.features import Feature, OvnVersion
 from ovn_lb_provider.model.objects import Listener, LoadBalancer, Member, Monitor, Pool, Subnet, Vip
 from ovn_lb_provider.model.policy import Policy
 
@@ -51,6 +52,16 @@ def hosts(listed):
     return sorted(each.rpartition(":")[0] for each in listed.split(",") if each)
 
 
+def attached(wanted, address="10.0.0.200"):
+    """The names of the switches and routers that balance an address."""
+    return names(d for row in rows(wanted) if f"{address}:80" in row.vips for d in row.datapaths)
+
+
+def acls(wanted, action):
+    """The matches of the ACLs with that action."""
+    return sorted(a.match for guard in wanted.guards for a in guard.acls if a.action == action)
+
+
 def names(datapaths):
     return {each.name for each in datapaths}
 
@@ -78,6 +89,10 @@ class World(t.Topology):
 
     def add(self, fact, *key):
         self.facts.setdefault(key, []).append(fact)
+        return self
+
+    def running(self, year, month):
+        self.facts[(t.OVN_VERSION,)] = [OvnVersion(year, month)]
         return self
 
     def switch(self, name, *cidrs, provider=False):
@@ -108,19 +123,21 @@ class World(t.Topology):
         return t.RouterPort(name, router, network, frozenset(cidrs), ips)
 
     def route(self, router, destination, next_hop):
-        route = t.Route(ip_network(destination), ip_address(next_hop))
+        route = t.Route(ip_network(destination), next_hop and ip_address(next_hop))
         key = uuid(f"{router}/{route}")
         self.facts[t.ROUTES_OF, router] = [(*(self.first(t.ROUTES_OF, router) or ()), key)]
         return self.add(route, t.ROUTE, key)
 
-    def shared(self, network, host_routes=None, gateway=1):
+    def shared(self, network, host_routes=None, gateway=1, project="another"):
         """Another project is on it, and Neutron has told us its subnets' routes."""
         extra = [t.Route(ip_network(k), ip_address(v)) for k, v in (host_routes or {}).items()]
         subnets = tuple(
             t.SubnetRoutes(each, (t.Route(each.supernet(new_prefix=0), each[gateway]), *extra))
             for each in self.cidrs[network]
         )
-        return self.add("another", t.PROJECTS_ON, network).add(subnets, t.SUBNET_ROUTES, network)
+        if project:
+            self.add(project, t.PROJECTS_ON, network)
+        return self.add(subnets, t.SUBNET_ROUTES, network)
 
     def machines(self, *addresses, up=True, enabled=True, **fields):
         for address in map(ip_address, addresses):
@@ -142,6 +159,26 @@ class World(t.Topology):
 
     def verdict(self, address, online, port=80):
         return self.add(online, t.VERDICT, f"port-{address}", ip_address(address), port, "tcp")
+
+    def dead_chassis(self, *addresses):
+        """These machines are bound to it."""
+        for address in addresses:
+            self.add(uuid("chassis"), t.BOUND_TO, f"port-{address}")
+        return self.add("dead", t.CHASSIS_NAME, uuid("chassis")).add(True, t.IS_DEAD, "dead")
+
+    def receivers(self, wanted, vip="10.0.0.200:80"):
+        """The addresses that OVN would send a new connection to."""
+        row = next(row for row in rows(wanted) if vip in row.vips)
+        unasked = not self.ovn.has(Feature.CHECKS_START_OFFLINE)
+
+        def passes(host):
+            if host not in row.ip_port_mappings:
+                return False
+            port = self.first(t.PORT, row.ip_port_mappings[host].partition(":")[0])
+            verdict = self.first(t.VERDICT, port.id, ip_address(host), 80, "tcp")
+            return port.enabled and (unasked if verdict is None else verdict)
+
+        return [host for host in hosts(row.vips[vip]) if vip not in row.checks or passes(host)]
 
     def holding(self, wanted):
         """As if that plan had been committed."""

@@ -9,6 +9,7 @@ from ipaddress import IPv4Address, IPv4Network, ip_network
 from typing import NamedTuple
 
 from ovn_lb_provider.helper import topology as t
+from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.objects import Listener, LoadBalancer, Member, Pool, Subnet, Vip
 from ovn_lb_provider.ovsdb.facts import NORTHBOUND
 from ovn_lb_provider.ovsdb.index import Index
@@ -18,6 +19,7 @@ EVERYWHERE = ip_network("0.0.0.0/0")
 CIDRS = [ip_network(f"10.0.{n}.0/24") for n in range(4)]
 """So few, that they often repeat."""
 HOSTS = 10, 11, 12
+VERSIONS = OvnVersion(23, 3), OvnVersion(25, 3), OvnVersion(26, 3)
 
 
 @dataclass(eq=False)
@@ -25,16 +27,14 @@ class Network:
     name: str
     project: str
     cidr: IPv4Network
-    shared: bool = False
-    physical: bool = False
+    users: list
+    """The projects that may have ports on it: its own, and those that RBAC shares it with."""
+    type: str = "geneve"
     external: bool = False
     routes: dict = field(default_factory=dict)
     """Next hops by destination: the gateway, and host routes."""
     ports: dict = field(default_factory=dict)
     """By address."""
-
-    def admits(self, project):
-        return self.shared or project == self.project
 
 
 @dataclass(eq=False)
@@ -46,6 +46,8 @@ class Router:
     routes: dict = field(default_factory=dict)
     floating: dict = field(default_factory=dict)
     """Ports by their floating IPs."""
+    forwarded: set = field(default_factory=set)
+    """Those floating IPs that lead to their port by a port forwarding."""
 
 
 @dataclass(eq=False)
@@ -54,6 +56,7 @@ class Port:
     address: IPv4Address
     project: str
     router: Router | None = None
+    up: bool = False
 
     def __post_init__(self):
         self.network.ports[self.address] = self
@@ -61,20 +64,21 @@ class Port:
 
 
 class Hop(NamedTuple):
-    """A packet for `destination` crosses a network, to a port or to nobody."""
+    """A packet for `destination` crosses a network, from a port to another or to nobody."""
 
     network: Network
     destination: IPv4Address
+    sender: Port
     to: Port | None
 
 
 def walk(client, destination):
-    hops, network = [], client.network
+    hops, sender, network = [], client, client.network
     routes = network.routes | {network.cidr: None}
-    next_hop = routes.get(_longest(routes, destination), "nobody") or destination
+    next_hop = routes[_longest(routes, destination)] or destination
     while len(hops) < 8:
         holders = [p for p in network.ports.values() if _answers_for(p, next_hop)]
-        hops.append(Hop(network, destination, port := next(iter(holders), None)))
+        hops.append(Hop(network, destination, sender, port := next(iter(holders), None)))
         if not (router := port and port.router) or destination == port.address:
             break
         if destination in router.floating:
@@ -83,7 +87,8 @@ def walk(client, destination):
         if (prefix := _longest(routes, destination)) is None:
             break
         next_hop = routes[prefix] or destination
-        (network,) = [each.network for each in router.ports if next_hop in each.network.cidr]
+        (sender,) = [each for each in router.ports if next_hop in each.network.cidr]
+        network = sender.network
     return hops
 
 
@@ -101,21 +106,37 @@ class Cloud:
 
     def __init__(self, seed):
         self._random = random.Random(seed)
-        self._chance = lambda share: self._random.random() < share
+        self._pick = self._random.choice
+        self.ovn = self._pick(VERSIONS)
+        self.protocol = self._pick(["TCP", "UDP"])
+        self.names_network_types = self._chance(0.7)
+        self.stateless = self._chance(0.3)
+        self.routes_are_known = self._chance(0.9)
         self._networks()
         self._routers()
         self._routes()
         self._ports()
+        self._floating_ips()
         self.lb = self._load_balancer()
 
+    def _chance(self, share):
+        return self._random.random() < share
+
     def _networks(self):
-        pick, chance = self._random.choice, self._chance
-        self.public = Network("public", "admin", ip_network("172.24.0.0/24"), chance(0.4), True)
-        self.public.external = True
-        self.networks = [self.public]
+        """`edge` is a project's own network, which RBAC offers to the other's gateways."""
+        pick, chance, owner = self._pick, self._chance, self._pick("AB")
+        self.networks = [
+            Network("public", "admin", ip_network("172.24.0.0/24"), ["A", "B"] * chance(0.4)),
+            Network("edge", owner, ip_network("172.25.0.0/24"), [owner]),
+        ]
+        self.networks[0].type = "flat"
+        for network in self.networks:
+            network.external = True
         for n, project in enumerate(["A", "A", "B", pick("AB"), pick(["A", "B", "admin"])]):
-            shared = project == "admin" or chance(0.4)
-            self.networks.append(Network(f"n{n}", project, pick(CIDRS), shared, chance(0.15)))
+            alone = [pick("AB") if project == "admin" else project]
+            users = ["A", "B"] if chance(0.7 if project == "admin" else 0.4) else alone
+            kind = pick(["flat", "vlan"]) if chance(0.15) else "geneve"
+            self.networks.append(Network(f"n{n}", project, pick(CIDRS), users, kind))
         for network in self.networks:
             network.routes = {EVERYWHERE: network.cidr[1]}
 
@@ -124,12 +145,14 @@ class Cloud:
         self._random.shuffle(self.routers)
         for n, router in enumerate(self.routers):
             if self._chance(0.7):
-                router.gateway = Port(self.public, self.public.cidr[2 + n], "", router)
+                outside = self.networks[self._chance(0.2)]
+                router.gateway = Port(outside, outside.cidr[2 + n], "", router)
                 router.ports.append(router.gateway)
-                router.routes[EVERYWHERE] = self.public.cidr[1]
-            for network in self._random.sample(self.networks[1:], 5):
+                router.routes[EVERYWHERE] = outside.cidr[1]
+            for network in self._random.sample(self.networks[1:], 6):
                 overlaps = any(each.network.cidr == network.cidr for each in router.ports)
-                if network.admits(router.project) and not overlaps and self._chance(0.65):
+                share = 0.2 if network.external else 0.65
+                if router.project in network.users and not overlaps and self._chance(share):
                     # Only a subnet's owner gets its gateway's address.
                     first = network.cidr[1] not in network.ports and self._chance(0.85)
                     host = 1 if first and network.project in (router.project, "admin") else 2 + n
@@ -142,77 +165,84 @@ class Cloud:
             networks = [p.network for p in owner.ports] if is_router else [owner]
             peers = [p for n in networks for p in n.ports.values() if p.router is not owner]
             if peers and self._chance(0.45 if is_router else 0.2):
-                peer = self._random.choice(peers)
-                cidr = self._random.choice(
-                    [*CIDRS, *[p.network.cidr for p in peer.router.ports] * 3]
-                )
-                host = ip_network(cidr[self._random.choice(HOSTS)])
-                to = self._random.choice([cidr, cidr, cidr, host, cidr.supernet(8)])
+                peer = self._pick(peers)
+                cidr = self._pick([*CIDRS, *[p.network.cidr for p in peer.router.ports] * 3])
+                host = ip_network(cidr[self._pick(HOSTS)])
+                to = self._pick([cidr, cidr, cidr, host, cidr.supernet(8)])
                 if to not in [each.cidr for each in networks]:
                     owner.routes[to] = peer.address
 
     def _ports(self):
-        usable = [each for each in self.networks if each.admits("A")]
-        network = self._random.choice([*usable, *(n for n in usable if n.project == "A")])
-        hosts = self._random.sample(HOSTS, 1 + self._chance(0.3))
-        self.vips = [Port(network, network.cidr[host], "A") for host in hosts]
+        """A VIP may have lost its port, so that its address is free or some machine's."""
+        usable = [each for each in self.networks if "A" in each.users]
+        self.vip_network = network = self._pick([*usable, *(n for n in usable if n.project == "A")])
+        self._vips = [network.cidr[n] for n in self._random.sample(HOSTS, 1 + self._chance(0.3))]
+        lost = self._vips[-1:] if "B" in network.users and self._chance(0.2) else []
+        self.vips = [Port(network, each, "A") for each in self._vips if each not in lost]
         self.machines = [
-            Port(each, each.cidr[host], self._random.choice([p for p in "AB" if each.admits(p)]))
+            Port(each, address, "B" if address in lost and each is network else project, up=up)
             for each in self.networks
-            for host in HOSTS
-            if each.cidr[host] not in each.ports and (each.shared or each.project != "admin")
-            if self._chance(0.8)
+            if each.users
+            for address in (each.cidr[host] for host in HOSTS)
+            if address not in each.ports and self._chance(0.8)
+            for project, up in [(self._pick(each.users), self._chance(0.9))]
         ]
+
+    def _floating_ips(self):
         for n, port in enumerate(self.vips + self.machines):
             gateway = port.network.ports.get(port.network.cidr[1])
-            routers = [each.router for each in port.network.ports.values() if each.router]
-            routers = [gateway.router] if gateway else routers
-            able = [each for each in routers if each.gateway and not port.network.external]
+            others = [p for p in port.network.ports.values() if p.router and p.project]
+            able = [p.router for p in ([gateway] if gateway else others) if p.router.gateway]
             if able and self._chance(0.5):
-                able[0].floating[self.public.cidr[100 + n]] = port
+                address = able[0].gateway.network.cidr[100 + n]
+                able[0].floating[address] = port
+                able[0].forwarded |= {address} if self._chance(0.2) else set()
 
     def _load_balancer(self):
-        chance = self._chance
-        visible = [each for each in self.machines if each.network.admits("A")]
+        chance, network = self._chance, self.vip_network
+        visible = [each for each in self.machines if "A" in each.network.users]
         drawn = self._random.sample(visible, min(len(visible), self._random.randint(0, 3)))
         self.members = list({each.address: each for each in drawn}.values())
         allowed = frozenset([ip_network("192.0.2.0/24")] * chance(0.4))
-        protocol = self._random.choice(["TCP", "UDP"])
         children = [
-            Pool("p", protocol),
-            Listener("l", protocol, 80, "p", allowed_cidrs=allowed),
+            Pool("p", self.protocol),
+            Listener("l", self.protocol, 80, "p", allowed_cidrs=allowed),
             *[monitor()] * chance(0.5),
             *(
                 Member(each.id, "p", each.address, 80, subnet=_subnet(each), backup=chance(0.2))
                 for each in self.members
             ),
         ]
-        vips = tuple(Vip(each.address, each.id, each.network.name) for each in self.vips)
-        return LoadBalancer("lb", "A", self.vips[0].network.name, vips).with_children(children)
+        # Where a machine has the address, its port is the VIP's, as if the user had named it.
+        vips = tuple(Vip(each, f"{network.name}-{each}", network.name) for each in self._vips)
+        return LoadBalancer("lb", "A", network.name, vips).with_children(children)
 
     @property
     def front_ends(self):
         floating = [k for r in self.routers for k, port in r.floating.items() if port in self.vips]
-        return [each.address for each in self.vips] + floating
+        return self._vips + floating
 
     def index(self):
-        facts = {"sb": {(t.HEALTH_KNOWN,): True}}
+        facts = {"global": {(t.HEALTH_KNOWN,): True, (t.OVN_VERSION,): self.ovn}}
+        for project in "AB" * self.stateless:
+            facts["global"][t.IS_STATELESS, f"default-{project}"] = True
         for table, name, row in self._rows():
             facts[table, name] = dict(NORTHBOUND[table].facts(uuid(name), {"name": name} | row))
         for network in self.networks:
-            routes = tuple(t.Route(*each) for each in network.routes.items())
             probe = t.ProbePort(f"probe-{network.name}", network.name, (network.cidr[9],))
-            facts[network] = {
-                (t.SUBNET_ROUTES, network.name): (t.SubnetRoutes(network.cidr, routes),),
-                (t.PROBE_PORTS, network.name): probe,
-            }
+            facts[network] = {(t.PROBE_PORTS, network.name): probe}
+            if self.routes_are_known:
+                routes = tuple(t.Route(*each) for each in network.routes.items())
+                subnets = (t.SubnetRoutes(network.cidr, routes),)
+                facts[network][t.SUBNET_ROUTES, network.name] = subnets
         index = Index()
         index.update(facts)
         return index
 
     def _rows(self):
+        """Each one's table, the name from which its UUID follows, and its columns."""
         for network in self.networks:
-            ids = {"neutron:provnet-network-type": "vlan" if network.physical else "geneve"}
+            ids = {"neutron:provnet-network-type": network.type} if self.names_network_types else {}
             blank = {"other_config": {}, "load_balancer": []}
             yield "Logical_Switch", network.name, {"external_ids": ids} | blank
             for port in network.ports.values():
@@ -223,12 +253,19 @@ class Cloud:
                 yield "Logical_Router_Static_Route", f"{router.name}-{to}", row
             routes = [uuid(f"{router.name}-{to}") for to in router.routes]
             yield "Logical_Router", router.name, {"static_routes": routes, "load_balancer": []}
-            for address, port in router.floating.items():
-                ids = {"neutron:fip_port_id": port.id, "neutron:router_name": router.name}
-                row = {"type": "dnat_and_snat", "logical_port": [port.id], "external_ids": ids}
-                row |= {"external_ip": str(address), "logical_ip": str(port.address)}
-                macs = ["02:00:00:00:00:02"] * (port not in self.vips)
-                yield "NAT", str(address), row | {"external_mac": macs}
+            yield from (self._row_of_floating_ip(router, each) for each in router.floating)
+
+    def _row_of_floating_ip(self, router, address):
+        port, ids = router.floating[address], {"neutron:router_name": router.name}
+        if address in router.forwarded:
+            ids["neutron:device_owner"] = "port_forwarding_plugin"
+            row = {"protocol": [self.protocol.lower()], "external_ids": ids}
+            row["vips"] = {f"{address}:80": f"{port.address}:80"}
+            return "Load_Balancer", str(address), row
+        ids["neutron:fip_port_id"] = port.id
+        row = {"type": "dnat_and_snat", "logical_port": [port.id], "external_ids": ids}
+        row |= {"external_ip": str(address), "logical_ip": str(port.address)}
+        return "NAT", str(address), row | {"external_mac": ["02:00:00:00:00:02"] * port.up}
 
     def _rows_of_port(self, port):
         is_machine = port in self.machines
@@ -238,8 +275,9 @@ class Cloud:
             "neutron:cidrs": f"{port.address}/24",
             "neutron:security_group_ids": f"default-{port.project}" * is_machine,
         }
-        row = {"type": "", "addresses": [], "enabled": [], "up": [is_machine], "external_ids": ids}
-        yield "Logical_Switch_Port", port.id, row
+        addresses = [f"02:00:00:00:00:03 {port.address}"] * is_machine
+        row = {"type": "", "addresses": addresses, "enabled": [], "up": [port.up]}
+        yield "Logical_Switch_Port", port.id, row | {"external_ids": ids}
         if router := port.router:
             more = {"neutron:router_name": router.name}
             more["neutron:is_ext_gw"] = str(port is router.gateway)

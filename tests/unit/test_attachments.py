@@ -6,7 +6,8 @@ from ipaddress import ip_network
 import pytest
 
 from ovn_lb_provider.helper import topology as t
-from tests.unit.builders import BACK, World, lb, member, names, planned, rows, served
+from tests.unit import builders
+from tests.unit.builders import BACK, World, lb, member, names, planned, served
 
 VIP, FLOATING = "10.0.0.200", "172.24.4.1"
 NEAR, FAR = member("10.0.0.10"), member("10.0.1.10")
@@ -19,8 +20,7 @@ def world():
 
 
 def attached(topology, backend=NEAR, address=VIP, **fields):
-    wanted = planned(lb(*served(), backend, vips=[fields.pop("vip", VIP)], **fields), topology)
-    return names(d for row in rows(wanted) if f"{address}:80" in row.vips for d in row.datapaths)
+    return builders.attached(planned(lb(*served(), backend, **fields), topology), address)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +60,8 @@ def attached(topology, backend=NEAR, address=VIP, **fields):
         pytest.param(
             world().router("r", "front").router("edge", "side", gateway="public")
             .floating_ip(f"vip-{VIP}", VIP, FLOATING, "edge"),
-            NEAR, "front side r edge",
-            id="the floating IP's router",
+            NEAR, "front side r",
+            id="the networks of the floating IP's router",
         ),
     ],
 )  # fmt: skip
@@ -73,7 +73,7 @@ def test_a_vip_on_an_external_network_goes_where_its_members_are():
     topology = world().router("r", "back", gateway="public").router("s", "side", gateway="public")
     vip = "172.24.0.200"
     topology.vip_port(vip, "public")
-    assert attached(topology, FAR, vip, vip=vip, network_id="public") == {"back", "r"}
+    assert attached(topology, FAR, vip, vips=[vip], network_id="public") == {"back", "r"}
 
 
 def beside_their_router():
@@ -120,6 +120,15 @@ def test_a_floating_ip_follows_the_same_rule(gateway, expected):
     assert attached(topology, SHARED, FLOATING) == set(expected.split())
 
 
+def test_a_router_with_a_gateway_and_no_route_to_the_vip_gets_only_the_floating_ip():
+    topology = world().router("r", "front").router("edge", "side", gateway="public")
+    topology.floating_ip(f"vip-{VIP}", VIP, FLOATING, "edge")
+    assert ("edge" in attached(topology), "edge" in attached(topology, address=FLOATING)) == (
+        False,
+        True,
+    )
+
+
 def test_a_floating_ip_is_on_no_router_but_its_own():
     topology = world().router("r", "front", gateway="public").router("s", "front", host=3)
     topology.floating_ip(f"vip-{VIP}", VIP, FLOATING)
@@ -130,6 +139,12 @@ def test_a_floating_ip_is_on_no_router_but_its_own():
 def test_a_router_that_another_project_plugged_into_the_vips_network_does_not_answer_for_it():
     topology = world().router("r", "front").router("theirs", "front", project="another", host=3)
     assert attached(topology.shared("front").vip_port()) == {"front", "r"}
+
+
+def test_a_router_that_other_routers_have_as_their_way_out_is_not_the_projects_alone():
+    topology = world().router("r", "front", "back").router("s", "back", "side", host=3)
+    topology.router("theirs", gateway="side", project="another", host=4)
+    assert attached(topology.shared("side", project=None), FAR) == {"front", "back", "r"}
 
 
 @pytest.mark.parametrize(("gateway", "expected"), [(1, "front r"), (3, "front back r")])

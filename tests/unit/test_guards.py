@@ -9,7 +9,7 @@ from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.helper.guards import complement
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.objects import Listener, Pool
-from tests.unit.builders import World, lb, member, monitor, names, planned, served, uuid
+from tests.unit.builders import World, acls, lb, member, monitor, names, planned, served, uuid
 
 A = "10.0.0.10"
 DUAL = ["10.0.0.200", "fd00::c8"]
@@ -112,3 +112,29 @@ def test_the_outside_is_refused_only_while_no_member_can_serve(protocol, members
     model = lb(*served(protocol=protocol), monitor(), *members)
     guards = planned(model, topology, fast_refusal=fast).guards
     assert [acl.action for each in guards for acl in each.acls] == ["reject"] * refused
+
+
+def test_a_member_with_security_groups_may_answer_itself_and_nobody_else_is_let_in():
+    topology = World().router("r", "front", "back").machines(A, has_security_groups=True)
+    topology.floating_ip("vip-10.0.0.200", "10.0.0.200", "172.24.4.1")
+    wanted = planned(lb(*served(), member(A), vips=DUAL), topology)
+    assert acls(wanted, "allow") == [
+        "flags.loopback == 1 && ip4.src == {10.0.0.200, 172.24.4.1}",
+        "flags.loopback == 1 && ip6.src == {fd00::c8}",
+    ]
+    (guard,) = wanted.guards
+    assert guard.ports == {uuid("r-front")}
+    # Neutron's security groups end at 1002.
+    assert {(acl.direction, acl.priority > 1002) for acl in guard.acls} == {("to-lport", True)}
+
+
+def test_a_member_without_security_groups_needs_no_acl():
+    topology = World().router("r", "front").machines(A)
+    assert not planned(lb(*served(), member(A)), topology).guards
+
+
+def test_source_ranges_hold_for_a_member_that_calls_itself():
+    topology = World().router("r", "front").machines(A, has_security_groups=True)
+    (guard,) = planned(lb(*guarded("192.0.2.0/24"), member(A)), topology).guards
+    directions = {(acl.action, acl.direction) for acl in guard.acls}
+    assert directions == {("drop", "from-lport"), ("allow", "to-lport")}

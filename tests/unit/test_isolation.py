@@ -1,4 +1,7 @@
-"""Over random clouds: a plan takes no packet of another project, and misses none for its VIP."""
+"""Over random clouds: a plan takes no packet of another project, and misses none for its VIP.
+
+`ISOLATION_SEEDS=20000` tries more clouds.
+"""
 
 import os
 import re
@@ -6,42 +9,56 @@ from collections import Counter
 from functools import cache
 from typing import NamedTuple
 
+from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.plan import Plan
-from tests.unit.builders import planned, uuid
+from tests.unit.builders import hosts, names, planned, uuid
 from tests.unit.clouds import Cloud, Port, walk
 
-SEEDS = range(int(os.environ.get("ISOLATION_SEEDS", "600")))
+SEEDS = range(int(os.environ.get("ISOLATION_SEEDS", "1000")))
 
 
-class Packet(NamedTuple):
+class Case(NamedTuple):
     seed: int
     cloud: Cloud
     plan: Plan
+    operations: list
+
+
+class Packet(NamedTuple):
+    case: Case
     client: Port
     hops: list
 
     @property
+    def routers(self):
+        """Each that it enters, with its destination by then."""
+        return [(hop.to.router, hop.destination) for hop in self.hops if hop.to and hop.to.router]
+
+    @property
     def arrives(self):
-        return self.hops[-1].to in self.cloud.vips
+        return self.hops[-1].to in self.case.cloud.vips
 
     @property
     def is_for_the_vip(self):
-        """It arrives, or at least comes to the router that holds the VIP's floating IP."""
-        passed = ((hop.to.router, hop.destination) for hop in self.hops if hop.to and hop.to.router)
-        return self.arrives or any(r.floating.get(to) in self.cloud.vips for r, to in passed)
+        """It arrives, or would if the VIP had its port, or it comes to the VIP's floating IP."""
+        cloud, last = self.case.cloud, self.hops[-1]
+        at_home = last.network is cloud.vip_network and last.destination in last.network.cidr
+        translated = (router.floating.get(address) for router, address in self.routers)
+        return self.arrives or (at_home and not last.to) or any(p in cloud.vips for p in translated)
 
     def __repr__(self):
-        path = ", ".join(f"{h.destination} on {h.network.name}" for h in self.hops)
-        return f"seed {self.seed}: from {self.client.id}, for {path}"
+        path = ", ".join(f"{hop.destination} on {hop.network.name}" for hop in self.hops)
+        return f"seed {self.case.seed}: from {self.client.id}, for {path}"
 
 
 @cache
-def plans():
+def cases():
     found = []
     for seed in SEEDS:
         cloud = Cloud(seed)
         with cloud.index().view() as topology:
-            found.append((seed, cloud, planned(cloud.lb, topology)))
+            plan = planned(cloud.lb, topology)
+            found.append(Case(seed, cloud, plan, diff(plan, topology)))
     return found
 
 
@@ -49,29 +66,31 @@ def plans():
 def packets():
     """From every machine, to the front ends, and to any floating IP for the same addresses."""
     return [
-        Packet(seed, cloud, plan, client, walk(client, destination))
-        for seed, cloud, plan in plans()
-        for ends in [cloud.front_ends]
-        for destination in {
-            *ends,
-            *(k for r in cloud.routers for k, port in r.floating.items() if port.address in ends),
-        }
-        for client in cloud.machines
+        Packet(case, client, walk(client, destination))
+        for case in cases()
+        for ends, routers in [(case.cloud.front_ends, case.cloud.routers)]
+        for destination in sorted(
+            {*ends, *(k for r in routers for k, port in r.floating.items() if port.address in ends)}
+        )
+        for client in case.cloud.machines
         if client.address != destination
     ]
 
 
-def has_key(plan, datapath, address):
-    rows = (row for row in plan.rows if datapath.name in {each.name for each in row.datapaths})
-    return any(f"{address}:80" in row.vips for row in rows)
+@cache
+def bystanders():
+    return [each for each in packets() if each.client.project == "B" and not each.is_for_the_vip]
+
+
+def has_vip(plan, place, address):
+    return any(f"{address}:80" in r.vips and place.name in names(r.datapaths) for r in plan.rows)
 
 
 def rows_met(packet):
     """A switch balances for its own machines, and a router whatever enters it."""
     first = packet.hops[0]
-    places = [(first.network, first.destination)]
-    places += [(hop.to.router, hop.destination) for hop in packet.hops if hop.to and hop.to.router]
-    return [place.name for place, address in places if has_key(packet.plan, place, address)]
+    places = [(first.network, first.destination), *packet.routers]
+    return [place.name for place, address in places if has_vip(packet.case.plan, place, address)]
 
 
 def arp_answers(packet):
@@ -81,26 +100,39 @@ def arp_answers(packet):
         for hop in packet.hops
         if hop.destination in hop.network.cidr
         for port in hop.network.ports.values()
-        if port.router and has_key(packet.plan, port.router, hop.destination)
+        if port.router and has_vip(packet.case.plan, port.router, hop.destination)
     ]
 
 
 def acls_met(packet):
-    """Whatever its source. A group's ACLs are on every switch on which it has a port."""
+    """The ACLs that decide its fate, whatever its source. Nothing filters a router's port."""
+    guards, met = packet.case.plan.guards, []
+    for hop in packet.hops:
+        for direction, port in ("from-lport", hop.sender), ("to-lport", hop.to):
+            fitting = [acl for acl in acls_for(hop, guards) if acl.direction == direction]
+            acl = max(fitting, key=lambda each: each.priority, default=None)
+            if acl and not (acl.action.startswith("allow") and port and port.router):
+                met.append(f"{acl.action} on {hop.network.name}")
+    return met
+
+
+def acls_for(hop, guards):
+    """A group's ACLs are on every switch on which it has a port."""
+    groups, ports = {each.name: each.ports for each in guards}, {"in": hop.sender, "out": hop.to}
+    on_switch = {uuid(each.id) for each in hop.network.ports.values()} if guards else set()
     return [
-        f"{acl.action} on {hop.network.name}"
-        for hop in packet.hops
-        for guard in packet.plan.guards
-        if guard.ports & {uuid(each.id) for each in hop.network.ports.values()}
+        acl
+        for guard in guards
+        if guard.ports & on_switch
         for acl in guard.acls
+        # Only what a port has sent to itself is looped back.
         if not acl.match.startswith("flags.loopback == 1 &&")
         if str(hop.destination) in re.search(r"ip4.dst == {(.*?)}", acl.match)[1].split(", ")
-        if "outport ==" not in acl.match or (hop.to and uuid(hop.to.id) in guard.ports)
+        if all(
+            ports[side] and uuid(ports[side].id) in groups[name]
+            for side, name in re.findall(r"(in|out)port == @(\w+)", acl.match)
+        )
     ]
-
-
-def bystanders():
-    return [each for each in packets() if each.client.project == "B" and not each.is_for_the_vip]
 
 
 def test_another_projects_packet_for_somebody_else_meets_no_row():
@@ -115,24 +147,54 @@ def test_another_projects_packet_for_somebody_else_meets_no_acl():
     assert [(each, met) for each in bystanders() if (met := acls_met(each))] == []
 
 
-def test_another_projects_ports_are_not_centralised_listed_or_probed():
-    for seed, cloud, plan in plans():
-        named = {nat.port_id for nat in plan.member_ports.centralised}
+def theirs(cloud):
+    return [each for each in cloud.machines if each.project == "B"]
+
+
+def their_floating_ips(cloud):
+    pairs = ((router, *each) for router in cloud.routers for each in router.floating.items())
+    return [(router, address, port) for router, address, port in pairs if port.project == "B"]
+
+
+def test_no_port_floating_ip_or_port_forwarding_of_another_project_is_written():
+    for seed, cloud, _, operations in cases():
+        keys = [port.id for port in theirs(cloud)]
+        keys += [str(address) for _, address, _ in their_floating_ips(cloud)]
+        writes = str([each["where"] for each in operations if each["op"] not in ("wait", "insert")])
+        assert [key for key in keys if str(uuid(key)) in writes] == [], seed
+
+
+def test_another_projects_port_is_neither_probed_nor_named_for_neutron_to_centralise():
+    for seed, cloud, plan, _ in cases():
+        named = set()
         for row in plan.rows:
             named |= {each.partition(":")[0] for each in row.ip_port_mappings.values()}
             named |= set(re.findall(r"member_(.*?)_", row.external_ids.get("pool_p", "")))
-        assert named <= {each.id for each in cloud.machines + cloud.vips if each.project == "A"}, (
-            seed
-        )
+        assert not named & {each.id for each in theirs(cloud)}, seed
+
+
+def test_no_router_lists_another_projects_machine_whose_floating_ip_it_distributes():
+    for seed, cloud, plan, _ in cases():
+        for router, address, port in their_floating_ips(cloud):
+            rows = [row for row in plan.rows if router.name in names(row.datapaths)]
+            listed = {host for row in rows for each in row.vips.values() for host in hosts(each)}
+            distributed = port.up and address not in router.forwarded
+            assert not (distributed and str(port.address) in listed), seed
+
+
+def test_no_option_is_set_on_a_switch_with_another_projects_machines():
+    for seed, cloud, plan, _ in cases():
+        assert not plan.stateless_networks & {each.network.name for each in theirs(cloud)}, seed
 
 
 def can_be_served(packet):
     """It arrives, and the router that delivers it has every member on a network of its own."""
-    routers = [hop.to.router for hop in packet.hops if hop.to and hop.to.router]
-    if not (packet.arrives and routers and packet.cloud.members):
+    cloud = packet.case.cloud
+    if not (packet.arrives and packet.routers and cloud.members and cloud.routes_are_known):
         return False
-    networks = {port.network for port in routers[-1].ports if port is not routers[-1].gateway}
-    return all(each.network in networks for each in packet.cloud.members)
+    router, _ = packet.routers[-1]
+    networks = {port.network for port in router.ports if port is not router.gateway}
+    return all(each.network in networks for each in cloud.members)
 
 
 def test_a_packet_that_would_reach_a_machine_at_the_vip_meets_a_row():
@@ -140,40 +202,71 @@ def test_a_packet_that_would_reach_a_machine_at_the_vip_meets_a_row():
     assert [each for each in served if not (rows_met(each) or arp_answers(each))] == []
 
 
+def ways_to_a_row(packet):
+    """The packet, cut short at each place where it may be balanced first."""
+    plan = packet.case.plan
+    for n, hop in enumerate(packet.hops):
+        on_link = hop.destination in hop.network.cidr
+        ports = hop.network.ports.values() if on_link else filter(None, [hop.to])
+        ports = [p for p in ports if p.router and has_vip(plan, p.router, hop.destination)]
+        if n == 0 and has_vip(plan, hop.network, hop.destination):
+            ports = [None]
+        if ports:
+            return [packet._replace(hops=[*packet.hops[:n], hop._replace(to=p)]) for p in ports]
+    return []
+
+
+def test_no_way_to_a_row_gets_around_the_source_ranges():
+    """No machine is within the ranges."""
+    guarded = (each for each in packets() if each.case.cloud.lb.listeners["l"].allowed_cidrs)
+    ways = [way for each in guarded for way in ways_to_a_row(each)]
+    assert ways
+    assert [way for way in ways if not any(each.startswith("drop") for each in acls_met(way))] == []
+
+
+def traits_of_cloud(case):
+    _, cloud, plan, _ = case
+    network, members = cloud.vip_network, set(theirs(cloud)) & set(cloud.members)
+    floating = {port for _, _, port in their_floating_ips(cloud)}
+    actions = {acl.action for guard in plan.guards for acl in guard.acls}
+    return {
+        "additional VIP": len(cloud.vips) > 1,
+        "VIP at their address": any(each.id == cloud.lb.vips[-1].port_id for each in theirs(cloud)),
+        "VIP on a shared external network": network.name == "public",
+        "VIP on a network that is external by RBAC": network.name == "edge",
+        "VIP on a VLAN": network.type == "vlan",
+        "VIP on a network that is ours by RBAC": (network.project, network.users)
+        == ("admin", ["A"]),
+        "their monitored member": members and cloud.lb.monitor_of("p"),
+        "their member's floating IP": members & floating and plan.faces_outside,
+        "our member's floating IP": plan.member_ports.centralised,
+        "our probed member": any(row.ip_port_mappings for row in plan.rows),
+        "port forwarding": plan.overrides,
+        "stateless clients": plan.stateless_networks,
+        "refusal": "reject" in actions,
+        "source ranges": "drop" in actions,
+    }
+
+
+def traits_of_packet(packet):
+    first, last = packet.hops[0], packet.hops[-1]
+    beside_ours = any(port.router and port.project == "A" for port in first.network.ports.values())
+    from_them, served = packet.client.project == "B", can_be_served(packet)
+    for_another = from_them and len(packet.hops) > 1 and last.to in packet.case.cloud.machines
+    translated = first.destination != last.destination
+    return {
+        "for a twin of the VIP, from beside our router": for_another and beside_ours,
+        "for a twin, through our router": for_another and packet.routers[0][0].project == "A",
+        "for a twin's floating IP": for_another and translated,
+        "theirs, for the VIP": from_them and packet.arrives,
+        "served by a host route": served and first.to.address != first.network.cidr[1],
+        "served by a static route": served and len(packet.routers) > 1 and not translated,
+        "served by a floating IP": served and translated,
+    }
+
+
 def test_the_clouds_have_the_cases_that_matter():
     seen = Counter()
-    for _, cloud, plan in plans():
-        theirs = {each for each in cloud.members if each.project == "B"}
-        floating = {port for router in cloud.routers for port in router.floating.values()}
-        cases = {
-            "additional VIP": len(cloud.vips) > 1,
-            "VIP on the external network": cloud.vips[0].network.external,
-            "VIP on a VLAN": cloud.vips[0].network.physical and not cloud.vips[0].network.external,
-            "their monitored member": theirs and cloud.lb.monitor_of("p"),
-            "their member's floating IP": theirs & floating and plan.faces_outside,
-            "our member's floating IP": plan.member_ports.centralised,
-            "our probed member": any(row.ip_port_mappings for row in plan.rows),
-            "refusal": any(a.action == "reject" for each in plan.guards for a in each.acls),
-            "drop": any(a.action == "drop" for each in plan.guards for a in each.acls),
-        }
-        seen.update({name: bool(happens) for name, happens in cases.items()})
-    for each in packets():
-        first, last = each.hops[0], each.hops[-1]
-        routers = [hop.to.router for hop in each.hops if hop.to and hop.to.router]
-        ours_there = any(p.router and p.project == "A" for p in first.network.ports.values())
-        theirs = each.client.project == "B"
-        cases = {
-            "a twin of the VIP, called from beside our router": theirs and ours_there
-            and len(each.hops) > 1 and last.to in each.cloud.machines,
-            "their packet arrives": theirs and each.arrives,
-            "through our router, for somebody else": theirs and not each.arrives
-            and any(router.project == "A" for router in routers),
-            "served by a host route": can_be_served(each)
-            and first.to.address != first.network.cidr[1],
-            "served by a static route": can_be_served(each) and len(routers) > 1
-            and first.destination == last.destination,
-            "served by a floating IP": can_be_served(each)
-            and first.destination != last.destination,
-        }  # fmt: skip
-        seen.update({name: bool(happens) for name, happens in cases.items()})
+    for traits in [*map(traits_of_cloud, cases()), *map(traits_of_packet, packets())]:
+        seen.update({name: int(bool(happens)) for name, happens in traits.items()})
     assert {name: count for name, count in seen.items() if count < 5} == {}

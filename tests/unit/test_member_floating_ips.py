@@ -1,0 +1,97 @@
+"""A member's own floating IP keeps working, and is changed only by its own project's need."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.unit.builders import (
+    FRONT,
+    World,
+    hosts,
+    lb,
+    member,
+    names,
+    planned,
+    rows,
+    served,
+    statuses,
+)
+
+VIP, A, B = "10.0.0.200", "10.0.0.10", "10.0.1.10"
+MAC = "02:00:00:00:00:02"
+MODEL = lb(*served(), member(A), member(B))
+
+
+def world(outside, owner="project", mac=MAC):
+    """B has a floating IP, and with `outside` the VIP has one too."""
+    topology = World().router("r", "front", "back", gateway="public").machines(A)
+    topology.machines(B, project_id=owner).floating_ip(
+        f"port-{B}", B, "172.24.4.2", external_mac=mac
+    )
+    return topology.floating_ip(f"vip-{VIP}", VIP, "172.24.4.1") if outside else topology
+
+
+def listed_on(wanted, name):
+    lists = (row.vips.values() for row in wanted.rows if name in names(row.datapaths))
+    return {host for each in lists for listed in each for host in hosts(listed)}
+
+
+def centralised(wanted):
+    return {str(nat.fixed_address) for nat in wanted.member_ports.centralised}
+
+
+@pytest.mark.parametrize(
+    ("outside", "owner", "trusted", "central", "status"),
+    [
+        pytest.param(False, "project", "", False, "NO_MONITOR", id="the VIP is internal"),
+        pytest.param(True, "project", "", True, "NO_MONITOR", id="the VIP has a floating IP"),
+        pytest.param(False, "another", "", False, "NO_MONITOR", id="another's, internal"),
+        pytest.param(True, "another", "", False, "DEGRADED", id="another's"),
+        pytest.param(True, "another", "project", True, "NO_MONITOR", id="another's, with trust"),
+    ],
+)
+def test_a_distributed_one_is_either_centralised_or_left_off_the_routers(
+    outside, owner, trusted, central, status
+):
+    wanted = planned(MODEL, world(outside, owner), trusted_projects={trusted})
+    assert centralised(wanted) == ({B} if central else set())
+    assert listed_on(wanted, "r") == ({A, B} if central else {A})
+    assert listed_on(wanted, "front") == listed_on(wanted, "back") == {A, B}
+    assert statuses(MODEL, wanted)[member(B).id] == status
+    # Neutron centralises whoever these keys name.
+    assert any(B in row.external_ids.get("pool_p", "") for row in wanted.rows) is central
+
+
+@pytest.mark.parametrize("outside", [False, True])
+@pytest.mark.parametrize("owner", ["project", "another"])
+def test_one_that_is_central_already_needs_no_second_row(outside, owner):
+    (row,) = planned(MODEL, world(outside, owner, mac=None)).rows
+    assert hosts(row.vips[f"{VIP}:80"]) == [A, B]
+
+
+def test_a_vip_on_an_external_network_centralises_too():
+    topology = world(outside=False).vip_port("172.24.0.200", "public")
+    model = lb(*served(), member(B), vips=["172.24.0.200"], network_id="public")
+    assert centralised(planned(model, topology)) == {B}
+
+
+def test_a_draining_member_stays_central_for_its_replies():
+    assert centralised(planned(MODEL.with_children([member(B, weight=0)]), world(True))) == {B}
+
+
+def test_another_projects_member_is_not_listed_for_replies_either():
+    wanted = planned(MODEL.with_children([member(A, weight=0)]), world(True, "another"))
+    assert rows(wanted, "replies")
+    assert listed_on(wanted, "r") == {A}
+
+
+def test_naming_ones_own_subnet_for_another_projects_machine_changes_nothing():
+    model = MODEL.with_children([replace(member(B), subnet=FRONT)])
+    wanted = planned(model, world(True, "another"))
+    assert (centralised(wanted), listed_on(wanted, "r")) == (set(), {A})
+
+
+def test_a_backup_serves_the_routers_clients_while_no_primary_can():
+    wanted = planned(MODEL.with_children([member(A, backup=True)]), world(True, "another"))
+    by_name = {row.name: hosts(row.vips["172.24.4.1:80"]) for row in rows(wanted)}
+    assert by_name == {"lb": [B], "lb-routers": [A]}
