@@ -14,6 +14,8 @@ from ovn_lb_provider.model.objects import Subnet
 
 PROJECT = "project"
 SERVICE = "service"
+ANOTHER = "another"
+NOTED_MAC = "02:00:00:00:00:02"
 
 
 def _uuid(name):
@@ -56,7 +58,8 @@ class FakeNeutron:
         for network_id in network_ids:
             self.link(router_id, network_id)
 
-    def link(self, router_id, network_id, gateway=False):
+    def link(self, router_id, network_id, gateway=False, host=1):
+        """The router takes the address number `host` in each of the network's subnets."""
         name = f"lrp-{router_id}-{network_id}"
         cidrs = [s.cidr for s in self.all_subnets.values() if s.network_id == network_id]
         peer = name.removeprefix("lrp-")
@@ -67,7 +70,7 @@ class FakeNeutron:
             name,
             name=name,
             mac="02:00:00:00:00:01",
-            networks=[f"{cidr[1]}/{cidr.prefixlen}" for cidr in cidrs],
+            networks=[f"{cidr[host]}/{cidr.prefixlen}" for cidr in cidrs],
             external_ids={
                 "neutron:router_name": f"neutron-{router_id}",
                 "neutron:network_name": f"neutron-{network_id}",
@@ -81,6 +84,12 @@ class FakeNeutron:
         self._disown(("Logical_Switch", network_id, "ports"), f"{router_id}-{network_id}")
         self.links.remove((router_id, network_id))
 
+    def add_route(self, router_id, destination, next_hop):
+        parent, key = ("Logical_Router", router_id, "static_routes"), f"{router_id}-{destination}"
+        self._adopt(
+            parent, "Logical_Router_Static_Route", key, ip_prefix=destination, nexthop=next_hop
+        )
+
     def boot(self, subnet, address, project_id=PROJECT):
         """A machine's port, which is up."""
         name = f"vm-{subnet.network_id}-{address}"
@@ -90,7 +99,6 @@ class FakeNeutron:
         self.nb.transact(ops.update("Logical_Switch_Port", _uuid(port_id), **columns))
 
     def add_floating_ip(self, router_id, port_id, fixed, floating, distributed=False):
-        mac = "02:00:00:00:00:02"
         self._adopt(
             ("Logical_Router", router_id, "nat"),
             "NAT",
@@ -99,16 +107,40 @@ class FakeNeutron:
             external_ip=floating,
             logical_ip=fixed,
             logical_port=port_id,
-            external_mac=mac if distributed else (),
+            external_mac=NOTED_MAC if distributed else (),
             external_ids={
                 "neutron:fip_port_id": port_id,
                 "neutron:router_name": f"neutron-{router_id}",
-                "neutron:fip_external_mac": mac,
+                "neutron:fip_external_mac": NOTED_MAC,
             },
         )
 
     def remove_floating_ip(self, router_id, floating):
         self._disown(("Logical_Router", router_id, "nat"), floating)
+
+    def add_port_forwarding(self, router_id, public, target):
+        self._adopt(
+            ("Logical_Router", router_id, "load_balancer"),
+            "Load_Balancer",
+            public,
+            name="pf-floatingip",
+            protocol="tcp",
+            vips={public: target},
+            external_ids={
+                "neutron:device_owner": "port_forwarding_plugin",
+                "neutron:router_name": f"neutron-{router_id}",
+            },
+        )
+
+    def make_stateless(self, port_id):
+        """Put a port into a stateless security group."""
+        groups = ops.map_changes("external_ids", {}, {"neutron:security_group_ids": "a-b"})
+        acl, match = ops.NewRow("acl"), "outport == @pg_a_b && ip4"
+        self.nb.transact(
+            *ops.mutate("Logical_Switch_Port", _uuid(port_id), groups),
+            ops.insert("ACL", acl, direction="to-lport", match=match, action="allow-stateless"),
+            ops.insert("Port_Group", None, name="pg_a_b", acls={acl}),
+        )
 
     def remove_port(self, port_id):
         if port := self.all_ports.pop(port_id, None):

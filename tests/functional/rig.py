@@ -23,7 +23,7 @@ from ovn_lb_provider.ovsdb.client import connect
 from ovn_lb_provider.ovsdb.remotes import Endpoint
 from sandbox.ovsdb import OvsdbServer
 from sandbox.waiting import wait_for
-from tests.functional.neutron import FakeNeutron
+from tests.functional.neutron import ANOTHER, FakeNeutron
 from tests.functional.octavia import LISTENER, MEMBER, MONITOR, POOL, FakeOctavia
 
 QUICK = Timing(grace=0.3, patience=0.5, collect_after=0.2)
@@ -233,6 +233,31 @@ class Rig(ExitStack):
                 ops.insert("Service_Monitor", uuid4(), protocol="tcp", status=status, **key)
             )
         self.sb.transact(*operations)
+
+    def set_options(self, **options):
+        """Of OVN as a whole, such as the version that northd writes."""
+        self.nb_server.ctl(
+            "set", "NB_Global", ".", *(f"options:{k}={v}" for k, v in options.items())
+        )
+
+    def add_shared_network(self):
+        """Another project's, with its router as the gateway, its machine, and our router as .3."""
+        (subnet,) = self.neutron.add_network("shared", "10.0.5.0/24", project_id=ANOTHER)
+        self.neutron.add_router("theirs", "shared")
+        self.neutron.link("router", "shared", host=3)
+        self.machines["10.0.5.10"] = self.neutron.boot(subnet, "10.0.5.10", ANOTHER)
+        return subnet
+
+    def add_gateway(self, network_id="public", cidr="172.24.4.0/24"):
+        self.neutron.add_network(network_id, cidr, provider=True)
+        self.neutron.link("router", network_id, gateway=True, host=200)
+
+    def add_floating_ip(self, lb_id, floating="172.24.4.1"):
+        vip = self.octavia.db[lb_id].fields
+        self.neutron.add_floating_ip("router", vip["vip_port_id"], vip["vip_address"], floating)
+
+    def nat(self, floating):
+        return next(row for row in self.nb.rows("NAT") if row["external_ip"] == floating)
 
     def operating(self, *object_ids):
         return [self.octavia.db[each].operating for each in object_ids]

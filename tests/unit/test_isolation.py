@@ -197,9 +197,32 @@ def can_be_served(packet):
     return all(each.network in networks for each in cloud.members)
 
 
-def test_a_packet_that_would_reach_a_machine_at_the_vip_meets_a_row():
-    served = filter(can_be_served, packets())
-    assert [each for each in served if not (rows_met(each) or arp_answers(each))] == []
+def is_balanced(packet):
+    """On every chassis, only by the client's own switch, or by a router through its gateway."""
+    plan, first = packet.case.plan, packet.hops[0]
+    return has_vip(plan, first.network, first.destination) or any(
+        has_vip(plan, port.router, hop.destination)
+        for hop in packet.hops
+        for port in hop.network.ports.values()
+        if port.router and port is port.router.gateway
+        if port is hop.to or hop.destination in hop.network.cidr
+    )
+
+
+def is_a_stated_limit(packet):
+    """It leaves an external network by an interface, or comes in by a spare router's gateway."""
+    first, network = packet.hops[0], packet.case.cloud.vip_network
+    if first.network.external and first.to is not first.to.router.gateway:
+        return True
+    routers = {address: port.router for address, port in network.ports.items() if port.router}
+    spare = set(routers.values()) - {routers.get(network.cidr[1])} if len(routers) > 1 else set()
+    entered = {hop.to for hop in packet.hops if hop.destination in network.cidr}
+    return any(router.gateway in entered for router in spare)
+
+
+def test_a_packet_that_would_reach_a_machine_at_the_vip_is_balanced():
+    unbalanced = (each for each in packets() if can_be_served(each) and not is_balanced(each))
+    assert [each for each in unbalanced if not is_a_stated_limit(each)] == []
 
 
 def ways_to_a_row(packet):
