@@ -8,9 +8,10 @@ from octavia_lib.api.drivers.exceptions import DriverError, UnsupportedOptionErr
 
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.topology import HEALTH_KNOWN
+from ovn_lb_provider.model.policy import Policy
 from sandbox.waiting import wait_for
 from tests.functional.octavia import MEMBER
-from tests.functional.rig import content
+from tests.functional.rig import Rig, content
 
 A, B, C = "10.0.0.10", "10.0.0.100", "10.0.1.10"
 
@@ -217,6 +218,15 @@ def test_too_many_members_are_refused_before_neutron_is_asked(rig):
     rig.octavia.batch(ids.pool, members[:1000])
     rig.settle()
     assert len(rig.backends(ids.lb)) == 1000
+
+
+def test_so_is_what_would_cost_ovn_too_much(workspace):
+    with Rig(workspace, policy=Policy(max_cost=42)) as rig:
+        ids = rig.lb(A)
+        before = rig.versions(), rig.neutron.calls.copy()
+        with pytest.raises(UnsupportedOptionError, match="42 entries at most"):
+            rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=C)
+        assert (rig.versions(), rig.neutron.calls) == before
 
 
 def test_an_update_keeps_the_ranges_and_persistence_that_it_does_not_mention(rig):

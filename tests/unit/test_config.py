@@ -23,6 +23,14 @@ def test_no_option_is_required(load):
     assert settings.nb.remotes + settings.sb.remotes == ("tcp:127.0.0.1:6641", "tcp:127.0.0.1:6642")
 
 
+def test_no_project_is_trusted_unless_it_is_named(load):
+    def trusted(line):
+        return Settings.read(load(f"[ovn]\n{line}\n")).policy.trusted_projects
+
+    assert trusted("") == trusted("trusted_projects =") == set()
+    assert trusted("trusted_projects = a, b") == {"a", "b"}
+
+
 def test_an_empty_number_means_the_default(load):
     assert Settings.read(load("[ovn]\napi_timeout =\n")).api_timeout == 5
 
@@ -56,6 +64,9 @@ ovsdb_probe_interval = 9000
         ("ovn_nb_connection = ssl:a:1\novn_nb_ca_cert = ca", "set ovn_nb_private_key, ovn_nb_cert"),
         ("max_members_per_pool = 5000", "max_members_per_pool"),
         ("strict = perhaps", "strict"),
+        ("max_load_balancer_cost = 0", "max_load_balancer_cost"),
+        ("chassis_timeout = -1", "chassis_timeout"),
+        ("chassis_heartbeat_rate = 0", "chassis_heartbeat_rate"),
     ],
 )
 def test_a_bad_value_names_its_option(load, line, message):

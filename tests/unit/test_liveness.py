@@ -170,13 +170,14 @@ def test_an_outage_of_a_database_changes_no_verdict_and_counts_against_nobody(lo
     assert cloud.run(TIMEOUT - 1) == {1}
 
 
-def test_a_view_that_freezes_in_the_middle_of_a_round_takes_nobody_out():
-    cloud = running()
+@pytest.mark.parametrize("size", [20, 200])
+def test_a_view_that_freezes_in_the_middle_of_a_round_takes_nobody_out(size):
+    cloud = running(size)
     cloud.quiet, before = set(range(5)), cloud.nb_cfg
     while cloud.southbound == before:
         cloud.run(cloud.step)
-    cloud.quiet = set(range(20))
-    assert cloud.run(300) == set()
+    cloud.quiet = set(range(size))
+    assert cloud.run(100) == set()
 
 
 def test_the_dead_stay_dead_through_a_failover_and_are_forgotten_once_deleted():

@@ -31,8 +31,8 @@ def test_clients_are_pinned_only_where_the_hash_cannot_serve(
     assert ("tp_src" in row.selection_fields) is hashes_ports
 
 
-def test_when_a_member_fails_the_first_keeps_its_place_in_the_hash():
+def test_when_a_member_fails_the_last_fills_its_place_in_the_hash():
     model = lb(*served(persistent=True, algorithm="SOURCE_IP"), monitor(), *map(member, [A, B, C]))
     before = planned(model, World().machines(A, B, C))
-    (row,) = rows(planned(model, World().machines(A, B, C).verdict(B, False).holding(before)))
-    assert row.vips == {"10.0.0.200:80": f"{A}:80,{C}:80"}
+    (row,) = rows(planned(model, World().machines(A, B, C).verdict(A, False).holding(before)))
+    assert row.vips == {"10.0.0.200:80": f"{C}:80,{B}:80"}
