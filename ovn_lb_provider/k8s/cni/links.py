@@ -72,10 +72,13 @@ class NodeLinks(Links):
             return _link(self._netlink.link("get", ifname=name)[0])
 
     def add_vlan(self, parent: Link, pod: "PodLinks", ifname: str, wiring: Wiring) -> None:
+        # The kernel checks the name against the node's links, which may well have an eth0.
+        interim = f"ovn-lb-v{wiring.vlan}"
+        pod.delete(interim)
         try:
             self._netlink.link(
                 "add",
-                ifname=ifname,
+                ifname=interim,
                 kind="vlan",
                 link=parent.number,
                 vlan_id=wiring.vlan,
@@ -89,12 +92,18 @@ class NodeLinks(Links):
             if error.code == errno.EOPNOTSUPP:
                 cause = "the kernel lacks 802.1Q; load 8021q, or put the trunk on an OVS bridge"
             raise CniError(Code.CANNOT_WIRE, f"cannot make {what}: {cause}") from None
+        pod.rename(interim, ifname)
 
 
 class PodLinks(Links):
     def __init__(self, netlink: Any, descriptor: int, ioctls: socket.socket) -> None:
         super().__init__(netlink)
         self.descriptor, self._ioctls = descriptor, ioctls
+
+    def rename(self, old: str, new: str) -> None:
+        with _explained(f"rename {old}"):
+            (index,) = self._netlink.link_lookup(ifname=old)
+            self._netlink.link("set", index=index, ifname=new)
 
     def label(self, name: str, alias: str) -> None:
         with _explained(f"label {name}"):
