@@ -32,6 +32,8 @@ def findings(
     routers = {each for place in plan.attachments for each in place.routers}
     reached = {port.network_id for each in routers for port in ports_of(each, topology)}
     yield from _of_vips(lb, plan, reached, topology)
+    if plan.lost_vips == lb.vips:
+        return
     yield from paths.findings(lb, plan, topology)
     for listener in lb.listeners.values():
         yield from _of_listener(lb, listener)

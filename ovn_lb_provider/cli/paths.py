@@ -6,9 +6,9 @@ from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.helper import routing
 from ovn_lb_provider.helper.front_ends import can_override, forwarded, is_external
 from ovn_lb_provider.helper.plan import Plan, has_stateless_clients
-from ovn_lb_provider.helper.topology import INTERFACES_OF, INTERFACES_ON, Topology
+from ovn_lb_provider.helper.topology import INTERFACES_OF, Topology
 from ovn_lb_provider.model.features import Feature
-from ovn_lb_provider.model.objects import Address, LoadBalancer
+from ovn_lb_provider.model.objects import Address, LoadBalancer, Subnet
 
 
 def findings(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Finding]:
@@ -36,22 +36,20 @@ def findings(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Findi
 def _of_routes(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Finding]:
     """A client's own switch picks the member, so the client's router needs a route to that."""
     subnets = {member.subnet for member in lb.members.values() if member.subnet}
-    on_network = {port.router_id for port in topology.find(INTERFACES_ON, lb.network_id)}
     for place in plan.attachments:
         for vip in (each.address for each in place.front_ends if not each.router_id):
-            direct = {r for r in on_network if routing.delivers(r, vip, lb.network_id, topology)}
-            for router_id in sorted(direct | routing.upstream(direct, vip, topology)):
+            leading = routing.leading_to(vip, lb.network_id, topology)
+            for router_id in sorted(leading):
                 ports = topology.find(INTERFACES_OF, router_id)
                 networks = {port.network_id for port in ports} - {lb.network_id}
                 missing = sorted(
                     str(subnet.cidr)
                     for subnet in subnets
                     if subnet.cidr.version == vip.version
-                    and not routing.has_route(router_id, subnet.cidr[0], topology)
                     and routing.has_route(router_id, vip, topology)
-                    and not is_external(subnet.network_id, topology)
+                    and not _reaches(router_id, subnet, topology)
                 )
-                if missing and networks and len(direct | place.routers.keys()) > 1:
+                if missing and networks and len(leading | place.routers.keys()) > 1:
                     cause = (
                         f"It has a route to the VIP, but none to members in {', '.join(missing)}."
                     )
@@ -61,6 +59,14 @@ def _of_routes(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Fin
                     )
                 elif not missing:
                     yield from _of_shared(sorted(networks - place.switches.keys()), vip)
+
+
+def _reaches(router_id: str, subnet: Subnet, topology: Topology) -> bool:
+    return (
+        routing.has_route(router_id, subnet.cidr[0], topology)
+        or is_external(subnet.network_id, topology)
+        or router_id in routing.leading_to(subnet.cidr[0], subnet.network_id, topology)
+    )
 
 
 def _of_shared(network_ids: list[str], vip: Address) -> Iterator[Finding]:

@@ -102,11 +102,12 @@ class Attacher:
         self, address: Address, router_id: str, of_vip: set[str]
     ) -> tuple[set[str], set[str]]:
         """No other router, which would answer ARP for it too. Others' clients come from outside."""
-        networks = of_vip | self._networks_of([router_id])
+        reaching = {router_id} | routing.upstream({router_id}, address, self.topology)
+        networks = of_vip | self._networks_of(reaching)
         return {router_id}, {
             each
             for each in networks
-            if not is_external(each, self.topology) and self._may_take(each, address, {router_id})
+            if not is_external(each, self.topology) and self._may_take(each, address, reaching)
         }
 
     def _routers_near_vip(self) -> set[str]:

@@ -55,11 +55,12 @@ def guard(
     def existing(port_ids: Iterable[str]) -> set[UUID]:
         return {port.uuid for each in port_ids for port in topology.find(PORT, each)}
 
+    vip_ports = (port for each in ends for port in topology.find(PORT, each.vip.port_id))
+    idle_vip_ports = {port.uuid for port in vip_ports if not port.up}
     switches, anchors = dict(attachments.switches), set()
     for network_id in attachments.switches if drops else with_hairpins:
-        vip_ports = [vip.port_id for vip in lb.vips if network_id == lb.network_id]
-        router_ports = [port.id for port in topology.find(INTERFACES_ON, network_id)]
-        if ports := existing(vip_ports + router_ports):
+        router_ports = existing(port.id for port in topology.find(INTERFACES_ON, network_id))
+        if ports := router_ports or (idle_vip_ports if network_id == lb.network_id else set()):
             anchors |= ports
         elif drops:
             del switches[network_id]

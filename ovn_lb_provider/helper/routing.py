@@ -50,6 +50,13 @@ def upstream(routers: Collection[str], address: Address, topology: Topology) -> 
     return reached - set(routers)
 
 
+def leading_to(address: Address, network_id: str, topology: Topology) -> set[str]:
+    """The routers whose packets for the address end up on that network."""
+    on_network = {port.router_id for port in topology.find(INTERFACES_ON, network_id)}
+    direct = {each for each in on_network if delivers(each, address, network_id, topology)}
+    return direct | upstream(direct, address, topology)
+
+
 def subnet_routes(network_id: str, topology: Topology) -> Collection[SubnetRoutes] | None:
     """None until Neutron has been asked, and again once a router shows a subnet that is new."""
     subnets = topology.first(SUBNET_ROUTES, network_id)
