@@ -192,6 +192,8 @@ def can_be_served(packet):
     cloud = packet.case.cloud
     if not (packet.arrives and packet.routers and cloud.members and cloud.routes_are_known):
         return False
+    if packet.hops[0].destination not in cloud.front_ends:
+        return False
     router, _ = packet.routers[-1]
     networks = {port.network for port in router.ports if port is not router.gateway}
     return all(each.network in networks for each in cloud.members)
@@ -211,8 +213,9 @@ def is_balanced(packet):
 
 def is_a_stated_limit(packet):
     """It leaves an external network by an interface, or comes in by a spare router's gateway."""
-    first, network = packet.hops[0], packet.case.cloud.vip_network
-    if first.network.external and first.to is not first.to.router.gateway:
+    network = packet.case.cloud.vip_network
+    exits = (hop.to for hop in packet.hops if hop.network.external and hop.to.router)
+    if any(port is not port.router.gateway for port in exits):
         return True
     routers = {address: port.router for address, port in network.ports.items() if port.router}
     spare = set(routers.values()) - {routers.get(network.cidr[1])} if len(routers) > 1 else set()
