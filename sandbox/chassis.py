@@ -20,6 +20,7 @@ class Identity:
         self.host = f"node{index + 1}"
         self.tunnel_address = f"198.18.0.{index + 1}"
         self.tunnel_mac = f"02:00:c6:12:00:{index + 1:02x}"
+        self.provider_mac = f"02:00:c6:14:00:{index + 1:02x}"
 
     def settings(self, southbound: str, gateway: bool) -> list[str]:
         """For `ovs-vsctl set Open_vSwitch .`"""
@@ -30,6 +31,8 @@ class Identity:
             "ovn-encap-type": "geneve",
             "ovn-encap-ip": self.tunnel_address,
             "ovn-bridge-mappings": f"{PHYSICAL_NETWORK}:br-ex",
+            # A router sends from this MAC onto a VLAN, where its own would move between chassis.
+            "ovn-chassis-mac-mappings": f"{PHYSICAL_NETWORK}:{self.provider_mac}",
             **({"ovn-cms-options": "enable-chassis-as-gw"} if gateway else {}),
         }
         return [f'external_ids:{key}="{value}"' for key, value in settings.items()]

@@ -58,13 +58,18 @@ class Suite:
         """Unpack the packages, and all that they depend on, under `root`."""
         options = "--yes", "--download-only", "--no-install-recommends"
         self._apt("apt-get", "install", *options, *packages)
-        for archive in sorted(self._archives.glob("*.deb")):
-            programs.run("dpkg-deb", "--extract", archive, root)
+        _extract(self._archives, root)
 
-    def _apt(self, program: str, *arguments: str) -> str:
+    def unpack_alone(self, root: Path, *packages: str) -> None:
+        """Unpack the packages under `root`, without what they depend on."""
+        with tempfile.TemporaryDirectory(dir=self._archives) as folder:
+            self._apt("apt-get", "download", *packages, cwd=folder)
+            _extract(Path(folder), root)
+
+    def _apt(self, program: str, *arguments: str, cwd: str | None = None) -> str:
         # Unlike the sandbox's servers, apt needs the caller's proxy settings.
         command, env = [program, "-q", *self._options, *arguments], os.environ | {"LC_ALL": "C"}
-        result = subprocess.run(command, capture_output=True, text=True, env=env)
+        result = subprocess.run(command, capture_output=True, text=True, env=env, cwd=cwd)
         if result.returncode:
             raise SandboxError(f"{program} failed on Debian {self.name}: {result.stderr.strip()}")
         return result.stdout
@@ -76,6 +81,11 @@ def suite(name: str) -> Iterator[Suite]:
         made = Suite(name, Path(folder))
         made.update()
         yield made
+
+
+def _extract(archives: Path, root: Path) -> None:
+    for archive in sorted(archives.glob("*.deb")):
+        programs.run("dpkg-deb", "--extract", archive, root)
 
 
 def _mirror() -> str:

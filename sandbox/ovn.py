@@ -12,6 +12,17 @@ HOST = Identity(0).host
 _MOST_CHASSIS = 200
 
 
+def northd(workspace: Workspace, nb: Database, sb: Database) -> Service:
+    control = workspace.path / "northd.ctl"
+    command: list[Argument] = [
+        workspace.ovn.bin / "ovn-northd",
+        f"--ovnnb-db={nb.unix}",
+        f"--ovnsb-db={sb.unix}",
+        f"--unixctl={control}",
+    ]
+    return Service(workspace, "northd", command, lambda: accepts(control))
+
+
 class Ovn:
     """The first `gateways` chassis are gateways. `namespace` and `ovs` are the first one's."""
 
@@ -23,19 +34,14 @@ class Ovn:
         self.version = workspace.ovn.version
         self.nb: Database = (RaftCluster if clustered else OvsdbServer)(workspace, "nb", "ovn-nb")
         self.sb = OvsdbServer(workspace, "sb", "ovn-sb")
-        control = workspace.path / "northd.ctl"
-        northd: list[Argument] = [
-            workspace.ovn.bin / "ovn-northd",
-            f"--ovnnb-db={self.nb.unix}",
-            f"--ovnsb-db={self.sb.unix}",
-            f"--unixctl={control}",
-        ]
-        self.northd = Service(workspace, "northd", northd, lambda: accepts(control))
+        self.northd = northd(workspace, self.nb, self.sb)
         self.fabric = Fabric()
         self.chassis = [
             Chassis(workspace, self.fabric, self.sb, n, n < gateways) for n in range(chassis)
         ]
         self.namespace, self.ovs = self.chassis[0].namespace, self.chassis[0].ovs
+        self.kernel_chassis: list[Identity] = []
+        """Those that have joined for a while: see `sandbox.kernel_chassis`."""
 
     @property
     def services(self) -> list[Service]:
@@ -60,8 +66,7 @@ class Ovn:
         before = self.nb.ctl("--wait=sb", "get", "NB_Global", ".", "nb_cfg", "--", "sync")
         waits = [
             word
-            for each in self.chassis
-            if each.answering
+            for each in [*(c for c in self.chassis if c.answering), *self.kernel_chassis]
             for word in ("--", "wait-until", "Chassis_Private", each.name, f"nb_cfg>{before}")
         ]
         if waits:

@@ -1,18 +1,22 @@
-"""A TCP relay on loopback, for cutting and stalling a client's connections to a server."""
+"""A TCP relay, for cutting and stalling a client's connections to a server."""
 
 import selectors
 import socket
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import Self
 
 
 class Relay:
-    """Use as a context manager. Clients connect to `port`."""
+    """Use as a context manager. Clients connect to `port` on `address`.
 
-    def __init__(self, server_port: int) -> None:
-        self._server = "127.0.0.1", server_port
-        self._listener = socket.create_server(("127.0.0.1", 0))
+    `server` is a port on loopback, an address and a port, or a unix socket.
+    """
+
+    def __init__(self, server: int | tuple[str, int] | Path, address: str = "127.0.0.1") -> None:
+        self._server = ("127.0.0.1", server) if isinstance(server, int) else server
+        self._listener = socket.create_server((address, 0))
         self.port: int = self._listener.getsockname()[1]
         self._clients: list[socket.socket] = []
         self._stalled: set[socket.socket] = set()
@@ -49,12 +53,14 @@ class Relay:
                 threading.Thread(target=self._pass_on, args=[client], daemon=True).start()
 
     def _pass_on(self, client: socket.socket) -> None:
+        unix = isinstance(self._server, Path)
         with (
             suppress(OSError),
             client,
-            socket.create_connection(self._server) as server,
+            socket.socket(socket.AF_UNIX if unix else socket.AF_INET) as server,
             selectors.DefaultSelector() as selector,
         ):
+            server.connect(str(self._server) if isinstance(self._server, Path) else self._server)
             other = {client.fileno(): (client, server), server.fileno(): (server, client)}
             for end in client, server:
                 selector.register(end, selectors.EVENT_READ)

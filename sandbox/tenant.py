@@ -17,6 +17,7 @@ from openstack.network.v2.subnet import Subnet
 
 from sandbox.cloud import Cloud
 from sandbox.errors import SandboxError
+from sandbox.kernel_chassis import KernelChassis
 from sandbox.machines import Machine
 from sandbox.networks import Net
 from sandbox.waiting import wait_for
@@ -104,13 +105,13 @@ class Tenant:
         address: str | None = None,
         port: Port | None = None,
         security_groups: Sequence[str] | None = None,
-        chassis: int = 0,
+        chassis: int | KernelChassis = 0,
     ) -> Machine:
         """Boot a machine on a new or the given port, and wait until OVN has the port up.
 
         The port's security groups become `security_groups`, by default the open group.
         """
-        host = self.cloud.chassis[chassis]
+        host = self.cloud.chassis[chassis] if isinstance(chassis, int) else chassis
         fields: dict[str, Any] = {"binding_host_id": host.host, "device_owner": "compute:nova"}
         if (port or net.network).is_port_security_enabled:
             groups = [self.open_group] if security_groups is None else list(security_groups)

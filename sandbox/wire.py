@@ -1,6 +1,7 @@
 """What machines say to each other: any request is answered with the server's name.
 
-Over TCP that is HTTP with keep-alive, so that curl works too. Over UDP it is one datagram each way.
+Over TCP that is HTTP with keep-alive, so that curl works too. Over UDP it is one datagram each way,
+and a padded request gets an answer of its size. SCTP carries what TCP does.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ from typing import Self, cast
 
 _END_OF_HEAD = b"\r\n\r\n"
 _REQUEST = b"GET / HTTP/1.1\r\nHost: sandbox" + _END_OF_HEAD
+_LARGEST_DATAGRAM = 65535
 
 
 class Server:
@@ -57,11 +59,12 @@ class Server:
                     key.data(key.fileobj)
 
     def _answer_datagram(self, bound: socket.socket) -> None:
-        request, client = bound.recvfrom(4096)
+        request, client = bound.recvfrom(_LARGEST_DATAGRAM)
         # OVN's health probes are empty, and expect no answer.
         if request:
             self._clients[client[0]] += 1
-            bound.sendto(self._answer, client)
+            size = len(request) if len(request) > len(_REQUEST) else 0
+            bound.sendto(self._answer.ljust(size), client)
 
     def _accept(self, listener: socket.socket) -> None:
         connection, _ = listener.accept()
@@ -95,11 +98,11 @@ class Conversation:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    def ask(self) -> str | None:
-        """The server's answer, or None if there is none in time."""
+    def ask(self, size: int = 0) -> str | None:
+        """The server's answer, or None if there is none in time. A datagram is padded to `size`."""
         try:
-            self._socket.sendall(_REQUEST)
-            answer = self._read_body() if self._is_stream else self._socket.recv(4096)
+            self._socket.sendall(_REQUEST if self._is_stream else _REQUEST.ljust(size))
+            answer = self._read_body() if self._is_stream else self._socket.recv(_LARGEST_DATAGRAM)
         except OSError:
             return None
         return answer.decode().strip()
