@@ -4,10 +4,23 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import alone, api, controller, crowd, multicluster, port_pools, report, steering
+from benchmarks import (
+    alone,
+    api,
+    chassis,
+    controller,
+    cost,
+    crowd,
+    multicluster,
+    port_pools,
+    report,
+    steering,
+)
 
 _COMPARED = {"alone": alone.main, "crowd": crowd.main, "api": api.main}
 _OTHERS: dict[str, Callable[[], None]] = {
+    "chassis": chassis.main,
+    "cost": cost.main,
     "controller": controller.main,
     "steering": steering.main,
     "port_pools": port_pools.main,

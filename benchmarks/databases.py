@@ -6,30 +6,79 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from benchmarks.world import CIDR, PROBE_ADDRESS, PROJECT, Site
+from benchmarks.world import CIDR, PROBE_ADDRESS, PROJECT, Site, ident
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.model import names
 from ovn_lb_provider.ovsdb.client import connect
 from ovn_lb_provider.ovsdb.remotes import Endpoint
-from sandbox import programs
+from sandbox import ovn, programs
 from sandbox.ovsdb import OvsdbServer
 from sandbox.processes import Workspace
+from sandbox.services import Service
+from sandbox.waiting import wait_for
 
 _MAC = "fa:16:3e:00:00:01"
+_IDLE_SHARE = 0.02
+_FIRST_TUNNEL = IPv4Address("198.18.0.1")
+
+
+@dataclass(frozen=True)
+class Central:
+    """OVN's two databases, and northd."""
+
+    workspace: Workspace
+    nb: OvsdbServer
+    sb: OvsdbServer
+    northd: Service
+
+    def write_nb(self, operations: Sequence[ops.Operation]) -> None:
+        transact(endpoint(self.nb), operations)
+
+    def write_sb(self, operations: Sequence[ops.Operation]) -> None:
+        transact(endpoint(self.sb), operations)
+
+    def sync(self) -> None:
+        """Wait until northd has caught up."""
+        wait = f"--db={self.nb.unix}", "--timeout=900", "--wait=sb"
+        self.workspace.ovn.run("ovn-nbctl", *wait, "sync")
+
+    def wait_until_idle(self) -> None:
+        """Wait until all three have rested for a second. Unlike `sync`, this causes no work."""
+
+        def used() -> float:
+            return sum(each.cpu_seconds for each in (self.northd, self.nb, self.sb))
+
+        def rested() -> bool:
+            before = used()
+            time.sleep(1)
+            return used() - before < _IDLE_SHARE
+
+        wait_for(rested, "OVN to rest", 900)
+
+
+@contextmanager
+def central(with_northd: bool = True) -> Iterator[Central]:
+    with Workspace() as workspace:
+        nb, sb = OvsdbServer(workspace, "nb", "ovn-nb"), OvsdbServer(workspace, "sb", "ovn-sb")
+        made = Central(workspace, nb, sb, ovn.northd(workspace, nb, sb))
+        nb.start()
+        sb.start()
+        if with_northd:
+            made.northd.start()
+            nb.ctl("wait-until", "NB_Global", ".", "options:northd_internal_version!=none")
+        yield made
 
 
 @contextmanager
 def servers() -> Iterator[tuple[OvsdbServer, OvsdbServer]]:
-    with Workspace() as workspace:
-        nb, sb = OvsdbServer(workspace, "nb", "ovn-nb"), OvsdbServer(workspace, "sb", "ovn-sb")
-        nb.start()
-        sb.start()
-        yield nb, sb
+    with central(with_northd=False) as made:
+        yield made.nb, made.sb
 
 
 def endpoint(server: OvsdbServer) -> Endpoint:
@@ -97,3 +146,23 @@ def site_rows(site: Site, load_balancers: int, machines: int) -> list[ops.Operat
         ),
         ops.insert("Logical_Router", None, name=router, ports=link),
     ]
+
+
+def chassis_rows(chassis: Sequence[str]) -> list[ops.Operation]:
+    """What each ovn-controller would have written about itself."""
+    operations = []
+    for n, name in enumerate(chassis):
+        row, encap = UUID(ident(name)), ops.NewRow(f"encap{n}")
+        operations += [
+            ops.insert("Encap", encap, type="geneve", ip=str(_FIRST_TUNNEL + n), chassis_name=name),
+            ops.insert("Chassis", row, name=name, hostname=name, encaps=encap),
+            ops.insert("Chassis_Private", None, name=name, chassis=row),
+        ]
+    return operations
+
+
+def binding(port_id: str, chassis: str) -> ops.Operation:
+    """A chassis of `chassis_rows` claims a port."""
+    where = [["logical_port", "==", port_id]]
+    row = {"chassis": ops.encode(UUID(ident(chassis))), "up": True}
+    return {"op": "update", "table": "Port_Binding", "where": where, "row": row}

@@ -4,6 +4,7 @@ import argparse
 import shlex
 import signal
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -19,6 +20,8 @@ from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
 
 _MONITOR = {"type": "TCP", "delay": 1, "timeout": 1, "max_retries": 1, "max_retries_down": 2}
+_CHASSIS_OF = {"a": 1, "b": 2, "c": 0, "client": 0}
+"""Chassis 0 is the gateway."""
 
 
 class Tour:
@@ -29,7 +32,7 @@ class Tour:
         self.net = tenant.network("10.0.0.0/24", name="private")
         tenant.router(self.net, name="router", gateway=True)
         self.servers = {name: self._server(name, f"10.0.0.1{n}") for n, name in enumerate("abc", 1)}
-        self.client = tenant.machine(self.net, "client", "10.0.0.50")
+        self.client = self._machine("client", "10.0.0.50")
 
         heading("Creating a load balancer with openstacksdk")
         self.lb = tenant.load_balancer(
@@ -42,7 +45,7 @@ class Tour:
         say("Port 80 leads to the pool 'web' (a, b, c), and port 81 to the pool 'admin' (a)")
 
     def show_spread(self) -> None:
-        heading("Sending traffic")
+        heading("Sending traffic, which reaches a and b through Geneve tunnels")
         self._await_health(dict.fromkeys("abc", "ONLINE"))
         self._send(80, "abc")
 
@@ -54,6 +57,23 @@ class Tour:
         heading("Starting it again")
         self.servers["b"].serve(80)
         self._await_health(dict.fromkeys("abc", "ONLINE"))
+        self._send(80, "abc")
+
+    def show_dead_chassis(self) -> None:
+        chassis = self.cloud.chassis[_CHASSIS_OF["b"]]
+        heading(f"Powering off {chassis.name}, which hosts b")
+        say("OVN probes b only from that chassis, so its own verdict stays 'online'.")
+        say("The provider has to notice that the chassis is silent.")
+        began = time.monotonic()
+        chassis.power_off()
+        self._await_health({"a": "ONLINE", "b": "ERROR", "c": "ONLINE"})
+        say(f"That took {time.monotonic() - began:.0f} s")
+        self._send(80, "ac")
+        heading("Powering it on again")
+        began = time.monotonic()
+        chassis.power_on()
+        self._await_health(dict.fromkeys("abc", "ONLINE"))
+        say(f"That took {time.monotonic() - began:.0f} s")
         self._send(80, "abc")
 
     def show_founding_report(self) -> None:
@@ -111,11 +131,15 @@ class Tour:
     def _rows(self) -> list[str]:
         return self.cloud.nb.ctl("--bare", "--columns=_uuid", "list", "Load_Balancer").split()
 
+    def _machine(self, name: str, address: str) -> Machine:
+        machine = self.tenant.machine(self.net, name, address, chassis=_CHASSIS_OF[name])
+        say(f"{name} is {address}, on {self.cloud.chassis[_CHASSIS_OF[name]].name}")
+        return machine
+
     def _server(self, name: str, address: str) -> Machine:
-        server = self.tenant.machine(self.net, name, address)
+        server = self._machine(name, address)
         server.serve(80)
         server.serve(81)
-        say(f"{name} is {address}")
         return server
 
     def _listener(self, name: str, port: int, servers: str) -> dict[str, Any]:
@@ -134,7 +158,7 @@ class Tour:
             members = {m.name: m.operating_status for m in self.octavia.members(self.pools["web"])}
             return members == wanted and self.tenant.settle(self.lb).operating_status == overall
 
-        wait_for(reached, f"the members to be {wanted}")
+        wait_for(reached, f"the members to be {wanted}", timeout=60)
         listed = ", ".join(f"{name} {status}" for name, status in wanted.items())
         say(f"Octavia shows: {listed}; load balancer {overall}")
 
@@ -158,6 +182,7 @@ def _start_kubernetes(tour: Tour, cleanup: ExitStack) -> KubeTour | None:
 def _run(tour: Tour, cleanup: ExitStack, keep: bool) -> None:
     tour.show_spread()
     tour.show_health()
+    tour.show_dead_chassis()
     tour.show_founding_report()
     if kube := _start_kubernetes(tour, cleanup):
         kube.show_service()
@@ -177,7 +202,8 @@ def main() -> int:
     arguments = parser.parse_args()
     try:
         heading("Starting a real OpenStack on this host")
-        with Cloud(progress=say) as cloud, ExitStack() as cleanup:
+        chassis = 1 if arguments.multicluster else max(_CHASSIS_OF.values()) + 1
+        with Cloud(progress=say, chassis=chassis) as cloud, ExitStack() as cleanup:
             # The tenant needs no closing: it goes with the cloud.
             tenant = Tenant(cloud, cloud.user)
             if arguments.multicluster:

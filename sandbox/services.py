@@ -4,6 +4,7 @@ import http.client
 import re
 import signal
 import socket
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -44,6 +45,12 @@ class Service:
     def peak_megabytes(self) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
+
+    @property
+    def cpu_seconds(self) -> float:
+        """Of all its threads, since it was last started."""
+        # The clock that clock_getcpuclockid(3) gives, which Python does not wrap.
+        return time.clock_gettime(~self.pid << 3 | 2)
 
     @property
     def paused(self) -> bool:

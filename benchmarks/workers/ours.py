@@ -5,18 +5,16 @@ import resource
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from statistics import median
 from timeit import timeit
 
 from benchmarks import databases, world
-from benchmarks.workers.stand_ins import Provider, subnet
+from benchmarks.workers.stand_ins import Provider, crowd_records
 from benchmarks.world import PER_SITE, Site
 from ovn_lb_provider.cli import hand_back
 from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.helper import operations as ops
-from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.record import Record
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.store import RecordStore
@@ -39,18 +37,12 @@ def life_cycle(provider: Provider, size: int) -> object:
 def populate(provider: Provider, size: int) -> object:
     """Write the records and the verdicts of a crowd, and let the agent make its rows."""
     for site in map(Site, range(size // PER_SITE)):
-        operations, verdicts = [], []
-        for n in range(PER_SITE):
-            lb = convert.load_balancer(site.load_balancer(n, world.crowd_machines(n)))
-            lb = lb.with_children(
-                replace(each, subnet=subnet(site)) for each in lb.members.values()
-            )
-            operations += records.write(lb.id, None, Record(lb))[0]
-            verdicts += [
-                ops.insert("Service_Monitor", None, **_monitor(site, n, each), status="online")
-                for each in world.crowd_machines(n)
-            ]
-        databases.transact(provider.nb, operations)
+        verdicts = [
+            ops.insert("Service_Monitor", None, **_monitor(site, n, each), status="online")
+            for n in range(PER_SITE)
+            for each in world.crowd_machines(n)
+        ]
+        databases.transact(provider.nb, crowd_records(site))
         databases.transact(provider.sb, verdicts)
     with provider:
         provider.idle()
@@ -127,7 +119,9 @@ def dead_host(provider: Provider, size: int) -> object:
             databases.transact(provider.sb, updates[step::10])
             time.sleep(max(0, began + (step + 1) / 10 - time.monotonic()))
         wait_for(lambda: octavia.operating == wanted, "every status", 60)
-        return {"seconds": time.monotonic() - began, "messages": octavia.messages}
+        found = {"seconds": time.monotonic() - began, "messages": octavia.messages}
+        provider.idle()
+        return found
 
 
 def hand_over(provider: Provider, size: int) -> object:

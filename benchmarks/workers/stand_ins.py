@@ -3,24 +3,27 @@
 import threading
 import time
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, Self, cast
 from uuid import UUID
 
 from benchmarks import databases
-from benchmarks.world import CIDR, PROJECT, Site
+from benchmarks.world import CIDR, PER_SITE, PROJECT, Site, crowd_machines
 from ovn_lb_provider.agent.core import Surroundings
 from ovn_lb_provider.agent.service import Agent
 from ovn_lb_provider.clients.neutron import Port
+from ovn_lb_provider.clients.octavia import Listing
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.driver import OvnProviderDriver
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
 from ovn_lb_provider.intake import Intake
-from ovn_lb_provider.model import names
+from ovn_lb_provider.model import convert, names
 from ovn_lb_provider.model.fields import Vetting
 from ovn_lb_provider.model.objects import Kind, Ref, Subnet
 from ovn_lb_provider.model.policy import Policy
-from ovn_lb_provider.model.record import Status
+from ovn_lb_provider.model.record import Record, Status
+from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.remotes import Endpoint
 
 _NEVER = 10**6
@@ -28,6 +31,16 @@ _NEVER = 10**6
 
 def subnet(site: Site) -> Subnet:
     return Subnet(site.id("subnet"), site.id("network"), CIDR, PROJECT)
+
+
+def crowd_records(site: Site) -> list[ops.Operation]:
+    """Writes the records of a site's load balancers, from which the agent makes their rows."""
+    operations = []
+    for n in range(PER_SITE):
+        lb = convert.load_balancer(site.load_balancer(n, crowd_machines(n)))
+        lb = lb.with_children(replace(each, subnet=subnet(site)) for each in lb.members.values())
+        operations += records.write(lb.id, None, Record(lb))[0]
+    return operations
 
 
 class Neutron:
@@ -60,8 +73,8 @@ class Octavia:
     def status(self, lb_id: str) -> Status:
         return Status("PENDING_UPDATE")
 
-    def load_balancers(self) -> dict[str, Status]:
-        return {}
+    def load_balancers(self) -> Listing:
+        return Listing({}, set())
 
     def send(self, statuses: Mapping[Ref, Status]) -> None:
         if self.slow:
