@@ -175,6 +175,39 @@ def eventually_answers(client, address, wanted, port=80, protocol="tcp"):
         assert answers(client, address, port, protocol) == wanted
 
 
+def held_by(client, address, name, port=80, protocol="tcp"):
+    """A lasting connection to that member."""
+    client.ask(address, port, protocol, timeout=0.2)
+    for _ in range(60):
+        connection = client.connect(address, port, protocol, timeout=3)
+        if connection.ask() == name:
+            return connection
+        connection.close()
+    raise AssertionError(f"{name} never answered")
+
+
+def share(owner, net, guest):
+    owner.connection.network.create_rbac_policy(
+        object_type="network",
+        object_id=net.id,
+        action="access_as_shared",
+        target_project_id=guest.connection.current_project_id,
+    )
+
+
+def plug_in(tenant, router, net):
+    """Give a router an interface that is not the subnet's gateway, and return its address."""
+    port = tenant.connection.network.create_port(network_id=net.id)
+    tenant.connection.network.add_interface_to_router(router, port=port.id)
+    return port.fixed_ips[0]["ip_address"]
+
+
+def nat_of(cloud, floating):
+    """The port and the MAC of a floating IP that is distributed, and else nothing."""
+    columns, where = "--columns=logical_port,external_mac", floating.floating_ip_address
+    return cloud.nb.ctl("--bare", columns, "find", "NAT", f"external_ip={where}").split()
+
+
 def pinned_to(client, address):
     """On the userspace datapath, the connection that pins a client hangs, and pins lag."""
     wait_for(lambda: client.ask(address, 80), "a first answer")

@@ -1,5 +1,10 @@
-from contextlib import suppress
+import json
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 from openstack import exceptions
@@ -7,7 +12,7 @@ from openstack import exceptions
 from sandbox.cloud import Cloud
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
-from tests.scenario.api import POOL, Lb
+from tests.scenario.api import POOL, Lb, plug_in, share
 
 SERVED = [(80, "tcp"), (81, "tcp"), (53, "udp")]
 
@@ -85,6 +90,83 @@ def site(shared_site):
 def tenant(cloud):
     with Tenant(cloud, cloud.user, POOL) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def second_project(cloud):
+    return cloud.new_project("rival")
+
+
+@pytest.fixture
+def rival(cloud, second_project):
+    """A tenant of another project."""
+    with Tenant(cloud, second_project, POOL) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def shared_street(cloud, second_project):
+    with Tenant(cloud, cloud.user, POOL) as tenant, Tenant(cloud, second_project, POOL) as rival:
+        cidrs = "10.21.0.0/24", "10.21.1.0/24"
+        shared, home = tenant.network("10.20.0.0/24"), tenant.network(*cidrs)
+        share(tenant, shared, rival)
+        tenant.router(shared, home, gateway=True)
+        lookalike = rival.network(*cidrs)
+        entrance = plug_in(rival, rival.router(lookalike, gateway=True), shared)
+        yield SimpleNamespace(shared=shared, home=home, lookalike=lookalike, entrance=entrance)
+
+
+@pytest.fixture
+def street(shared_street, tenant, rival):
+    """The tenant shares a network. The rival has plugged in a router, with subnets like theirs."""
+    yield shared_street
+    for each in tenant, rival:
+        octavia = each.connection.load_balancer
+        for lb in list(octavia.load_balancers()):
+            octavia.delete_load_balancer(lb, cascade=True)
+            each.settle_deleted(lb)
+
+
+@pytest.fixture
+def ways(site, cloud):
+    """`ways(lb)` gives it a floating IP, and returns a client and an address for each way in."""
+    with ExitStack() as stack:
+
+        def open_up(lb):
+            floating = site.tenant.floating_ip(lb.vip_port_id)
+            stack.callback(site.tenant.connection.network.delete_ip, floating)
+            address = floating.floating_ip_address
+            wait_for(lambda: address in cloud.nb.ctl("list", "Load_Balancer"), "the floating IP")
+            cloud.sync()
+            site.outsider.ask(address, 80, timeout=0.2)
+            return [(site.near, lb.vip), (site.outsider, address)]
+
+        yield open_up
+
+
+@pytest.fixture
+def flavor(cloud):
+    def make(**data):
+        octavia, name = cloud.admin.load_balancer, uuid4().hex
+        profile = octavia.create_flavor_profile(
+            name=name, provider_name="ovn", flavor_data=json.dumps(data)
+        )
+        return octavia.create_flavor(name=name, flavor_profile_id=profile.id).id
+
+    return make
+
+
+@pytest.fixture
+def ovn_lb(cloud):
+    """Runs the command, and returns its exit code and its JSON."""
+
+    def run(*arguments, program="ovn-lb"):
+        command = [Path(sys.executable).with_name(program), "--config-file", cloud.octavia_conf]
+        done = subprocess.run([*command, *arguments, "-f", "json"], capture_output=True, text=True)
+        print(done.stderr)
+        return done.returncode, json.loads(done.stdout or "null")
+
+    return run
 
 
 @pytest.fixture

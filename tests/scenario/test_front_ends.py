@@ -3,7 +3,7 @@
 import pytest
 
 from sandbox.waiting import wait_for
-from tests.scenario.api import Lb, answers, eventually_answers, listener, member, pool
+from tests.scenario.api import Lb, answers, eventually_answers, listener, member, nat_of, pool
 
 
 def vips(cloud, lb):
@@ -81,9 +81,7 @@ def test_a_members_distributed_floating_ip_is_central_just_while_needed(site, cl
     own = site.tenant.floating_ip(site.b.port.id, fixed_ip_address=site.b.v4)
 
     def nat():
-        columns = "--columns=logical_port,external_mac"
-        where = f"external_ip={own.floating_ip_address}"
-        return cloud.nb.ctl("--bare", columns, "find", "NAT", where).split()
+        return nat_of(cloud, own)
 
     distributed = nat()
     assert len(distributed) == 2

@@ -30,6 +30,7 @@ def test_one_pool_drops_an_address_and_the_other_keeps_serving_it(site, how):
     lb.expect({kept: "ERROR"})
 
 
+@pytest.mark.every_ovn
 def test_a_batch_moves_a_monitored_pool_to_another_port(site):
     lb = site.lb(listener(80, pool(member(site.a), member(site.b), monitored=True)))
     with site.near.traffic(lb.vip, 80) as seen:

@@ -62,6 +62,7 @@ def test_vip_security_groups_are_never_a_silent_no_op(site):
     assert lb.operating(lb.id) == ["ONLINE"]
 
 
+@pytest.mark.every_ovn
 def test_a_feature_that_this_ovn_lacks_is_refused_with_the_version(site, cloud):
     if "ipv6_src" in cloud.nb.schema.read_text():
         pytest.skip("this OVN lacks none of the features")
@@ -81,6 +82,9 @@ def test_no_ops_are_accepted_until_the_operator_is_strict(site, cloud):
             lb.set(lb.listeners[80], timeout_member_data=1234)
         with refused("1 members at most"):
             lb.add_member(lb.pools[80], member(site.b))
+        policy = cloud.admin.network.create_qos_policy(name="unheeded", is_shared=True)
+        with refused("vip_qos_policy_id has no effect"):
+            lb.set(lb.id, vip_qos_policy_id=policy.id)
         lb.set(lb.listeners[80], name="still changeable", timeout_client_data=None)
         lb.add("listeners", protocol="TCP", protocol_port=81)
     finally:

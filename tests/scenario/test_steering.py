@@ -1,43 +1,22 @@
 """Weights, draining, backups, persistence and refusal, each by VIP and by floating IP."""
 
-import json
-from contextlib import ExitStack
 from itertools import islice
 
 import pytest
 from openstack import exceptions
 
 from sandbox.waiting import wait_for
-from tests.scenario.api import answers, eventually_answers, listener, member, pinned_to, pool
+from tests.scenario.api import (
+    answers,
+    eventually_answers,
+    held_by,
+    listener,
+    member,
+    pinned_to,
+    pool,
+)
 
 STICKY = {"type": "SOURCE_IP"}
-
-
-@pytest.fixture
-def ways(site, cloud):
-    """`ways(lb)` gives it a floating IP, and returns a client and an address for each way in."""
-    with ExitStack() as stack:
-
-        def open_up(lb):
-            floating = site.tenant.floating_ip(lb.vip_port_id)
-            stack.callback(site.tenant.connection.network.delete_ip, floating)
-            address = floating.floating_ip_address
-            wait_for(lambda: address in cloud.nb.ctl("list", "Load_Balancer"), "the floating IP")
-            cloud.sync()
-            site.outsider.ask(address, 80, timeout=0.2)
-            return [(site.near, lb.vip), (site.outsider, address)]
-
-        yield open_up
-
-
-def held_by(client, address, name):
-    """A lasting connection to that member."""
-    for _ in range(60):
-        connection = client.connect(address, 80)
-        if connection.ask() == name:
-            return connection
-        connection.close()
-    raise AssertionError(f"{name} never answered")
 
 
 def test_shares_are_within_three_points_of_the_weights(site, ways):
@@ -85,6 +64,7 @@ def test_a_member_change_moves_only_the_clients_that_it_must(site, ways):
         assert {was for was, now in zip(old, new, strict=True) if was != now} == {"a:53", "c:53"}
 
 
+@pytest.mark.every_ovn
 def test_backups_serve_only_while_no_primary_can_and_hand_back(site, ways):
     members = member(site.a), member(site.b), member(site.c, backup=True)
     lb = site.lb(listener(80, pool(*members, monitored=True)))
@@ -140,17 +120,6 @@ def test_an_empty_or_dead_pool_refuses_at_once(site, ways):
         doomed.run("ip", "link", "set", "eth0", "down")
         lb.expect({member_id: "ERROR"})
         refusals()
-
-
-@pytest.fixture
-def flavor(cloud):
-    def make(**data):
-        octavia = cloud.admin.load_balancer
-        name = json.dumps(data)
-        profile = octavia.create_flavor_profile(name=name, provider_name="ovn", flavor_data=name)
-        return octavia.create_flavor(name=name, flavor_profile_id=profile.id).id
-
-    return make
 
 
 @pytest.mark.long

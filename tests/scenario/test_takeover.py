@@ -1,6 +1,5 @@
 """From the real ovn-octavia-provider to us and back, under continuous traffic."""
 
-import json
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -11,17 +10,6 @@ import pytest
 from sandbox import peers
 from sandbox.waiting import wait_for
 from tests.scenario.api import Lb, answers, eventually_answers, listener, member, monitor, pool
-
-
-@pytest.fixture
-def ovn_lb(cloud):
-    def run(*arguments, program="ovn-lb"):
-        command = [Path(sys.executable).with_name(program), "--config-file", cloud.octavia_conf]
-        done = subprocess.run([*command, *arguments, "-f", "json"], capture_output=True, text=True)
-        print(done.stderr)
-        return done.returncode, json.loads(done.stdout or "null")
-
-    return run
 
 
 @pytest.fixture
@@ -130,7 +118,7 @@ def test_both_repair_commands_rebuild_from_nothing(tenant, cloud, ovn_lb):
     neutrons += ["--sync_plugin=octavia_ovn_sync", "--octavia-config-file", cloud.octavia_conf]
     for repair in (
         lambda: ovn_lb(program="octavia-ovn-db-sync-util")[0],
-        lambda: subprocess.run(neutrons).returncode,
+        lambda: subprocess.run(neutrons, env=cloud.environment()).returncode,
     ):
         # With the record gone too, the agent would find it only at its next audit.
         cloud.nb.ctl("lb-del", lb.id, "--", "lb-del", f"ovn-lb-record-{lb.id}")
