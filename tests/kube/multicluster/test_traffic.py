@@ -26,12 +26,13 @@ from tests.kube.multicluster.world import (
     versions,
 )
 from tests.kube.tap import Tap
+from tests.scenario.api import POOL
 
 
 @pytest.fixture(scope="module")
 def site(cloud):
     """The VIPs and a client on one network. On another, a, b and c stand for pods."""
-    with Tenant(cloud, cloud.new_project("multicluster")) as tenant, closing(Tap()) as tap:
+    with Tenant(cloud, cloud.new_project("multicluster"), POOL) as tenant, closing(Tap()) as tap:
         net = tenant.network("10.0.0.0/24", "fd00::/64")
         pod_net = tenant.network("10.0.1.0/24", "fd01::/64")
         tenant.router(net, pod_net)

@@ -8,12 +8,13 @@ from sandbox.kube_workloads import add_node
 from sandbox.tenant import Tenant
 from tests.kube.services.world import NODE_PORT, Driver, Svc, becomes
 from tests.kube.tap import Tap
+from tests.scenario.api import POOL
 
 
 @pytest.fixture(scope="package")
 def site(cloud, cluster):
     """VIPs and a client on one network. On another, a, b and c stand for pods or for nodes."""
-    with Tenant(cloud, cloud.new_project("services")) as tenant:
+    with Tenant(cloud, cloud.new_project("services"), POOL) as tenant:
         net = tenant.network("10.0.0.0/24", "fd00::/64")
         pod_net = tenant.network("10.0.1.0/24", "fd01::/64")
         site = SimpleNamespace(

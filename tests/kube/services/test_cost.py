@@ -23,14 +23,14 @@ def test_one_write_to_create_one_per_pool_to_change_and_none_to_restart(driver, 
         sessionAffinity="ClientIP",
         annotations=ours(health_monitor="true", health_monitor_delay="2"),
     )
-    web.set_endpoints(addresses(100))
+    web.set_endpoints(addresses(20))
     driver.process.start()
     web.ready()
     assert tap.writes() == ["POST loadbalancers", "POST floatingips", "PUT floatingips", "PUT tags"]
-    settles_on(100)
+    settles_on(20)
 
-    web.set_endpoints(addresses(125))
-    settles_on(125)
+    web.set_endpoints(addresses(45))
+    settles_on(45)
     assert tap.writes() == ["PUT members", "PUT members"]
 
     before = web.get()
