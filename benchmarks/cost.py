@@ -35,6 +35,7 @@ class Shape:
     listeners: int | None = None
     """By default, as many as the limit allows."""
     persistent: bool = False
+    protocol: str = "TCP"
 
     def load_balancer(self) -> LoadBalancer:
         most = Policy().max_cost // validate.cost(self._with_listeners(1))
@@ -42,13 +43,16 @@ class Shape:
 
     def _with_listeners(self, count: int) -> LoadBalancer:
         site, home = _SITE, subnet(_SITE)
-        pool = Pool(site.id("pool"), "TCP", persistent=self.persistent)
+        pool = Pool(site.id("pool"), self.protocol, persistent=self.persistent)
         members = (
             Member(site.id("member", n), pool.id, site.machine(n), 80, home.id, home, weight)
             for n, weight in enumerate(self.weights)
         )
-        listeners = (Listener(site.id("listener", n), "TCP", 1 + n, pool.id) for n in range(count))
-        monitor = Monitor(site.id("monitor"), pool.id, "TCP", delay=5, timeout=3, rise=2, fall=3)
+        listeners = (
+            Listener(site.id("listener", n), self.protocol, 1 + n, pool.id) for n in range(count)
+        )
+        check = "TCP" if self.protocol == "TCP" else "UDP-CONNECT"
+        monitor = Monitor(site.id("monitor"), pool.id, check, delay=5, timeout=3, rise=2, fall=3)
         vips = tuple(Vip(site.vip(n), site.id("vip", n), home.id) for n in range(self.vips))
         lb = LoadBalancer(site.id("lb", 0), PROJECT, home.network_id, vips)
         return lb.with_children([pool, monitor, *members, *listeners])
@@ -63,6 +67,7 @@ SHAPES = {
     "Heavy weights, kept exact": Shape(vips=1, weights=_HEAVY, listeners=6),
     "The biggest pool": _BIG_POOL,
     "The biggest pool, with persistence": replace(_BIG_POOL, persistent=True),
+    "The same in UDP": replace(_BIG_POOL, persistent=True, protocol="UDP"),
 }
 
 

@@ -92,7 +92,7 @@ OPTIONS = [
         "max_load_balancer_cost",
         default=150000,
         min=1,
-        help="The most entries that one load balancer may cost OVN. Each listener costs 20 and one "
+        help="The most that one load balancer may cost OVN. Each listener costs 20 and one "
         "for each member, on every VIP, and twice on an IPv4 VIP.",
     ),
     cfg.ListOpt(
@@ -114,7 +114,8 @@ OPTIONS = [
         default=5.0,
         min=0.01,
         help="The most answers a second, on average, that the agent asks of all chassis together. "
-        "Each is one write to the southbound database, which Neutron's workers also read.",
+        "Each is one write to the southbound database, which Neutron's workers also read. A "
+        "chassis's metadata agent adds another.",
     ),
     cfg.BoolOpt(
         "fast_refusal",

@@ -63,7 +63,7 @@ def _of_routes(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Fin
 
 def _reaches(router_id: str, subnet: Subnet, topology: Topology) -> bool:
     return (
-        routing.has_route(router_id, subnet.cidr[0], topology)
+        routing.has_way_to(router_id, subnet, topology)
         or is_external(subnet.network_id, topology)
         or router_id in routing.leading_to(subnet.cidr[0], subnet.network_id, topology)
     )

@@ -14,11 +14,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ovn_lb_provider.helper import routing
-from ovn_lb_provider.helper.front_ends import FrontEnd, is_external, is_private
+from ovn_lb_provider.helper import routing, syntax
+from ovn_lb_provider.helper.front_ends import FrontEnd, is_external, is_physical, is_private
 from ovn_lb_provider.helper.topology import (
     ATTACHED_TO,
     GATEWAYS_OF,
+    GATEWAYS_ON,
     INTERFACES_OF,
     INTERFACES_ON,
     PORT,
@@ -51,8 +52,7 @@ class Attacher:
     """Those whose subnets Neutron must be asked for. Until then, they keep what they have."""
 
     def attachments(self, front_ends: Collection[FrontEnd]) -> list[Attachments]:
-        near = self._routers_near_vip() | self._routers_near_members()
-        near |= {each.router_id for each in front_ends if each.router_id}
+        near = self._routers_near_members() | {e.router_id for e in front_ends if e.router_id}
         places = {e.vip: self._of_vip(e.address, near) for e in front_ends if not e.router_id}
         groups = defaultdict(list)
         for each in front_ends:
@@ -71,16 +71,21 @@ class Attacher:
         ]
 
     def _of_vip(self, vip: Address, near: set[str]) -> tuple[set[str], set[str]]:
-        """The ids of its routers, and of its networks."""
+        """The ids of its routers, and of its networks. `near` have a member or a floating IP."""
         lb, topology = self.lb, self.topology
-        direct = {each for each in near if routing.delivers(each, vip, lb.network_id, topology)}
-        behind = routing.upstream(direct, vip, topology)
-        free = {each for each in near if self._is_free(each, vip)}
-        routers = self._answering(direct) | {r for r in behind if not self._mistakes(r, vip)}
+        linked = near | self._routers_on(lb.network_id)
+        direct = {each for each in linked if routing.delivers(each, vip, lb.network_id, topology)}
+        able = {each for each in direct if each in near or self._reaches_a_member(each)}
+        # Each of these answers ARP for the VIP, so leave out one that cannot reach a member.
+        trusted = self._trusted(direct, vip) or direct
+        answering = trusted & able or trusted
+        direct = answering | (able or direct) | self._nested(vip, answering)
+        reaching = self._with_upstream(direct, vip)
+        free = {each for each in near | answering if self._is_free(each, vip)}
+        routers = answering | {r for r in reaching - direct if not self._mistakes(r, vip)}
         # Others can route anything to a gateway.
         routers |= {each for each in free if not topology.find(GATEWAYS_OF, each)}
 
-        reaching = direct | behind
         networks = {
             network_id
             for network_id in self._networks_of(reaching | free) - {lb.network_id}
@@ -95,25 +100,47 @@ class Attacher:
         }
         if is_private(lb, lb.network_id, topology) or topology.find(INTERFACES_ON, lb.network_id):
             networks.add(lb.network_id)
-        # On an external network's switch, OVN would balance packets whose replies never come back.
-        return routers, {each for each in networks if not is_external(each, topology)}
+        return routers, {each for each in networks if not self._is_outside(each, answering)}
 
     def _of_floating_ip(
         self, address: Address, router_id: str, of_vip: set[str]
     ) -> tuple[set[str], set[str]]:
         """No other router, which would answer ARP for it too. Others' clients come from outside."""
-        reaching = {router_id} | routing.upstream({router_id}, address, self.topology)
+        reaching = self._with_upstream({router_id}, address)
         networks = of_vip | self._networks_of(reaching)
         return {router_id}, {
             each
             for each in networks
-            if not is_external(each, self.topology) and self._may_take(each, address, reaching)
+            if not self._is_outside(each, [router_id]) and self._may_take(each, address, reaching)
         }
 
-    def _routers_near_vip(self) -> set[str]:
-        """Each would answer ARP for the VIP, so leave out one that cannot reach a member."""
-        on_network = self._routers_on(self.lb.network_id)
-        return {each for each in on_network if self._reaches_a_member(each)} or on_network
+    def _is_outside(self, network_id: str, routers: Iterable[str]) -> bool:
+        """Whether a switch must not balance: behind a gateway's SNAT, replies would miss it.
+
+        An overlay network that only other routers have as their way out is like any other.
+        """
+        if not is_external(network_id, self.topology):
+            return False
+        gateways = (port for each in routers for port in self.topology.find(GATEWAYS_OF, each))
+        return is_physical(network_id, self.topology) or any(
+            port.network_id == network_id for port in gateways
+        )
+
+    def _nested(self, vip: Address, answering: Collection[str]) -> set[str]:
+        """The routers whose gateway is on the VIP's network, unless that is the outside."""
+        network_id = self.lb.network_id
+        if not answering or self._is_outside(network_id, answering):
+            return set()
+        routers = {port.router_id for port in self.topology.find(GATEWAYS_ON, network_id)}
+        return {each for each in routers if routing.delivers(each, vip, network_id, self.topology)}
+
+    def _with_upstream(self, routers: set[str], address: Address) -> set[str]:
+        """Not another project's that would take the balanced packets to hosts of its own."""
+        return {
+            each
+            for each in routers | routing.upstream(routers, address, self.topology)
+            if not self._mistakes_a_member(each) or self._is_projects(each)
+        }
 
     def _routers_near_members(self) -> set[str]:
         return {
@@ -123,7 +150,7 @@ class Attacher:
             if subnet.project_id == self.lb.project_id or self._touches(router_id)
         }
 
-    def _answering(self, routers: set[str]) -> set[str]:
+    def _trusted(self, routers: set[str], vip: Address) -> set[str]:
         """Of the routers on the VIP's network, not one that some other project merely plugged in.
 
         It would answer ARP for the VIP, and its routes would decide where the packets go.
@@ -135,9 +162,9 @@ class Attacher:
         for network_id in {self.lb.network_id, *(each.network_id for each in self._subnets)}:
             if self._routers_on(network_id) & routers:
                 if (subnets := self._subnet_routes(network_id)) is None:
-                    return own | {each for each in routers if self._is_attached(ROUTER, each)}
+                    return own | {each for each in routers if self._has(ROUTER, each, vip)}
                 gateways |= routing.gateway_routers(network_id, subnets, self.topology)
-        return own | (routers & gateways) or routers
+        return own | (routers & gateways)
 
     def _may_take(self, network_id: str, address: Address, reaching: Collection[str]) -> bool:
         """Whether a network's packets for the address are ours. `reaching` routers deliver them."""
@@ -146,7 +173,7 @@ class Attacher:
         if is_private(self.lb, network_id, self.topology):
             return True
         if (subnets := self._subnet_routes(network_id)) is None:
-            return self._is_attached(SWITCH, network_id)
+            return self._has(SWITCH, network_id, address)
         first = routing.first_routers(network_id, subnets, address, self.topology)
         return bool(first) and all(each in reaching for each in first)
 
@@ -167,24 +194,15 @@ class Attacher:
         return any(address in cidr for cidr in cidrs)
 
     def _reaches_a_member(self, router_id: str) -> bool:
-        linked = {port.network_id for port in routing.ports_of(router_id, self.topology)}
-        return any(
-            subnet.network_id in linked
-            or routing.has_route(router_id, subnet.cidr[0], self.topology)
-            for subnet in self._subnets
-        )
+        return any(routing.has_way_to(router_id, subnet, self.topology) for subnet in self._subnets)
 
     def _mistakes(self, router_id: str, vip: Address) -> bool:
         """Whether an upstream router has some other host at the VIP's address, or at a member's."""
-        if any(port.is_on_link(vip) for port in routing.ports_of(router_id, self.topology)):
-            return True
-        return any(
-            cidr.overlaps(subnet.cidr) and port.network_id != subnet.network_id
-            for port in self.topology.find(INTERFACES_OF, router_id)
-            for cidr in port.cidrs
-            for subnet in self._subnets
-            if cidr.version == subnet.cidr.version
-        )
+        ports = routing.ports_of(router_id, self.topology)
+        return any(port.is_on_link(vip) for port in ports) or self._mistakes_a_member(router_id)
+
+    def _mistakes_a_member(self, router_id: str) -> bool:
+        return any(routing.has_twin_of(router_id, each, self.topology) for each in self._subnets)
 
     def _touches(self, router_id: str) -> bool:
         ports = routing.ports_of(router_id, self.topology)
@@ -197,8 +215,14 @@ class Attacher:
             for port in self.topology.find(PORT, interface.id)
         )
 
-    def _is_attached(self, lookup: Lookup[Datapath], neutron_id: str) -> bool:
-        return self.topology.first(lookup, neutron_id) in self._attached
+    def _has(self, lookup: Lookup[Datapath], neutron_id: str, address: Address) -> bool:
+        """Whether a switch or a router balances the address already."""
+        datapath, prefix = self.topology.first(lookup, neutron_id), f"{syntax.host(address)}:"
+        return any(
+            datapath in self.topology.find(ATTACHED_TO, row.uuid)
+            and any(vip.startswith(prefix) for vip in row.maps["vips"])
+            for row in self.topology.find(ROWS, self.lb.id)
+        )
 
     def _subnet_routes(self, network_id: str) -> Collection[SubnetRoutes] | None:
         if (subnets := routing.subnet_routes(network_id, self.topology)) is None:
@@ -214,8 +238,3 @@ class Attacher:
     @cached_property
     def _subnets(self) -> set[Subnet]:
         return {member.subnet for member in self.lb.members.values() if member.subnet}
-
-    @cached_property
-    def _attached(self) -> set[Datapath]:
-        rows = self.topology.find(ROWS, self.lb.id)
-        return {each for row in rows for each in self.topology.find(ATTACHED_TO, row.uuid)}

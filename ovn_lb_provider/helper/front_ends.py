@@ -1,11 +1,13 @@
 """The addresses that clients send to: VIPs, their floating IPs, and ports forwarded to them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ovn_lb_provider.helper.topology import (
     FLOATING_IPS,
     FORWARDINGS,
+    GATEWAYS_OF,
+    HAS_SNAT,
     INTERFACES_ON,
     IS_EXTERNAL,
     PORTS_AT,
@@ -53,7 +55,12 @@ def holds(lb: LoadBalancer, vip: Vip, policy: Policy, topology: Topology) -> boo
     """Whether the address is the project's to serve. Without its port, it can become another's."""
     holders = topology.find(PORTS_AT, lb.network_id, vip.address)
     if holders:
-        return all(policy.may_use(lb.project_id, each.project_id) for each in holders)
+        # A router's gateway port has no project, whoever owns the router.
+        return all(
+            policy.may_use(lb.project_id, each.project_id)
+            and (each.project_id or each.id == vip.port_id)
+            for each in holders
+        )
     return is_private(lb, lb.network_id, topology)
 
 
@@ -73,15 +80,30 @@ def addresses_of(lb: LoadBalancer, topology: Topology) -> list[Address]:
     return [vip.address for vip in lb.vips] + [ip.address for ip in floating_ips_of(lb, topology)]
 
 
-def faces_outside(lb: LoadBalancer, ends: Iterable[FrontEnd], topology: Topology) -> bool:
-    return any(each.router_id for each in ends) or is_external(lb.network_id, topology)
+def faces_outside(
+    lb: LoadBalancer, ends: Collection[FrontEnd], routers: Iterable[str], topology: Topology
+) -> bool:
+    """Whether clients come through a gateway: to a floating IP, or to a VIP that no SNAT hides."""
+    if any(each.router_id for each in ends) or is_external(lb.network_id, topology):
+        return True
+    return any(each.address.version == 4 for each in ends) and is_routed(routers, 4, topology)
+
+
+def is_routed(routers: Iterable[str], family: int, topology: Topology) -> bool:
+    """Whether one of the routers has a gateway in that IP family, with no SNAT."""
+    for router_id in routers:
+        gateways = topology.find(GATEWAYS_OF, router_id)
+        ips = [ip for port in gateways for ip in port.ips if ip.version == family]
+        if ips and not any(topology.first(HAS_SNAT, ip) for ip in ips):
+            return True
+    return False
 
 
 def is_external(network_id: str, topology: Topology) -> bool:
     """Whether it is reached through routers' gateways. A VLAN behind a router is not."""
     if topology.first(IS_EXTERNAL, network_id):
         return True
-    return _is_physical(network_id, topology) and not topology.find(INTERFACES_ON, network_id)
+    return is_physical(network_id, topology) and not topology.find(INTERFACES_ON, network_id)
 
 
 def is_private(lb: LoadBalancer, network_id: str, topology: Topology) -> bool:
@@ -89,7 +111,7 @@ def is_private(lb: LoadBalancer, network_id: str, topology: Topology) -> bool:
     others = set(topology.find(PROJECTS_ON, network_id)) - {lb.project_id}
     # Routers' gateway ports have no project.
     return not (
-        others or _is_physical(network_id, topology) or topology.first(IS_EXTERNAL, network_id)
+        others or is_physical(network_id, topology) or topology.first(IS_EXTERNAL, network_id)
     )
 
 
@@ -104,7 +126,7 @@ def can_override(topology: Topology, protocol: str = "tcp") -> bool:
     return checked and not topology.first(SAMPLES_DROPS)
 
 
-def _is_physical(network_id: str, topology: Topology) -> bool:
+def is_physical(network_id: str, topology: Topology) -> bool:
     return any(switch.provider_network for switch in topology.find(SWITCH, network_id))
 
 

@@ -72,7 +72,9 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
     if not (serving and ends):
         return Plan(lb.id, vip_port_ids=vip_port_ids, lost_vips=lost)
 
-    outside = faces_outside(lb, ends, topology)
+    attacher = Attacher(lb, topology)
+    places = attacher.attachments(ends)
+    outside = faces_outside(lb, ends, {r for each in places for r in each.routers}, topology)
     probes = plan_probes(lb, serving, policy, topology)
     health = judge(lb.id, serving, probes, reported, topology)
     listeners = [listener for service in serving for listener in service.listeners]
@@ -84,8 +86,6 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
         if service.protocol == "tcp" or not service.draining
         for listener in service.listeners
     ]
-    attacher = Attacher(lb, topology)
-    places = attacher.attachments(ends)
     ports = member_ports(lb, serving, places, outside, policy, topology)
     guarded = [
         guard(lb, listeners, refusing, ports.filtered_networks, each, topology) for each in places

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 from ovn_lb_provider.helper.diff import diff
@@ -64,6 +65,7 @@ def changes(plan: Plan, topology: Topology) -> list[Change]:
         for what in sorted(now.keys() | wanted.keys())
         if now.get(what) != wanted.get(what)
     ]
+    found += _moved_addresses(rows, plan.rows)
     found += _on_neutrons_rows(plan, topology)
     return found or [Change("rows", "", "rewritten, with no effect on traffic")]
 
@@ -86,6 +88,25 @@ def _behaviour(rows: Iterable[Row], guards: Iterable[Guard]) -> Iterator[tuple[s
             sorted(f"{a.action} {a.match}" if a else "foreign ACL" for a in guard.acls)
         )
         yield f"port group {guard.name}", f"on {len(guard.ports)} ports: {matches}"
+
+
+def _moved_addresses(now: Iterable[Row], wanted: Iterable[Row]) -> Iterator[Change]:
+    """Those that join or leave a switch or a router which stays attached for others."""
+    before, after = (
+        {
+            (vip.rpartition(":")[0], datapath)
+            for row in rows
+            if row.purpose is Purpose.SERVING
+            for vip, datapath in product(row.vips, row.datapaths)
+        }
+        for rows in (now, wanted)
+    )
+    staying = {part for pair in before for part in pair} & {part for pair in after for part in pair}
+    for pair in sorted(before ^ after, key=str):
+        if staying.issuperset(pair):
+            address, datapath = pair
+            states = (datapath.table if pair in each else "" for each in (before, after))
+            yield Change(f"attachment to {datapath.name} for {address}", *states)
 
 
 def _on_neutrons_rows(plan: Plan, topology: Topology) -> Iterator[Change]:

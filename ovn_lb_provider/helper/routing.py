@@ -14,7 +14,7 @@ from ovn_lb_provider.helper.topology import (
     SubnetRoutes,
     Topology,
 )
-from ovn_lb_provider.model.objects import Address
+from ovn_lb_provider.model.objects import Address, Cidr, Subnet
 
 
 def ports_of(router_id: str, topology: Topology) -> list[RouterPort]:
@@ -32,6 +32,25 @@ def has_route(router_id: str, address: Address, topology: Topology) -> bool:
     return any(port.is_on_link(address) for port in ports_of(router_id, topology)) or any(
         route.destination.prefixlen and address in route.destination
         for route in _routes(router_id, topology)
+    )
+
+
+def has_way_to(router_id: str, subnet: Subnet, topology: Topology) -> bool:
+    """Whether a router is on a subnet's network, or has more than its default route into it."""
+    if any(port.network_id == subnet.network_id for port in ports_of(router_id, topology)):
+        return True
+    return not has_twin_of(router_id, subnet, topology) and any(
+        route.destination.prefixlen and _overlap(route.destination, subnet.cidr)
+        for route in _routes(router_id, topology)
+    )
+
+
+def has_twin_of(router_id: str, subnet: Subnet, topology: Topology) -> bool:
+    """Whether a router has another network that uses some of a subnet's addresses."""
+    return any(
+        port.network_id != subnet.network_id and _overlap(cidr, subnet.cidr)
+        for port in topology.find(INTERFACES_OF, router_id)
+        for cidr in port.cidrs
     )
 
 
@@ -126,3 +145,7 @@ def _longest(routes: Iterable[Route], address: Address) -> list[Route]:
 def _router_at(address: Address | None, networks: Iterable[str], topology: Topology) -> str | None:
     ports = (port for each in networks for port in topology.find(INTERFACES_ON, each))
     return next((port.router_id for port in ports if address in port.ips), None)
+
+
+def _overlap(one: Cidr, other: Cidr) -> bool:
+    return one[0] in other or other[0] in one

@@ -14,7 +14,7 @@ from uuid import uuid5
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.attachments import Attachments
 from ovn_lb_provider.helper.backends import backends
-from ovn_lb_provider.helper.front_ends import can_override, endpoints
+from ovn_lb_provider.helper.front_ends import can_override, endpoints, is_routed
 from ovn_lb_provider.helper.health import Health, check_options
 from ovn_lb_provider.helper.member_ports import MemberPorts
 from ovn_lb_provider.helper.probes import Probes
@@ -182,9 +182,11 @@ class RowPlanner:
             everyone, bypassing = _everyone(service, family), self.member_ports.bypassing
             return _endpoints(each for each in everyone if each.address not in bypassing)
 
+        has_ipv6 = any(each.address.version == 6 for each in place.front_ends)
+        outside = self.faces_outside or (has_ipv6 and is_routed(place.routers, 6, self.topology))
         resting = [
             each
-            for each in (group if self.faces_outside and place.routers else ())
+            for each in (group if outside and place.routers else ())
             if each.draining or self.health.steers(each) or any(m.backup for m in each.members)
         ]
         key = _key(protocol, Purpose.REPLIES, place.label)

@@ -128,7 +128,7 @@ class Chassis:
     nb_cfg: int
     """The last value of `NB_Global.nb_cfg` that it has acknowledged."""
     answered_at: float = 0
-    """When it did, by its own clock."""
+    """When it did, by its own clock. Never later than we learned of it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -206,6 +206,8 @@ ROUTER = Lookup[Datapath]("router id")
 INTERFACES_ON = Lookup[RouterPort]("network id")
 INTERFACES_OF = Lookup[RouterPort]("router id")
 GATEWAYS_OF = Lookup[RouterPort]("router id")
+GATEWAYS_ON = Lookup[RouterPort]("network id")
+HAS_SNAT = Lookup[bool]("a gateway's address", distinct=True)
 ROUTES_OF = Lookup[tuple[UUID, ...]]("router id")
 ROUTE = Lookup[Route]("uuid")
 PORT = Lookup[Port]("port id")

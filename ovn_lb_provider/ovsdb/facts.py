@@ -6,6 +6,7 @@ with every port in the cloud, are not monitored.
 
 import json
 import re
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -85,6 +86,7 @@ def _router_port(uuid: UUID, row: Row) -> Facts:
     port = t.RouterPort(row["name"].removeprefix("lrp-"), router_id, network_id, cidrs, ips)
     if ids.get("neutron:is_ext_gw") == "True":
         yield (t.GATEWAYS_OF, router_id), port
+        yield (t.GATEWAYS_ON, network_id), port
         yield (t.IS_EXTERNAL, network_id), True
     else:
         yield (t.INTERFACES_OF, router_id), port
@@ -152,6 +154,8 @@ def _hidden(mark: str | None) -> tuple[str, tuple[str, ...]] | None:
 def _nat(uuid: UUID, row: Row) -> Facts:
     ids = row["external_ids"]
     addresses = list(_parsed([row["external_ip"], row["logical_ip"]]))
+    if row["type"] == "snat" and addresses:
+        yield (t.HAS_SNAT, addresses[0].ip), True
     if row["type"] != "dnat_and_snat" or "neutron:fip_port_id" not in ids or len(addresses) < 2:
         return
     floating_ip = t.FloatingIp(
@@ -250,10 +254,9 @@ def _chassis(uuid: UUID, row: Row) -> Facts:
 def _chassis_private(uuid: UUID, row: Row) -> Facts:
     # One whose `Chassis` row was deleted binds nothing, and has no say.
     if row["chassis"]:
-        yield (
-            (t.ALL_CHASSIS,),
-            t.Chassis(row["name"], row["nb_cfg"], row["nb_cfg_timestamp"] / 1000),
-        )
+        # A clock that is far ahead would make all the other chassis seem long gone.
+        answered_at = min(row["nb_cfg_timestamp"] / 1000, time.time())
+        yield (t.ALL_CHASSIS,), t.Chassis(row["name"], row["nb_cfg"], answered_at)
 
 
 def _neutron_id(name: str) -> str:

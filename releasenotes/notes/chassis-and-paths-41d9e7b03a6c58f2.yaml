@@ -14,6 +14,9 @@ features:
     23.03, 25.03 or 26.03.
 upgrade:
   - |
+    Upgrade the standby driver agents first and the active one last, and do not
+    go back: an older agent does not maintain the rows that this one adds.
+  - |
     While any member is monitored, the agent raises ``NB_Global.nb_cfg`` at
     most every five seconds. ``[ovn] chassis_timeout = 0`` turns that off.
   - |

@@ -27,7 +27,7 @@ security:
     ``ovn-lb --config-file /etc/octavia/octavia.conf diff``, which writes
     nothing. Look at the load balancers that have any of these lines:
 
-    * ``attachment to neutron-<id>``, or ``backends``, with nothing wanted: it
+    * ``attachment to …`` or ``backends``, with nothing wanted: it
       takes packets on that network or router, or for that address, which
       Neutron would not bring to it;
     * ``floating IP``, from ``central`` to ``released``: it holds another

@@ -77,6 +77,9 @@ class FakeNeutron:
                 "neutron:is_ext_gw": str(gateway),
             },
         )
+        if gateway:
+            nat = {"type": "snat", "external_ip": str(cidrs[0][host]), "logical_ip": "0.0.0.0/0"}
+            self._adopt(("Logical_Router", router_id, "nat"), "NAT", f"snat-{peer}", **nat)
         self.links.add((router_id, network_id))
 
     def unlink(self, router_id, network_id):

@@ -1,10 +1,12 @@
 """The rows of earlier releases, and those of ovn-octavia-provider, are corrected at the start."""
 
+from ipaddress import ip_address, ip_network
 from uuid import UUID, uuid4, uuid5
 
 import pytest
 
 from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.helper.topology import Route, SubnetRoutes
 from tests.functional.neutron import NOTED_MAC
 from tests.functional.octavia import MEMBER
 from tests.functional.rig import content
@@ -93,6 +95,23 @@ def test_a_row_leaves_another_projects_network_router_and_machine(rig, maker):
     assert [*map(content, rig.serving(ids.lb))] == wanted
     assert rig.row(ids.lb)["attached_to"] == {"front", "back", "router"}
     assert THEIRS not in rig.row(ids.lb)["ip_port_mappings"]
+
+
+def test_the_preview_names_an_address_that_leaves_a_network_which_another_stays_on(rig):
+    shared = rig.add_shared_network()
+    rig.add_gateway()
+    routes = {"0.0.0.0/0": "10.0.5.1", "172.24.4.0/24": "10.0.5.3"}
+    routes = tuple(Route(ip_network(to), ip_address(via)) for to, via in routes.items())
+    rig.neutron.routes["shared"] = (SubnetRoutes(shared.cidr, routes),)
+    ids = rig.lb(A, monitored=False, vip_address="10.0.0.200")
+    rig.add_floating_ip(ids.lb)
+    rig.settle()
+    assert rig.cli("doctor")[0] == 0
+
+    rig.stop_agent()
+    (row,) = (each for each in rig.serving(ids.lb) if VIP in each["vips"])
+    rig.nb_server.ctl("ls-lb-add", "neutron-shared", row["_uuid"])
+    assert "attachment to neutron-shared for 10.0.0.200" in str(rig.cli("diff")[1])
 
 
 def test_another_projects_floating_ip_is_distributed_again(rig):

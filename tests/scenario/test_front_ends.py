@@ -101,7 +101,9 @@ def test_a_members_distributed_floating_ip_is_central_just_while_needed(site, cl
     lbs[0].add_member(lbs[0].pools[80], member(site.b))
     assert nat() == []
     neutron.delete_ip(floating[0])
-    wait_for(lambda: nat() == distributed, "the floating IP to be distributed again")
+    # If Neutron restores it first, it has the MAC of the member's port.
+    wait_for(lambda: len(nat()) == 2, "the floating IP to be distributed again")
+    eventually_answers(site.outsider, own.floating_ip_address, {"b:80"})
     neutron.delete_ip(own)
 
 

@@ -195,6 +195,27 @@ def test_routed_from_outside_with_no_snat(town, cloud, request):
     outsider.run("ip", "route", "add", town.net.v4.cidr, "via", gateway)
     compare_fixed(town, outsider)
 
+    own = town.visit.floating_ip(town.a.port.id, fixed_ip_address=town.a.v4)
+    wait_for(lambda: not nat_of(cloud, own), "the member's floating IP to be centralised")
+    eventually_answers(outsider, town.lb.vip, MEMBERS)
+    eventually_answers(outsider, own.floating_ip_address, {"a:80"})
+
+
+@pytest.mark.long
+def test_from_behind_a_router_whose_gateway_is_on_the_vips_network(town, rival):
+    policy = town.neutron.create_rbac_policy(
+        object_type="network",
+        object_id=town.net.id,
+        action="access_as_external",
+        target_project_id=rival.connection.current_project_id,
+    )
+    inner = rival.network("10.32.0.0/24")
+    rival.router(inner, external_gateway_info={"network_id": town.net.id})
+    compare_fixed(town, rival.machine(inner, "nested", chassis=2))
+    compare_fixed(town, town.visit.machine(town.net, "beside it"))
+    rival.close()
+    town.neutron.delete_rbac_policy(policy)
+
 
 @pytest.mark.every_ovn
 def test_a_stateless_client_is_answered_or_the_doctor_says_why_not(town, cloud, ovn_lb, request):

@@ -120,8 +120,13 @@ def test_both_repair_commands_rebuild_from_nothing(tenant, cloud, ovn_lb):
         lambda: ovn_lb(program="octavia-ovn-db-sync-util")[0],
         lambda: subprocess.run(neutrons, env=cloud.environment()).returncode,
     ):
-        # With the record gone too, the agent would find it only at its next audit.
-        cloud.nb.ctl("lb-del", lb.id, "--", "lb-del", f"ovn-lb-record-{lb.id}")
+        # With no trace of it left, the agent would find it only at its next audit.
+        owner = f'external_ids:"ovn-lb:load-balancer"={lb.id}'
+        groups = cloud.nb.ctl("--bare", "--columns=name", "find", "Port_Group", owner).split()
+        record = f"ovn-lb-record-{lb.id}"
+        cloud.nb.ctl(
+            "lb-del", lb.id, "--", "lb-del", record, "--", "destroy", "Port_Group", *groups
+        )
         cloud.sync()
         assert answers(client, lb.vip, count=2) == {None}
         assert repair() == 0

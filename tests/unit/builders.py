@@ -111,9 +111,15 @@ class World(t.Topology):
             self.add(project, t.PROJECTS_ON, network)
         if gateway:
             port = self._router_port(name, gateway, self.cidrs[gateway], host)
-            self.add(port, t.GATEWAYS_OF, name).add(True, t.IS_EXTERNAL, gateway)
+            self.add(port, t.GATEWAYS_OF, name).add(port, t.GATEWAYS_ON, gateway)
+            self.add(True, t.IS_EXTERNAL, gateway)
+            self.facts |= {(t.HAS_SNAT, ip): [True] for ip in port.ips if ip.version == 4}
         for port in self.facts.get((t.INTERFACES_OF, name), []):
             self.facts[t.PORT, port.id] = [t.Port(uuid(port.id), port.id, (), project_id=project)]
+        return self
+
+    def without_snat(self):
+        self.facts = {key: found for key, found in self.facts.items() if key[0] is not t.HAS_SNAT}
         return self
 
     def _router_port(self, router, network, cidrs, host):

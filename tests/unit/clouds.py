@@ -112,6 +112,7 @@ class Cloud:
         self.names_network_types = self._chance(0.7)
         self.stateless = self._chance(0.3)
         self.routes_are_known = self._chance(0.9)
+        self.snat = self._chance(0.9)
         self._networks()
         self._routers()
         self._routes()
@@ -253,6 +254,9 @@ class Cloud:
                 yield "Logical_Router_Static_Route", f"{router.name}-{to}", row
             routes = [uuid(f"{router.name}-{to}") for to in router.routes]
             yield "Logical_Router", router.name, {"static_routes": routes, "load_balancer": []}
+            if router.gateway and self.snat:
+                row = {"type": "snat", "external_ids": {}, "logical_ip": str(EVERYWHERE)}
+                yield "NAT", router.name, row | {"external_ip": str(router.gateway.address)}
             yield from (self._row_of_floating_ip(router, each) for each in router.floating)
 
     def _row_of_floating_ip(self, router, address):

@@ -156,6 +156,47 @@ def test_a_shared_network_keeps_what_it_has_until_neutron_has_told_its_routes(ga
     assert (names(wanted.datapaths), wanted.unknown_networks) == (set(expected.split()), {"back"})
 
 
+def test_it_keeps_each_address_as_it_has_it():
+    second = "10.0.0.201"
+    topology = beside_their_router().shared("back", {f"{VIP}/32": "10.0.1.3"})
+    model = lb(*served(), SHARED, vips=[VIP, second])
+    topology.holding(planned(model, topology))
+    del topology.facts[t.SUBNET_ROUTES, "back"]
+    wanted = planned(model, topology)
+    assert ["back" in builders.attached(wanted, each) for each in (VIP, second)] == [True, False]
+
+
+def test_a_guests_route_to_the_members_does_not_displace_the_gateway():
+    topology = world().switch("transit", "10.5.0.0/24").vip_port().shared("front")
+    topology.router("r", "front", "transit").route("r", "0.0.0.0/0", "10.5.0.2")
+    topology.router("s", "transit", "back", host=2).route("s", "10.0.0.0/24", "10.5.0.1")
+    alone = attached(topology, FAR)
+    topology.router("guest", "front", project="another", host=3)
+    assert "r" in alone
+    assert attached(topology.route("guest", "10.0.1.0/24", "10.0.0.66"), FAR) == alone
+
+
+@pytest.mark.parametrize(("cidr", "is_served"), [("10.7.0.0/24", True), ("10.0.1.0/25", False)])
+def test_another_projects_clients_are_not_sent_to_their_own_host_at_a_members_address(
+    cidr, is_served
+):
+    topology = world().switch("theirs", cidr).router("r", "front", "back").vip_port()
+    topology.router("guest", "front", "theirs", project="another", host=3)
+    topology.route("guest", "10.0.1.0/24", "10.0.0.1").shared("front").shared("theirs", gateway=3)
+    assert ("theirs" in attached(topology, FAR)) is is_served
+
+
+@pytest.mark.parametrize(("physical", "expected"), [(False, "front back side r"), (True, "back r")])
+def test_an_overlay_that_is_some_other_routers_way_out_is_served_with_the_clients_behind(
+    physical, expected
+):
+    topology = world().switch("front", provider=physical).router("r", "front", "back").vip_port()
+    topology.router("nested", "side", gateway="front", project="another", host=3).shared(
+        "side", gateway=3
+    )
+    assert attached(topology, FAR) == set(expected.split())
+
+
 def test_neutron_is_not_asked_about_the_projects_own_networks():
     topology = world().router("r", "front", "back", "side", gateway="public")
     assert not planned(lb(*served(), FAR), topology).unknown_networks

@@ -147,6 +147,29 @@ def test_another_projects_packet_for_somebody_else_meets_no_acl():
     assert [(each, met) for each in bystanders() if (met := acls_met(each))] == []
 
 
+def meets_a_twin(packet):
+    """A router of theirs on its way has a network of its own with some member's addresses."""
+    return any(
+        port.network is not member.network and port.network.cidr == member.network.cidr
+        for router, _ in packet.routers
+        if router.project == "B"
+        for port in router.ports
+        for member in packet.case.cloud.members
+        if port is not router.gateway
+    )
+
+
+def test_their_own_switch_does_not_pick_a_member_that_their_router_takes_for_another_host():
+    def is_turned(packet):
+        first = packet.hops[0]
+        private = (
+            first.network.users == ["B"] and first.network is not packet.case.cloud.vip_network
+        )
+        return private and has_vip(packet.case.plan, first.network, first.destination)
+
+    assert [each for each in packets() if meets_a_twin(each) and is_turned(each)] == []
+
+
 def theirs(cloud):
     return [each for each in cloud.machines if each.project == "B"]
 
@@ -192,7 +215,7 @@ def can_be_served(packet):
     cloud = packet.case.cloud
     if not (packet.arrives and packet.routers and cloud.members and cloud.routes_are_known):
         return False
-    if packet.hops[0].destination not in cloud.front_ends:
+    if packet.hops[0].destination not in cloud.front_ends or meets_a_twin(packet):
         return False
     router, _ = packet.routers[-1]
     networks = {port.network for port in router.ports if port is not router.gateway}

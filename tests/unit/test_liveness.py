@@ -1,12 +1,14 @@
 """Which chassis count as dead, on a simulated clock, with the default options."""
 
+import time
 from types import SimpleNamespace
 
 import pytest
 
 from ovn_lb_provider.agent import heartbeat
 from ovn_lb_provider.helper import topology as t
-from ovn_lb_provider.ovsdb.facts import NORTHBOUND
+from ovn_lb_provider.helper.liveness import most_answered
+from ovn_lb_provider.ovsdb.facts import NORTHBOUND, SOUTHBOUND
 from ovn_lb_provider.ovsdb.index import Index
 
 TIMEOUT, RATE = 15, 5
@@ -189,6 +191,15 @@ def test_the_dead_stay_dead_through_a_failover_and_are_forgotten_once_deleted():
     cloud.delete(1)
     cloud.run(1)
     assert cloud.external_ids == {}
+
+
+def test_a_clock_that_is_days_ahead_does_not_make_one_chassis_a_majority():
+    def chassis(name, nb_cfg, days_ahead):
+        stamp = (time.time() + days_ahead * 86400) * 1000
+        row = {"name": name, "chassis": [name], "nb_cfg": nb_cfg, "nb_cfg_timestamp": stamp}
+        return dict(SOUTHBOUND["Chassis_Private"].facts(name, row))[t.ALL_CHASSIS,]
+
+    assert not most_answered(2, [chassis("a", 2, 3), chassis("b", 1, 0), chassis("c", 1, 0)], {})
 
 
 def test_turning_it_off_brings_the_dead_back():

@@ -1,8 +1,11 @@
 """A VIP whose port is gone or is another project's: its address may be somebody else's."""
 
+from ipaddress import ip_address
+
 import pytest
 
-from tests.unit.builders import World, lb, member, planned, served, statuses
+from ovn_lb_provider.helper import topology as t
+from tests.unit.builders import World, lb, member, planned, served, statuses, uuid
 
 VIP, SECOND = "10.0.0.200", "10.0.0.201"
 CHILDREN = *served(), member("10.0.0.10")
@@ -10,6 +13,12 @@ CHILDREN = *served(), member("10.0.0.10")
 
 def world():
     return World().router("r", "front", gateway="public")
+
+
+def taken_by_a_gateway():
+    """Neutron gives a gateway's port no project."""
+    port = t.Port(uuid("gateway"), "gateway", (ip_address(VIP),), type="router")
+    return World().router("r", gateway="front").add(port, t.PORTS_AT, "front", ip_address(VIP))
 
 
 @pytest.mark.parametrize(
@@ -22,6 +31,7 @@ def world():
         pytest.param(world().switch("front", provider=True), False, id="gone from a VLAN"),
         pytest.param(World().router("r", gateway="front"), False, id="gone from an external one"),
         pytest.param(world().shared("front").vip_port(project="another"), False, id="taken"),
+        pytest.param(taken_by_a_gateway(), False, id="taken by a router's gateway"),
     ],
 )
 def test_an_address_is_served_only_while_it_is_the_projects(topology, is_served):

@@ -75,6 +75,18 @@ def test_a_vip_on_an_external_network_centralises_too():
     assert centralised(planned(model, topology)) == {B}
 
 
+def test_so_does_a_vip_behind_a_gateway_with_no_snat():
+    wanted = planned(MODEL, world(outside=False).without_snat())
+    assert (centralised(wanted), listed_on(wanted, "r")) == ({B}, {A, B})
+
+
+@pytest.mark.parametrize(("public", "has_row"), [("2001:db8::/64", True), ("172.24.0.0/16", False)])
+def test_a_gateway_with_ipv6_translates_the_replies_of_a_draining_member(public, has_row):
+    topology = World().switch("public", public).router("r", "front", gateway="public")
+    model = lb(*served(), member("fd00::10", weight=0), vips=["fd00::200"])
+    assert bool(rows(planned(model, topology), "replies")) is has_row
+
+
 def test_a_draining_member_stays_central_for_its_replies():
     assert centralised(planned(MODEL.with_children([member(B, weight=0)]), world(True))) == {B}
 
