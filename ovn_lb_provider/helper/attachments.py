@@ -136,11 +136,12 @@ class Attacher:
 
     def _with_upstream(self, routers: set[str], address: Address) -> set[str]:
         """Not another project's that would take the balanced packets to hosts of its own."""
-        return {
-            each
-            for each in routers | routing.upstream(routers, address, self.topology)
-            if not self._mistakes_a_member(each) or self._is_projects(each)
-        }
+
+        def admits(router_id: str) -> bool:
+            return not self._mistakes_a_member(router_id) or self._is_projects(router_id)
+
+        admitted = set(filter(admits, routers))
+        return admitted | routing.upstream(admitted, address, self.topology, admits)
 
     def _routers_near_members(self) -> set[str]:
         return {

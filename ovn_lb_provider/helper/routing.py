@@ -1,6 +1,6 @@
 """Where Neutron takes the packets for an address: by routers' routes, and by subnets' gateways."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from ovn_lb_provider.helper.topology import (
     GATEWAYS_OF,
@@ -54,8 +54,16 @@ def has_twin_of(router_id: str, subnet: Subnet, topology: Topology) -> bool:
     )
 
 
-def upstream(routers: Collection[str], address: Address, topology: Topology) -> set[str]:
-    """The other routers whose static routes for the address lead to one of these, however far."""
+def upstream(
+    routers: Collection[str],
+    address: Address,
+    topology: Topology,
+    admits: Callable[[str], bool] = lambda _: True,
+) -> set[str]:
+    """The other routers whose static routes for the address lead to one of these, however far.
+
+    The search neither returns nor passes a router that `admits` turns down.
+    """
     reached, waiting = set(routers), list(routers)
     while waiting:
         for port in topology.find(INTERFACES_OF, waiting.pop()):
@@ -63,7 +71,7 @@ def upstream(routers: Collection[str], address: Address, topology: Topology) -> 
                 if peer.router_id in reached or not topology.find(ROUTES_OF, peer.router_id):
                     continue
                 hops = _next_routers(peer.router_id, address, topology)
-                if hops and hops <= reached:
+                if hops and hops <= reached and admits(peer.router_id):
                     reached.add(peer.router_id)
                     waiting.append(peer.router_id)
     return reached - set(routers)

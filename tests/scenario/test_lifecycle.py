@@ -1,5 +1,7 @@
 """The main job: what is made through Octavia's API carries packets, and leaves nothing behind."""
 
+import re
+
 import pytest
 from openstack import exceptions
 
@@ -61,13 +63,10 @@ def test_one_call_create_serves_and_follows_health(site, protocol, port, family)
 
 
 def test_sctp_reaches_the_southbound_flows(site, cloud):
-    """The sandbox sends no SCTP packets, so this stops at the flows that ovn-northd makes."""
+    """Packets need the kernel datapath: see test_kernel.py."""
     lb = site.lb(listener(9000, pool(member(site.a, 9001), protocol="SCTP")))
-    flows = cloud.sb.ctl("lflow-list").splitlines()
-    assert any(
-        lb.vip in flow and "sctp.dst == 9000" in flow and f"backends={site.a.v4}:9001" in flow
-        for flow in flows
-    )
+    flow = rf"{lb.vip} .*(sctp|== 132).* == 9000.*backends={site.a.v4}:9001"
+    assert re.search(flow, cloud.sb.ctl("lflow-list"))
 
 
 def test_batch_update_swaps_members_with_no_failed_request(site):
