@@ -38,6 +38,8 @@ def test_one_that_was_wrongly_adopted_loses_our_rows_and_nothing_of_its_own(rig,
     rig.octavia.messages.clear()
 
     if by == "sync":
+        (line,) = rig.cli("diff")[1]
+        assert (line["What"], "provider" in line["Now"]) == ("cannot be compared", True), line
         assert rig.cli("sync")[0] == 0
     else:
         rig.start_agent()
