@@ -127,7 +127,7 @@ def test_from_another_project_on_a_shared_network_and_behind_it(town, rival):
 
 
 @pytest.mark.long
-def test_from_a_vlan_project_network(town, cloud):
+def test_from_and_on_a_vlan_project_network(town, cloud):
     with Tenant(cloud, cloud.admin, POOL) as admin:
         vlan = admin.network(
             "10.31.0.0/24",
@@ -136,7 +136,15 @@ def test_from_a_vlan_project_network(town, cloud):
             provider_physical_network=PHYSICAL_NETWORK,
         )
         cloud.admin.network.add_interface_to_router(town.router, subnet=vlan.v4.id)
-        compare_fixed(town, town.visit.machine(vlan, "client", chassis=1))
+        # From another chassis than the gateway, even a machine is not reached reliably: frames for
+        # the router are flooded on the VLAN, and several chassis route them.
+        client = town.visit.machine(vlan, "client", chassis=0)
+        compare_fixed(town, client)
+
+        on_it = Lb(town.visit, vlan.v4, listener(80, pool(member(town.a), member(town.b))))
+        for each in client, town.twin:
+            eventually_answers(each, on_it.vip, MEMBERS)
+        on_it.delete()
         town.visit.close()
 
 
