@@ -172,6 +172,7 @@ class Tenant:
         return self._neutron.create_subnet(
             name=network.name,
             network_id=network.id,
+            project_id=network.project_id,
             cidr=cidr,
             ip_version=parsed.version,
             is_dhcp_enabled=False,

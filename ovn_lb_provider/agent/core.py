@@ -7,6 +7,7 @@ from typing import Self
 from oslo_config import cfg
 
 from ovn_lb_provider.agent.authority import Authority
+from ovn_lb_provider.agent.localnets import LocalnetCache
 from ovn_lb_provider.agent.probe_ports import ProbePorts
 from ovn_lb_provider.agent.reconcile import Reconciler
 from ovn_lb_provider.agent.subnet_routes import SubnetRoutesCache
@@ -59,12 +60,14 @@ class Core:
         self.authority = Authority(around.octavia, around.sockets, around.neutron, timing.grace)
         self.probe_ports = ProbePorts(around.neutron, index)
         self.subnet_routes = SubnetRoutesCache(around.neutron, index)
+        self.localnets = LocalnetCache(self.nb, index)
         self.reconciler = Reconciler(
             index,
             self.nb,
             self.authority,
             self.probe_ports,
             self.subnet_routes,
+            self.localnets,
             VipPorts(around.neutron),
             settings.policy,
             timing.patience,

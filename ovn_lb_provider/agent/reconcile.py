@@ -10,6 +10,7 @@ from typing import NamedTuple
 from oslo_log import log
 
 from ovn_lb_provider.agent.authority import Authority
+from ovn_lb_provider.agent.localnets import LocalnetCache
 from ovn_lb_provider.agent.probe_ports import ProbePorts
 from ovn_lb_provider.agent.subnet_routes import SubnetRoutesCache
 from ovn_lb_provider.clients.vip_ports import VipPorts
@@ -59,6 +60,7 @@ class Reconciler:
         authority: Authority,
         probe_ports: ProbePorts,
         subnet_routes: SubnetRoutesCache,
+        localnets: LocalnetCache,
         vip_ports: VipPorts,
         policy: Policy,
         patience: float,
@@ -68,6 +70,7 @@ class Reconciler:
         self._authority = authority
         self._probe_ports = probe_ports
         self._subnet_routes = subnet_routes
+        self._localnets = localnets
         self._vip_ports = vip_ports
         self._policy = policy
         self._patience = patience
@@ -189,8 +192,11 @@ class Reconciler:
         """From one view, on which the load balancer depends from now on."""
         with self._index.view(reader=record.lb.id) as topology:
             wanted = plan(record.lb, topology, self._policy, record.reported)
-            operating = status.operating_statuses(record.lb, wanted)
-            return wanted, diff(wanted, topology), operating
+            if not wanted.unknown_localnets:
+                operating = status.operating_statuses(record.lb, wanted)
+                return wanted, diff(wanted, topology), operating
+        self._localnets.learn(wanted.unknown_localnets)
+        return self._plan(record)
 
     def _tear_down(self, record: Record, stored: Stored) -> Report:
         lb = record.lb

@@ -144,9 +144,10 @@ class Agent:
             self._audit.run_once(self.verify, self._stopping)
             try:
                 if not self._stopping.is_set():
+                    self.core.localnets.refresh()
                     self.core.subnet_routes.refresh()
             except ProviderError as error:
-                LOG.warning("The routes of shared networks stay as last seen: %s", error)
+                LOG.warning("The routes and segments of networks stay as last seen: %s", error)
 
     def _keep_asking_chassis(self) -> None:
         while not self._stopping.wait(TICK_SECONDS):

@@ -13,6 +13,7 @@ from ovn_lb_provider.helper.front_ends import (
 )
 from ovn_lb_provider.helper.guards import guard
 from ovn_lb_provider.helper.health import Health, judge
+from ovn_lb_provider.helper.localnets import untracked
 from ovn_lb_provider.helper.member_ports import MemberPorts, member_ports
 from ovn_lb_provider.helper.probes import Probes, plan_probes
 from ovn_lb_provider.helper.rows import Row, RowPlanner
@@ -52,6 +53,8 @@ class Plan:
     faces_outside: bool = False
     unknown_networks: frozenset[str] = frozenset()
     """Shared networks, for which the plan needs the subnets' routes from Neutron."""
+    unknown_localnets: frozenset[str] = frozenset()
+    """VLAN networks. The plan must not be written until their `localnet` ports are known."""
     lost_vips: tuple[Vip, ...] = ()
     """Not served, because the address is, or can become, another project's."""
     multihomed_routers: frozenset[str] = frozenset()
@@ -91,11 +94,12 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
         guard(lb, listeners, refusing, ports.filtered_networks, each, topology) for each in places
     ]
     places = [place for _, place in guarded]
+    localnets = untracked(lb.id, places, topology)
     planner = RowPlanner(lb, serving, places, outside, probes, health, ports, policy, topology)
     return Plan(
         lb_id=lb.id,
         rows=tuple(planner.rows()),
-        guards=frozenset(each for guards, _ in guarded for each in guards),
+        guards=frozenset(each for guards, _ in guarded for each in guards) | localnets.guards,
         vip_port_ids=vip_port_ids,
         overrides=frozenset(_overrides(ends, listeners)),
         stateless_networks=frozenset(
@@ -111,6 +115,7 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
         attachments=tuple(places),
         faces_outside=outside,
         unknown_networks=frozenset(attacher.unknown_networks),
+        unknown_localnets=localnets.unknown,
         lost_vips=lost,
         multihomed_routers=frozenset(
             router_id

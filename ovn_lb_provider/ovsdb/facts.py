@@ -109,6 +109,8 @@ def _switch_port(uuid: UUID, row: Row) -> Facts:
         has_security_groups=bool(groups),
     )
     yield (t.PORT, port.id), port
+    if port.type == "localnet":
+        yield (t.IS_LOCALNET, uuid), True
     network_id = _neutron_id(ids.get("neutron:network_name", ""))
     for address in port.ips:
         yield (t.PORTS_AT, network_id, address), port
@@ -229,10 +231,10 @@ def _guard(uuid: UUID, row: Row) -> Facts:
 
 
 def _acl(uuid: UUID, row: Row) -> Facts:
-    if row["action"] != _STATELESS:
-        yield (t.ACL, uuid), t.Acl(**row)
-    elif group := re.search(r"@pg_(\w+)", row["match"]):
+    if row["action"] == _STATELESS and (group := re.search(r"@pg_(\w+)", row["match"])):
         yield (t.IS_STATELESS, group[1].replace("_", "-")), True
+    else:
+        yield (t.ACL, uuid), t.Acl(**row)
 
 
 def _service_monitor(uuid: UUID, row: Row) -> Facts:

@@ -69,7 +69,7 @@ class Replica:
             channel.interrupt()
             self._thread.join(timeout=2)
 
-    def commit(self, operations: Sequence[Operation]) -> None:
+    def commit(self, operations: Sequence[Operation]) -> list[dict[str, Any]]:
         """Run one transaction. When this returns, the index shows its effects."""
         database, number = self._endpoint.database, next(self._ids)
         with self._mutex:
@@ -78,7 +78,7 @@ class Replica:
             reply = self._waiting[number] = Future()
         channel.post({"id": number, "method": "transact", "params": [database, *operations]})
         try:
-            client.checked(client.result_of(reply.result(self._endpoint.timeout)))
+            return client.checked(client.result_of(reply.result(self._endpoint.timeout)))
         except TimeoutError:
             channel.interrupt()
             raise Unavailable(f"{database} did not answer in time") from None

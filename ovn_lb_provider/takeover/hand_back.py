@@ -64,7 +64,9 @@ class _Rows:
         # Its one row has every address, and goes where the first belongs.
         places = Attacher(lb, topology).attachments(front_ends(lb, policy, topology))[:1]
         self._routers = [each for place in places for each in place.routers.values()]
-        self._switches = [each for place in places for each in place.switches.values()]
+        switches = (each for place in places for each in place.switches.values())
+        # Without our ACLs on its `localnet` port, a row would break a VLAN's routing.
+        self._switches = [each for each in switches if not each.provider_network]
         self._mappings = probes(lb, topology).mappings
         self._stored = stored_backends(lb.id, topology)
 

@@ -8,7 +8,7 @@ from ovn_lb_provider.model.policy import Flavor
 from ovn_lb_provider.model.record import Record
 
 EVERYWHERE = [
-    ("VIPs", "Clients on a VIP's own subnet are no longer answered."),
+    ("VIPs", "Clients on a VIP's own subnet, or on a VLAN network, are no longer answered."),
     ("pools", "Connections to an empty or dead pool time out, instead of being refused."),
 ]
 

@@ -47,6 +47,13 @@ class FakeNeutron:
         self.all_subnets |= {subnet.id: subnet for subnet in made}
         return made
 
+    def add_segment(self, network_id, name):
+        parent = "Logical_Switch", network_id, "ports"
+        self._adopt(parent, "Logical_Switch_Port", name, name=name, type="localnet")
+
+    def remove_segment(self, network_id, name):
+        self._disown(("Logical_Switch", network_id, "ports"), name)
+
     def remove_network(self, network_id):
         self.nb.transact(ops.delete("Logical_Switch", _uuid(f"neutron-{network_id}")))
         self.all_ports = {k: v for k, v in self.all_ports.items() if v.network_id != network_id}

@@ -7,6 +7,8 @@ from dataclasses import replace
 from io import StringIO
 from uuid import uuid4
 
+import pytest
+
 from ovn_lb_provider.agent.core import Surroundings, Timing
 from ovn_lb_provider.agent.service import Agent
 from ovn_lb_provider.cli.app import App
@@ -21,6 +23,7 @@ from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.client import connect
 from ovn_lb_provider.ovsdb.remotes import Endpoint
+from sandbox import releases
 from sandbox.ovsdb import OvsdbServer
 from sandbox.waiting import wait_for
 from tests.functional.neutron import ANOTHER, FakeNeutron
@@ -239,6 +242,12 @@ class Rig(ExitStack):
         self.nb_server.ctl(
             "set", "NB_Global", ".", *(f"options:{k}={v}" for k, v in options.items())
         )
+
+    def pretend_ovn(self, version):
+        """Have the agent believe in a newer northd, whose rows the schema has to accept."""
+        if releases.chosen() == "23.03":
+            pytest.skip(f"the schema of OVN 23.03 lacks values that are written for {version}")
+        self.set_options(northd_internal_version=f"{version}.0")
 
     def add_shared_network(self):
         """Another project's, with its router as the gateway, its machine, and our router as .3."""

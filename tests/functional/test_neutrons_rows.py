@@ -85,7 +85,7 @@ def test_a_switchs_option_for_stateless_clients_goes_with_the_last_load_balancer
 
     for key, value in operators.items():
         rig.nb_server.ctl("set", "Logical_Switch", "neutron-front", f"other_config:{key}={value}")
-    rig.set_options(northd_internal_version="25.09.0")
+    rig.pretend_ovn("25.09")
     rig.neutron.make_stateless(rig.machines[B].id)
     for ids in [rig.lb(A, monitored=False), rig.lb(A, monitored=False)]:
         assert config()[OPTION] == operators.get(OPTION, "true")

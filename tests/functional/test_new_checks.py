@@ -9,7 +9,7 @@ A, B = "10.0.0.10", "10.0.0.100"
 
 def test_a_member_that_never_passes_is_taken_out_with_no_further_event(rig, monkeypatch):
     monkeypatch.setattr(health, "_NORTHD_SECONDS", 0)
-    rig.set_options(northd_internal_version="26.09.0")
+    rig.pretend_ovn("26.09")
     ids = rig.lb(A, B, monitored=False)
     timers = {"delay": 1, "timeout": 1, "max_retries": 1, "max_retries_down": 1}
     rig.octavia.create(MONITOR, ids.lb, pool_id=ids.pool, **timers)

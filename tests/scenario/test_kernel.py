@@ -168,14 +168,16 @@ def test_hashing_by_source_keeps_a_client_with_one_member_and_loses_nothing(site
     assert set(in_turn(kernel.client, lb.vip, 53, "udp")) in ({"k:53"}, {"far_k:53"})
 
 
-def test_a_pin_serves_every_tcp_connection_and_ends_with_its_member(site, kernel):
+def test_a_pin_serves_every_tcp_connection_and_ends_with_its_member(site, kernel, cloud):
     members = member(kernel.k), member(site.a), member(site.c)
     lb = site.lb(listener(80, pool(*members, session_persistence=STICKY)))
     by_answer = {f"{each.name}:80": each for each in (kernel.k, site.a, site.c)}
     (pinned,) = set(in_turn(kernel.client, lb.vip, 80, "tcp"))
     lb.remove(lb.member_id(by_answer.pop(pinned)))
-    (moved,) = set(in_turn(kernel.client, lb.vip, 80, "tcp"))
-    assert moved in by_answer
+    moved = set(in_turn(kernel.client, lb.vip, 80, "tcp"))
+    assert moved <= set(by_answer)
+    # 23.03 makes no new pin until the old one has expired.
+    assert len(moved) == 1 or cloud.ovn.version == "23.03"
 
 
 def test_a_udp_client_on_one_socket_moves_to_a_replacement_member(site, kernel):

@@ -126,26 +126,46 @@ def test_from_another_project_on_a_shared_network_and_behind_it(town, rival):
     rival.close()
 
 
-@pytest.mark.long
-def test_from_and_on_a_vlan_project_network(town, cloud):
+@pytest.fixture
+def vlan(town, cloud):
+    """`vlan(*cidrs)` makes a VLAN network of the town's project, on its router."""
     with Tenant(cloud, cloud.admin, POOL) as admin:
-        vlan = admin.network(
-            "10.31.0.0/24",
-            project_id=town.tenant.connection.current_project_id,
-            provider_network_type="vlan",
-            provider_physical_network=PHYSICAL_NETWORK,
-        )
-        cloud.admin.network.add_interface_to_router(town.router, subnet=vlan.v4.id)
-        # From another chassis than the gateway, even a machine is not reached reliably: frames for
-        # the router are flooded on the VLAN, and several chassis route them.
-        client = town.visit.machine(vlan, "client", chassis=0)
-        compare_fixed(town, client)
 
-        on_it = Lb(town.visit, vlan.v4, listener(80, pool(member(town.a), member(town.b))))
-        for each in client, town.twin:
-            eventually_answers(each, on_it.vip, MEMBERS)
-        on_it.delete()
+        def make(*cidrs):
+            net = admin.network(
+                *cidrs,
+                project_id=town.tenant.connection.current_project_id,
+                provider_network_type="vlan",
+                provider_physical_network=PHYSICAL_NETWORK,
+            )
+            for subnet in net.subnets:
+                town.neutron.add_interface_to_router(town.router, subnet=subnet.id)
+            return net
+
+        yield make
         town.visit.close()
+
+
+@pytest.mark.long
+def test_from_a_vlan_project_network(town, vlan):
+    net = vlan("10.31.0.0/24", "fd31::/64")
+    for chassis in 0, 1, 2:
+        compare_fixed(town, town.visit.machine(net, "client", chassis=chassis))
+
+
+def test_between_vlans_machines_are_still_routed_and_a_vip_is_served(town, vlan):
+    front, back = vlan("10.31.0.0/24"), vlan("10.32.0.0/24")
+    near = town.visit.machine(front, "near", chassis=0)
+    far = town.visit.machine(back, "far", chassis=1)
+    server = town.visit.machine(back, "server", chassis=2)
+    for each in near, server:
+        each.serve(80)
+    members = member(server), member(town.a)
+    lb = Lb(town.visit, front.v4, listener(80, pool(*members, monitored=True)))
+    eventually_answers(near, server.v4, {"server:80"})
+    eventually_answers(far, near.v4, {"near:80"})
+    for client in near, far, town.twin:
+        eventually_answers(client, lb.vip, {"server:80", "a:80"})
 
 
 @pytest.mark.long

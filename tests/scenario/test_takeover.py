@@ -64,6 +64,9 @@ def test_taking_over_and_handing_back_lose_no_request(site, cloud, switch, ovn_l
         switch(theirs=False)
         bare.settle()
         wait_for(lambda: {e["State"] for e in ovn_lb("list")[1]} == {"in sync"}, "the adoption")
+        # It has tried before, and would keep the VIP port's MAC for up to a minute.
+        cloud.sync()
+        site.near.run("ip", "neighbour", "flush", "all")
         eventually_answers(site.near, web.vip, {"a:80", "b:80"})
         assert [each.ask() for each in held] == holders
         assert ovn_lb("diff") == ovn_lb("doctor", "web") == (0, [])
