@@ -65,6 +65,7 @@ SHAPES = {
     "One member": Shape(vips=1, weights=[1]),
     "Heavy weights, 11 VIPs": Shape(vips=11, weights=_HEAVY),
     "Heavy weights, kept exact": Shape(vips=1, weights=_HEAVY, listeners=6),
+    "The same with persistence": Shape(vips=1, weights=_HEAVY, listeners=6, persistent=True),
     "The biggest pool": _BIG_POOL,
     "The biggest pool, with persistence": replace(_BIG_POOL, persistent=True),
     "The same in UDP": replace(_BIG_POOL, persistent=True, protocol="UDP"),

@@ -92,8 +92,8 @@ OPTIONS = [
         "max_load_balancer_cost",
         default=150000,
         min=1,
-        help="The most that one load balancer may cost OVN. Each listener costs 20 and one "
-        "for each member, on every VIP, and twice on an IPv4 VIP.",
+        help="The most that one load balancer may cost OVN. Each listener costs 20, and 1 "
+        "for each member or 10 with session persistence, on every VIP, and twice on an IPv4 VIP.",
     ),
     cfg.ListOpt(
         "trusted_projects",

@@ -13,6 +13,8 @@ PROTOCOLS = ("TCP", "UDP", "SCTP")
 ALGORITHMS = ("SOURCE_IP_PORT", "SOURCE_IP")
 MONITOR_TYPES = {"TCP": "TCP", "UDP": "UDP-CONNECT"}
 _LISTENER_COST = 20
+_PINNED_MEMBER_COST = 10
+"""Where OVN pins clients, it makes flows for each backend, and not only for each list."""
 _MAX_SHOWN = 5
 
 
@@ -39,8 +41,9 @@ def check_change(
     if (count := cost(after)) > policy.max_cost and count > cost(before):
         raise Refused(
             f"A load balancer may cost OVN {policy.max_cost} entries at most, and this one would "
-            f"cost {count}. Each listener costs {_LISTENER_COST} and one for each member, on every "
-            "VIP, and twice on an IPv4 VIP. Split it into several load balancers."
+            f"cost {count}. Each listener costs {_LISTENER_COST}, and 1 for each member or "
+            f"{_PINNED_MEMBER_COST} with session persistence, on every VIP, and twice on an IPv4 "
+            "VIP. Split it into several load balancers."
         )
     _refuse_new(_problems(before, ovn, policy), _problems(after, ovn, policy))
 
@@ -53,8 +56,9 @@ def cost(lb: LoadBalancer) -> int:
     front_ends = Counter(vip.address.version for vip in lb.vips)
     front_ends[4] *= 2
     backends: Counter[str | None] = Counter()
-    for member in lb.members.values():
-        backends[member.pool_id] += front_ends[member.address.version]
+    for pool in lb.pools.values():
+        entries = sum(front_ends[member.address.version] for member in lb.members_of(pool.id))
+        backends[pool.id] = entries * (1 if lb.pin_seconds(pool) is None else _PINNED_MEMBER_COST)
     fixed = _LISTENER_COST * front_ends.total()
     return sum(fixed + backends[listener.pool_id] for listener in lb.listeners.values())
 

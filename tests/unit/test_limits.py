@@ -51,9 +51,9 @@ def test_a_stored_persistence_timeout_is_clamped(stored, written):
     assert row.options["affinity_timeout"] == written
 
 
-def wide(listeners, weights, vips=1):
+def wide(listeners, weights, vips=1, **pool):
     return lb(
-        Pool("p", "TCP"),
+        Pool("p", "TCP", **pool),
         *(Listener(f"l{port}", "TCP", port, "p") for port in range(1, listeners + 1)),
         *(member(f"10.0.1.{1 + n % 250}", 80 + n // 250, weight=w) for n, w in enumerate(weights)),
         vips=[f"10.0.0.{200 + n}" for n in range(vips)],
@@ -67,6 +67,10 @@ def wide(listeners, weights, vips=1):
         pytest.param(wide(1, []), 2 * 20, id="a listener"),
         pytest.param(wide(3, [1, 256]), 2 * 3 * 22, id="weights are free"),
         pytest.param(wide(1, [1], vips=2), 4 * 21, id="two VIPs"),
+        pytest.param(wide(1, [1, 1], persistent=True), 2 * 40, id="pinned clients"),
+        pytest.param(
+            wide(1, [1, 1], persistent=True, algorithm="SOURCE_IP"), 2 * 22, id="hashed clients"
+        ),
         pytest.param(lb(*served(), member(A), vips=["fd00::c8"]), 20, id="the other family"),
         pytest.param(lb(*served(), member("fd00::a"), vips=["fd00::c8"]), 21, id="IPv6"),
         pytest.param(lb(Pool("p", "TCP"), member(A)), 0, id="a pool with no listener"),
@@ -78,9 +82,15 @@ def test_the_cost(model, expected):
 
 def test_the_default_limit_admits_a_large_load_balancer_and_refuses_a_huge_one():
     check(wide(50, [1] * 1000))
+    check(wide(7, [1] * 1000, persistent=True))
     check(wide(200, [256, 255, 254], vips=11))
     with pytest.raises(Refused, match=r"150000 entries at most, .* would cost 408000\..* Split"):
         check(wide(200, [1] * 1000))
+
+
+def test_persistence_cannot_be_turned_on_to_pass_the_limit():
+    with pytest.raises(Refused, match=r"would cost 1002000\..* 10 with session persistence"):
+        check(wide(50, [1] * 1000, persistent=True), wide(50, [1] * 1000))
 
 
 def test_one_that_is_over_the_limit_serves_on_and_may_change_or_shrink_but_not_grow():
