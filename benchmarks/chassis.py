@@ -138,7 +138,7 @@ def measure(size: int) -> list[float]:
 def main() -> None:
     # The southbound server, which inherits this, needs a descriptor for each chassis.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 4 * max(DEATHS)), most))
     cpu = (f"{each}, % of a core" for each in ("Southbound server", "northd", "Agent"))
     report.table(
         f"Finding a dead chassis, on OVN {releases.chosen()}",
