@@ -1,5 +1,6 @@
 """The `localnet` ports of a switch. Only its `ports` column tells, and that is not monitored."""
 
+import threading
 from collections.abc import Iterable
 from uuid import UUID
 
@@ -16,17 +17,22 @@ class LocalnetCache:
     def __init__(self, nb: Replica, index: Index) -> None:
         self._nb = nb
         self._index = index
+        self._looking = threading.Lock()
+        """So that an earlier answer never replaces a later one, or escapes a refresh."""
 
     def learn(self, network_ids: Iterable[str]) -> None:
         for network_id in network_ids:
-            with self._index.view() as topology:
-                switch = topology.first(SWITCH, network_id)
             key = LOCALNETS_OF, network_id
-            self._index.update({key: {key: self._localnets(switch.uuid)} if switch else {}})
+            with self._looking:
+                with self._index.view() as topology:
+                    switch = topology.first(SWITCH, network_id)
+                self._index.update({key: {key: self._localnets(switch.uuid)} if switch else {}})
 
     def refresh(self) -> None:
-        """A network may have been given a further segment."""
-        self.learn(str(network_id) for (network_id,) in self._index.scan(LOCALNETS_OF))
+        """For when a `localnet` port has come or gone. Its row does not name its network."""
+        with self._looking:
+            known = self._index.scan(LOCALNETS_OF)
+        self.learn(str(network_id) for (network_id,) in known)
 
     def learn_all(self) -> None:
         """For a command, which plans without looking anything up."""

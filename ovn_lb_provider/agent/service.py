@@ -18,6 +18,7 @@ from ovn_lb_provider.errors import NewerRecord, Outdated, ProviderError
 from ovn_lb_provider.helper.topology import (
     ACTIVE,
     GUARDS,
+    IS_LOCALNET,
     PROBE_PORTS,
     PROBE_USERS,
     RECORD,
@@ -32,6 +33,7 @@ LOG = log.getLogger(__name__)
 
 _WORKERS = 4
 """Octavia's sockets start to refuse connections beyond this."""
+_ALL_SEGMENTS = "The segments of VLAN networks"
 
 
 class Agent:
@@ -42,6 +44,7 @@ class Agent:
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self.queue, self._subnets = WorkQueue(urgent_backoff=2), WorkQueue(first_backoff=1)
+        self._segments = WorkQueue(first_backoff=1)
         self.index = Index(self._notice)
         self.core = Core(around, self.index, LOCK)
         self._reporter = Reporter(around.sockets, self._finish, self._is_active)
@@ -56,6 +59,7 @@ class Agent:
         jobs: list[Callable[[], None]] = [
             *[partial(self._work, self.queue, self._reconcile)] * _WORKERS,
             partial(self._work, self._subnets, self._collect),
+            partial(self._work, self._segments, self._follow_segments),
             self._reporter.run,
             self._keep_auditing,
             self._keep_asking_chassis,
@@ -68,7 +72,7 @@ class Agent:
     def __exit__(self, *exception: object) -> None:
         # Nothing needs to be finished: whatever is cut short is still in its record.
         self._stopping.set()
-        for part in self.queue, self._subnets, self._reporter:
+        for part in self.queue, self._subnets, self._segments, self._reporter:
             part.close()
         self.index.wake()
         for thread in self._threads:
@@ -90,6 +94,8 @@ class Agent:
                 self.queue.add(str(values[0]))
             elif lookup is PROBE_PORTS or lookup is PROBE_USERS:
                 self._subnets.add(str(values[0]), after=self._timing.collect_after)
+            elif lookup is IS_LOCALNET:
+                self._segments.add(_ALL_SEGMENTS)
         for lb_id in readers:
             self.queue.add(lb_id)
 
@@ -118,6 +124,10 @@ class Agent:
         self.core.probe_ports.collect(subnet_id)
         self._subnets.done(subnet_id)
 
+    def _follow_segments(self, key: str) -> None:
+        self.core.localnets.refresh()
+        self._segments.done(key)
+
     @staticmethod
     def _give_back(queue: WorkQueue, key: str, error: Exception | None) -> None:
         """All of the retry policy."""
@@ -144,10 +154,9 @@ class Agent:
             self._audit.run_once(self.verify, self._stopping)
             try:
                 if not self._stopping.is_set():
-                    self.core.localnets.refresh()
                     self.core.subnet_routes.refresh()
             except ProviderError as error:
-                LOG.warning("The routes and segments of networks stay as last seen: %s", error)
+                LOG.warning("The routes of shared networks stay as last seen: %s", error)
 
     def _keep_asking_chassis(self) -> None:
         while not self._stopping.wait(TICK_SECONDS):

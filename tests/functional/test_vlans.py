@@ -2,6 +2,8 @@
 
 import pytest
 
+from sandbox.waiting import wait_for
+
 A = "10.0.0.10"
 
 
@@ -33,14 +35,11 @@ def test_the_acls_come_and_go_with_the_attachment(rig, lb):
 
 def test_they_follow_the_networks_segments(rig, lb):
     rig.neutron.add_segment("vlan", "provnet-second")
-    rig.agent.core.localnets.refresh()
-    rig.settle()
-    assert untracked(rig) == {"provnet-vlan", "provnet-second"}
+    wait_for(lambda: untracked(rig) == {"provnet-vlan", "provnet-second"}, "the further segment")
 
     rig.neutron.add_segment("vlan", "provnet-third")
     rig.neutron.remove_segment("vlan", "provnet-vlan")
-    rig.settle()
-    assert untracked(rig) == {"provnet-second", "provnet-third"}
+    wait_for(lambda: untracked(rig) == {"provnet-second", "provnet-third"}, "the exchange")
 
 
 def test_neither_a_restart_nor_a_command_finds_anything_to_change(rig, lb):
