@@ -7,7 +7,7 @@ from typing import Self
 from oslo_config import cfg
 
 from ovn_lb_provider.agent.authority import Authority
-from ovn_lb_provider.agent.localnets import LocalnetCache
+from ovn_lb_provider.agent.localnets import Localnets
 from ovn_lb_provider.agent.probe_ports import ProbePorts
 from ovn_lb_provider.agent.reconcile import Reconciler
 from ovn_lb_provider.agent.subnet_routes import SubnetRoutesCache
@@ -60,7 +60,7 @@ class Core:
         self.authority = Authority(around.octavia, around.sockets, around.neutron, timing.grace)
         self.probe_ports = ProbePorts(around.neutron, index)
         self.subnet_routes = SubnetRoutesCache(around.neutron, index)
-        self.localnets = LocalnetCache(self.nb, index)
+        self.localnets = Localnets(self.nb, index)
         self.reconciler = Reconciler(
             index,
             self.nb,

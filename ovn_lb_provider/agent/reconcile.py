@@ -10,7 +10,7 @@ from typing import NamedTuple
 from oslo_log import log
 
 from ovn_lb_provider.agent.authority import Authority
-from ovn_lb_provider.agent.localnets import LocalnetCache
+from ovn_lb_provider.agent.localnets import Localnets
 from ovn_lb_provider.agent.probe_ports import ProbePorts
 from ovn_lb_provider.agent.subnet_routes import SubnetRoutesCache
 from ovn_lb_provider.clients.vip_ports import VipPorts
@@ -60,7 +60,7 @@ class Reconciler:
         authority: Authority,
         probe_ports: ProbePorts,
         subnet_routes: SubnetRoutesCache,
-        localnets: LocalnetCache,
+        localnets: Localnets,
         vip_ports: VipPorts,
         policy: Policy,
         patience: float,
@@ -190,13 +190,11 @@ class Reconciler:
 
     def _plan(self, record: Record) -> tuple[Plan, list[Operation], dict[Ref, str]]:
         """From one view, on which the load balancer depends from now on."""
+        self._localnets.catch_up()
         with self._index.view(reader=record.lb.id) as topology:
             wanted = plan(record.lb, topology, self._policy, record.reported)
-            if not wanted.unknown_localnets:
-                operating = status.operating_statuses(record.lb, wanted)
-                return wanted, diff(wanted, topology), operating
-        self._localnets.learn(wanted.unknown_localnets)
-        return self._plan(record)
+            operating = status.operating_statuses(record.lb, wanted)
+            return wanted, diff(wanted, topology), operating
 
     def _tear_down(self, record: Record, stored: Stored) -> Report:
         lb = record.lb

@@ -17,8 +17,8 @@ from ovn_lb_provider.agent.reporter import Reporter
 from ovn_lb_provider.errors import NewerRecord, Outdated, ProviderError
 from ovn_lb_provider.helper.topology import (
     ACTIVE,
+    ALL_LOCALNETS,
     GUARDS,
-    IS_LOCALNET,
     PROBE_PORTS,
     PROBE_USERS,
     RECORD,
@@ -94,7 +94,7 @@ class Agent:
                 self.queue.add(str(values[0]))
             elif lookup is PROBE_PORTS or lookup is PROBE_USERS:
                 self._subnets.add(str(values[0]), after=self._timing.collect_after)
-            elif lookup is IS_LOCALNET:
+            elif lookup is ALL_LOCALNETS:
                 self._segments.add(_ALL_SEGMENTS)
         for lb_id in readers:
             self.queue.add(lb_id)
@@ -125,7 +125,7 @@ class Agent:
         self._subnets.done(subnet_id)
 
     def _follow_segments(self, key: str) -> None:
-        self.core.localnets.refresh()
+        self.core.localnets.catch_up()
         self._segments.done(key)
 
     @staticmethod

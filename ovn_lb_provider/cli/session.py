@@ -63,7 +63,7 @@ class Session(ExitStack):
             wanted.append(HEALTH_KNOWN)
         if not self._index.wait_for(lambda now: all(map(now.first, wanted)), settings.nb.timeout):
             raise Unavailable("OVN's databases did not send their contents in time.")
-        core.localnets.learn_all()
+        core.localnets.catch_up()
         return core
 
     @property

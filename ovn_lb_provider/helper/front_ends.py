@@ -10,10 +10,10 @@ from ovn_lb_provider.helper.topology import (
     HAS_SNAT,
     INTERFACES_ON,
     IS_EXTERNAL,
+    LOCALNETS_OF,
     PORTS_AT,
     PROJECTS_ON,
     SAMPLES_DROPS,
-    SWITCH,
     FloatingIp,
     Forwarding,
     Topology,
@@ -127,7 +127,8 @@ def can_override(topology: Topology, protocol: str = "tcp") -> bool:
 
 
 def is_physical(network_id: str, topology: Topology) -> bool:
-    return any(switch.provider_network for switch in topology.find(SWITCH, network_id))
+    """Whether it is flat or a VLAN, and so may hold hosts that Neutron does not know."""
+    return bool(topology.find(LOCALNETS_OF, network_id))
 
 
 def _floating_ips(vip: Vip, topology: Topology) -> list[FloatingIp]:

@@ -31,18 +31,14 @@ def encode(value: object) -> Any:
     return value
 
 
-def references(value: list[Any]) -> list[UUID]:
-    """A selected column of UUIDs. The server sends a set of one as that one."""
-    return [UUID(text) for _, text in (value[1] if value[0] == "set" else [value])]
-
-
 def where(uuid: UUID | None) -> list[list[Any]]:
     """None is for a table with one row."""
     return [["_uuid", "==", encode(uuid)]] if uuid else []
 
 
-def select(table: str, uuid: UUID, *columns: str) -> Operation:
-    return {"op": "select", "table": table, "where": where(uuid), "columns": columns}
+def select_parents(table: str, column: str, child: UUID, *columns: str) -> Operation:
+    having = [[column, "includes", encode(child)]]
+    return {"op": "select", "table": table, "where": having, "columns": columns}
 
 
 def insert(table: str, uuid: Reference | None, /, **columns: object) -> Operation:

@@ -53,8 +53,6 @@ class Plan:
     faces_outside: bool = False
     unknown_networks: frozenset[str] = frozenset()
     """Shared networks, for which the plan needs the subnets' routes from Neutron."""
-    unknown_localnets: frozenset[str] = frozenset()
-    """VLAN networks. The plan must not be written until their `localnet` ports are known."""
     lost_vips: tuple[Vip, ...] = ()
     """Not served, because the address is, or can become, another project's."""
     multihomed_routers: frozenset[str] = frozenset()
@@ -99,7 +97,7 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
     return Plan(
         lb_id=lb.id,
         rows=tuple(planner.rows()),
-        guards=frozenset(each for guards, _ in guarded for each in guards) | localnets.guards,
+        guards=frozenset(each for guards, _ in guarded for each in guards) | localnets,
         vip_port_ids=vip_port_ids,
         overrides=frozenset(_overrides(ends, listeners)),
         stateless_networks=frozenset(
@@ -115,7 +113,6 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
         attachments=tuple(places),
         faces_outside=outside,
         unknown_networks=frozenset(attacher.unknown_networks),
-        unknown_localnets=localnets.unknown,
         lost_vips=lost,
         multihomed_routers=frozenset(
             router_id

@@ -16,8 +16,6 @@ class Datapath:
     table: str
     uuid: UUID
     name: str
-    provider_network: bool = False
-    """It is flat or a VLAN, and may hold hosts that Neutron does not know."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,9 +210,9 @@ ROUTES_OF = Lookup[tuple[UUID, ...]]("router id")
 ROUTE = Lookup[Route]("uuid")
 PORT = Lookup[Port]("port id")
 PORTS_AT = Lookup[Port]("network id, address")
-IS_LOCALNET = Lookup[bool]("port uuid")
-LOCALNETS_OF = Lookup[frozenset[UUID]]("network id")
-"""Not monitored: the agent looks them up when a plan needs them."""
+ALL_LOCALNETS = Lookup[UUID]("")
+LOCALNETS_OF = Lookup[UUID]("network id")
+"""Not monitored: `agent/localnets.py` looks them up."""
 PROBE_PORTS = Lookup[ProbePort]("subnet id")
 FLOATING_IPS = Lookup[FloatingIp]("port id")
 FLOATING_IPS_AT = Lookup[FloatingIp]("router id, fixed address")

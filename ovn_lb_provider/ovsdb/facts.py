@@ -46,14 +46,11 @@ def _global(uuid: UUID, row: Row) -> Facts:
 
 
 def _switch(uuid: UUID, row: Row) -> Facts:
-    ids = row["external_ids"]
-    provider = bool(ids.get("neutron:provnet-physical-network"))
-    provider |= ids.get("neutron:provnet-network-type") in ("flat", "vlan")
     config = t.SwitchConfig(uuid, row["other_config"])
     yield (t.SWITCH_CONFIG, _neutron_id(row["name"])), config
     for lb_id in syntax.suffixed(config.other_config, syntax.STATELESS_FOR):
         yield (t.STATELESS_FOR, lb_id), config
-    yield from _datapath(t.SWITCH, t.Datapath("Logical_Switch", uuid, row["name"], provider), row)
+    yield from _datapath(t.SWITCH, t.Datapath("Logical_Switch", uuid, row["name"]), row)
 
 
 def _router(uuid: UUID, row: Row) -> Facts:
@@ -110,7 +107,7 @@ def _switch_port(uuid: UUID, row: Row) -> Facts:
     )
     yield (t.PORT, port.id), port
     if port.type == "localnet":
-        yield (t.IS_LOCALNET, uuid), True
+        yield (t.ALL_LOCALNETS,), uuid
     network_id = _neutron_id(ids.get("neutron:network_name", ""))
     for address in port.ips:
         yield (t.PORTS_AT, network_id, address), port
@@ -276,7 +273,7 @@ _IS_GUARD = "external_ids", "includes", syntax.GUARD
 
 NORTHBOUND = {
     "NB_Global": Table("options nb_cfg external_ids", _global),
-    "Logical_Switch": Table("name external_ids other_config load_balancer", _switch),
+    "Logical_Switch": Table("name other_config load_balancer", _switch),
     "Logical_Router": Table("name load_balancer static_routes", _router),
     "Logical_Router_Static_Route": Table("ip_prefix nexthop policy", _static_route),
     "Logical_Router_Port": Table("name networks external_ids", _router_port),

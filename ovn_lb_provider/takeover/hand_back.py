@@ -13,7 +13,7 @@ from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.attachments import Attacher
 from ovn_lb_provider.helper.backends import backends
 from ovn_lb_provider.helper.diff import HEALTH_CHECK, LOAD_BALANCER, NAT, diff
-from ovn_lb_provider.helper.front_ends import addresses_of, floating_ips_of, front_ends
+from ovn_lb_provider.helper.front_ends import addresses_of, floating_ips_of, front_ends, is_physical
 from ovn_lb_provider.helper.health import check_options
 from ovn_lb_provider.helper.member_ports import MemberPorts
 from ovn_lb_provider.helper.operations import Operation
@@ -64,9 +64,9 @@ class _Rows:
         # Its one row has every address, and goes where the first belongs.
         places = Attacher(lb, topology).attachments(front_ends(lb, policy, topology))[:1]
         self._routers = [each for place in places for each in place.routers.values()]
-        switches = (each for place in places for each in place.switches.values())
+        switches = {k: v for place in places for k, v in place.switches.items()}
         # Without our ACLs on its `localnet` port, a row would break a VLAN's routing.
-        self._switches = [each for each in switches if not each.provider_network]
+        self._switches = [v for k, v in switches.items() if not is_physical(k, topology)]
         self._mappings = probes(lb, topology).mappings
         self._stored = stored_backends(lb.id, topology)
 

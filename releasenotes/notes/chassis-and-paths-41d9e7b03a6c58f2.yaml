@@ -35,8 +35,9 @@ fixes:
     On OVN 25.03 and later, a load balancer that was disabled and enabled while
     ``ovn-northd`` was busy could be ``ACTIVE`` with no flows.
   - |
-    With Neutron before 28, a load balancer on a router with VLAN networks broke
-    the routed connections between their machines on different chassis.
+    With Neutron before 28, or networks of several segments, a load balancer on a
+    router with VLAN networks broke the routed connections between their machines
+    on different chassis.
   - |
     A member's own floating IP keeps answering on OVN 26.03, and when the VIP's
     floating IP is removed.

@@ -39,9 +39,10 @@ class FakeNeutron:
     # What users and Nova do
 
     def add_network(self, network_id, *cidrs, provider=False, project_id=PROJECT):
-        ids = {"neutron:provnet-physical-network": "public"} if provider else {}
         name = f"neutron-{network_id}"
-        self.nb.transact(ops.insert("Logical_Switch", _uuid(name), name=name, external_ids=ids))
+        self.nb.transact(ops.insert("Logical_Switch", _uuid(name), name=name))
+        if provider:
+            self.add_segment(network_id, f"provnet-{network_id}")
         made = [Subnet(f"{network_id}-{n}", network_id, ip_network(cidr), project_id)
                 for n, cidr in enumerate(cidrs)]  # fmt: skip
         self.all_subnets |= {subnet.id: subnet for subnet in made}

@@ -12,7 +12,6 @@ def lb(rig):
     """Its router is on the network `vlan`, and not on `elsewhere`."""
     for n, name in enumerate(["vlan", "elsewhere"], 5):
         rig.neutron.add_network(name, f"10.0.{n}.0/24", provider=True)
-        rig.neutron.add_segment(name, f"provnet-{name}")
     rig.neutron.link("router", "vlan")
     return rig.lb(A, monitored=False).lb
 
@@ -40,6 +39,13 @@ def test_they_follow_the_networks_segments(rig, lb):
     rig.neutron.add_segment("vlan", "provnet-third")
     rig.neutron.remove_segment("vlan", "provnet-vlan")
     wait_for(lambda: untracked(rig) == {"provnet-second", "provnet-third"}, "the exchange")
+
+
+def test_a_network_that_loses_its_last_segment_and_gains_another_is_followed(rig, lb):
+    rig.neutron.remove_segment("vlan", "provnet-vlan")
+    wait_for(lambda: not untracked(rig), "the ACLs to go")
+    rig.neutron.add_segment("vlan", "provnet-second")
+    wait_for(lambda: untracked(rig) == {"provnet-second"}, "the new segment")
 
 
 def test_neither_a_restart_nor_a_command_finds_anything_to_change(rig, lb):

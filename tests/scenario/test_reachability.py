@@ -131,13 +131,12 @@ def vlan(town, cloud):
     """`vlan(*cidrs)` makes a VLAN network of the town's project, on its router."""
     with Tenant(cloud, cloud.admin, POOL) as admin:
 
-        def make(*cidrs):
-            net = admin.network(
-                *cidrs,
-                project_id=town.tenant.connection.current_project_id,
-                provider_network_type="vlan",
-                provider_physical_network=PHYSICAL_NETWORK,
-            )
+        def make(*cidrs, further_segment=False):
+            kind = {"provider:network_type": "vlan", "provider:physical_network": PHYSICAL_NETWORK}
+            if further_segment:
+                kind = {"segments": [kind, {"provider:network_type": "geneve"}]}
+            project_id = town.tenant.connection.current_project_id
+            net = admin.network(*cidrs, project_id=project_id, **kind)
             for subnet in net.subnets:
                 town.neutron.add_interface_to_router(town.router, subnet=subnet.id)
             return net
@@ -154,7 +153,8 @@ def test_from_a_vlan_project_network(town, vlan):
 
 
 def test_between_vlans_machines_are_still_routed_and_a_vip_is_served(town, vlan):
-    front, back = vlan("10.31.0.0/24"), vlan("10.32.0.0/24")
+    # Neutron does not tell OVN the type of a network with several segments.
+    front, back = vlan("10.31.0.0/24"), vlan("10.32.0.0/24", further_segment=True)
     near = town.visit.machine(front, "near", chassis=0)
     far = town.visit.machine(back, "far", chassis=1)
     server = town.visit.machine(back, "server", chassis=2)

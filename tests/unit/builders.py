@@ -99,7 +99,8 @@ class World(t.Topology):
         default = self.cidrs.get(name, [ip_network(f"10.9.{len(self.cidrs)}.0/24")])
         self.cidrs[name] = [*map(ip_network, cidrs)] or default
         self.facts.pop((t.SWITCH, name), None)
-        return self.add(t.Datapath("Logical_Switch", uuid(name), name, provider), t.SWITCH, name)
+        self.facts[t.LOCALNETS_OF, name] = [uuid(f"provnet-{name}")] * provider
+        return self.add(t.Datapath("Logical_Switch", uuid(name), name), t.SWITCH, name)
 
     def router(self, name, *networks, gateway=None, project="project", host=1, cidr=None):
         """It takes the address number `host` in each subnet of the networks."""

@@ -109,7 +109,6 @@ class Cloud:
         self._pick = self._random.choice
         self.ovn = self._pick(VERSIONS)
         self.protocol = self._pick(["TCP", "UDP"])
-        self.names_network_types = self._chance(0.7)
         self.stateless = self._chance(0.3)
         self.routes_are_known = self._chance(0.9)
         self.snat = self._chance(0.9)
@@ -232,6 +231,8 @@ class Cloud:
         for network in self.networks:
             probe = t.ProbePort(f"probe-{network.name}", network.name, (network.cidr[9],))
             facts[network] = {(t.PROBE_PORTS, network.name): probe}
+            if network.type != "geneve":
+                facts[network][t.LOCALNETS_OF, network.name] = uuid(f"provnet-{network.name}")
             if self.routes_are_known:
                 routes = tuple(t.Route(*each) for each in network.routes.items())
                 subnets = (t.SubnetRoutes(network.cidr, routes),)
@@ -243,9 +244,7 @@ class Cloud:
     def _rows(self):
         """Each one's table, the name from which its UUID follows, and its columns."""
         for network in self.networks:
-            ids = {"neutron:provnet-network-type": network.type} if self.names_network_types else {}
-            blank = {"other_config": {}, "load_balancer": []}
-            yield "Logical_Switch", network.name, {"external_ids": ids} | blank
+            yield "Logical_Switch", network.name, {"other_config": {}, "load_balancer": []}
             for port in network.ports.values():
                 yield from self._rows_of_port(port)
         for router in self.routers:
