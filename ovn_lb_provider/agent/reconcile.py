@@ -290,3 +290,5 @@ def _log_shortfalls(wanted: Plan) -> None:
     for router_id in wanted.multihomed_routers:
         text = "Load balancer %s may lose replies to the outside: router %s has several gateways"
         LOG.warning(text, wanted.lb_id, router_id)
+    if wanted.lacks_switch:
+        LOG.warning("Load balancer %s has its VIP on a network with no switch in OVN", wanted.lb_id)

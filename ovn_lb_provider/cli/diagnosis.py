@@ -65,7 +65,11 @@ def _of_vips(
 ) -> Iterator[Finding]:
     subject = f"network {lb.network_id}"
     if topology.first(SWITCH, lb.network_id) is None:
-        yield Finding(subject, "The VIP's network is not in OVN.", "Run Neutron's repair tool.")
+        remedy = (
+            "Run Neutron's repair tool. A VLAN has no switch while Neutron's "
+            "logical_switch_per_vlan_segment is on, so use another network then."
+        )
+        yield Finding(subject, "The VIP's network is not in OVN.", remedy)
     elif lb.network_id not in reached and (
         plan.rows or not topology.find(INTERFACES_ON, lb.network_id)
     ):

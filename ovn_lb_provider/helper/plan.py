@@ -22,6 +22,7 @@ from ovn_lb_provider.helper.topology import (
     GATEWAYS_OF,
     IS_STATELESS,
     SECURITY_GROUPS_ON,
+    SWITCH,
     Datapath,
     Guard,
     Override,
@@ -57,6 +58,8 @@ class Plan:
     """Not served, because the address is, or can become, another project's."""
     multihomed_routers: frozenset[str] = frozenset()
     """They balance from outside, and a reply may leave by another gateway, untranslated."""
+    lacks_switch: bool = False
+    """OVN has no switch for the VIP's network, so clients there are not served."""
 
     @property
     def datapaths(self) -> frozenset[Datapath]:
@@ -114,6 +117,7 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
         faces_outside=outside,
         unknown_networks=frozenset(attacher.unknown_networks),
         lost_vips=lost,
+        lacks_switch=not topology.find(SWITCH, lb.network_id),
         multihomed_routers=frozenset(
             router_id
             for place in (places if outside else ())

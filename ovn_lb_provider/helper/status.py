@@ -51,7 +51,7 @@ def operating_statuses(lb: LoadBalancer, plan: Plan) -> dict[Ref, str]:
     if plan.lost_vips == lb.vips:
         overall = ERROR
     elif overall == ONLINE and (
-        lb.has_security_groups or plan.lost_vips or plan.multihomed_routers
+        lb.has_security_groups or plan.lost_vips or plan.multihomed_routers or plan.lacks_switch
     ):
         overall = DEGRADED
     statuses[lb.ref] = overall if lb.enabled else OFFLINE

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.unit.builders import World, attached, lb, member, planned, served
+from ovn_lb_provider.helper.topology import SWITCH
+from tests.unit.builders import World, attached, lb, member, planned, served, statuses
 
 MODEL = lb(*served(), member("10.0.1.10"))
 
@@ -34,3 +35,10 @@ def test_clients_on_a_vlan_are_served_only_if_their_gateway_leads_to_the_vip(gat
     topology = World().switch("vlan", provider=True).router("r", "front", "back", "vlan")
     topology.shared("vlan", gateway=gateway, project=None)
     assert ("vlan" in attached(planned(MODEL, topology))) is is_served
+
+
+def test_a_vip_on_a_network_without_a_switch_is_not_online():
+    topology = world(physical=False).router("r", "front", "back")
+    assert statuses(MODEL, planned(MODEL, topology))[MODEL.id] == "ONLINE"
+    del topology.facts[SWITCH, "front"]
+    assert statuses(MODEL, planned(MODEL, topology))[MODEL.id] == "DEGRADED"
