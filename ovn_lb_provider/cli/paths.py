@@ -25,7 +25,7 @@ def findings(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Findi
         if has_stateless_clients(network_id, topology):
             cause = (
                 "Clients with a stateless security group are not balanced. That needs OVN "
-                f"{Feature.STATELESS_CLIENTS}, and a network that holds this project alone."
+                f"{Feature.STATELESS_CLIENTS}, and an overlay network with this project alone."
             )
             yield Finding(f"network {network_id}", cause, "Give them stateful groups.", True)
     if not can_override(topology) and any(any(forwarded(lb, vip, topology)) for vip in lb.vips):

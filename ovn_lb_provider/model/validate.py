@@ -43,7 +43,8 @@ def check_change(
             f"A load balancer may cost OVN {policy.max_cost} entries at most, and this one would "
             f"cost {count}. Each listener costs {_LISTENER_COST}, and 1 for each member or "
             f"{_PINNED_MEMBER_COST} with session persistence, on every VIP, and twice on an IPv4 "
-            "VIP. Split it into several load balancers."
+            "VIP. Split it into several load balancers, or keep clients with their members by "
+            "the algorithm SOURCE_IP."
         )
     _refuse_new(_problems(before, ovn, policy), _problems(after, ovn, policy))
 

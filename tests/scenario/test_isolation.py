@@ -4,6 +4,7 @@ tests/unit/test_isolation.py holds the same over random topologies.
 """
 
 import configparser
+from pathlib import Path
 
 import pytest
 from openstack import exceptions
@@ -18,6 +19,7 @@ from tests.scenario.api import (
     monitor,
     nat_of,
     pool,
+    share,
 )
 
 
@@ -45,6 +47,35 @@ def test_a_vip_takes_nothing_from_a_server_at_the_same_address(street, tenant, r
         assert answers(own, server.v4) == {"thief:80"}
         for port in 80, 81, 82:
             assert answers(client, server.v4, port) == {f"server:{port}"}
+
+
+@pytest.mark.long
+def test_replies_through_an_appliance_survive_a_guests_vip_as_the_manual_says(tenant, rival, cloud):
+    net = tenant.network("10.22.0.0/24", is_port_security_enabled=False)
+    share(tenant, net, rival)
+    tenant.router(net)
+    client, appliance, server = (
+        tenant.machine(net, name, chassis=n) for n, name in enumerate(["client", "box", "server"])
+    )
+    with appliance.namespace.entered():
+        Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
+        for each in Path("/proc/sys/net/ipv4/conf").glob("*/send_redirects"):
+            each.write_text("0")
+    server.run("ip", "route", "add", client.v4, "via", appliance.v4)
+    own = rival.machine(net, "own", chassis=1)
+    for each in server, own:
+        each.serve(80)
+    eventually_answers(client, server.v4, {"server:80"})
+
+    cloud.nb.ctl("set", "NB_Global", ".", "options:use_ct_inv_match=false")
+    try:
+        ranges = [f"{client.v4}/32"]
+        lb = Lb(rival, net.v4, listener(80, pool(member(own)), allowed_cidrs=ranges))
+        eventually_answers(client, lb.vip, {"own:80"})
+        assert answers(client, server.v4) == {"server:80"}
+        assert server.ask(lb.vip, 80) is None
+    finally:
+        cloud.nb.ctl("remove", "NB_Global", ".", "options", "use_ct_inv_match")
 
 
 def test_listing_a_neighbours_machine_changes_neither_its_floating_ip_nor_its_check(
