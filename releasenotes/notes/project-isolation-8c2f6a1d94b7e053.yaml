@@ -37,6 +37,9 @@ security:
     * ``check``, from a larger ``interval`` or ``timeout`` to 86400;
     * ``cannot be compared``, with another provider's name.
 
+    A monitor that is cut to 86400 keeps its last verdicts for up to a day, so
+    replace it with a new one.
+
     Octavia's API log shows the load balancers that have been deleted since.
 upgrade:
   - |

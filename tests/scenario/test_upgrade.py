@@ -81,8 +81,10 @@ def test_what_harmed_another_project_is_corrected(street, tenant, rival, cloud, 
     lb = Lb(
         rival,
         street.lookalike.v4,
-        listener(80, pool(member(thief), healthmonitor=monitor(delay=2**31 - 1))),
+        listener(80, pool(member(thief))),
         listener(81, pool(member(listed), monitored=True)),
+        # Whichever verdict the flood of probes leaves behind then stands for a day.
+        listener(82, pool(member(thief), healthmonitor=monitor(delay=2**31 - 1))),
         vip_address=server.v4,
     )
     rival.floating_ip(lb.vip_port_id)
