@@ -41,6 +41,9 @@ def shared_town(cloud):
 @pytest.fixture
 def town(shared_town, cloud):
     town = shared_town
+    # Neutron may give an earlier client's address to the next, with another MAC.
+    for machine in town.a, town.b, town.twin:
+        machine.run("ip", "neighbour", "flush", "all")
     members = [member(each, 80, family) for each in (town.a, town.b) for family in (4, 6)]
     town.lb = Lb(
         town.tenant,
