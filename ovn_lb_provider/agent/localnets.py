@@ -11,6 +11,7 @@ from uuid import UUID
 
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.topology import ALL_LOCALNETS, LOCALNETS_OF
+from ovn_lb_provider.ovsdb.facts import neutron_id
 from ovn_lb_provider.ovsdb.index import Facts, Index
 from ovn_lb_provider.ovsdb.replica import Replica
 
@@ -39,10 +40,12 @@ class Localnets:
             self._placed = ports
 
     def _networks_of(self, ports: list[UUID]) -> dict[UUID, str]:
-        questions = [ops.select_parents("Logical_Switch", "ports", each, "name") for each in ports]
+        questions = [
+            ops.select("Logical_Switch", ops.including("ports", each), "name") for each in ports
+        ]
         answers = self._nb.commit(questions) if questions else []
         return {
-            port: switch["name"].removeprefix("neutron-")
+            port: neutron_id(switch["name"])
             for port, answer in zip(ports, answers, strict=True)
             for switch in answer["rows"]
         }

@@ -36,9 +36,12 @@ def where(uuid: UUID | None) -> list[list[Any]]:
     return [["_uuid", "==", encode(uuid)]] if uuid else []
 
 
-def select_parents(table: str, column: str, child: UUID, *columns: str) -> Operation:
-    having = [[column, "includes", encode(child)]]
-    return {"op": "select", "table": table, "where": having, "columns": columns}
+def including(column: str, value: object) -> list[list[Any]]:
+    return [[column, "includes", encode(value)]]
+
+
+def select(table: str, conditions: list[list[Any]], *columns: str) -> Operation:
+    return {"op": "select", "table": table, "where": conditions, "columns": columns}
 
 
 def insert(table: str, uuid: Reference | None, /, **columns: object) -> Operation:

@@ -47,7 +47,7 @@ def _global(uuid: UUID, row: Row) -> Facts:
 
 def _switch(uuid: UUID, row: Row) -> Facts:
     config = t.SwitchConfig(uuid, row["other_config"])
-    yield (t.SWITCH_CONFIG, _neutron_id(row["name"])), config
+    yield (t.SWITCH_CONFIG, neutron_id(row["name"])), config
     for lb_id in syntax.suffixed(config.other_config, syntax.STATELESS_FOR):
         yield (t.STATELESS_FOR, lb_id), config
     yield from _datapath(t.SWITCH, t.Datapath("Logical_Switch", uuid, row["name"]), row)
@@ -56,7 +56,7 @@ def _switch(uuid: UUID, row: Row) -> Facts:
 def _router(uuid: UUID, row: Row) -> Facts:
     yield from _datapath(t.ROUTER, t.Datapath("Logical_Router", uuid, row["name"]), row)
     if row["static_routes"]:
-        yield (t.ROUTES_OF, _neutron_id(row["name"])), tuple(sorted(row["static_routes"]))
+        yield (t.ROUTES_OF, neutron_id(row["name"])), tuple(sorted(row["static_routes"]))
 
 
 def _static_route(uuid: UUID, row: Row) -> Facts:
@@ -67,15 +67,15 @@ def _static_route(uuid: UUID, row: Row) -> Facts:
 
 
 def _datapath(lookup: t.Lookup[t.Datapath], datapath: t.Datapath, row: Row) -> Facts:
-    yield (lookup, _neutron_id(row["name"])), datapath
+    yield (lookup, neutron_id(row["name"])), datapath
     for row_uuid in row["load_balancer"]:
         yield (t.ATTACHED_TO, row_uuid), datapath
 
 
 def _router_port(uuid: UUID, row: Row) -> Facts:
     ids = row["external_ids"]
-    router_id = _neutron_id(ids.get("neutron:router_name", ""))
-    network_id = _neutron_id(ids.get("neutron:network_name", ""))
+    router_id = neutron_id(ids.get("neutron:router_name", ""))
+    network_id = neutron_id(ids.get("neutron:network_name", ""))
     if not (router_id and network_id):
         return
     networks = list(_parsed(row["networks"]))
@@ -108,7 +108,7 @@ def _switch_port(uuid: UUID, row: Row) -> Facts:
     yield (t.PORT, port.id), port
     if port.type == "localnet":
         yield (t.ALL_LOCALNETS,), uuid
-    network_id = _neutron_id(ids.get("neutron:network_name", ""))
+    network_id = neutron_id(ids.get("neutron:network_name", ""))
     for address in port.ips:
         yield (t.PORTS_AT, network_id, address), port
     if port.hidden:
@@ -129,7 +129,7 @@ def probe_port(subnet_id: str, row: Row) -> Facts:
     """For a switch port with the name of one. The name alone could be a user's choice."""
     ids = row["external_ids"]
     if ids.get("neutron:device_id") == ids["neutron:port_name"]:
-        network_id = _neutron_id(ids.get("neutron:network_name", ""))
+        network_id = neutron_id(ids.get("neutron:network_name", ""))
         advertised, project_id = bool(row["addresses"]), ids.get("neutron:project_id", "")
         port = t.ProbePort(row["name"], network_id, _ips(ids), advertised, project_id)
         yield (t.PROBE_PORTS, subnet_id), port
@@ -159,7 +159,7 @@ def _nat(uuid: UUID, row: Row) -> Facts:
         return
     floating_ip = t.FloatingIp(
         uuid=uuid,
-        router_id=_neutron_id(ids.get("neutron:router_name", "")),
+        router_id=neutron_id(ids.get("neutron:router_name", "")),
         port_id=ids["neutron:fip_port_id"],
         address=addresses[0].ip,
         fixed_address=addresses[1].ip,
@@ -209,7 +209,7 @@ def _forwardings(uuid: UUID, row: Row) -> Facts:
             by_target[parse_address(fixed)].append(
                 t.Forwarding(uuid, protocol, parse_address(address), int(port), int(fixed_port))
             )
-    router_id = _neutron_id(row["external_ids"].get("neutron:router_name", ""))
+    router_id = neutron_id(row["external_ids"].get("neutron:router_name", ""))
     for target, found in by_target.items():
         yield (t.FORWARDINGS, router_id, target), tuple(found)
 
@@ -258,7 +258,7 @@ def _chassis_private(uuid: UUID, row: Row) -> Facts:
         yield (t.ALL_CHASSIS,), t.Chassis(row["name"], row["nb_cfg"], answered_at)
 
 
-def _neutron_id(name: str) -> str:
+def neutron_id(name: str) -> str:
     return name.removeprefix("neutron-")
 
 

@@ -39,8 +39,8 @@ class RecordStore:
     ) -> None:
         """Store what `edit` makes of a record. After a conflict, it is called again."""
         found, settings = self._transact(
-            _select(LOAD_BALANCER, ops.where(records.row_uuid(lb_id)), "external_ids"),
-            _select("NB_Global", [], "options"),
+            ops.select(LOAD_BALANCER, ops.where(records.row_uuid(lb_id)), "external_ids"),
+            ops.select("NB_Global", [], "options"),
         )
         stored = _map(found, "external_ids")
         version = (_map(settings, "options") or {}).get("northd_internal_version")
@@ -49,8 +49,8 @@ class RecordStore:
 
     def _owner_of_pool(self, pool_id: str) -> str:
         """The id of the pool's load balancer. Raises KeyError if no record has the pool."""
-        holding = [["external_ids", "includes", ops.encode(records.pool_entry(pool_id))]]
-        (found,) = self._transact(_select(LOAD_BALANCER, holding, "_uuid", "name"))
+        holding = ops.including("external_ids", records.pool_entry(pool_id))
+        (found,) = self._transact(ops.select(LOAD_BALANCER, holding, "_uuid", "name"))
         for row in found["rows"]:
             if lb_id := records.owner(UUID(row["_uuid"][1]), row["name"], {}):
                 return lb_id
@@ -74,10 +74,6 @@ class RecordStore:
             return retrying(attempt)
         except Unavailable as error:
             raise Unavailable("OVN's northbound database is not answering.") from error
-
-
-def _select(table: str, where: list[Any], *columns: str) -> ops.Operation:
-    return {"op": "select", "table": table, "where": where, "columns": columns}
 
 
 def _map(result: dict[str, Any], column: str) -> dict[str, str] | None:
