@@ -1,16 +1,24 @@
 """The `[ovn]` options of octavia.conf, and the immutable settings that are read from them."""
 
+import difflib
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+from itertools import chain
+from pathlib import Path
 
 from oslo_config import cfg, types
+from oslo_log import log
+from typing_extensions import Self
 
 from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.model.fields import NO_OPS, Vetting
 from ovn_lb_provider.model.policy import Policy
+from ovn_lb_provider.options import option_value
 from ovn_lb_provider.ovsdb.remotes import Endpoint, Tls
+
+LOG = log.getLogger(__name__)
 
 GROUP = "ovn"
 
@@ -136,6 +144,17 @@ OPTIONS = [
         help="Seconds between comparisons with Octavia's database. Each finds load balancers that "
         "are stuck or unknown, and checks a further 50 in full.",
     ),
+    cfg.IPOpt(
+        "monitoring_address",
+        default="127.0.0.1",
+        help="Where the agent listens on monitoring_port. There is no authentication, so choose "
+        "an address that only operators can reach.",
+    ),
+    cfg.PortOpt(
+        "monitoring_port",
+        default=0,
+        help="The port of the agent's health endpoint and Prometheus metrics. 0 turns them off.",
+    ),
 ]
 
 
@@ -160,18 +179,19 @@ class Settings:
     audit_interval: float
     chassis_timeout: float = 15
     chassis_heartbeat_rate: float = 5
+    monitoring_address: str = "127.0.0.1"
+    monitoring_port: int = 0
 
     @classmethod
     def read(cls, conf: cfg.ConfigOpts) -> Self:
         register(conf)
         options = conf[GROUP]
-        try:
-            for option in OPTIONS:
-                # An empty value reads as None, even for a number.
-                if options[option.dest] is None:
-                    conf.set_override(option.dest, option.default, GROUP)
-        except cfg.ConfigFileValueError as error:
-            raise BadConfiguration(f"[{GROUP}] {error}") from error
+        for option in OPTIONS:
+            # An empty value reads as None, even for a number.
+            if option_value(conf, GROUP, option.dest) is None:
+                conf.set_override(option.dest, option.default, GROUP)
+        for complaint in unknown_options(conf):
+            LOG.warning("%s", complaint)
         return cls(
             nb=_endpoint(conf, "nb", "OVN_Northbound"),
             sb=_endpoint(conf, "sb", "OVN_Southbound"),
@@ -188,7 +208,25 @@ class Settings:
             audit_interval=options.audit_interval,
             chassis_timeout=options.chassis_timeout,
             chassis_heartbeat_rate=options.chassis_heartbeat_rate,
+            monitoring_address=options.monitoring_address,
+            monitoring_port=options.monitoring_port,
         )
+
+
+def unknown_options(conf: cfg.ConfigOpts) -> Iterator[str]:
+    """A sentence for each name in `[ovn]` that is no option. oslo.config passes over those."""
+    register(conf)
+    folders = (sorted(Path(each).glob("*.conf")) for each in conf.config_dirs)
+    for path in chain(conf.get("config_file") or [], *folders):
+        sections: dict[str, dict[str, list[str]]] = {}
+        # A service may have dropped the right to read its files since it started.
+        with suppress(OSError):
+            cfg.ConfigParser(str(Path(path).expanduser()), sections).parse()
+        names = {name for each in sections if each.lower() == GROUP for name in sections[each]}
+        for name in sorted(names - set(conf[GROUP])):
+            alike = difflib.get_close_matches(name, [each.dest for each in OPTIONS], n=1)
+            hint = f" Did you mean {alike[0]}?" if alike else ""
+            yield f"{path}: [{GROUP}] has no option {name}, so it is ignored.{hint}"
 
 
 def _endpoint(conf: cfg.ConfigOpts, short: str, database: str) -> Endpoint:

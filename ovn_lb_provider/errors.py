@@ -10,7 +10,7 @@ class Refused(ProviderError):
 
 
 class AddressTaken(ProviderError):
-    """Neutron has given the wanted VIP address to another port."""
+    """Neutron has given the wanted VIP address to another port, or has none left."""
 
 
 class Unavailable(ProviderError):

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
 
 from openstack.connection import Connection
+from typing_extensions import Self
 
 from sandbox import apis, identity, programs, seed
 from sandbox.chassis import PHYSICAL_NETWORK

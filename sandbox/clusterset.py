@@ -3,7 +3,8 @@
 import base64
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Self
+
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.multicluster import admission, api

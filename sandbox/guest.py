@@ -14,7 +14,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from subprocess import CompletedProcess
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from sandbox import guest_agent, guest_image
 from sandbox.errors import SandboxError

@@ -2,11 +2,11 @@
 
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
 
 from openstack import exceptions
 from openstack.network.v2.agent import Agent
 from openstack.network.v2.port import Port
+from typing_extensions import Self
 
 from sandbox.chassis import Identity
 from sandbox.cloud import Cloud

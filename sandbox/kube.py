@@ -9,9 +9,9 @@ import urllib.request
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Self
 
 import yaml
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s.runtime.kube import Json, Kind, Kube, key_of
 from sandbox import programs

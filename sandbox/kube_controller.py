@@ -5,9 +5,9 @@ import http.client
 import itertools
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Self
 
 from prometheus_client.parser import text_string_to_metric_families
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s import NAME, NAMESPACE
 from sandbox.kube import Cluster

@@ -8,7 +8,8 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s import NAMESPACE, cni
 from ovn_lb_provider.k8s.runtime.kube import NODE, POD, Json

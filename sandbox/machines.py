@@ -9,9 +9,10 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol, Self
+from typing import Protocol
 
 from openstack.network.v2.port import Port
+from typing_extensions import Self
 
 from sandbox.namespaces import Namespace
 from sandbox.networks import Net

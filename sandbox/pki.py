@@ -29,7 +29,7 @@ def make_pki(workspace: Workspace, name: str) -> Pki:
     folder.mkdir()
     keys = {role: ec.generate_private_key(ec.SECP256R1()) for role in ("ca", "server", "client")}
     authority = keys["ca"]
-    now = datetime.datetime.now(datetime.UTC)
+    now = datetime.datetime.now(datetime.timezone.utc)
     for role, key in keys.items():
         certificate = (
             x509.CertificateBuilder()

@@ -9,7 +9,9 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
+
+from typing_extensions import Self
 
 from sandbox import programs, reaper, releases
 from sandbox.errors import SandboxError

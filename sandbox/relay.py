@@ -5,7 +5,8 @@ import socket
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+
+from typing_extensions import Self
 
 
 class Relay:

@@ -1,7 +1,8 @@
 """An Open vSwitch with no OVN, such as a virtual machine may run."""
 
 from contextlib import ExitStack
-from typing import Self
+
+from typing_extensions import Self
 
 from sandbox.namespaces import Namespace
 from sandbox.ovsdb import OvsdbServer

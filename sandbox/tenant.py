@@ -4,7 +4,7 @@ import functools
 import ipaddress
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import Any, Self
+from typing import Any
 
 from openstack import exceptions
 from openstack.connection import Connection
@@ -14,6 +14,7 @@ from openstack.network.v2.network import Network
 from openstack.network.v2.port import Port
 from openstack.network.v2.router import Router
 from openstack.network.v2.subnet import Subnet
+from typing_extensions import Self
 
 from sandbox.cloud import Cloud
 from sandbox.errors import SandboxError

@@ -10,7 +10,9 @@ import socket
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Self, cast
+from typing import cast
+
+from typing_extensions import Self
 
 _END_OF_HEAD = b"\r\n\r\n"
 _REQUEST = b"GET / HTTP/1.1\r\nHost: sandbox" + _END_OF_HEAD

@@ -4,8 +4,10 @@ import threading
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any, Self, cast
+from typing import Any, cast
 from uuid import UUID
+
+from typing_extensions import Self
 
 from benchmarks import databases
 from benchmarks.world import CIDR, PER_SITE, PROJECT, Site, crowd_machines

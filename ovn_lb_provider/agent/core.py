@@ -2,9 +2,9 @@
 
 import gc
 from dataclasses import dataclass
-from typing import Self
 
 from oslo_config import cfg
+from typing_extensions import Self
 
 from ovn_lb_provider.agent.authority import Authority
 from ovn_lb_provider.agent.localnets import Localnets

@@ -4,9 +4,9 @@ import threading
 import time
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import Self
 
 from oslo_log import log
+from typing_extensions import Self
 
 from ovn_lb_provider.agent.audit import Audit
 from ovn_lb_provider.agent.authority import NotYet

@@ -54,7 +54,7 @@ class List(_Table):
         return (describe.summary(session, lb_id) for lb_id in session.stored_ids())
 
 
-class _Nested(columns.FormattableColumn[Any]):
+class _Nested(columns.FormattableColumn):  # type: ignore[type-arg]  # Generic from cliff 4.9.
     def human_readable(self) -> str:
         return str(yaml.safe_dump(self._value, sort_keys=False, width=1000)).strip()
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
-from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
 from ovn_lb_provider.cli.session import Session
+from ovn_lb_provider.compat import StrEnum
 from ovn_lb_provider.errors import NewerRecord
 from ovn_lb_provider.helper import preview
 from ovn_lb_provider.helper.diff import diff

@@ -7,8 +7,15 @@ from keystoneauth1 import loading, session
 from oslo_config import cfg
 
 from ovn_lb_provider.errors import BadConfiguration
+from ovn_lb_provider.options import option_value
 
 _DEFAULT_TIMEOUT = 30
+_OLDER_NAMES = {
+    "endpoint_override": "endpoint",
+    "valid_interfaces": "endpoint_type",
+    "cafile": "ca_certificates_file",
+}
+"""In `[neutron]`. They are the only names that Octavia 12 has."""
 
 
 class Credentials:
@@ -34,6 +41,8 @@ class Credentials:
     def location(self) -> dict[str, Any]:
         """Which of the catalog's endpoints to use."""
         interfaces = self.get("valid_interfaces") or self.get("interface") or "public"
+        if isinstance(interfaces, str):
+            interfaces = interfaces.removesuffix("URL")
         return {"region_name": self.get("region_name"), "interface": interfaces}
 
     def get(self, name: str) -> Any:
@@ -66,7 +75,11 @@ class Credentials:
 
     def _option(self, section: str, name: str) -> Any:
         self._register(section)
-        return self._conf[section].get(name)
+        value = option_value(self._conf, section, name)
+        if not value and section == "neutron" and name in _OLDER_NAMES:
+            self._register_all([cfg.StrOpt(_OLDER_NAMES[name])], section)
+            return option_value(self._conf, section, _OLDER_NAMES[name])
+        return value
 
     def _register(self, section: str) -> None:
         options = [

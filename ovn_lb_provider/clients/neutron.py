@@ -15,12 +15,13 @@ from neutron_lib import constants
 from oslo_config import cfg
 
 from ovn_lb_provider.clients.keystone import Credentials
-from ovn_lb_provider.errors import AddressTaken, Rejected, Unavailable
+from ovn_lb_provider.errors import AddressTaken, Refused, Rejected, Unavailable
 from ovn_lb_provider.helper.topology import Route, SubnetRoutes
 from ovn_lb_provider.model.objects import Address, Cidr, Subnet
 
 _IDS_PER_CALL = 100
 """Ids go into the URL, whose length is limited."""
+_NO_ADDRESS = "already allocated", "No more IP addresses"
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ class Neutron:
     def _api(self) -> Any:
         credentials = Credentials(self._conf, "neutron", "service_auth")
         session = credentials.session()
-        # [service_auth] names no service, so an endpoint there is not Neutron's.
+        # An endpoint in [service_auth] is Octavia's.
         override = Credentials(self._conf, "neutron").get("endpoint_override")
         extra = {"network_endpoint_override": override} if override else {}
         return openstack.connection.Connection(
@@ -211,8 +212,10 @@ def _translated(action: str) -> Iterator[None]:
     except openstack.exceptions.HttpException as error:
         if (error.status_code or 500) >= 500:
             raise Unavailable(f"Neutron failed to {action}.") from error
-        if error.status_code == 409 and "already allocated" in str(error.details):
+        if error.status_code == 409 and any(each in str(error.details) for each in _NO_ADDRESS):
             raise AddressTaken(str(error.details)) from error
-        raise Rejected(f"Neutron refused to {action}: {error.details}") from error
+        # Such as a quota, or an address outside its subnet: the user can mend those.
+        kind = Refused if error.status_code in (400, 409) else Rejected
+        raise kind(f"Neutron refused to {action}: {error.details}") from error
     except (openstack.exceptions.SDKException, keystoneauth1.exceptions.ClientException) as error:
         raise Unavailable(f"Neutron could not be asked to {action}.") from error

@@ -1,6 +1,8 @@
 """Octavia's REST API, for what its sockets do not tell: statuses, and which objects exist."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -103,10 +105,20 @@ class Octavia:
 
     @cached_property
     def _api(self) -> adapter.Adapter:
-        credentials = Credentials(self._conf, "service_auth")
-        return adapter.Adapter(
-            credentials.session(), service_type="load-balancer", **credentials.location()
+        credentials = Credentials(self._conf, "octavia", "service_auth")
+        api = adapter.Adapter(
+            credentials.session(),
+            service_type="load-balancer",
+            endpoint_override=credentials.get("endpoint_override"),
+            **credentials.location(),
         )
+        # [service_auth] may name Keystone's region, or none. Octavia is where its Neutron is.
+        nearby = copy(api)
+        nearby.region_name = Credentials(self._conf, "octavia", "neutron").get("region_name")
+        with suppress(keystoneauth1.exceptions.EndpointNotFound):
+            if nearby.region_name and nearby.get_endpoint():
+                return nearby
+        return api
 
     @cached_property
     def _root(self) -> str:

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 import tenacity
 
 from ovn_lb_provider.clients.neutron import Neutron, Port
-from ovn_lb_provider.errors import Refused, Rejected, Unavailable
+from ovn_lb_provider.errors import AddressTaken, Refused, Unavailable
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.objects import LoadBalancer, Vip
 from ovn_lb_provider.model.policy import Policy
@@ -95,7 +95,7 @@ class VipPorts:
 
         vip = _vip_on(find_or_create(), wanted)
         if vip is None:
-            raise Rejected(
+            raise AddressTaken(
                 "Neutron gave the VIP port no address. Name a subnet that has free ones."
             )
         return vip

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from functools import cached_property
 from ipaddress import ip_address
 from itertools import product
 from typing import NamedTuple
 from uuid import uuid5
 
+from ovn_lb_provider.compat import StrEnum
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.attachments import Attachments
 from ovn_lb_provider.helper.backends import backends

@@ -1,7 +1,9 @@
 """What the running OVN can do."""
 
 import re
-from typing import NamedTuple, Self
+from typing import NamedTuple
+
+from typing_extensions import Self
 
 
 class OvnVersion(NamedTuple):

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from functools import cached_property, lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
-from typing import ClassVar, NamedTuple, Self, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
+from typing_extensions import Self
+
+from ovn_lb_provider.compat import StrEnum
 from ovn_lb_provider.model.policy import (
     DEFAULT_PERSISTENCE_SECONDS,
     MAX_PERSISTENCE_SECONDS,

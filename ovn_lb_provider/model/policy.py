@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+
+from typing_extensions import Self
 
 from ovn_lb_provider.errors import Refused
 

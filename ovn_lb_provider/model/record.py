@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from octavia_lib.common import constants
+from typing_extensions import Self
 
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Monitor, Pool, Ref
 

@@ -7,7 +7,7 @@ replay a transaction after a conflict, as ovsdbapp would: we must plan again.
 import threading
 import time
 from collections.abc import Hashable, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent import futures
 from itertools import count
 from typing import Any
 
@@ -56,7 +56,7 @@ class Replica:
         self._synced = self._locked = self._live = False
         self._last_transaction = _NO_TRANSACTION
         self._ids = count()
-        self._waiting: dict[int, Future[Message]] = {}
+        self._waiting: dict[int, futures.Future[Message]] = {}
         self._mutex = threading.Lock()
         """Keeps a transaction from being posted to a connection that has been written off."""
 
@@ -75,11 +75,11 @@ class Replica:
         with self._mutex:
             if not (self._synced and (channel := self._channel)):
                 raise Unavailable(f"{database} is not connected")
-            reply = self._waiting[number] = Future()
+            reply = self._waiting[number] = futures.Future()
         channel.post({"id": number, "method": "transact", "params": [database, *operations]})
         try:
             return client.checked(client.result_of(reply.result(self._endpoint.timeout)))
-        except TimeoutError:
+        except futures.TimeoutError:
             channel.interrupt()
             raise Unavailable(f"{database} did not answer in time") from None
 

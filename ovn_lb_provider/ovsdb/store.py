@@ -18,6 +18,8 @@ from ovn_lb_provider.ovsdb.client import connect
 from ovn_lb_provider.ovsdb.records import Stored
 from ovn_lb_provider.ovsdb.remotes import Endpoint
 
+_LONGEST_PAUSE = 0.5
+
 
 class RecordStore:
     """Each exchange with the database, retries included, ends within `timeout` seconds."""
@@ -61,8 +63,8 @@ class RecordStore:
         deadline = time.monotonic() + self._timeout
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Unavailable),
-            stop=tenacity.stop_before_delay(self._timeout),
-            wait=tenacity.wait_exponential(0.1, max=0.5),
+            stop=lambda _: time.monotonic() + _LONGEST_PAUSE >= deadline,
+            wait=tenacity.wait_exponential(0.1, max=_LONGEST_PAUSE),
             reraise=True,
         )
 

@@ -63,7 +63,8 @@ ovsdb_probe_interval = 9000
         ("ovn_sb_connection = tcp:10.0.0.1:99999", "ovn_sb_connection"),
         ("ovn_nb_connection = ssl:a:1\novn_nb_ca_cert = ca", "set ovn_nb_private_key, ovn_nb_cert"),
         ("max_members_per_pool = 5000", "max_members_per_pool"),
-        ("strict = perhaps", "strict"),
+        ("strict = perhaps", r"^\[ovn\] strict: Unexpected boolean value 'perhaps'$"),
+        ("monitoring_address = localhost", r"^\[ovn\] monitoring_address: localhost is not IP"),
         ("max_load_balancer_cost = 0", "max_load_balancer_cost"),
         ("chassis_timeout = -1", "chassis_timeout"),
         ("chassis_heartbeat_rate = 0", "chassis_heartbeat_rate"),
@@ -72,6 +73,20 @@ ovsdb_probe_interval = 9000
 def test_a_bad_value_names_its_option(load, line, message):
     with pytest.raises(BadConfiguration, match=message):
         Settings.read(load(f"[ovn]\n{line}\n"))
+
+
+def test_a_misspelt_option_is_a_warning_in_any_file(tmp_path, caplog):
+    (tmp_path / "octavia.conf").write_text("[ovn]\nstrict = true\novn_nb_conection = tcp:a:1\n")
+    (folder := tmp_path / "more").mkdir()
+    (folder / "b.conf").write_text("[OVN]\ncolour = red\n[other]\nshape = round\n")
+    conf = cfg.ConfigOpts()
+    conf([f"--config-file={tmp_path}/octavia.conf", f"--config-dir={folder}"])
+    assert Settings.read(conf).vetting.strict
+    assert caplog.messages == [
+        f"{tmp_path}/octavia.conf: [ovn] has no option ovn_nb_conection, so it is ignored. "
+        "Did you mean ovn_nb_connection?",
+        f"{folder}/b.conf: [ovn] has no option colour, so it is ignored.",
+    ]
 
 
 def account(section, user, *more):
@@ -92,6 +107,15 @@ SERVICE = account(
             SERVICE + "[neutron]\nregion_name = Two\nvalid_interfaces = internal\ncafile = /ca",
             "octavia", "Two", ["internal"], "/ca",
         ),
+        (
+            SERVICE + "[neutron]\nendpoint_type = internalURL\nca_certificates_file = /old",
+            "octavia", "One", "internal", "/old",
+        ),
+        (
+            SERVICE + "[neutron]\nendpoint_type = admin\nvalid_interfaces = internal\n"
+            "ca_certificates_file = /old\ncafile = /new",
+            "octavia", "One", ["internal"], "/new",
+        ),
         (SERVICE + account("neutron", "n", "interface = admin"), "n", "One", "admin", False),
         (
             "[service_auth]\nauth_section = c\n" + account("c", "c", "auth_type = password"),
@@ -104,6 +128,11 @@ def test_neutrons_settings_fall_back_to_service_auth(load, text, user, region, i
     session = credentials.session()
     assert (session.auth.auth_url, session.verify) == (f"http://127.0.0.1/{user}", verify)
     assert credentials.location() == {"region_name": region, "interface": interface}
+
+
+def test_a_bad_value_among_the_credentials_names_its_option(load):
+    with pytest.raises(BadConfiguration, match=r"^\[service_auth\] insecure: .*'maybe'$"):
+        Credentials(load(SERVICE + "insecure = maybe"), "service_auth").session()
 
 
 def test_missing_credentials_name_the_sections(load):

@@ -6,7 +6,9 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s.ports.model import Holder
 from ovn_lb_provider.k8s.ports.podport import Wiring

@@ -4,9 +4,10 @@ A group of its own, and not rules in theirs: Neutron refuses a second copy of a 
 could not each keep one.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import tenacity
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s.lb import abilities
 from ovn_lb_provider.k8s.lb.errors import Problem, Refused

@@ -4,9 +4,10 @@ import copy
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from ipaddress import ip_address, ip_network
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from openstack.connection import Connection
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Address, Subnet

@@ -3,11 +3,11 @@
 import copy
 import re
 from collections.abc import Mapping, Sequence
-from typing import Self
 
 from openstack.connection import Connection
 from openstack.exceptions import raise_from_response
 from openstack.proxy import Proxy
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s.lb import abilities, bodies
 from ovn_lb_provider.k8s.lb.diff import Write

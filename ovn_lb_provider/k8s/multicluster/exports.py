@@ -4,7 +4,9 @@ import enum
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
+
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s.multicluster import api
 from ovn_lb_provider.k8s.multicluster.api import Verdict

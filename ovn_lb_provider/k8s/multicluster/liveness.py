@@ -6,7 +6,9 @@ a whole term to come back in, whichever is first.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple, Self
+from typing import NamedTuple
+
+from typing_extensions import Self
 
 RENEWALS_PER_TERM = 5
 

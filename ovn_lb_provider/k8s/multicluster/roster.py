@@ -4,7 +4,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple
+
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s.multicluster import api, liveness, metrics, writes
 from ovn_lb_provider.k8s.multicluster.liveness import Pulse

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Self
 
 from oslo_config import cfg
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.ports.model import MULTI, NESTED, NEUTRON, NOOP, Groups, Limits

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface, ip_network
-from typing import Self
+
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.ports.model import Address, Network, Port, Prefix

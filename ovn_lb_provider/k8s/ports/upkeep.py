@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.ports.drivers import Drivers
@@ -69,7 +69,8 @@ class Upkeep:
         if not (obj := self._objects.get(name)):
             return None
         meta, spec = obj["metadata"], obj["spec"]
-        age = datetime.now(UTC) - datetime.fromisoformat(meta["creationTimestamp"])
+        created = datetime.strptime(meta["creationTimestamp"], "%Y-%m-%dT%H:%M:%S%z")
+        age = datetime.now(timezone.utc) - created
         if (left := LIFETIME - age.total_seconds()) <= 0:
             self._kube.delete(self._kind, name, meta["uid"])
             return None

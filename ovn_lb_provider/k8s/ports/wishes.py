@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from ipaddress import ip_address
-from typing import NamedTuple, Self
+from typing import NamedTuple
+
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.ports.errors import Unplaceable

@@ -5,7 +5,9 @@ import queue
 import time
 from collections import OrderedDict
 from contextlib import suppress
-from typing import NamedTuple, Self
+from typing import NamedTuple
+
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP, NAME
 from ovn_lb_provider.k8s.runtime.errors import Failure, NotFound

@@ -8,14 +8,15 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any, Self
+from datetime import datetime, timezone
+from typing import Any
 from urllib.parse import quote
 
 import httpx2 as httpx
 import lightkube
 import yaml
 from lightkube.config import client_adapter
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.runtime.errors import ConfigError, Conflict, KubeError, NotFound
@@ -71,7 +72,9 @@ def key_of(obj: Json) -> str:
 
 def timestamp(micro: bool = False) -> str:
     """Now, as a Time, or as the MicroTime of a Lease, which must have all six digits."""
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ" if micro else "%Y-%m-%dT%H:%M:%SZ")
+    return datetime.now(timezone.utc).strftime(
+        "%Y-%m-%dT%H:%M:%S.%fZ" if micro else "%Y-%m-%dT%H:%M:%SZ"
+    )
 
 
 class Kube:

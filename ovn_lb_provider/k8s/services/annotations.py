@@ -5,7 +5,9 @@ import re
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.lb.abilities import ALGORITHMS

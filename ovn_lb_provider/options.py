@@ -1,0 +1,16 @@
+"""Reads one option of octavia.conf, with an error that an operator can read."""
+
+from typing import Any
+
+from oslo_config import cfg
+
+from ovn_lb_provider.errors import BadConfiguration
+
+
+def option_value(conf: cfg.ConfigOpts, section: str, name: str) -> Any:
+    """None if there is no such option."""
+    try:
+        return conf[section].get(name)
+    except cfg.ConfigFileValueError as error:
+        # The type's complaint is plain. oslo.config wraps it in the repr of a location.
+        raise BadConfiguration(f"[{section}] {name}: {error.__context__ or error}") from None
