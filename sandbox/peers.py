@@ -17,20 +17,20 @@ Progress = Callable[[str], object]
 
 def incumbent(progress: Progress = print) -> Path:
     """Our version of Octavia with ovn-octavia-provider, for `Cloud.restart_octavia`."""
-    return _virtualenv("incumbent", ["ovn-octavia-provider==11.0.0", *_OCTAVIA], progress)
+    return virtualenv("incumbent", ["ovn-octavia-provider==11.0.0", *_OCTAVIA], progress)
 
 
 def release(commit: str, progress: Progress = print) -> Path:
     """Our version of Octavia with this project as of `commit`, which the clone must have."""
     source = f"git+{CACHE.resolve().parent.as_uri()}@{commit}"
-    return _virtualenv(f"release-{commit}", [source, *_OCTAVIA], progress)
+    return virtualenv(f"release-{commit}", [source, *_OCTAVIA], progress)
 
 
 def tempest(progress: Progress = print) -> Path:
-    return _virtualenv("tempest", ["tempest==47.0.0", "octavia-tempest-plugin==3.5.0"], progress)
+    return virtualenv("tempest", ["tempest==47.0.0", "octavia-tempest-plugin==3.5.0"], progress)
 
 
-def _virtualenv(name: str, packages: list[str], progress: Progress) -> Path:
+def virtualenv(name: str, packages: list[str], progress: Progress = print) -> Path:
     venv = CACHE / name
     stamp = venv / "installed.stamp"
     # A virtualenv holds its own path, so one that was moved or copied is made again.
