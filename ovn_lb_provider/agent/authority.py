@@ -18,7 +18,8 @@ from ovn_lb_provider.clients.octavia import Octavia
 from ovn_lb_provider.clients.sockets import Sockets
 from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.model.locate import locate
-from ovn_lb_provider.model.record import Record, Status, restate
+from ovn_lb_provider.model.record import Record, Status
+from ovn_lb_provider.model.restate import restate
 
 LOG = log.getLogger(__name__)
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from octavia_lib.common import constants
 from typing_extensions import Self
 
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Monitor, Pool, Ref
@@ -82,41 +81,3 @@ def _locked_with(lb: LoadBalancer, subjects: Iterable[Ref]) -> Iterator[Ref]:
     for pool_id in pool_ids:
         yield Ref(Kind.POOL, pool_id)
         yield from (listener.ref for listener in lb.listeners_of(pool_id))
-
-
-def restate(
-    previous: Record | None, lb: LoadBalancer, statuses: Mapping[Ref, Status] | None
-) -> Record:
-    """The record that agrees with Octavia's model `lb` and its statuses.
-
-    This one function undoes a call that Octavia rolled back, replaces a lost record, and finishes
-    whatever was left PENDING. Without `statuses`, the previous request says what is pending.
-    """
-    if statuses is None:
-        statuses = _presumed_statuses(previous)
-    pending = {ref for ref, status in statuses.items() if status.pending}
-    doomed = {ref for ref in pending if statuses[ref].provisioning == constants.PENDING_DELETE}
-    # Octavia's tree shows the objects that it is deleting as if they were alive.
-    living = lb.without(ref.id for ref in doomed)
-    state = statuses.get(lb.ref, Status()).provisioning
-    half_deleted = previous is not None and previous.deleting and state == constants.ERROR
-    deleting = lb.ref in doomed or half_deleted
-    # A failover is how a user gets what a failed request left in ERROR back to ACTIVE.
-    failed = {ref for ref, status in statuses.items() if status.provisioning == constants.ERROR}
-    request = Request(
-        locked=frozenset((pending | failed if lb.ref in pending else pending) & living.refs),
-        deleted=lb.refs - living.refs,
-        creates=state == constants.PENDING_CREATE,
-    )
-    reported = {ref.id: status.operating for ref, status in statuses.items() if status.operating}
-    return Record(living, request if pending else None, deleting, reported)
-
-
-def _presumed_statuses(record: Record | None) -> dict[Ref, Status]:
-    if record is None:
-        return {}
-    if record.request is None:
-        return {record.lb.ref: Status(constants.ERROR)} if record.deleting else {}
-    statuses = dict.fromkeys(record.request.locked, Status(constants.PENDING_UPDATE))
-    deleted = record.request.deleted | ({record.lb.ref} if record.deleting else set())
-    return statuses | dict.fromkeys(deleted, Status(constants.PENDING_DELETE))

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from ovn_lb_provider.errors import CorruptRecord, NewerRecord
 from ovn_lb_provider.model.objects import Listener
 from ovn_lb_provider.model.policy import Flavor
-from ovn_lb_provider.model.record import Record, Request, Status, restate
+from ovn_lb_provider.model.record import Record, Request, Status
+from ovn_lb_provider.model.restate import restate
 from ovn_lb_provider.ovsdb import records
 from tests.unit.builders import lb, member, monitor, served
 
