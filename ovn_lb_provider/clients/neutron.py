@@ -1,12 +1,13 @@
 """The few things that we ask of Neutron."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from ipaddress import ip_address, ip_network
 from itertools import islice
 from typing import Any
+from urllib.parse import urlencode
 
 import keystoneauth1.exceptions
 import openstack.connection
@@ -45,7 +46,7 @@ class Opening:
     ports: range
     source: Cidr | None
     group: str | None = None
-    """A security group or an address group, in place of a `source`."""
+    """A security group, in place of a `source`."""
 
     def admits(self, family: int, protocol: str, port: int) -> bool:
         names = None, protocol, str(constants.IP_PROTOCOL_MAP[protocol])
@@ -53,11 +54,26 @@ class Opening:
 
 
 class Neutron:
-    def __init__(self, conf: cfg.ConfigOpts) -> None:
-        self._conf = conf
+    def __init__(self, login: cfg.ConfigOpts | openstack.connection.Connection) -> None:
+        """With Octavia's credentials, or on a user's own connection."""
+        self._login = login
 
     def ping(self) -> None:
-        self.ports(name="ovn-lb-no-such-port")
+        with _translated("list networks"):
+            next(self._api.networks(limit=1), None)
+
+    def find(
+        self, collection: str, field: str, values: Collection[str], **filters: Any
+    ) -> list[Any]:
+        """The SDK's resources, such as `routers`, whose `field` has any of the values."""
+        with _translated(f"list {collection.replace('_', ' ')}"):
+            return list(self._in_chunks(collection, field, values, **filters))
+
+    def port_forwardings(self, floating_ip_id: str) -> list[Any]:
+        """There are none where Neutron lacks the extension."""
+        with _translated("list port forwardings"), suppress(openstack.exceptions.NotFoundException):
+            return list(self._api.floating_ip_port_forwardings(floating_ip_id))
+        return []
 
     def project_id(self) -> str:
         """The project that we log in to."""
@@ -89,18 +105,23 @@ class Neutron:
 
     def openings(self, port_ids: Collection[str]) -> dict[str, list[Opening]]:
         """Of those ports that have port security."""
-        with _translated("list ports and security group rules"):
-            groups = {
-                port.id: port.security_group_ids
-                for port in _in_chunks(self._api.ports, "id", port_ids)
-                if port.is_port_security_enabled
-            }
-            all_rules = self._api.security_group_rules
-            group_ids = {each for ids in groups.values() for each in ids}
-            rules = list(_in_chunks(all_rules, "security_group_id", group_ids, direction="ingress"))
+        ports = [
+            each for each in self.find("ports", "id", port_ids) if each.is_port_security_enabled
+        ]
+        group_ids = {each for port in ports for each in port.security_group_ids}
+        rules = self.find(
+            "security_group_rules", "security_group_id", group_ids, direction="ingress"
+        )
+        named = {rule.remote_address_group_id for rule in rules} - {None}
+        addresses = {each.id: each.addresses for each in self.find("address_groups", "id", named)}
         return {
-            port_id: [_opening(rule) for rule in rules if rule.security_group_id in ids]
-            for port_id, ids in groups.items()
+            port.id: [
+                each
+                for rule in rules
+                if rule.security_group_id in port.security_group_ids
+                for each in _openings(rule, addresses)
+            ]
+            for port in ports
         }
 
     def set_qos_policy(self, port_id: str, policy_id: str | None) -> None:
@@ -108,7 +129,7 @@ class Neutron:
             self._api.update_port(self._api.get_port(port_id), qos_policy_id=policy_id)
 
     def subnets(self, ids: Collection[str]) -> list[Subnet]:
-        found = self._subnets(lambda: _in_chunks(self._api.subnets, "id", ids), len(ids))
+        found = self._subnets(lambda: self._in_chunks("subnets", "id", ids), len(ids))
         return [_subnet(each) for each in found]
 
     def subnets_on(self, network_id: str) -> list[Subnet]:
@@ -116,7 +137,7 @@ class Neutron:
 
     def subnet_routes(self, network_id: str) -> tuple[SubnetRoutes, ...]:
         found = sorted(self._subnets_on(network_id), key=lambda each: str(each.id))
-        return tuple(map(_subnet_routes, found))
+        return tuple(map(routes_of, found))
 
     def subnets_routed_to(self, network_id: str, project_id: str) -> list[Subnet]:
         interfaces = list(constants.ROUTER_INTERFACE_OWNERS)
@@ -129,7 +150,7 @@ class Neutron:
                 for router in _listed(self._api.routers, project_id=project_id)
                 if (router.external_gateway_info or {}).get("network_id") == network_id
             }
-            ports = [_port(each) for each in _in_chunks(self._api.ports, "device_id", router_ids)]
+        ports = [_port(each) for each in self.find("ports", "device_id", router_ids)]
         gateways = [each for each in ports if each.device_owner == constants.DEVICE_OWNER_ROUTER_GW]
         external = {port.network_id for port in gateways}
         return [
@@ -151,12 +172,31 @@ class Neutron:
                 found = list(ask())
         return found
 
+    def _in_chunks(
+        self, collection: str, field: str, values: Collection[str], **filters: str | list[str]
+    ) -> Iterator[Any]:
+        rest = iter(sorted(values))
+        while chunk := list(islice(rest, _IDS_PER_CALL)):
+            if field == "id":
+                yield from self._with_ids(collection, chunk, **filters)
+            else:
+                yield from _listed(getattr(self._api, collection), **{field: chunk}, **filters)
+
+    def _with_ids(self, collection: str, ids: list[str], **filters: Any) -> Iterator[Any]:
+        """The ids go into the path. As a filter, openstacksdk 1.0 would match none of them."""
+        query = urlencode({"id": ids}, doseq=True).replace("%", "%%")
+        path = f"/{collection.replace('_', '-')}?{query}"
+        listed = _listed(partial(getattr(self._api, collection), base_path=path), **filters)
+        return (each for each in listed if each.id in ids)
+
     @cached_property
     def _api(self) -> Any:
-        credentials = Credentials(self._conf, "neutron", "service_auth")
+        if isinstance(self._login, openstack.connection.Connection):
+            return self._login.network
+        credentials = Credentials(self._login, "neutron", "service_auth")
         session = credentials.session()
         # An endpoint in [service_auth] is Octavia's.
-        override = Credentials(self._conf, "neutron").get("endpoint_override")
+        override = Credentials(self._login, "neutron").get("endpoint_override")
         extra = {"network_endpoint_override": override} if override else {}
         return openstack.connection.Connection(
             session=session, **credentials.location(), **extra
@@ -171,21 +211,14 @@ def _listed(list_all: Callable[..., Any], **filters: str | list[str]) -> Iterato
             yield each
 
 
-def _in_chunks(
-    list_all: Callable[..., Any], field: str, ids: Collection[str], **filters: str
-) -> Iterator[Any]:
-    rest = iter(sorted(ids))
-    while chunk := list(islice(rest, _IDS_PER_CALL)):
-        yield from _listed(list_all, **{field: chunk}, **filters)
-
-
 def _port(port: Any) -> Port:
     addresses = tuple((ip["subnet_id"], ip_address(ip["ip_address"])) for ip in port.fixed_ips)
     owner = port.device_id, port.device_owner, port.project_id or ""
     return Port(port.id, port.name, port.network_id, addresses, *owner)
 
 
-def _subnet_routes(subnet: Any) -> SubnetRoutes:
+def routes_of(subnet: Any) -> SubnetRoutes:
+    """What one of the SDK's subnets tells its machines."""
     routes = [(each["destination"], each["nexthop"]) for each in subnet.host_routes or []]
     if subnet.gateway_ip:
         routes.append(("0.0.0.0/0" if subnet.ip_version == 4 else "::/0", subnet.gateway_ip))
@@ -193,12 +226,15 @@ def _subnet_routes(subnet: Any) -> SubnetRoutes:
     return SubnetRoutes(ip_network(subnet.cidr), tuple(parsed))
 
 
-def _opening(rule: Any) -> Opening:
+def _openings(rule: Any, address_groups: Mapping[str, list[str]]) -> list[Opening]:
+    """An address group that we may not read is taken to hold everyone."""
     family, everyone = (4, "0.0.0.0/0") if rule.ether_type == "IPv4" else (6, "::/0")
-    group = rule.remote_group_id or rule.remote_address_group_id
-    source = None if group else ip_network(rule.remote_ip_prefix or everyone, strict=False)
     ports = range(rule.port_range_min or 0, (rule.port_range_max or 65535) + 1)
-    return Opening(family, rule.protocol, ports, source, group)
+    if rule.remote_group_id:
+        return [Opening(family, rule.protocol, ports, None, rule.remote_group_id)]
+    listed = address_groups.get(rule.remote_address_group_id, [rule.remote_ip_prefix or everyone])
+    sources = (ip_network(each, strict=False) for each in listed)
+    return [Opening(family, rule.protocol, ports, e) for e in sources if e.version == family]
 
 
 def _subnet(subnet: Any) -> Subnet:
