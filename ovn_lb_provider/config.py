@@ -14,6 +14,7 @@ from typing_extensions import Self
 
 from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.model.fields import NO_OPS, Vetting
+from ovn_lb_provider.model.objects import Kind
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.options import option_value
 from ovn_lb_provider.ovsdb.remotes import Endpoint, Tls
@@ -27,6 +28,19 @@ _TLS_FILES = {
     "certificate": "The PEM file with the certificate",
     "ca_cert": "The PEM file with the CA certificate",
 }
+
+
+_OCTAVIA_DEFAULTS = {
+    **{(Kind.LISTENER, name): ("haproxy_amphora", name) for name in NO_OPS},
+    (Kind.LISTENER, "connection_limit"): ("haproxy_amphora", "default_connection_limit"),
+    (Kind.LISTENER, "tls_ciphers"): ("api_settings", "default_listener_ciphers"),
+    (Kind.LISTENER, "tls_versions"): ("api_settings", "default_listener_tls_versions"),
+    (Kind.LISTENER, "alpn_protocols"): ("api_settings", "default_listener_alpn_protocols"),
+    (Kind.POOL, "tls_ciphers"): ("api_settings", "default_pool_ciphers"),
+    (Kind.POOL, "tls_versions"): ("api_settings", "default_pool_tls_versions"),
+    (Kind.POOL, "alpn_protocols"): ("api_settings", "default_pool_alpn_protocols"),
+}
+"""The group and the option of octavia.conf that hold each field's default."""
 
 
 def _database_options(short: str, name: str, port: int) -> list[cfg.Opt]:
@@ -133,9 +147,9 @@ OPTIONS = [
     ),
     cfg.BoolOpt(
         "round_robin_by_hash",
-        default=False,
+        default=True,
         help="Accept the algorithm ROUND_ROBIN, and serve it as SOURCE_IP_PORT: a hash of each "
-        "connection, which spreads evenly but not in turn.",
+        "connection, which spreads evenly but not in turn. With false, it is refused.",
     ),
     cfg.IntOpt(
         "audit_interval",
@@ -255,11 +269,10 @@ def _endpoint(conf: cfg.ConfigOpts, short: str, database: str) -> Endpoint:
     )
 
 
-def _octavia_defaults(conf: cfg.ConfigOpts) -> dict[str, object]:
-    """What this Octavia puts in a listener's field when the user left it out."""
+def _octavia_defaults(conf: cfg.ConfigOpts) -> dict[tuple[Kind, str], object]:
+    """What this Octavia puts in a field that the user left out, or set to null."""
     defaults = {}
-    for field in NO_OPS:
-        option = "default_connection_limit" if field == "connection_limit" else field
+    for field, (group, option) in _OCTAVIA_DEFAULTS.items():
         with suppress(cfg.NoSuchOptError):
-            defaults[field] = conf["haproxy_amphora"][option]
+            defaults[field] = conf[group][option]
     return defaults

@@ -34,7 +34,7 @@ class FrontEnd(NamedTuple):
         """The port on which it leads to the listener, if it does."""
         if (to := self.forwarding) is None:
             return listener.port
-        fits = (to.protocol, to.fixed_port) == (listener.protocol.lower(), listener.port)
+        fits = (to.protocol, to.fixed_port) == (listener.transport, listener.port)
         return to.port if fits else None
 
 

@@ -109,7 +109,7 @@ def _by_family(ends: Iterable[FrontEnd]) -> Iterator[tuple[int, str]]:
 def _refused(listeners: Iterable[Listener], ends: Sequence[FrontEnd]) -> Iterator[str]:
     """A router's own refusal would leave with the wrong source: Neutron's SNAT takes everything."""
     for listener in listeners:
-        protocol = listener.protocol.lower()
+        protocol = listener.transport
         for addresses, ports in _destinations([listener], ends, 4):
             match = f"ip4.dst == {_set(addresses)} && {protocol}.dst == {ports[0]}"
             yield f"{match} && tcp.flags == 0x002/0x012" if protocol == "tcp" else match
@@ -120,7 +120,7 @@ def _forbidden(listeners: Iterable[Listener], ends: Sequence[FrontEnd]) -> Itera
     alike = defaultdict(list)
     for listener in listeners:
         if listener.allowed_cidrs:
-            alike[listener.protocol.lower(), listener.allowed_cidrs].append(listener)
+            alike[listener.transport, listener.allowed_cidrs].append(listener)
     for ((protocol, allowed), group), family in product(alike.items(), _EVERYONE):
         if others := complement(allowed, family):
             source = (

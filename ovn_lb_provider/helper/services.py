@@ -22,7 +22,7 @@ class Service:
 
     @property
     def protocol(self) -> str:
-        return self.listeners[0].protocol.lower()
+        return self.listeners[0].transport
 
     @cached_property
     def steered(self) -> bool:

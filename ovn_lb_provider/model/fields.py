@@ -10,7 +10,7 @@ from typing import Any
 
 from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.model.convert import Fields, given
-from ovn_lb_provider.model.objects import Kind
+from ovn_lb_provider.model.objects import Kind, parse_address
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ _CHILDREN = {
 class Vetting:
     strict: bool = False
     """Refuse the no-ops too."""
-    defaults: Fields | None = None
+    defaults: Mapping[tuple[Kind, str], object] | None = None
     """What this Octavia fills in when a user leaves a field out, or sets it to null."""
 
     def check(self, kind: Kind, source: object, old: object = None) -> None:
@@ -130,12 +130,12 @@ class Vetting:
                     yield from self._complaints(_CHILDREN[name], given(child), {})
             elif name == "session_persistence":
                 yield from _persistence_complaints(value)
-            elif name not in HONOURED[kind]:
+            elif name not in HONOURED[kind] and not _is_own_target(name, {**old, **fields}):
                 yield from self._field_complaints(kind, name, value)
 
     def _field_complaints(self, kind: Kind, name: str, value: Any) -> Iterator[str]:
         # The value stays out of the message: it may be a private key.
-        default = (self.defaults or {}).get(name)
+        default = (self.defaults or {}).get((kind, name))
         if kind is Kind.LISTENER and name in NO_OPS:
             if self.strict and value not in (NO_OPS[name], default):
                 yield f"{name} has no effect, because OVN is not a proxy. Leave it out."
@@ -151,6 +151,13 @@ class Vetting:
 
 def _is_empty(value: object) -> bool:
     return value is None or value is False or value in ("", [], {})
+
+
+def _is_own_target(name: str, member: Fields) -> bool:
+    """Whether the field asks to probe a member at the address or port that OVN probes anyway."""
+    if name == "monitor_address" and "address" in member:
+        return parse_address(member[name]) == parse_address(member["address"])
+    return name == "monitor_port" and member[name] == member.get("protocol_port")
 
 
 def _persistence_complaints(persistence: Fields) -> Iterator[str]:

@@ -23,6 +23,11 @@ parse_address = lru_cache(maxsize=8192)(ip_address)
 """Parsing is slow, and the same addresses come again with every change."""
 
 
+def transport_of(protocol: str) -> str:
+    """OVN's name for a listener's or a pool's protocol. HTTPS passes through, still encrypted."""
+    return "tcp" if protocol == "HTTPS" else protocol.lower()
+
+
 class Kind(StrEnum):
     """The kinds of object, by their names in Octavia's status messages."""
 
@@ -76,6 +81,10 @@ class Listener(Object):
     allowed_cidrs: frozenset[Cidr] = frozenset()
     """Empty admits everyone."""
 
+    @property
+    def transport(self) -> str:
+        return transport_of(self.protocol)
+
 
 @dataclass(frozen=True)
 class Pool(Object):
@@ -85,6 +94,10 @@ class Pool(Object):
     persistent: bool = False
     persistence_timeout: int | None = None
     enabled: bool = True
+
+    @property
+    def transport(self) -> str:
+        return transport_of(self.protocol)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ FLAVOR_KEYS = {
 class Policy:
     max_members: int = 1000
     max_ranges: int = 100
-    round_robin: bool = False
+    round_robin: bool = True
     fast_refusal: bool = True
     max_cost: int = 150_000
     trusted_projects: frozenset[str] = frozenset()

@@ -1,17 +1,19 @@
 """Which models OVN can serve. Each rule yields messages that say what to do instead."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from ipaddress import IPv6Address
+from collections.abc import Iterable, Iterator
+from ipaddress import IPv4Address, IPv6Address
+from itertools import chain
 
 from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.model.features import Feature, OvnVersion
-from ovn_lb_provider.model.objects import LoadBalancer, Monitor, Pool
+from ovn_lb_provider.model.objects import Address, LoadBalancer, Member, Monitor, Pool
 from ovn_lb_provider.model.policy import MAX_CHECK_SECONDS, MAX_PERSISTENCE_SECONDS, Policy
 
-PROTOCOLS = ("TCP", "UDP", "SCTP")
+PROTOCOLS = ("TCP", "UDP", "SCTP", "HTTPS")
 ALGORITHMS = ("SOURCE_IP_PORT", "SOURCE_IP")
-MONITOR_TYPES = {"TCP": "TCP", "UDP": "UDP-CONNECT"}
+MONITOR_TYPES = {"tcp": "TCP", "udp": "UDP-CONNECT"}
+_BROADCAST = IPv4Address("255.255.255.255")
 _LISTENER_COST = 20
 _PINNED_MEMBER_COST = 10
 """Where OVN pins clients, it makes flows for each backend, and not only for each list."""
@@ -69,7 +71,11 @@ def _ranges(lb: LoadBalancer) -> int:
 
 
 def check_locations(before: LoadBalancer, after: LoadBalancer) -> None:
-    _refuse_new(_location_problems(before), _location_problems(after))
+    """Refuse what can be judged only once the members have been located."""
+    # An earlier member's subnet may have been found only now, and that is not this change's fault.
+    added = (each for each in after.members.values() if each.id not in before.members)
+    problems = chain(_location_problems(after), _reserved_addresses(added))
+    _refuse_new(_location_problems(before), problems)
 
 
 def _refuse_new(before: Iterator[tuple[str, str]], after: Iterator[tuple[str, str]]) -> None:
@@ -86,26 +92,72 @@ def _problems(lb: LoadBalancer, ovn: OvnVersion, policy: Policy) -> Iterator[tup
     if lb.flavor.cut_connections:
         needs = _needs(Feature.CONNECTION_FLUSH, ovn, "cut_connections", "Use another flavor.")
         yield from ((lb.id, text) for text in needs)
-    for listener in lb.listeners.values():
-        if listener.protocol not in PROTOCOLS:
-            yield listener.id, _not_layer_4("Listener", listener.protocol)
+    yield from _listener_problems(lb)
     for pool in lb.pools.values():
         ipv6 = any(member.address.version == 6 for member in lb.members_of(pool.id))
         yield from ((pool.id, text) for text in _pool_problems(pool, ipv6, ovn, policy))
         if monitor := lb.monitor_of(pool.id):
             yield from ((monitor.id, text) for text in _monitor_problems(monitor, pool, ipv6, ovn))
-    families = {vip.address.version for vip in lb.vips}
+    yield from _member_problems(lb)
+
+
+def _listener_problems(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
+    tcp_ports = {each.port for each in lb.listeners.values() if each.protocol == "TCP"}
+    for listener in lb.listeners.values():
+        if listener.protocol not in PROTOCOLS:
+            yield listener.id, _not_layer_4("Listener", listener.protocol)
+        elif listener.protocol == "HTTPS" and listener.port in tcp_ports:
+            yield (
+                listener.id,
+                f"A TCP and an HTTPS listener cannot both have port {listener.port}. Use another.",
+            )
+
+
+def _member_problems(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
+    vips = {vip.address for vip in lb.vips}
+    families = {address.version for address in vips}
+    # Octavia compares addresses as text, which is enough for IPv4.
+    ipv6: Counter[tuple[str, Address, int]] = Counter(
+        (each.pool_id, each.address, each.port)
+        for each in lb.members.values()
+        if each.address.version == 6
+    )
     for member in lb.members.values():
         address = member.address
-        if address.version not in families:
+        if special := _special_purpose(address):
+            yield member.id, _not_a_host(address, special)
+        elif address.version not in families:
             yield (
                 member.id,
                 f"Member {address} is IPv{address.version} and no VIP is: OVN does not translate "
                 f"between families. Use a load balancer with an IPv{address.version} VIP.",
             )
-        scoped = isinstance(address, IPv6Address) and address.scope_id is not None
-        if scoped or address.is_multicast or address.is_unspecified or address.is_loopback:
-            yield member.id, f"Member {address} is not a host that OVN can reach. Use its fixed IP."
+        elif address in vips:
+            yield member.id, f"Member {address} is this load balancer's own VIP. Use a server's IP."
+        elif ipv6[member.pool_id, address, member.port] > 1:
+            yield (
+                member.id,
+                f"The pool would have member {address} port {member.port} twice, in two spellings "
+                "of the address. Use one.",
+            )
+
+
+def _special_purpose(address: Address) -> str | None:
+    """What the address is, if no subnet can give it to a host."""
+    if isinstance(address, IPv6Address):
+        if address.scope_id is not None:
+            return "an address with a zone"
+        if address.ipv4_mapped is not None:
+            return f"the IPv4-mapped form of {address.ipv4_mapped}"
+    if address.is_unspecified:
+        return "the unspecified address"
+    if address.is_loopback:
+        return "a loopback address"
+    if address.is_link_local:
+        return "a link-local address"
+    if address.is_multicast:
+        return "a multicast address"
+    return "the broadcast address" if address == _BROADCAST else None
 
 
 def _pool_problems(pool: Pool, ipv6: bool, ovn: OvnVersion, policy: Policy) -> Iterator[str]:
@@ -115,8 +167,8 @@ def _pool_problems(pool: Pool, ipv6: bool, ovn: OvnVersion, policy: Policy) -> I
         if not policy.round_robin:
             yield (
                 "The algorithm ROUND_ROBIN is not supported, because OVN picks members by hash. "
-                "Use SOURCE_IP_PORT, which spreads connections evenly. An operator can have "
-                "ROUND_ROBIN served that way with the option [ovn] round_robin_by_hash."
+                "Use SOURCE_IP_PORT, which spreads connections evenly. The operator has chosen "
+                "not to serve ROUND_ROBIN that way, with the option [ovn] round_robin_by_hash."
             )
     elif pool.algorithm not in ALGORITHMS:
         yield (
@@ -132,12 +184,12 @@ def _pool_problems(pool: Pool, ipv6: bool, ovn: OvnVersion, policy: Policy) -> I
 
 
 def _monitor_problems(monitor: Monitor, pool: Pool, ipv6: bool, ovn: OvnVersion) -> Iterator[str]:
-    wanted = MONITOR_TYPES.get(pool.protocol)
+    wanted = MONITOR_TYPES.get(pool.transport)
     if pool.protocol == "SCTP":
         yield "OVN cannot check SCTP members. Use the pool without a health monitor."
     elif wanted and monitor.type != wanted:
         yield (
-            f"A health monitor of type {monitor.type} is not supported on a {pool.protocol} pool. "
+            f"A health monitor of type {monitor.type} is not supported on {pool.protocol} pools. "
             f"Use the type {wanted}."
         )
     if monitor.delay < 1 or monitor.timeout < 1:
@@ -169,9 +221,25 @@ def _location_problems(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
             )
 
 
+def _reserved_addresses(members: Iterable[Member]) -> Iterator[tuple[str, str]]:
+    for member in members:
+        # In a /31 or a /127, and in anything smaller, every address is a host's.
+        if member.subnet is None or (cidr := member.subnet.cidr).num_addresses <= 2:
+            continue
+        if member.address == cidr.network_address:
+            yield member.id, _not_a_host(member.address, f"the network address of {cidr}")
+        elif cidr.version == 4 and member.address == cidr.broadcast_address:
+            yield member.id, _not_a_host(member.address, f"the broadcast address of {cidr}")
+
+
+def _not_a_host(address: Address, what: str) -> str:
+    return f"Member {address} is {what}, and not a host that OVN can reach. Use its fixed IP."
+
+
 def _not_layer_4(what: str, protocol: str) -> str:
     return (
-        f"{what} protocol {protocol} is not supported: OVN works at layer 4. Use TCP, UDP or SCTP."
+        f"{what} protocol {protocol} is not supported: OVN works at layer 4. Use TCP, UDP or SCTP, "
+        "or HTTPS with TLS on the members."
     )
 
 

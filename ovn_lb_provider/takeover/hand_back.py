@@ -72,7 +72,7 @@ class _Rows:
 
     def operations(self) -> Iterator[Operation]:
         children: list[Listener | Pool] = [*self._lb.listeners.values(), *self._lb.pools.values()]
-        rows = {each.protocol: uuid4() for each in children} or {"": uuid4()}
+        rows = {each.transport: uuid4() for each in children} or {"": uuid4()}
         for protocol, uuid in rows.items():
             yield from self._row(protocol, uuid)
         for datapath in self._routers + self._switches:
@@ -81,7 +81,7 @@ class _Rows:
 
     def _row(self, protocol: str, uuid: UUID) -> Iterator[Operation]:
         lb = self._lb
-        pools = [pool for pool in lb.pools.values() if pool.protocol == protocol]
+        pools = [pool for pool in lb.pools.values() if pool.transport == protocol]
         checks = {uuid4(): columns for pool in pools for columns in self._checks(pool)}
         for check_uuid, columns in checks.items():
             yield ops.insert(HEALTH_CHECK, check_uuid, **columns)
@@ -91,14 +91,14 @@ class _Rows:
             LOAD_BALANCER,
             uuid,
             name=lb.id,
-            protocol=protocol.lower() or (),
+            protocol=protocol or (),
             selection_fields=[
                 "ip_src",
                 "ip_dst",
                 *([] if by_source_only else ["tp_src", "tp_dst"]),
             ],
             options={"affinity_timeout": str(persistence)} if persistence else {},
-            vips=dict(self._vips(protocol.lower())),
+            vips=dict(self._vips(protocol)),
             ip_port_mappings=self._mappings.column(m for p in pools for m in lb.members_of(p.id)),
             health_check=set(checks),
             external_ids=self._balancer_keys() | self._child_keys(protocol, pools),
@@ -160,7 +160,7 @@ class _Rows:
         for pool in pools:
             keys[_key("pool", pool)] = syntax.members(lb.members_of(pool.id))
         for listener in lb.listeners.values():
-            if listener.protocol == protocol:
+            if listener.transport == protocol:
                 target = f"pool_{listener.pool_id}" if listener.pool_id else ""
                 keys[_key("listener", listener)] = f"{listener.port}:{target}"
         return keys

@@ -27,14 +27,23 @@ def losses(record: Record) -> Iterator[tuple[str, str]]:
     for listener in lb.listeners.values():
         if listener.allowed_cidrs:
             yield f"listener {listener.id}", "allowed_cidrs is lifted: EVERY source is admitted."
+        if listener.protocol == "HTTPS":
+            yield (
+                f"listener {listener.id}",
+                "HTTPS is served as now, but an update ends in ERROR, and it serves on after it "
+                "is deleted. Replace it with a TCP listener first.",
+            )
     for pool in lb.pools.values():
         yield from ((f"pool {pool.id}", text) for text in _of_pool(lb, pool))
     settings = defaultdict(set)
     for pool in lb.pools.values():
-        settings[pool.protocol].add((pool.algorithm == "SOURCE_IP", lb.persistence_of(pool)))
+        settings[pool.transport].add((pool.algorithm == "SOURCE_IP", lb.persistence_of(pool)))
     for protocol in (key for key, different in settings.items() if len(different) > 1):
-        first = next(pool for pool in lb.pools.values() if pool.protocol == protocol)
-        yield f"{protocol} pools", f"All get the algorithm and persistence of pool {first.id}."
+        first = next(pool for pool in lb.pools.values() if pool.transport == protocol)
+        yield (
+            f"{protocol.upper()} pools",
+            f"All get the algorithm and persistence of pool {first.id}.",
+        )
 
 
 def _of_pool(lb: LoadBalancer, pool: Pool) -> Iterator[str]:
@@ -47,6 +56,8 @@ def _of_pool(lb: LoadBalancer, pool: Pool) -> Iterator[str]:
         yield "Backup members serve all the time."
     if any(each.subnet is None for each in members):
         yield "Members whose subnet is unknown are forgotten at the next change."
+    if pool.protocol == "HTTPS":
+        yield "HTTPS is served as now, but an update can end in ERROR. Use a TCP pool instead."
     if pool.algorithm == "ROUND_ROBIN":
         yield "It is served as now, but updates that name ROUND_ROBIN are refused."
     if pool.algorithm == "SOURCE_IP" and any(each.address.version == 6 for each in members):

@@ -22,7 +22,7 @@ def member(machine, port=80, family=4, **fields):
 
 
 def monitor(protocol="TCP", **fields):
-    return FAST_CHECK | ({"type": "TCP"} if protocol == "TCP" else _UDP_CHECK) | fields
+    return FAST_CHECK | (_UDP_CHECK if protocol == "UDP" else {"type": "TCP"}) | fields
 
 
 def pool(*members, protocol="TCP", monitored=False, **fields):

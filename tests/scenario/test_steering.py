@@ -159,10 +159,12 @@ def test_a_failover_repairs_what_differs_from_octavia(site, cloud, ways):
 
 
 @pytest.mark.long
-def test_round_robin_is_served_by_hash_once_the_operator_opts_in(site, cloud, ways, request):
-    wanted = listener(80, pool(member(site.a), member(site.b), lb_algorithm="ROUND_ROBIN"))
+def test_the_operator_can_refuse_round_robin_and_what_has_it_serves_on(site, cloud, request):
+    wanted = listener(80, pool(member(site.a), lb_algorithm="ROUND_ROBIN"))
+    lb = site.lb(wanted)
+    request.addfinalizer(cloud.restart_octavia)
+    cloud.restart_octavia(ovn_options={"round_robin_by_hash": "false"})
     with pytest.raises(exceptions.HttpException, match=r"501.*round_robin_by_hash"):
         site.lb(wanted)
-    request.addfinalizer(cloud.restart_octavia)
-    cloud.restart_octavia(ovn_options={"round_robin_by_hash": "true"})
-    assert [answers(*way) for way in ways(site.lb(wanted))] == [{"a:80", "b:80"}] * 2
+    lb.add_member(lb.pools[80], member(site.b))
+    assert answers(site.near, lb.vip) == {"a:80", "b:80"}

@@ -32,9 +32,10 @@ def test_the_manual_lists_every_no_op():
 
 @pytest.mark.parametrize(("kind", "name"), [(k, name) for k in Kind for name in UNSUPPORTED[k]])
 def test_an_unsupported_field_is_refused_by_name_and_its_value_is_not_repeated(kind, name):
+    value = "192.0.2.1" if name == "monitor_address" else "secret"
     with pytest.raises(Refused, match=f"{name} is not supported. .*(Use|Leave|Add)") as refusal:
-        Vetting().check(kind, MODELS[kind](**{name: "secret"}))
-    assert "secret" not in str(refusal.value)
+        Vetting().check(kind, MODELS[kind](**{name: value}))
+    assert value not in str(refusal.value)
 
 
 @pytest.mark.parametrize(
@@ -83,8 +84,36 @@ def test_what_an_object_already_has_does_not_block_other_changes():
     assert Vetting().check(Kind.MEMBER, lib.Member(monitor_port=8, weight=2), old) is None
 
 
+@pytest.mark.parametrize(
+    ("address", "same", "other"),
+    [
+        ("10.0.0.10", {"monitor_port": 80}, {"monitor_port": 81}),
+        ("10.0.0.10", {"monitor_address": "10.0.0.10"}, {"monitor_address": "::ffff:10.0.0.10"}),
+        ("fd00::a", {"monitor_address": "FD00:0:0::000A"}, {"monitor_address": "fd00::b"}),
+    ],
+)
+def test_a_member_may_name_its_own_address_and_port_for_the_monitor(address, same, other):
+    vetting, own = Vetting(strict=True), {"address": address, "protocol_port": 80}
+    for check in (
+        lambda asked: vetting.check(Kind.MEMBER, lib.Member(**own, **asked)),
+        lambda asked: vetting.check(Kind.MEMBER, lib.Member(**asked), lib.Member(**own)),
+        lambda asked: vetting.check(Kind.POOL, {"members": [lib.Member(**own, **asked)]}),
+    ):
+        check(same)
+        with pytest.raises(Refused, match="own address and port"):
+            check(other)
+
+
+def test_what_octavia_puts_in_the_place_of_null_is_accepted_for_that_kind_alone():
+    vetting = Vetting(strict=True, defaults={(Kind.POOL, "tls_versions"): ["TLSv1.3"]})
+    vetting.check(Kind.POOL, {"tls_versions": ["TLSv1.3"]})
+    for kind, versions in (Kind.POOL, ["TLSv1.2"]), (Kind.LISTENER, ["TLSv1.3"]):
+        with pytest.raises(Refused, match="tls_versions is not supported"):
+            vetting.check(kind, {"tls_versions": versions})
+
+
 def test_strict_refuses_a_no_op_but_not_what_octavia_fills_in():
-    strict = Vetting(strict=True, defaults={"timeout_client_data": 7})
+    strict = Vetting(strict=True, defaults={(Kind.LISTENER, "timeout_client_data"): 7})
     strict.check(Kind.LISTENER, {**NO_OPS, "timeout_client_data": 7})
     with pytest.raises(Refused, match="connection_limit has no effect"):
         strict.check(Kind.LISTENER, {"connection_limit": 0})

@@ -25,6 +25,7 @@ class Provider:
 
 
 _KNOWN = {
+    # ROUND_ROBIN would be the same hash, and ovn-octavia-provider and some operators refuse it.
     "ovn": Provider(("SOURCE_IP_PORT", "SOURCE_IP"), False, ("TCP", "UDP"), 65535),
     "amphora": Provider(ALGORITHMS[:3]),
     "amphorav2": Provider(ALGORITHMS[:3]),
