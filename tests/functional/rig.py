@@ -26,6 +26,7 @@ from ovn_lb_provider.ovsdb.remotes import Endpoint
 from sandbox import releases
 from sandbox.ovsdb import OvsdbServer
 from sandbox.waiting import wait_for
+from tests.functional import northd
 from tests.functional.neutron import ANOTHER, FakeNeutron
 from tests.functional.octavia import LISTENER, MEMBER, MONITOR, POOL, FakeOctavia
 
@@ -117,7 +118,10 @@ class Rig(ExitStack):
         conf.write_text(_ENABLED)
         out, err = StringIO(), StringIO()
         app = App(lambda _: self.surroundings(), stdout=out, stderr=err)
-        code = app.run([f"--config-file={conf}", *arguments, *([] if table else ["-f", "json"])])
+        with northd.answering(self.nb):
+            code = app.run(
+                [f"--config-file={conf}", *arguments, *([] if table else ["-f", "json"])]
+            )
         text = out.getvalue()
         return code, text if table or not text else json.loads(text), err.getvalue()
 
