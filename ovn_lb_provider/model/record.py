@@ -66,8 +66,19 @@ class Record:
         return replace(self, lb=lb, request=request, deleting=False)
 
     def accept_deletion(self) -> Self:
-        accepted = self.accept(self.lb, [])
-        return replace(accepted, deleting=True)
+        accepted = replace(self.accept(self.lb, []), deleting=True)
+        return accepted.confirm_deletion() if self.deletion_confirmed else accepted
+
+    def confirm_deletion(self) -> Self:
+        """Note that Octavia has committed the deletion, so that no later rollback undoes it."""
+        if self.request is None:
+            return self
+        deleted = self.request.deleted | {self.lb.ref}
+        return replace(self, request=replace(self.request, deleted=deleted))
+
+    @property
+    def deletion_confirmed(self) -> bool:
+        return self.deleting and (self.request is None or self.lb.ref in self.request.deleted)
 
 
 def _locked_with(lb: LoadBalancer, subjects: Iterable[Ref]) -> Iterator[Ref]:

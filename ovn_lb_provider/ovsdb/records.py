@@ -39,7 +39,8 @@ from ovn_lb_provider.model.record import Record, Request
 
 LOG = log.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
+"""The latest that can be read. Each record is written in the earliest that can hold it."""
 NAME_PREFIX = "ovn-lb-record-"
 REQUEST = "request"
 _REVISION = "revision"
@@ -151,7 +152,7 @@ def encode(record: Record) -> dict[str, str]:
     lb = record.lb
     vips = [[str(vip.address), vip.port_id, vip.subnet_id] for vip in lb.vips]
     stored = {
-        "format": str(FORMAT),
+        "format": str(_format_of(lb)),
         "id": lb.id,
         "balancer": _json(_pick(lb, _BALANCER_FIELDS) | {"vips": vips}),
         "flavor": _json(_pick(lb.flavor, _FLAVOR_FIELDS)),
@@ -177,6 +178,13 @@ def encode(record: Record) -> dict[str, str]:
         stored["deleting"] = "true"
     stored[_CHECKSUM] = _checksum(stored)
     return stored | {_STATUS + object_id: status for object_id, status in record.reported.items()}
+
+
+def _format_of(lb: LoadBalancer) -> int:
+    """An agent that reads only format 1 would remove the rows of an HTTPS listener."""
+    protocols = {each.protocol for each in lb.listeners.values()}
+    protocols |= {each.protocol for each in lb.pools.values()}
+    return 2 if "HTTPS" in protocols else 1
 
 
 @lru_cache(maxsize=_CACHED)

@@ -58,7 +58,13 @@ def test_no_key_is_one_that_neutron_reads():
 
 def test_a_later_format_is_not_mistaken_for_damage():
     with pytest.raises(NewerRecord):
-        records.decode("lb", {"format": "2"})
+        records.decode("lb", {"format": "3"})
+
+
+def test_only_a_record_with_https_is_closed_to_the_first_release():
+    https = Record(lb(*served(protocol="HTTPS")))
+    assert [records.encode(each)["format"] for each in (FULL, https)] == ["1", "2"]
+    assert records.decode("lb", records.encode(https)) == https
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
