@@ -57,7 +57,7 @@ class Authority:
             except Unavailable:
                 grace = min(grace, _BLIND_GRACE_SECONDS)
         if pending and record.request and not record.request.doubtful:
-            return record
+            return record.confirm_deletion() if record.deleting else record
         if not pending:
             if age < grace:
                 raise NotYet(grace - age if record.reserved else min(max(0.05, age / 2), 1))

@@ -23,7 +23,8 @@ def restate(
     # Octavia's tree shows the objects that it is deleting as if they were alive.
     living = lb.without(ref.id for ref in doomed)
     state = statuses.get(lb.ref, Status()).provisioning
-    half_deleted = previous is not None and previous.deleting and state == constants.ERROR
+    # ERROR alone does not tell a deletion that failed from one that was rolled back.
+    half_deleted = previous is not None and previous.deletion_confirmed and state == constants.ERROR
     deleting = lb.ref in doomed or half_deleted
     # A failover is how a user gets what a failed request left in ERROR back to ACTIVE.
     failed = {ref for ref, status in statuses.items() if status.provisioning == constants.ERROR}
@@ -33,7 +34,8 @@ def restate(
         creates=state == constants.PENDING_CREATE,
     )
     reported = {ref.id: status.operating for ref, status in statuses.items() if status.operating}
-    return Record(living, request if pending else None, deleting, reported)
+    record = Record(living, request if pending else None, deleting, reported)
+    return record.confirm_deletion() if deleting else record
 
 
 def _presumed_statuses(record: Record | None) -> dict[Ref, Status]:

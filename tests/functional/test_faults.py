@@ -331,3 +331,63 @@ def test_a_missing_probe_port_holds_up_no_unrelated_request(rig):
     rig.octavia.update(ids.listener, allowed_cidrs=["10.0.0.0/8"])
     rig.wait_until_unlocked()
     assert rig.guards()
+
+
+@pytest.mark.parametrize("kind", ["lb", "listener", "pool", "monitor", "member"])
+def test_a_rolled_back_deletion_of_an_object_in_error_leaves_no_trace(rig, kind):
+    ids = rig.lb(A)
+    object_id = ids.members[A] if kind == "member" else getattr(ids, kind)
+    rig.octavia.db[object_id].provisioning = "ERROR"
+
+    def state():
+        statuses = rig.octavia.statuses(ids.lb)
+        return statuses, rig.serving(ids.lb), rig.neutron.provider_ports()
+
+    before = state()
+    rig.octavia.fail_next_commit = True
+    with pytest.raises(CommitFailed):
+        rig.octavia.delete(object_id)
+    rig.settle()
+    assert state() == before
+    assert not {"request", "deleting"} & rig.record(ids.lb).keys()
+
+    rig.octavia.delete(object_id)
+    rig.settle()
+    assert object_id not in rig.octavia.db
+
+
+def test_a_delete_that_failed_is_finished_although_a_second_one_is_rolled_back(rig):
+    ids = rig.lb(A)
+    rig.neutron.failing = {"delete_port"}
+    rig.octavia.delete(ids.lb)
+    wait_for(lambda: "request" not in rig.record(ids.lb), "the failure to be noted")
+    rig.stop_agent()
+    rig.octavia.fail_next_commit, rig.neutron.failing = True, set()
+    with pytest.raises(CommitFailed):
+        rig.octavia.delete(ids.lb)
+    rig.start_agent()
+    rig.settle()
+    assert rig.octavia.db == {}
+    wait_for(rig.is_clean, "everything to go")
+
+
+def test_a_delete_that_failed_is_finished_although_the_agent_dies_as_it_reports_that(rig):
+    ids, send, died = rig.lb(A), rig.octavia.send, threading.Event()
+
+    def send_and_die(statuses):
+        if not died.is_set():
+            send(statuses)
+            died.set()
+        raise Unavailable("this agent is dead")
+
+    rig.octavia.send, rig.neutron.failing = send_and_die, {"delete_port"}
+    rig.octavia.delete(ids.lb)
+    assert died.wait(30)
+    rig.stop_agent()
+    assert (provisioning(rig, ids.lb), "request" in rig.record(ids.lb)) == ("ERROR", True)
+
+    rig.octavia.send, rig.neutron.failing = send, set()
+    rig.start_agent()
+    rig.settle()
+    assert rig.octavia.db == {}
+    wait_for(rig.is_clean, "everything to go")

@@ -124,7 +124,7 @@ def test_a_request_on_top_of_an_unfinished_one_keeps_it_and_is_doubtful():
         ({"lb": "ACTIVE"}, False, None, None, False),
         ({"lb": "ACTIVE"}, True, None, None, False),
         ({"lb": "ERROR"}, True, None, None, True),
-        ({"lb": "PENDING_DELETE"}, False, {"lb"}, set(), True),
+        ({"lb": "PENDING_DELETE"}, False, {"lb"}, {"lb"}, True),
         ({"lb": "ACTIVE", "p": "PENDING_UPDATE", A.id: "ERROR"}, False, {"p"}, set(), False),
         ({"lb": "PENDING_UPDATE", A.id: "ERROR"}, False, {"lb", A.id}, set(), False),
         ({"lb": "PENDING_UPDATE", "q": "PENDING_DELETE"}, False, {"lb"}, {"q"}, False),
