@@ -6,6 +6,8 @@
     nodeset: debian-bookworm
     vars:
       tox_constraints_file: "{{ ansible_user_dir }}/{{ zuul.project.src_dir }}/tools/constraints.txt"
+      # tox.ini skips a Python that a developer lacks. A job must not.
+      tox_extra_args: -vv --skip-missing-interpreters=false
 
 - job:
     name: ovn-lb-provider-lint
@@ -15,17 +17,36 @@
       tox_envlist: pep8,mypy,releasenotes
 
 - job:
-    name: ovn-lb-provider-unit
+    name: ovn-lb-provider-py310
     parent: ovn-lb-provider-tox
-    description: Runs the unit tests on Python 3.11.
+    description: Runs the unit tests on Python 3.10.
+    nodeset: ubuntu-jammy
     vars:
-      tox_envlist: py3
+      tox_envlist: py310
 
 - job:
-    name: ovn-lb-provider-unit-trixie
-    parent: ovn-lb-provider-unit
+    name: ovn-lb-provider-py311
+    parent: ovn-lb-provider-tox
+    description: Runs the unit tests on Python 3.11.
+    nodeset: debian-bookworm
+    vars:
+      tox_envlist: py311
+
+- job:
+    name: ovn-lb-provider-py312
+    parent: ovn-lb-provider-tox
+    description: Runs the unit tests on Python 3.12.
+    nodeset: ubuntu-noble
+    vars:
+      tox_envlist: py312
+
+- job:
+    name: ovn-lb-provider-py313
+    parent: ovn-lb-provider-tox
     description: Runs the unit tests on Python 3.13.
     nodeset: debian-trixie-8GB
+    vars:
+      tox_envlist: py313
 
 - job:
     name: ovn-lb-provider-functional
@@ -70,12 +91,40 @@
       sandbox_ovn: "26.03"
 
 - job:
-    name: ovn-lb-provider-sandbox-long
+    name: ovn-lb-provider-long
     parent: ovn-lb-provider-sandbox
-    description: Runs the long tests, among them those on the kernel datapath under QEMU.
+    abstract: true
+    description: Runs one part of tools/test --long. All of it takes longer than a job may.
+    # The most that OpenDev allows.
     timeout: 10800
+
+- job:
+    name: ovn-lb-provider-long-scenario
+    parent: ovn-lb-provider-long
+    description: Runs the provider's long tests, among them the upgrade and the kernel datapath.
     vars:
-      sandbox_arguments: --long
+      sandbox_arguments: --long tests/scenario
+
+- job:
+    name: ovn-lb-provider-long-kube
+    parent: ovn-lb-provider-long
+    description: Runs the long tests of the Kubernetes side.
+    vars:
+      sandbox_arguments: --long tests/kube
+
+- job:
+    name: ovn-lb-provider-long-soak
+    parent: ovn-lb-provider-long
+    description: Runs the soak of overlapping faults.
+    vars:
+      sandbox_arguments: --long tests/soak
+
+- job:
+    name: ovn-lb-provider-long-releases
+    parent: ovn-lb-provider-long
+    description: Runs the provider under each OpenStack release from 2023.1 to 2026.1.
+    vars:
+      sandbox_arguments: --releases
 
 - job:
     name: ovn-lb-provider-tempest

@@ -1,4 +1,4 @@
-"""What the Zuul jobs refer to in this repository exists."""
+"""What the Zuul jobs refer to in this repository exists, and they leave no suite out."""
 
 import configparser
 import os
@@ -46,6 +46,30 @@ def test_the_tox_environments_exist():
     tox.read_string(text("tox.ini"))
     for name in ",".join(variable("tox_envlist", "openstack-tox")).split(","):
         assert f"testenv:{name}" in tox or name in tox["tox"]["envlist"].split(",")
+
+
+def test_every_supported_python_tests_every_change():
+    minors = re.findall(r"Python :: 3\.(\d+)", text("setup.cfg"))
+    assert minors
+    for pipeline in "check", "gate":
+        run = {JOBS[name].get("vars", {}).get("tox_envlist") for name in PROJECT[pipeline]["jobs"]}
+        assert {f"py3{minor}" for minor in minors} <= run
+
+
+def test_every_long_test_is_in_a_periodic_job():
+    jobs = [JOBS[name] for name in PROJECT["periodic-weekly"]["jobs"]]
+    run = {job.get("vars", {}).get("sandbox_arguments") for job in jobs}
+    suites = {
+        path.relative_to(REPOSITORY).parts[1]
+        for path in REPOSITORY.glob("tests/**/test_*.py")
+        if re.search(r"mark\.long\b", path.read_text())
+    }
+    assert suites
+    assert {"--releases", *(f"--long tests/{suite}" for suite in suites)} <= run
+
+
+def test_no_job_asks_for_more_time_than_opendev_allows():
+    assert max(job.get("timeout", 0) for job in JOBS.values()) <= 3 * 3600
 
 
 def test_the_constraints_file_exists():
