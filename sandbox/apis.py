@@ -35,11 +35,14 @@ def keystone(workspace: Workspace, settings: Settings) -> Service:
     )
 
 
-def neutron(workspace: Workspace, settings: Settings) -> Service:
+def neutron(workspace: Workspace, settings: Settings, venv: Path) -> Service:
+    command = _uwsgi(settings, "neutron", venv, threads=4)
+    if not _has_wsgi_module("neutron", venv):
+        command = [venv / "bin/neutron-server", f"--config-file={settings.conf('neutron')}"]
     return Service(
         workspace,
         "neutron",
-        _uwsgi(settings, "neutron", VENV, threads=4),
+        command,
         lambda: answers_http(settings.ports["neutron"]),
         env={
             "PATH": workspace.ovn.search_path,  # Neutron runs ovsdb-client.
@@ -86,14 +89,21 @@ class DriverAgent(Service):
 
 
 def _uwsgi(settings: Settings, project: str, venv: Path, threads: int) -> list[Argument]:
+    application = f"--module={project}.wsgi.api:application"
+    if project == "octavia" and not _has_wsgi_module(project, venv):
+        application = "--eval=from octavia.api.app import setup_app; application = setup_app()"
     return [
         venv / "bin/pyuwsgi",
         f"--http-socket=127.0.0.1:{settings.ports[project]}",
-        f"--module={project}.wsgi.api:application",
+        application,
         f"--virtualenv={venv}",
         f"--threads={threads}",
         *_UWSGI_OPTIONS,
     ]
+
+
+def _has_wsgi_module(project: str, venv: Path) -> bool:
+    return any(venv.glob(f"lib/*/site-packages/{project}/wsgi/api.py"))
 
 
 def _octavia_wrapper(settings: Settings, venv: Path) -> list[Argument]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from openstack.connection import Connection
 from typing_extensions import Self
 
-from sandbox import apis, identity, programs, seed
+from sandbox import apis, identity, programs, seed, series
 from sandbox.chassis import PHYSICAL_NETWORK
 from sandbox.machines import Machine
 from sandbox.mariadb import MariaDb
@@ -34,6 +34,7 @@ class Cloud:
     `octavia_venv` is another virtualenv to run Octavia from, and `ovn_options` are added to the
     [ovn] section of octavia.conf. With `clustered`, the northbound database is a RAFT cluster.
     Of the `chassis`, the first `gateways` are gateways. `ovn` is a version, such as "26.03".
+    `octavia` and `neutron` are older releases of OpenStack, such as "2023.1".
     """
 
     def __init__(
@@ -46,7 +47,11 @@ class Cloud:
         chassis: int = 1,
         gateways: int = 1,
         ovn: str | None = None,
+        octavia: str | None = None,
+        neutron: str | None = None,
     ) -> None:
+        self.octavia_series = series.chosen(octavia, series.OCTAVIA_VARIABLE)
+        self.neutron_series = series.chosen(neutron, series.NEUTRON_VARIABLE)
         self._layout = clustered, chassis, gateways
         self._ovn_version = ovn
         self._progress = progress
@@ -72,6 +77,8 @@ class Cloud:
         self._cleanup.close()
 
     def _lay_out(self) -> None:
+        self.octavia_venv = self.octavia_series.with_provider() if self.octavia_series else VENV
+        self.neutron_venv = self.neutron_series.with_neutron() if self.neutron_series else VENV
         self.workspace = self._cleanup.enter_context(Workspace(self._ovn_version))
         self.ovn = self._cleanup.enter_context(closing(Ovn(self.workspace, *self._layout)))
         self.nb, self.sb, self.chassis = self.ovn.nb, self.ovn.sb, self.ovn.chassis
@@ -81,12 +88,12 @@ class Cloud:
         self.neutron_conf = self._settings.conf("neutron")
         self.octavia_conf = self._settings.conf("octavia")
         self._settings.write_keystone()
-        self._settings.write_neutron()
+        self._settings.write_neutron(self.neutron_venv)
         self._add(
             *self.ovn.services,
             self.mariadb,
             apis.keystone(self.workspace, self._settings),
-            apis.neutron(self.workspace, self._settings),
+            apis.neutron(self.workspace, self._settings, self.neutron_venv),
         )
         self._configure_octavia(*self._first_octavia)
         self.admin = self.connect("admin")
@@ -101,6 +108,10 @@ class Cloud:
         self.ovn.start()
         self.mariadb.wait()
         identity.update_catalogue(self._settings)
+        for project, venv in ("octavia", self.octavia_venv), ("neutron", self.neutron_venv):
+            if venv != VENV:
+                self._progress(f"Creating the database of {venv.name}")
+                seed.replace_database(self.workspace, self._settings, project, venv)
 
         self._progress("Starting Keystone, Neutron and Octavia")
         keystone, neutron, agent, api = map(
@@ -113,13 +124,15 @@ class Cloud:
         api.launch()
         for service in keystone, neutron, api:
             service.wait()
+        if self.octavia_series:
+            identity.let_members_balance(self.admin)
 
     def _add(self, *services: Service) -> None:
         self._services.update({service.name: service for service in services})
 
     def _configure_octavia(self, venv: Path | None, ovn_options: Options | None) -> None:
-        venv = Path(venv or VENV).absolute()
-        self._settings.write_octavia(self._provider, ovn_options or {})
+        venv = Path(venv or self.octavia_venv).absolute()
+        self._settings.write_octavia(self._provider, ovn_options or {}, self.octavia_series)
         self._add(
             apis.DriverAgent(self.workspace, self._settings, venv),
             apis.octavia_api(self.workspace, self._settings, venv),
@@ -156,9 +169,9 @@ class Cloud:
         """Start `driver-agent-2` and `octavia-api-2`. Returns that API, which no catalog lists."""
         ports = {**self._settings.ports, "octavia": self.workspace.reserve_port()}
         settings = replace(self._settings, ports=ports, host="-2")
-        settings.write_octavia(self._provider, ovn_options or {})
+        settings.write_octavia(self._provider, ovn_options or {}, self.octavia_series)
         for make in apis.DriverAgent, apis.octavia_api:
-            self._add(service := make(self.workspace, settings, VENV))
+            self._add(service := make(self.workspace, settings, self.octavia_venv))
             service.start()
         return settings.url("octavia")
 
@@ -170,7 +183,7 @@ class Cloud:
         """Make OVN agree with Neutron's database, as the maintenance worker would in time."""
         options = f"--config-file={self.neutron_conf}", "--ovn-neutron_sync_mode=repair"
         path = f"PATH={self.workspace.ovn.search_path}"
-        programs.run("env", path, VENV / "bin/neutron-ovn-db-sync-util", *options)
+        programs.run("env", path, self.neutron_venv / "bin/neutron-ovn-db-sync-util", *options)
 
     def connect(self, user: str, project: str | None = None) -> Connection:
         """Log in to `project`, by default the one named like the user."""

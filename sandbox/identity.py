@@ -52,6 +52,13 @@ def populate(admin: Connection) -> None:
     add_project(admin, "demo", {"demo": ["member"]})
 
 
+def let_members_balance(admin: Connection) -> None:
+    """The default policy of an older Octavia wants a role of its own."""
+    identity = ensure_service_version(admin.identity, "3")
+    roles = {role.name: role.id for role in identity.roles()}
+    identity.put(f"/roles/{roles['member']}/implies/{roles['load-balancer_member']}")
+
+
 def update_catalogue(settings: Settings) -> None:
     """Point the endpoints at this run's ports, before Keystone starts and caches them."""
     settings.mariadb.sql(

@@ -39,6 +39,18 @@ def plant(workspace: Workspace, settings: Settings, progress: Callable[[str], ob
         partial.rename(seed)
 
 
+def replace_database(workspace: Workspace, settings: Settings, project: str, venv: Path) -> None:
+    """Give Octavia or Neutron an empty database, as the release in `venv` makes it."""
+    settings.mariadb.sql(f"DROP DATABASE {project}; CREATE DATABASE {project};")
+    _migrate(workspace, settings, project, venv).finish()
+
+
+def _migrate(workspace: Workspace, settings: Settings, project: str, venv: Path) -> Process:
+    program, target = f"{project}-db-manage", "heads" if project == "neutron" else "head"
+    command: list[Argument] = [venv / "bin" / program, "--config-file", settings.conf(project)]
+    return workspace.spawn(program, [*command, "upgrade", target])
+
+
 def _fingerprint() -> str:
     parts = [
         programs.run("mariadbd", "--no-defaults", "--version"),
@@ -49,31 +61,26 @@ def _fingerprint() -> str:
 
 
 def _build(workspace: Workspace, settings: Settings) -> None:
-    def manage(program: str, *arguments: Argument) -> Process:
-        conf = settings.conf(program.partition("-")[0])
-        command = [VENV / "bin" / program, "--config-file", conf, *arguments]
-        return workspace.spawn(program, command)
+    def keystone_manage(*arguments: str) -> None:
+        program, conf = VENV / "bin/keystone-manage", settings.conf("keystone")
+        workspace.spawn(program.name, [program, "--config-file", conf, *arguments]).finish()
 
     settings.keys.mkdir()
     settings.mariadb.data.mkdir()
     settings.mariadb.start()
     settings.mariadb.sql("".join(f"CREATE DATABASE {project};" for project in _PROJECTS))
-    migrations = [
-        manage("neutron-db-manage", "upgrade", "heads"),
-        manage("octavia-db-manage", "upgrade", "head"),
-    ]
+    migrations = [_migrate(workspace, settings, each, VENV) for each in ("neutron", "octavia")]
 
-    manage("keystone-manage", "db_sync").finish()
+    keystone_manage("db_sync")
     for keys in "fernet_setup", "credential_setup":
-        manage("keystone-manage", keys, "--keystone-user=root", "--keystone-group=root").finish()
-    manage(
-        "keystone-manage",
+        keystone_manage(keys, "--keystone-user=root", "--keystone-group=root")
+    keystone_manage(
         "bootstrap",
         f"--bootstrap-password={PASSWORD}",
         f"--bootstrap-region-id={REGION}",
         f"--bootstrap-public-url={settings.url('keystone')}",
         f"--bootstrap-internal-url={settings.url('keystone')}",
-    ).finish()
+    )
     keystone = apis.keystone(workspace, settings)
     keystone.start()
     with identity.connect(settings, "admin") as admin:

@@ -9,6 +9,7 @@ from pathlib import Path
 from sandbox.chassis import PHYSICAL_NETWORK
 from sandbox.mariadb import MariaDb
 from sandbox.ovsdb import Database, OvsdbServer
+from sandbox.series import OLDEST, Series
 
 # The cloud is on loopback and holds nothing of value, so every account has this password.
 PASSWORD = "sandbox"
@@ -64,15 +65,20 @@ class Settings:
             credential={"key_repository": self.keys / "credential"},
         )
 
-    def write_neutron(self) -> None:
+    def write_neutron(self, venv: Path) -> None:
+        extensions = "port_security,qos" + ",tag_ports_during_bulk_creation" * (venv == VENV)
         self._write(
             "neutron",
             DEFAULT={
                 "core_plugin": "ml2",
                 "service_plugins": "ovn-router,port_forwarding,qos,trunk",
-                "api_paste_config": VENV / "etc/neutron/api-paste.ini",
+                "api_paste_config": venv / "etc/neutron/api-paste.ini",
                 "state_path": self.folder,
                 "rpc_workers": 0,
+                # For the neutron-server of an older release.
+                "bind_host": "127.0.0.1",
+                "bind_port": self.ports["neutron"],
+                "api_workers": 1,
                 "dhcp_agent_notification": False,
                 "notify_nova_on_port_data_changes": False,
                 "notify_nova_on_port_status_changes": False,
@@ -82,8 +88,8 @@ class Settings:
             ml2={
                 "mechanism_drivers": "ovn",
                 "type_drivers": "geneve,flat,vlan",
-                "project_network_types": "geneve",
-                "extension_drivers": "port_security,qos,tag_ports_during_bulk_creation",
+                "project_network_types" if venv == VENV else "tenant_network_types": "geneve",
+                "extension_drivers": extensions,
             },
             ml2_type_geneve={"vni_ranges": "1:2000", "max_header_size": 38},
             ml2_type_flat={"flat_networks": "*"},
@@ -96,7 +102,9 @@ class Settings:
             },
         )
 
-    def write_octavia(self, provider: str, ovn_options: Options) -> None:
+    def write_octavia(self, provider: str, ovn_options: Options, series: Series | None) -> None:
+        # Octavia 12 has no credentials in [neutron].
+        neutron = {"region_name": REGION} if series is OLDEST else self._credentials("octavia")
         self._write(
             "octavia",
             oslo_messaging={"topic": "octavia_prov"},
@@ -117,7 +125,7 @@ class Settings:
             quotas={f"default_{name}_quota": -1 for name in _OCTAVIA_QUOTAS.split()},
             keystone_authtoken=self._token_validation("octavia"),
             service_auth=self._credentials("octavia"),
-            neutron=self._credentials("octavia"),
+            neutron=neutron,
             ovn={**self._ovn_connections(), **ovn_options},
         )
 

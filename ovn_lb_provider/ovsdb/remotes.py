@@ -12,6 +12,8 @@ from typing import Any
 from oslo_log import log
 from ovs import stream
 
+from ovn_lb_provider.compat.libraries import SSLStream
+
 LOG = log.getLogger(__name__)
 
 _tls_files_lock = threading.Lock()
@@ -49,7 +51,7 @@ def _method(tls: Tls | None) -> str:
     python-ovs keeps one set of TLS files for the whole process, while the two databases may need
     different ones. It also resolves no host names without the optional `unbound` module.
     """
-    base: Any = stream.SSLStream if tls else stream.TCPStream
+    base: Any = SSLStream if tls else stream.TCPStream
 
     def open_socket(target: str, dscp: int) -> Any:
         host, _, port = target.rpartition(":")

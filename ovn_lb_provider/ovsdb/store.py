@@ -63,7 +63,7 @@ class RecordStore:
         deadline = time.monotonic() + self._timeout
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Unavailable),
-            stop=lambda _: time.monotonic() + _LONGEST_PAUSE >= deadline,
+            stop=lambda retry_state: time.monotonic() + _LONGEST_PAUSE >= deadline,
             wait=tenacity.wait_exponential(0.1, max=_LONGEST_PAUSE),
             reraise=True,
         )

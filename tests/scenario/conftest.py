@@ -1,8 +1,6 @@
 import json
 import subprocess
-import sys
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from types import SimpleNamespace
 from uuid import uuid4
 
@@ -161,7 +159,7 @@ def ovn_lb(cloud):
     """Runs the command, and returns its exit code and its JSON."""
 
     def run(*arguments, program="ovn-lb"):
-        command = [Path(sys.executable).with_name(program), "--config-file", cloud.octavia_conf]
+        command = [cloud.octavia_venv / "bin" / program, "--config-file", cloud.octavia_conf]
         done = subprocess.run([*command, *arguments, "-f", "json"], capture_output=True, text=True)
         print(done.stderr)
         return done.returncode, json.loads(done.stdout or "null")

@@ -15,7 +15,7 @@ from tests.scenario.api import Lb, answers, eventually_answers, listener, member
 @pytest.fixture
 def switch(cloud, site, monkeypatch):
     """Changes the provider. Ours is back before the site's load balancers are deleted."""
-    incumbent = peers.incumbent()
+    incumbent = cloud.octavia_series.with_incumbent() if cloud.octavia_series else peers.incumbent()
     monkeypatch.setattr(Lb, "patient", True)
     yield lambda theirs: cloud.restart_octavia(incumbent if theirs else None)
     cloud.restart_octavia()
