@@ -38,7 +38,7 @@ def list_resources(proxy: Any, kind: type[resource.Resource], **filters: Any) ->
     openstacksdk keeps back a filter that it does not know, and matches it against everything that
     comes. A list of values then matches nothing. Up to 4.4, it does not know the `id` of a subnet.
     """
-    return iter(_filtered_by(kind, *filters).list(proxy, **filters))
+    yield from _filtered_by(kind, *filters).list(proxy, **filters)
 
 
 @cache
