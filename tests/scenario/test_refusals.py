@@ -1,13 +1,18 @@
 """What OVN cannot do is a 501 that says what to use instead. It changes and leaks nothing."""
 
+from ipaddress import ip_address
+
 import pytest
+from octavia_lib.api.drivers.exceptions import UnsupportedOptionError
 from openstack import exceptions
 
-from tests.scenario.api import answers, listener, member, monitor, pool
+from ovn_lb_provider import compat
+from sandbox.tenant import Tenant
+from tests.scenario.api import Lb, answers, listener, member, monitor, pool
 
 
-def refused(advice):
-    return pytest.raises(exceptions.HttpException, match=f"501.*{advice}")
+def refused(advice, status=501):
+    return pytest.raises(exceptions.HttpException, match=f"{status}.*{advice}")
 
 
 def test_refusals_on_a_live_load_balancer_change_nothing(site, cloud):
@@ -18,7 +23,7 @@ def test_refusals_on_a_live_load_balancer_change_nothing(site, cloud):
     many = [{"address": f"10.9.{n // 250}.{n % 250 + 1}", "protocol_port": 80} for n in range(3)]
     for advice, call in {
         "Use TCP, UDP or SCTP": lambda: lb.add("listeners", protocol="HTTP", protocol_port=81),
-        "Use SOURCE_IP_PORT": lambda: lb.set(pool_id, lb_algorithm="ROUND_ROBIN"),
+        "Use SOURCE_IP_PORT": lambda: lb.set(pool_id, lb_algorithm="LEAST_CONNECTIONS"),
         "Use the type SOURCE_IP": lambda: lb.set(pool_id, session_persistence=cookie),
         "TLS on the members": lambda: lb.set(pool_id, tls_enabled=True),
         "own address and port": lambda: lb.set(a, monitor_port=81),
@@ -48,6 +53,43 @@ def test_a_create_that_is_refused_in_part_leaves_no_port_and_no_row(site, footpr
         )
     assert footprint() == before
     assert not list(site.tenant.connection.load_balancer.load_balancers())
+
+
+def test_a_member_that_is_no_server_is_refused_with_the_cause(site):
+    both = pool(member(site.a), member(site.a, family=6))
+    lb = site.lb(listener(80, both), additional_vips=[{"subnet_id": site.net.v6.id}])
+    respelt = ip_address(site.a.v6).exploded
+    for address, cause in {
+        "169.254.0.1": "link-local",
+        "fe80::1": "link-local",
+        "10.0.0.0": "network address of 10.0.0.0/24",
+        "10.0.1.255": "broadcast address of 10.0.1.0/24",
+        "::ffff:10.0.0.10": "IPv4-mapped",
+        lb.vip: "own VIP",
+        lb.additional_vips[0]["ip_address"]: "own VIP",
+        respelt: "two spellings",
+    }.items():
+        wanted = {"address": address, "protocol_port": 80}
+        with refused(cause):
+            lb.add_member(lb.pools[80], wanted)
+        with refused(cause):
+            lb.batch(lb.pools[80], *both["members"], wanted)
+    lb.batch(lb.pools[80], member(site.b), {"address": respelt, "protocol_port": 80})
+    assert answers(site.near, lb.additional_vips[0]["ip_address"]) == {"a:80"}
+
+
+def test_a_full_vip_subnet_is_a_refusal_that_leaves_no_port_and_no_record(site, footprint):
+    tenant, before = site.tenant, footprint()
+    with Tenant(tenant.cloud, tenant.connection, range(2, 3)) as cramped:
+        net = cramped.network("10.7.0.0/24", "10.7.1.0/24")
+        full, free = net.subnets
+        cramped.port(net, "10.7.0.2")
+        status = 501 if compat.Conflict is UnsupportedOptionError else 409
+        with refused("No more IP addresses", status):
+            Lb(cramped, full)
+        with refused("No more IP addresses", status):
+            Lb(cramped, free, additional_vips=[{"subnet_id": full.id}])
+        assert footprint() == before
 
 
 def test_vip_security_groups_are_never_a_silent_no_op(site):
