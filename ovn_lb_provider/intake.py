@@ -3,9 +3,11 @@
 This runs inside Octavia's database transaction. Whatever raises here is rolled back there.
 """
 
+import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from oslo_context import context
 from oslo_log import log
 
 from ovn_lb_provider.clients.neutron import Neutron
@@ -17,7 +19,8 @@ from ovn_lb_provider.model import validate
 from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.locate import locate
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Ref, Vip
-from ovn_lb_provider.model.record import Record, Request
+from ovn_lb_provider.model.record import Origin, Record, Request
+from ovn_lb_provider.model.wording import describe, describe_change, describe_tree
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.records import Stored
 from ovn_lb_provider.ovsdb.store import RecordStore
@@ -38,7 +41,9 @@ class Intake:
 
     def reserve(self, request: VipRequest) -> list[Vip]:
         """Make the VIP ports. If no `create` follows, the agent finds the record and cleans up."""
-        self._store.change(request.lb_id, lambda stored, ovn: Record.reservation(request.lb_id))
+        record = Record.reservation(request.lb_id)
+        reserved = _stamped(record, describe_tree("create", record.lb))
+        self._store.change(request.lb_id, lambda stored, ovn: reserved)
         try:
             return self.vip_ports.provide(request, self._policy)
         except Unavailable:
@@ -54,7 +59,8 @@ class Intake:
             if record is None or record.deleting:
                 raise Rejected("Making the VIP ports took too long. Try again.")
             checked = self._checked(LoadBalancer(lb.id), lb, ovn)
-            return Record.reservation(lb.id).accept(checked, checked.refs)
+            accepted = Record.reservation(lb.id).accept(checked, checked.refs)
+            return _stamped(accepted, describe_tree("create", checked))
 
         self._store.change(lb.id, edit)
 
@@ -67,9 +73,17 @@ class Intake:
             LOG.warning("Load balancer %s is left for the agent to clean up: %s", lb_id, error)
 
     def change(
-        self, lb_id: str, subjects: Collection[Ref], change: Change, doubtful: bool = False
+        self,
+        lb_id: str,
+        subjects: Collection[Ref],
+        change: Change,
+        doubtful: bool = False,
+        action: str = "",
     ) -> None:
-        """Accept a call about `subjects`. With `doubtful`, the agent compares with Octavia."""
+        """Accept a call about `subjects`. With `doubtful`, the agent compares with Octavia.
+
+        `action` names the call in the log, where the change itself would not.
+        """
 
         def edit(stored: Stored | None, ovn: OvnVersion) -> Record:
             record = self._record(lb_id, stored)
@@ -79,9 +93,15 @@ class Intake:
             if not _parents_known(changed):
                 record = self._from_octavia(lb_id, record)
                 changed = change(record.lb)
-            return record.accept(self._checked(record.lb, changed, ovn), subjects, doubtful)
+            checked = self._checked(record.lb, changed, ovn)
+            accepted = record.accept(checked, subjects, doubtful)
+            return _stamped(accepted, action or describe_change(record.lb, checked, subjects))
 
         self._store.change(lb_id, edit)
+
+    def fail_over(self, lb_id: str) -> None:
+        action = f"fail over {describe(Ref(Kind.LOAD_BALANCER, lb_id))}"
+        self.change(lb_id, [], lambda lb: lb, doubtful=True, action=action)
 
     def change_pool(self, pool_id: str, subjects: Collection[Ref], change: Change) -> None:
         try:
@@ -98,7 +118,8 @@ class Intake:
         def edit(stored: Stored | None, ovn: OvnVersion) -> Record:
             record = records.intact(lb.id, stored) or Record(lb)
             unknown = [each for each in lb.children.values() if each.id not in record.lb.children]
-            return replace(record, lb=record.lb.with_children(unknown)).accept_deletion()
+            accepted = replace(record, lb=record.lb.with_children(unknown)).accept_deletion()
+            return _stamped(accepted, describe_tree("delete", accepted.lb))
 
         self._store.change(lb.id, edit)
 
@@ -120,6 +141,12 @@ class Intake:
         located = locate(lb, previous.lb if previous else None, self._neutron)
         # As if a request were unfinished: the agent then also finishes whatever else is pending.
         return Record(located, Request())
+
+
+def _stamped(record: Record, action: str) -> Record:
+    """Note the call that this thread serves. Octavia passes a driver no context, but sets one."""
+    current = context.get_current()
+    return record.with_origin(Origin(action, time.time(), current.request_id if current else None))
 
 
 def _parents_known(lb: LoadBalancer) -> bool:

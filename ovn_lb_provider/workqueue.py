@@ -33,6 +33,13 @@ class WorkQueue:
     def failing(self) -> int:
         return len(self._failures)
 
+    @property
+    def depth(self) -> int:
+        """How many keys are due."""
+        with self._changed:
+            now, times = time.monotonic(), list(self._due.values())
+        return sum(due <= now for due in times)
+
     def add(self, key: str, after: float = 0, urgent: bool = False) -> None:
         """The earliest time asked for wins, so a steady stream of changes cannot starve a key.
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import tenacity
 from oslo_log import log
 
+from ovn_lb_provider.agent.metrics import Metrics
 from ovn_lb_provider.clients.octavia import Octavia
 from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.helper.topology import RECORD
@@ -19,10 +20,11 @@ _FULL_CHECKS = 50
 
 
 class Audit:
-    def __init__(self, index: Index, octavia: Octavia, interval: float) -> None:
+    def __init__(self, index: Index, octavia: Octavia, interval: float, metrics: Metrics) -> None:
         self._index = index
         self._octavia = octavia
         self._interval = interval
+        self._metrics = metrics
         # Starting anywhere, an agent that is often restarted still gets to all of them.
         self._last_checked = f"{random.getrandbits(32):08x}"
 
@@ -40,6 +42,7 @@ class Audit:
             for lb_id in retrying(self._suspects):
                 verify(lb_id)
         except Exception as error:  # noqa: BLE001 - the next round may do better
+            self._metrics.count_error(error)
             LOG.warning("Cannot look for stuck or unknown load balancers: %s", error)
         turn = self._next_in_turn()
         # Spread out, so that they never keep the workers from a request.

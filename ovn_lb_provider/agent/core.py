@@ -37,6 +37,10 @@ class Timing:
     """How long Neutron may fail, before a request ends in ERROR."""
     collect_after: float = 30
     """How long an unused probe port that no request has released is kept."""
+    check_interval: float = 10
+    """The pause between two checks of each service and of northd, while metrics are served."""
+    summary_interval: float = 10
+    """How often the lines that were held back from the log are summed up."""
 
 
 @dataclass(frozen=True)

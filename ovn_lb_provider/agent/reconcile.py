@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from octavia_lib.common import constants
 from oslo_log import log
 
 from ovn_lb_provider.agent.authority import Authority
@@ -17,19 +18,29 @@ from ovn_lb_provider.clients.vip_ports import VipPorts
 from ovn_lb_provider.errors import OtherProvider, Outdated, ProviderError
 from ovn_lb_provider.helper import status, syntax
 from ovn_lb_provider.helper.diff import diff
+from ovn_lb_provider.helper.health import Health
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.services import services
 from ovn_lb_provider.helper.topology import RECORD, ROWS, STORED, VIP_PORTS, VIP_USERS, Topology
 from ovn_lb_provider.model.objects import LoadBalancer, Ref, Subnet
 from ovn_lb_provider.model.policy import Policy
-from ovn_lb_provider.model.record import Record, Status
+from ovn_lb_provider.model.record import Origin, Record, Status
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.index import Index
 from ovn_lb_provider.ovsdb.records import Stored
 from ovn_lb_provider.ovsdb.replica import Replica
 
 LOG = log.getLogger(__name__)
+
+
+class Served(NamedTuple):
+    """What a pass found."""
+
+    record: Record
+    """With the statuses that Octavia held before."""
+    operating: Mapping[Ref, str]
+    health: Health
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,13 @@ class Report:
     """Whether anything but the record was written."""
     expires: float | None = None
     """The Unix time at which to plan again, even if nothing changes."""
+    origin: Origin | None = None
+    """The API call that ends when Octavia has taken the statuses."""
+    served: Served | None = None
+
+    @property
+    def failed(self) -> bool:
+        return any(each.provisioning == constants.ERROR for each in self.statuses.values())
 
 
 class _Seen(NamedTuple):
@@ -94,7 +112,7 @@ class Reconciler:
         record = read = records.intact(lb_id, stored)
         age = self._age_of_request(lb_id, stored, record)
         if record and record.request:
-            record = self._authority.confirm(record, age)
+            record = self._confirm(record, age)
         elif lb_id in self._doubted or (record is None and in_ovn):
             record = self._authority.rebuild(lb_id, record)
             if record is None and in_ovn:
@@ -104,11 +122,25 @@ class Reconciler:
         if record and record != read:
             stored = self._commit(record, stored, [], always=False)
         self._doubted.discard(lb_id)
+        if read and read.origin and not (record and record.origin):
+            text = "%s is dropped: Octavia has rolled it back, or has its status already"
+            LOG.info(text, read.origin)
 
         if record is None or stored is None:
             self._index.forget(lb_id)
             return Report(lb_id, {})
-        return self._apply(record, stored, age)
+        report = self._apply(record, stored, age)
+        if record.request is None:
+            return report
+        unknown = Origin(f"change load balancer {lb_id}", time.time() - age)
+        return replace(report, origin=record.origin or unknown)
+
+    def _confirm(self, record: Record, age: float) -> Record | None:
+        """A record that is rebuilt from Octavia keeps the origin of a request that it still has."""
+        confirmed = self._authority.confirm(record, age)
+        if confirmed and confirmed.carries_out(record):
+            return confirmed.with_origin(record.origin)
+        return confirmed
 
     def discard(self, lb_id: str) -> None:
         """Remove all that belongs to a load balancer which Octavia does not have."""
@@ -166,6 +198,7 @@ class Reconciler:
                 wanted, operations, operating = self._plan(record)
                 if not wanted.probes.lacking <= lacking:
                     raise Outdated("a member's port appeared while planning")
+            served = Served(record, operating, wanted.health)
             failed = status.without_probes(record, wanted.probes) if trouble else []
             news = status.news(record, operating, failed)
             # What Octavia holds is unknown from now until it has answered.
@@ -180,7 +213,12 @@ class Reconciler:
             _log_shortfalls(wanted)
         expires = min(wanted.health.new_until.values(), default=None)
         report = Report(
-            lb.id, news, unfinished=trouble or unrouted, changed=bool(operations), expires=expires
+            lb.id,
+            news,
+            unfinished=trouble or unrouted,
+            changed=bool(operations),
+            expires=expires,
+            served=served,
         )
         if not news:
             return report
@@ -236,7 +274,7 @@ class Reconciler:
         if operations or always or new != stored:
             self._nb.commit(writes + operations)
         if operations:
-            LOG.info("Load balancer %s: committed %d operations", record.lb.id, len(operations))
+            LOG.debug("Load balancer %s: committed %d operations", record.lb.id, len(operations))
         return new
 
     def _acknowledge(self, lb_id: str, stored: Stored, record: Record | None) -> None:

@@ -11,7 +11,10 @@ from typing_extensions import Self
 from ovn_lb_provider.agent.audit import Audit
 from ovn_lb_provider.agent.authority import NotYet
 from ovn_lb_provider.agent.core import LOCK, Core, Surroundings
+from ovn_lb_provider.agent.event_log import EventLog
+from ovn_lb_provider.agent.exporter import Exporter
 from ovn_lb_provider.agent.heartbeat import TICK_SECONDS, Heartbeat
+from ovn_lb_provider.agent.metrics import Metrics, cause_of
 from ovn_lb_provider.agent.reconcile import Report
 from ovn_lb_provider.agent.reporter import Reporter
 from ovn_lb_provider.errors import NewerRecord, Outdated, ProviderError
@@ -33,6 +36,8 @@ LOG = log.getLogger(__name__)
 
 _WORKERS = 4
 """Octavia's sockets start to refuse connections beyond this."""
+_USUAL_CONFLICTS = 5
+"""So many in a row are not worth a line in the log."""
 _ALL_SEGMENTS = "The segments of VLAN networks"
 
 
@@ -49,22 +54,34 @@ class Agent:
         self.core = Core(around, self.index, LOCK)
         self._reporter = Reporter(around.sockets, self._finish, self._is_active)
         settings = around.settings
-        self._audit = Audit(self.index, around.octavia, settings.audit_interval)
+        self._events, self._metrics = EventLog(), Metrics()
+        self._exporter = None
+        if settings.monitoring_port:
+            self._exporter = Exporter(
+                around, self.core, self.index, self.queue, self._metrics, self._stopped
+            )
+        self._audit = Audit(self.index, around.octavia, settings.audit_interval, self._metrics)
         self._heartbeat = Heartbeat(
             self.index, self.core.nb, settings.chassis_timeout, settings.chassis_heartbeat_rate
         )
 
     def __enter__(self) -> Self:
         self.core.start()
-        jobs: list[Callable[[], None]] = [
-            *[partial(self._work, self.queue, self._reconcile)] * _WORKERS,
-            partial(self._work, self._subnets, self._collect),
-            partial(self._work, self._segments, self._follow_segments),
-            self._reporter.run,
-            self._keep_auditing,
-            self._keep_asking_chassis,
+        work = partial(self._work, self.queue, self._reconcile)
+        jobs: dict[str, Callable[[], None]] = {
+            **{f"worker {number}": work for number in range(_WORKERS)},
+            "probe ports": partial(self._work, self._subnets, self._collect),
+            "segments": partial(self._work, self._segments, self._follow_segments),
+            "reporter": self._reporter.run,
+            "audit": self._keep_auditing,
+            "heartbeat": partial(self._repeat, self._heartbeat.tick, TICK_SECONDS),
+            "log": partial(self._repeat, self._events.flush, self._timing.summary_interval),
+        }
+        for name, check in self._exporter.checks().items() if self._exporter else ():
+            jobs[name] = partial(self._repeat, check, self._timing.check_interval)
+        self._threads = [
+            threading.Thread(target=job, name=name, daemon=True) for name, job in jobs.items()
         ]
-        self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
         for thread in self._threads:
             thread.start()
         return self
@@ -74,10 +91,13 @@ class Agent:
         self._stopping.set()
         for part in self.queue, self._subnets, self._segments, self._reporter:
             part.close()
+        if self._exporter:
+            self._exporter.close()
         self.index.wake()
         for thread in self._threads:
             thread.join(timeout=0.5)
         self.core.stop()
+        self._events.flush()
 
     def verify(self, lb_id: str) -> None:
         """Compare a load balancer with Octavia's database, and correct what differs."""
@@ -98,6 +118,8 @@ class Agent:
                 self._segments.add(_ALL_SEGMENTS)
         for lb_id in readers:
             self.queue.add(lb_id)
+        if self._exporter:
+            self._exporter.notice(keys)
 
     def _work(self, queue: WorkQueue, handle: Callable[[str], None]) -> None:
         while (key := queue.take()) is not None and self._wait_until_active():
@@ -107,7 +129,9 @@ class Agent:
                 self._give_back(queue, key, error)
 
     def _reconcile(self, lb_id: str) -> None:
-        report = self.core.reconciler.reconcile(lb_id)
+        with self._metrics.reconcile_seconds.time():
+            report = self.core.reconciler.reconcile(lb_id)
+        self._events.reconciled(report)
         if report.expires:
             self.queue.add(lb_id, after=report.expires - time.time())
         self._reporter.submit(report)
@@ -115,10 +139,18 @@ class Agent:
     def _finish(self, report: Report, failure: Exception | None) -> None:
         try:
             if failure is None:
+                self._note_end_of_request(report)
                 report.acknowledge()
         except Exception as error:  # noqa: BLE001 - as in _work
             failure = error
         self._give_back(self.queue, report.lb_id, failure or report.unfinished)
+
+    def _note_end_of_request(self, report: Report) -> None:
+        if origin := report.origin:
+            # The API's host has a clock of its own.
+            seconds = max(0, time.time() - origin.accepted_at)
+            self._metrics.count_request(report.failed, seconds)
+            self._events.request_ended(report, origin, seconds)
 
     def _collect(self, subnet_id: str) -> None:
         self.core.probe_ports.collect(subnet_id)
@@ -128,8 +160,7 @@ class Agent:
         self.core.localnets.catch_up()
         self._segments.done(key)
 
-    @staticmethod
-    def _give_back(queue: WorkQueue, key: str, error: Exception | None) -> None:
+    def _give_back(self, queue: WorkQueue, key: str, error: Exception | None) -> None:
         """All of the retry policy."""
         match error:
             case None:
@@ -137,17 +168,14 @@ class Agent:
             case NotYet():
                 queue.postpone(key, error.delay)
             case NewerRecord():
-                LOG.error("%s", error)
+                self._metrics.count_error(error)
+                self._events.gave_up(key, error, cause_of(error))
                 queue.done(key)
-            case Outdated():
-                if (failures := queue.failed(key)) > 5:
-                    LOG.warning("%s has met a conflict %d times in a row: %s", key, failures, error)
-            case ProviderError():
-                queue.failed(key)
-                LOG.warning("%s will be tried again: %s %s", key, error, error.__cause__ or "")
             case _:
-                queue.failed(key)
-                LOG.error("%s will be tried again", key, exc_info=error)
+                self._metrics.count_error(error)
+                failures = queue.failed(key)
+                if failures > _USUAL_CONFLICTS or not isinstance(error, Outdated):
+                    self._events.will_retry(key, error, cause_of(error), failures)
 
     def _keep_auditing(self) -> None:
         while self._wait_until_active():
@@ -156,14 +184,21 @@ class Agent:
                 if not self._stopping.is_set():
                     self.core.subnet_routes.refresh()
             except ProviderError as error:
+                self._metrics.count_error(error)
                 LOG.warning("The routes of shared networks stay as last seen: %s", error)
 
-    def _keep_asking_chassis(self) -> None:
-        while not self._stopping.wait(TICK_SECONDS):
+    def _repeat(self, job: Callable[[], None], pause: float) -> None:
+        while not self._stopping.is_set():
             try:
-                self._heartbeat.tick()
+                job()
             except ProviderError as error:
-                LOG.info("The chassis will be asked again: %s", error)
+                self._metrics.count_error(error)
+                LOG.info("The %s job will run again: %s", threading.current_thread().name, error)
+            self._stopping.wait(pause)
+
+    def _stopped(self) -> list[str]:
+        """The threads that have died. One that is yet to start has no `ident`."""
+        return [each.name for each in self._threads if each.ident and not each.is_alive()]
 
     def _is_active(self) -> bool:
         return self.index.wait_for(lambda topology: topology.first(ACTIVE), 0)

@@ -19,6 +19,10 @@ PROVIDER = "ovn"
 _FIELDS = ["id", "provisioning_status", "operating_status"]
 
 
+class ApiUnavailable(Unavailable):
+    """Octavia's API did not answer, or answered nothing of use."""
+
+
 class Listing(NamedTuple):
     """The load balancers in every project that the service user can see."""
 
@@ -89,7 +93,7 @@ class Octavia:
             if not any(link["rel"] == "next" for link in page.get(f"{name}_links", [])):
                 return
             if page[name][-1]["id"] == params.get("marker"):
-                raise Unavailable(f"Octavia repeats a page of {name}: it needs allow_sorting")
+                raise ApiUnavailable(f"Octavia repeats a page of {name}: it needs allow_sorting")
             params["marker"] = page[name][-1]["id"]
 
     def _get(self, path: str, params: dict[str, Any]) -> Any:
@@ -98,10 +102,10 @@ class Octavia:
             if response.status_code == 404 and "faultstring" in response.json():
                 return None
             if not response.ok:
-                raise Unavailable(f"Octavia's API answered {response.status_code} to GET {path}")
+                raise ApiUnavailable(f"Octavia's API answered {response.status_code} to GET {path}")
             return response.json()
         except (keystoneauth1.exceptions.ClientException, Rejected, ValueError) as error:
-            raise Unavailable(f"Octavia's API cannot be asked: {error}") from error
+            raise ApiUnavailable(f"Octavia's API cannot be asked: {error}") from error
 
     @cached_property
     def _api(self) -> adapter.Adapter:
@@ -124,7 +128,7 @@ class Octavia:
     def _root(self) -> str:
         endpoint = self._api.get_endpoint()
         if not endpoint:
-            raise Unavailable("The catalog has no load-balancer endpoint")
+            raise ApiUnavailable("The catalog has no load-balancer endpoint")
         return f"{endpoint.rstrip('/').removesuffix('/v2.0').removesuffix('/v2')}/v2/lbaas"
 
 

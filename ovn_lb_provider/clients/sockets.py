@@ -20,6 +20,10 @@ _SOCKETS = {
 }
 
 
+class SocketsUnavailable(Unavailable):
+    """The driver agent did not answer, or answered nothing of use."""
+
+
 class StatusRejected(Rejected):
     """Octavia stopped at one object, and dropped the rest of the message."""
 
@@ -63,7 +67,7 @@ class Sockets:
         except exceptions.UpdateStatusError as error:
             if error.status_object_id:
                 raise StatusRejected(error.status_object_id, error.fault_string) from error
-            raise Unavailable(f"Octavia took no status: {error.fault_string}") from error
+            raise SocketsUnavailable(f"Octavia took no status: {error.fault_string}") from error
 
     # The socket's backlog is short, and a busy one refuses at once.
     @tenacity.retry(
@@ -78,4 +82,4 @@ class Sockets:
         except (exceptions.DriverError, exceptions.DriverAgentTimeout) as error:
             # octavia-lib's own error says only that it is unknown.
             cause = error.__cause__ or error
-            raise Unavailable("Octavia's driver agent is not answering.") from cause
+            raise SocketsUnavailable("Octavia's driver agent is not answering.") from cause

@@ -32,6 +32,8 @@ class Health:
     """Of the monitored members, by their ids."""
 
     statuses: Mapping[str, str] = field(default_factory=dict)
+    causes: Mapping[str, str] = field(default_factory=dict)
+    """Why each of those in ERROR fails."""
     held: frozenset[str] = frozenset()
     """Out until they pass a probe. OVN would serve them, because no chassis says that they fail."""
     stale: frozenset[str] = frozenset()
@@ -89,28 +91,29 @@ def judge(
     known = bool(topology.first(HEALTH_KNOWN))
     starts_offline = topology.ovn.has(Feature.CHECKS_START_OFFLINE)
     were_held, were_new = _remembered(lb_id, topology)
-    statuses, held, stale, new_until, unchecked = {}, set(), set(), {}, set()
+    statuses, causes, held, stale, new_until, unchecked = {}, {}, set(), set(), {}, set()
     for service, monitor in monitored:
         can_check = probes.can_check(service)
         for member in service.members:
             port, probed = probes.ports.get(member.id), probes.mappings.target(member)
             if port is None or not port.enabled:
-                statuses[member.id] = ERROR
+                causes[member.id] = "port disabled" if port else "no port has the address"
                 continue
             key = port.id, member.address, member.port, service.protocol
             verdict = topology.first(VERDICT, *key) if probed else None
             unproven = not known or (probed and not verdict)
             if is_cut_off(port, topology) or (member.id in were_held and unproven):
-                statuses[member.id] = ERROR
+                causes[member.id] = _why_held(port, topology)
                 held.add(member.id)
                 if verdict and known:
                     stale.add(member.id)
+            elif not probed and (member.id in probes.exempt or not can_check):
+                statuses[member.id] = NO_MONITOR
             elif not probed:
-                served = member.id in probes.exempt or not can_check
-                statuses[member.id] = NO_MONITOR if served else ERROR
-            elif not known and reported.get(member.id) in (ONLINE, ERROR):
-                statuses[member.id] = reported[member.id]
-            elif verdict:
+                causes[member.id] = "no probe port in the subnet"
+            elif not known and reported.get(member.id) == ERROR:
+                causes[member.id] = "failing when last seen"
+            elif (not known and reported.get(member.id) == ONLINE) or verdict:
                 statuses[member.id] = ONLINE
             elif verdict is None or were_new.get(member.id, 0) > topology.now:
                 statuses[member.id] = NO_MONITOR
@@ -119,14 +122,21 @@ def judge(
                     fresh = int(topology.now) + _seconds_to_a_verdict(monitor)
                     new_until[member.id] = until if until > topology.now else fresh
             else:
-                statuses[member.id] = ERROR
+                causes[member.id] = "probes fail"
         if not can_check or any(
             m.id in probes.exempt or m.id in new_until for m in service.members
         ):
             unchecked.add(service.pool.id)
+    statuses |= dict.fromkeys(causes, ERROR)
     return Health(
-        statuses, frozenset(held), frozenset(stale), new_until, frozenset(unchecked), known
+        statuses, causes, frozenset(held), frozenset(stale), new_until, frozenset(unchecked), known
     )
+
+
+def _why_held(port: Port, topology: Topology) -> str:
+    if chassis := dead_chassis_of(port, topology):
+        return f"chassis {chassis} is dead"
+    return "no probe passed since the port came up" if port.up else "port down, or never up"
 
 
 def is_cut_off(port: Port, topology: Topology) -> bool:

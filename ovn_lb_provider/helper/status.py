@@ -1,6 +1,7 @@
 """Operating statuses, derived from the model and OVN's verdicts, and what to tell Octavia."""
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from octavia_lib.common.constants import (
     ACTIVE,
@@ -13,11 +14,18 @@ from octavia_lib.common.constants import (
     ONLINE,
 )
 
+from ovn_lb_provider.helper.health import Health
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import Probes
 from ovn_lb_provider.helper.services import services
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Pool, Ref
 from ovn_lb_provider.model.record import Record, Request, Status
+
+
+class HealthChange(NamedTuple):
+    member: Member
+    down: bool
+    cause: str
 
 
 def operating_statuses(lb: LoadBalancer, plan: Plan) -> dict[Ref, str]:
@@ -80,6 +88,28 @@ def news(
         message |= dict.fromkeys(record.request.deleted, Status(DELETED))
         message |= {ref: Status(ERROR, operating.get(ref)) for ref in failed}
     return message
+
+
+def health_changes(
+    record: Record, operating: Mapping[Ref, str], health: Health, were_down: frozenset[str]
+) -> tuple[list[HealthChange], frozenset[str]]:
+    """The members that went down or came back, and the ids of all that are down now.
+
+    `were_down` counts where the record has no status. One that was taken out of service is neither.
+    """
+    changes, down = [], set()
+    for member in record.lb.members.values():
+        status, reported = operating[member.ref], record.reported.get(member.id)
+        was_down = reported == ERROR if reported else member.id in were_down
+        if status == ERROR:
+            down.add(member.id)
+            if not was_down:
+                changes.append(HealthChange(member, True, health.causes[member.id]))
+        elif was_down and status not in (OFFLINE, DRAINING):
+            passes = health.statuses.get(member.id) == ONLINE
+            cause = "probes pass again" if passes else "served without a verdict"
+            changes.append(HealthChange(member, False, cause))
+    return changes, frozenset(down)
 
 
 def failure(record: Record) -> dict[Ref, Status]:

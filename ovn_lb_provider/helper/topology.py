@@ -249,6 +249,8 @@ BOUND_TO = Lookup[UUID]("port id")
 CHASSIS_NAME = Lookup[str]("uuid")
 ALL_CHASSIS = Lookup[Chassis]("")
 NB_CFG = Lookup[int]("")
+SB_CFG = Lookup[int]("")
+"""The last `NB_CFG` that northd has passed on."""
 IS_DEAD = Lookup[bool]("chassis name")
 DEAD_CHASSIS = Lookup[Mapping[str, str]]("")
 """By name, the `nb_cfg` at which each fell silent."""

@@ -21,6 +21,22 @@ class Status(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The API call behind a request. Only the log and the metrics use it."""
+
+    action: str
+    """Such as "create member 7f3a (10.0.0.5:80) in pool 51d0 of load balancer 9c1e"."""
+    accepted_at: float
+    """The Unix time on the API's host."""
+    request_id: str | None = None
+    """What the caller got in the header `x-openstack-request-id`."""
+
+    def __str__(self) -> str:
+        name = f"Request {self.request_id}" if self.request_id else "A request"
+        return f"{name} to {self.action}"
+
+
+@dataclass(frozen=True)
 class Request:
     """An accepted API call whose status Octavia has not taken yet."""
 
@@ -32,6 +48,8 @@ class Request:
     """The model may differ from Octavia's, and must be compared before it is served."""
     creates: bool = False
     """It creates the load balancer itself."""
+    origin: Origin | None = None
+    """The first release stored none, and nor does a record that is made from Octavia's state."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +69,10 @@ class Record:
     def reserved(self) -> bool:
         return not self.lb.vips
 
+    @property
+    def origin(self) -> Origin | None:
+        return self.request.origin if self.request else None
+
     def accept(self, lb: LoadBalancer, subjects: Iterable[Ref], doubtful: bool = False) -> Self:
         """The record after an API call about `subjects` has changed the model to `lb`."""
         before, after = self.lb.refs, lb.refs
@@ -64,6 +86,15 @@ class Record:
             creates=self.reserved,
         )
         return replace(self, lb=lb, request=request, deleting=False)
+
+    def with_origin(self, origin: Origin | None) -> Self:
+        return replace(self, request=self.request and replace(self.request, origin=origin))
+
+    def carries_out(self, accepted: "Record") -> bool:
+        """Whether this record, which agrees with Octavia, still has the request in `accepted`."""
+        if not (self.request and accepted.request) or self.deleting != accepted.deleting:
+            return False
+        return self.deleting or accepted.request.doubtful or self.lb == accepted.lb
 
     def accept_deletion(self) -> Self:
         accepted = replace(self.accept(self.lb, []), deleting=True)

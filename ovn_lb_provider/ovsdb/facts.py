@@ -40,6 +40,7 @@ def _global(uuid: UUID, row: Row) -> Facts:
     if row["options"].get("debug_drop_collector_set", "0") != "0":
         yield (t.SAMPLES_DROPS,), True
     yield (t.NB_CFG,), row["nb_cfg"]
+    yield (t.SB_CFG,), row["sb_cfg"]
     dead = syntax.suffixed(row["external_ids"], syntax.DEAD_CHASSIS)
     yield (t.DEAD_CHASSIS,), dead
     yield from (((t.IS_DEAD, name), True) for name in dead)
@@ -272,7 +273,7 @@ _STATELESS = "allow-stateless"
 _IS_GUARD = "external_ids", "includes", syntax.GUARD
 
 NORTHBOUND = {
-    "NB_Global": Table("options nb_cfg external_ids", _global),
+    "NB_Global": Table("options nb_cfg sb_cfg external_ids", _global),
     "Logical_Switch": Table("name other_config load_balancer", _switch),
     "Logical_Router": Table("name load_balancer static_routes", _router),
     "Logical_Router_Static_Route": Table("ip_prefix nexthop policy", _static_route),

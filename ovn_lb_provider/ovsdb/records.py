@@ -6,7 +6,7 @@ as small as what changed.
 
 import json
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
@@ -20,7 +20,7 @@ from ovn_lb_provider.errors import CorruptRecord, NewerRecord
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.diff import LOAD_BALANCER
 from ovn_lb_provider.helper.operations import Operation
-from ovn_lb_provider.helper.syntax import NAMESPACE
+from ovn_lb_provider.helper.syntax import NAMESPACE, suffixed
 from ovn_lb_provider.model.objects import (
     Child,
     Kind,
@@ -35,7 +35,7 @@ from ovn_lb_provider.model.objects import (
     parse_address,
 )
 from ovn_lb_provider.model.policy import Flavor
-from ovn_lb_provider.model.record import Record, Request
+from ovn_lb_provider.model.record import Origin, Record, Request
 
 LOG = log.getLogger(__name__)
 
@@ -78,6 +78,8 @@ _BALANCER_FIELDS = {
     "has_security_groups": bool,
 }
 _FLAVOR_FIELDS = {"fast_refusal": bool, "persistence_timeout": int, "cut_connections": bool}
+_ORIGIN_FIELDS = {"action": str, "accepted_at": float, "request_id": str}
+"""Among the request's fields, where the first release passes over them."""
 
 
 def row_uuid(lb_id: str) -> UUID:
@@ -95,6 +97,20 @@ def vip_port_ids(stored: Stored) -> list[str]:
     with suppress(LookupError, TypeError, ValueError):
         return [str(port_id) for _, port_id, _ in json.loads(stored["balancer"])["vips"]]
     return []
+
+
+def statuses(lb_id: str, stored: Stored) -> Iterator[tuple[Kind, str | None]]:
+    """The reported status of the load balancer and of each member, without decoding them."""
+    yield Kind.LOAD_BALANCER, stored.get(_STATUS + lb_id)
+    for member_id in suffixed(stored, f"{_PREFIXES[Member]}:"):
+        yield Kind.MEMBER, stored.get(_STATUS + member_id)
+
+
+def accepted_at(stored: Stored) -> float | None:
+    """The Unix time of its request, if that can be read."""
+    with suppress(LookupError, TypeError, ValueError):
+        return float(json.loads(stored[REQUEST])["accepted_at"])
+    return None
 
 
 def pool_entry(pool_id: str) -> dict[str, str]:
@@ -173,6 +189,7 @@ def encode(record: Record) -> dict[str, str]:
                 "doubtful": request.doubtful,
                 "creates": request.creates,
             }
+            | (_pick(request.origin, _ORIGIN_FIELDS) if request.origin else {})
         )
     if record.deleting:
         stored["deleting"] = "true"
@@ -249,6 +266,7 @@ def _decode(lb_id: str, stored: Stored) -> Record:
         request = Request(
             _refs(data["locked"]),
             _refs(data["deleted"]),
+            origin=Origin(**_typed(data, _ORIGIN_FIELDS)) if "action" in data else None,
             **_typed(data, {"doubtful": bool, "creates": bool}),
         )
     reported = {key: text for prefix, key, text in entries if f"{prefix}:" == _STATUS}

@@ -14,7 +14,7 @@ from typing import Any
 import tenacity
 from oslo_log import log
 
-from ovn_lb_provider.errors import Unavailable
+from ovn_lb_provider.errors import Rejected, Unavailable
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.topology import Key
 from ovn_lb_provider.ovsdb import client
@@ -28,6 +28,14 @@ LOG = log.getLogger(__name__)
 
 _CONNECT_SECONDS = 10
 _NO_TRANSACTION = "00000000-0000-0000-0000-000000000000"
+
+
+class DatabaseUnavailable(Unavailable):
+    """A transaction got no answer."""
+
+
+class TransactionRejected(Rejected):
+    """The server refused a transaction, and not because of a guard."""
 
 
 class Replica:
@@ -45,6 +53,8 @@ class Replica:
         live_key: Key,
         lock: str | None = None,
     ) -> None:
+        self.current = False
+        """Whether the index shows what the server has, with or without the lock."""
         self._endpoint = endpoint
         self._tables = Tables(tables)
         self._index = index
@@ -60,6 +70,11 @@ class Replica:
         self._mutex = threading.Lock()
         """Keeps a transaction from being posted to a connection that has been written off."""
 
+    @property
+    def live(self) -> bool:
+        """The fact `live_key`, without waiting for the index."""
+        return self._live
+
     def start(self) -> None:
         self._thread.start()
 
@@ -74,14 +89,18 @@ class Replica:
         database, number = self._endpoint.database, next(self._ids)
         with self._mutex:
             if not (self._synced and (channel := self._channel)):
-                raise Unavailable(f"{database} is not connected")
+                raise DatabaseUnavailable(f"{database} is not connected")
             reply = self._waiting[number] = futures.Future()
         channel.post({"id": number, "method": "transact", "params": [database, *operations]})
         try:
             return client.checked(client.result_of(reply.result(self._endpoint.timeout)))
         except futures.TimeoutError:
             channel.interrupt()
-            raise Unavailable(f"{database} did not answer in time") from None
+            raise DatabaseUnavailable(f"{database} did not answer in time") from None
+        except Unavailable as error:
+            raise DatabaseUnavailable(str(error)) from None
+        except Rejected as error:
+            raise TransactionRejected(str(error)) from None
 
     def _run(self) -> None:
         retrying = tenacity.Retrying(
@@ -183,6 +202,7 @@ class Replica:
             self._live, changed[self._live_key] = live, {self._live_key: True} if live else {}
         if changed:
             self._index.update(changed)
+        self.current = self._synced
 
 
 def _log_failure(state: tenacity.RetryCallState) -> None:

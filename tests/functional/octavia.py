@@ -11,8 +11,9 @@ from uuid import uuid4
 
 from octavia_lib.api.drivers import data_models as lib
 
-from ovn_lb_provider.clients.octavia import Listing
-from ovn_lb_provider.errors import OtherProvider, Unavailable
+from ovn_lb_provider.clients.octavia import ApiUnavailable, Listing
+from ovn_lb_provider.clients.sockets import SocketsUnavailable
+from ovn_lb_provider.errors import OtherProvider
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.objects import Kind, Ref
 from ovn_lb_provider.model.record import Status
@@ -163,7 +164,7 @@ class FakeOctavia:
 
     def statuses(self, lb_id):
         if self.api_down:
-            raise Unavailable("Octavia's API is down")
+            raise ApiUnavailable("Octavia's API is down")
         if lb_id in self.foreign:
             raise OtherProvider(f"Load balancer {lb_id} belongs to the provider amphora.")
         return {
@@ -211,7 +212,7 @@ class FakeOctavia:
 
     def _check_sockets(self):
         if self.sockets_down:
-            raise Unavailable("Octavia's driver agent is down")
+            raise SocketsUnavailable("Octavia's driver agent is down")
 
 
 def _children(db, kind, parent_id):

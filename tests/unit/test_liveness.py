@@ -51,6 +51,7 @@ class Cloud:
                 kept = self.external_ids.keys() - set(value[1])
                 self.external_ids = {key: self.external_ids[key] for key in kept}
         row = {"options": {}, "nb_cfg": self.nb_cfg, "external_ids": self.external_ids}
+        row["sb_cfg"] = self.southbound
         self.index.update({"global": dict(NORTHBOUND["NB_Global"].facts(None, row))})
 
     @property

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 from ipaddress import ip_network
 from pathlib import Path
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from ovn_lb_provider.errors import CorruptRecord, NewerRecord
 from ovn_lb_provider.model.objects import Listener
 from ovn_lb_provider.model.policy import Flavor
-from ovn_lb_provider.model.record import Record, Request, Status
+from ovn_lb_provider.model.record import Origin, Record, Request, Status
 from ovn_lb_provider.model.restate import restate
 from ovn_lb_provider.ovsdb import records
 from tests.unit.builders import lb, member, monitor, served
@@ -35,6 +37,7 @@ FULL = Record(
     deleting=True,
     reported={"lb": "ONLINE"},
 )
+STAMPED = FULL.with_origin(Origin("delete load balancer lb", 1700000000.25, "req-1"))
 FORMAT_1 = json.loads((Path(__file__).parent / "record-format-1.json").read_text())
 
 
@@ -47,9 +50,32 @@ def test_format_1_opens_whole():
     assert str(records.row_uuid("lb")) == "cedbb656-c036-5fa5-bd13-9f5cc1ee4204"
 
 
-@pytest.mark.parametrize("record", [FULL, Record(lb()), Record.reservation("lb")])
+@pytest.mark.parametrize("record", [FULL, STAMPED, Record(lb()), Record.reservation("lb")])
 def test_a_record_comes_back_as_it_was_stored(record):
     assert records.decode("lb", records.encode(record)) == record
+
+
+def test_an_origin_adds_only_fields_to_the_request():
+    plain, stamped = records.encode(FULL), records.encode(STAMPED)
+    assert {key for key, _ in plain.items() ^ stamped.items()} == {"request", "checksum"}
+    assert json.loads(plain["request"]).items() < json.loads(stamped["request"]).items()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="the first release needs Python 3.11")
+def test_the_first_release_reads_a_record_with_an_origin(tmp_path):
+    archive = tmp_path / "release.zip"
+    export = ["git", "archive", f"--output={archive}", "847ae03", "ovn_lb_provider"]
+    if subprocess.run(export, cwd=Path(__file__).parents[2]).returncode:
+        pytest.skip("this copy has no history")
+    script = f"""
+import json, sys
+sys.path.insert(0, {str(archive)!r})
+from ovn_lb_provider.ovsdb import records
+assert "release.zip" in records.__file__
+print(json.dumps(records.encode(records.decode("lb", {records.encode(STAMPED)!r}))))
+"""
+    rewritten = json.loads(subprocess.check_output([sys.executable, "-c", script]))
+    assert records.decode("lb", rewritten) == FULL
 
 
 def test_no_key_is_one_that_neutron_reads():

@@ -75,3 +75,12 @@ def test_closing_releases_the_workers():
     queue.add("a")
     queue.close()
     assert queue.take() is None
+
+
+def test_the_depth_counts_only_keys_that_are_due_and_not_taken():
+    queue = WorkQueue()
+    for key in "a", "b", "b", "c":
+        queue.add(key)
+    queue.add("later", after=3600)
+    queue.take()
+    assert queue.depth == 2

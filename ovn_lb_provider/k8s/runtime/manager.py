@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from openstack.connection import Connection
 
 from ovn_lb_provider.k8s import NAME
-from ovn_lb_provider.k8s.runtime import cloud, health
+from ovn_lb_provider.k8s.runtime import cloud
 from ovn_lb_provider.k8s.runtime.config import Config
 from ovn_lb_provider.k8s.runtime.controller import Controller, Reconcile
 from ovn_lb_provider.k8s.runtime.errors import ConfigError, Failure
@@ -19,6 +19,7 @@ from ovn_lb_provider.k8s.runtime.events import Events
 from ovn_lb_provider.k8s.runtime.informer import Informer
 from ovn_lb_provider.k8s.runtime.kube import NAMESPACE, Json, Kind, Kube
 from ovn_lb_provider.k8s.runtime.leader import Leadership
+from ovn_lb_provider.monitoring import MonitoringServer
 
 LOG = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -110,7 +111,7 @@ class Manager:
             # A handler may take no lock, so it cannot set an Event.
             signal.signal(number, lambda *_: setattr(self, "_signalled", True))
         if self.config.health.port:
-            health.serve(self.config.health.address, self.config.health.port, self._waiting_for)
+            self._serve_health(self.config.health.address, self.config.health.port)
         for informer in self._informers:
             self._spawn(informer.kind.plural, functools.partial(informer.run, self.stopping))
         try:
@@ -159,6 +160,14 @@ class Manager:
     def _unlisted(self) -> list[str]:
         required = [informer for informer, needed in self._informers.items() if needed]
         return [f"the list of {each.kind.plural}" for each in required if not each.synced.is_set()]
+
+    def _serve_health(self, address: str, port: int) -> None:
+        """Until the process ends. It ends when any thread fails, so to answer is to be alive."""
+        try:
+            MonitoringServer(address, port, self._waiting_for)
+        except OSError as error:
+            text = f"[health] port: cannot listen on {address} {port}: {error}"
+            raise ConfigError(text) from error
 
     def _waiting_for(self) -> list[str]:
         """A replica that stands by is ready, or a rolling update would wait for ever."""
