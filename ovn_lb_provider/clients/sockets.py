@@ -8,6 +8,7 @@ import tenacity
 from octavia_lib.api.drivers import driver_lib, exceptions
 from oslo_config import cfg
 
+from ovn_lb_provider.compat.libraries import DriverLibrary
 from ovn_lb_provider.errors import Rejected, Unavailable
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.objects import LoadBalancer, Ref
@@ -32,7 +33,7 @@ class StatusRejected(Rejected):
         self.object_id = object_id
 
 
-class _Library(driver_lib.DriverLibrary):  # type: ignore[misc]
+class _Library(DriverLibrary):
     def _check_for_socket_ready(self, socket: str) -> None:
         """Do not wait for minutes. A call on a missing socket fails, and its caller decides."""
 

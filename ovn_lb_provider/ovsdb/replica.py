@@ -108,7 +108,7 @@ class Replica:
             wait=tenacity.wait_exponential(0.1, max=self._endpoint.max_backoff),
             sleep=self._stopping.wait,  # type: ignore[arg-type]
             before_sleep=_log_failure,
-            retry_error_callback=lambda state: None,
+            retry_error_callback=lambda retry_state: None,
         )
         while not self._stopping.is_set():
             retrying(self._follow)
@@ -205,9 +205,9 @@ class Replica:
         self.current = self._synced
 
 
-def _log_failure(state: tenacity.RetryCallState) -> None:
-    error = state.outcome.exception() if state.outcome else None
+def _log_failure(retry_state: tenacity.RetryCallState) -> None:
+    error = retry_state.outcome.exception() if retry_state.outcome else None
     if not isinstance(error, Unavailable):
         LOG.error("The copy of a database failed, and is loaded again", exc_info=error)
-    elif state.attempt_number % 30 == 1:
+    elif retry_state.attempt_number % 30 == 1:
         LOG.warning("%s. Trying again.", error)
