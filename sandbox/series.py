@@ -19,6 +19,7 @@ OCTAVIA_VARIABLE, NEUTRON_VARIABLE = "SANDBOX_OCTAVIA", "SANDBOX_NEUTRON"
 
 _REPOSITORY = Path(__file__).resolve().parent.parent
 _UV = Path(sys.prefix) / "bin/uv"
+_TEST_TOOLS = "hypothesis", "pytest", "pytest-timeout"
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,12 @@ class Series:
 
     def with_provider(self) -> Path:
         """Octavia and this clone. Fails if the clone asks for another version of any library."""
-        needed = _requirements()
-        if self is OLDEST:
-            needed = [each.replace(">=", "==") for each in needed]
-        names = [each.partition(">=")[0] for each in needed]
-        return self._virtualenv("octavia", [f"octavia=={self.octavia}.0.0", *names], clone=True)
+        needed = [
+            each.replace(">=", "==") if self is OLDEST else each.partition(">=")[0]
+            for each in _requirements()
+        ]
+        packages = [f"octavia=={self.octavia}.0.0", *needed, *_TEST_TOOLS]
+        return self._virtualenv("octavia", packages, clone=True)
 
     def with_incumbent(self) -> Path:
         """Octavia and the ovn-octavia-provider of the release."""
