@@ -1,6 +1,7 @@
 """A load balancer driven through Octavia's REST API, in the API's own field names."""
 
 from contextlib import suppress
+from importlib.metadata import version
 
 from openstack import exceptions
 
@@ -13,6 +14,13 @@ POOL = range(101, 200)
 FAST_CHECK = {"delay": 1, "timeout": 2, "max_retries": 1, "max_retries_down": 1}
 _UDP_CHECK = {"type": "UDP-CONNECT", "delay": 3, "timeout": 1}
 """Octavia wants a delay of at least 3 seconds."""
+
+
+def octavia_version(cloud):
+    """Such as (12, 0, 0), for the Octavia that the cloud runs."""
+    if cloud.octavia_series:
+        return cloud.octavia_series.octavia, 0, 0
+    return tuple(map(int, version("octavia").split(".")[:3]))
 
 
 def member(machine, port=80, family=4, **fields):

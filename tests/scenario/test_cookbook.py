@@ -72,8 +72,9 @@ def test_the_tcp_and_udp_recipes_run_as_pasted(reader, tenant, rival, shared_sit
     # The TCP recipe's text has the servers on port 23456, and its commands have them on 80.
     tcp, udp = reader(tenant, "demo", 80), reader(rival, "rival", 1234, "udp")
     titles = "Deploy a TCP load balancer", "Deploy a UDP load balancer with a health monitor"
+    recipes = [recipe(tenant.cloud, each) for each in titles]
     with ThreadPoolExecutor() as both:
-        assert list(both.map(Reader.paste, (tcp, udp), map(recipe, titles))) == [[], []]
+        assert list(both.map(Reader.paste, (tcp, udp), recipes)) == [[], []]
     outsider = shared_site.outsider
     eventually_answers(outsider, tcp.lb().vip_address, {"10:80", "11:80"}, 23456)
     eventually_answers(outsider, udp.lb().vip_address, {"10:1234", "11:1234"}, 1234, "udp")
@@ -82,7 +83,7 @@ def test_the_tcp_and_udp_recipes_run_as_pasted(reader, tenant, rival, shared_sit
 @pytest.mark.long
 def test_the_https_recipe_runs_but_for_its_monitor(reader, tenant, shared_site):
     user = reader(tenant, "demo", 443)
-    (error,) = user.paste(recipe("Deploy a non-terminated HTTPS load balancer"))
+    (error,) = user.paste(recipe(tenant.cloud, "Deploy a non-terminated HTTPS load balancer"))
     assert "Use a monitor of type TCP" in error
     eventually_answers(shared_site.outsider, user.lb().vip_address, {"10:443", "11:443"}, 443)
 
@@ -90,7 +91,7 @@ def test_the_https_recipe_runs_but_for_its_monitor(reader, tenant, shared_site):
 @pytest.mark.long
 def test_the_access_control_recipe_runs_once_its_misprint_is_mended(reader, tenant, shared_site):
     user = reader(tenant, "demo", 80)
-    lines = recipe("Deploy a load balancer with access control list")
+    lines = recipe(tenant.cloud, "Deploy a load balancer with access control list")
     # Octavia's API itself rejects that range.
     assert user.paste(line.replace("198.51.100/24", "198.51.100.0/24") for line in lines) == []
     vip = user.lb().vip_address

@@ -3,12 +3,10 @@
 from ipaddress import ip_address
 
 import pytest
-from octavia_lib.api.drivers.exceptions import UnsupportedOptionError
 from openstack import exceptions
 
-from ovn_lb_provider import compat
 from sandbox.tenant import Tenant
-from tests.scenario.api import Lb, answers, listener, member, monitor, pool
+from tests.scenario.api import Lb, answers, listener, member, monitor, octavia_version, pool
 
 
 def refused(advice, status=501):
@@ -84,7 +82,7 @@ def test_a_full_vip_subnet_is_a_refusal_that_leaves_no_port_and_no_record(site, 
         net = cramped.network("10.7.0.0/24", "10.7.1.0/24")
         full, free = net.subnets
         cramped.port(net, "10.7.0.2")
-        status = 501 if compat.Conflict is UnsupportedOptionError else 409
+        status = 501 if octavia_version(site.tenant.cloud) < (17,) else 409
         with refused("No more IP addresses", status):
             Lb(cramped, full)
         with refused("No more IP addresses", status):
@@ -92,7 +90,9 @@ def test_a_full_vip_subnet_is_a_refusal_that_leaves_no_port_and_no_record(site, 
         assert footprint() == before
 
 
-def test_vip_security_groups_are_never_a_silent_no_op(site):
+def test_vip_security_groups_are_never_a_silent_no_op(site, cloud):
+    if octavia_version(cloud) < (16,):
+        pytest.skip("this Octavia has no VIP security groups")
     groups = [site.tenant.open_group]
     with refused("security groups on the members"):
         site.lb(vip_sg_ids=groups)

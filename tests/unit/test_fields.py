@@ -15,6 +15,13 @@ MODELS = {
     Kind.MEMBER: lib.Member,
     Kind.MONITOR: lib.HealthMonitor,
 }
+NEWER_FIELDS = {
+    "hsts_max_age",
+    "hsts_include_subdomains",
+    "hsts_preload",
+    "vnic_type",
+    "vip_sg_ids",
+}
 
 
 @pytest.mark.parametrize("kind", Kind)
@@ -22,7 +29,9 @@ def test_every_field_of_octavia_lib_has_exactly_one_fate(kind):
     no_ops = {Kind.LISTENER: NO_OPS, Kind.LOAD_BALANCER: [QOS_POLICY]}.get(kind, [])
     decided = [*HONOURED[kind], *UNSUPPORTED[kind], *no_ops]
     fields = {*inspect.signature(MODELS[kind]).parameters, "description"}
-    assert sorted(decided) == sorted(fields)
+    # An older octavia-lib lacks some.
+    assert sorted(name for name in decided if name in fields) == sorted(fields)
+    assert set(decided) - fields <= NEWER_FIELDS
 
 
 def test_the_manual_lists_every_no_op():
@@ -34,7 +43,7 @@ def test_the_manual_lists_every_no_op():
 def test_an_unsupported_field_is_refused_by_name_and_its_value_is_not_repeated(kind, name):
     value = "192.0.2.1" if name == "monitor_address" else "secret"
     with pytest.raises(Refused, match=f"{name} is not supported. .*(Use|Leave|Add)") as refusal:
-        Vetting().check(kind, MODELS[kind](**{name: value}))
+        Vetting().check(kind, {name: value})
     assert value not in str(refusal.value)
 
 
