@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.importorskip("build.env", reason="only the newest environment has the package build")
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 
 
