@@ -9,10 +9,10 @@ from octavia_lib.api.drivers import data_models as lib
 from octavia_lib.api.drivers import exceptions, provider_base
 from oslo_config import cfg
 
-from ovn_lb_provider import compat
 from ovn_lb_provider.clients.neutron import Neutron
 from ovn_lb_provider.clients.sockets import Sockets
 from ovn_lb_provider.clients.vip_ports import VipRequest, WantedVip
+from ovn_lb_provider.compat.libraries import Conflict
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.errors import AddressTaken, ProviderError, Refused, Unavailable
 from ovn_lb_provider.intake import Intake
@@ -40,7 +40,7 @@ def _api_call(method: Callable[P, R]) -> Callable[P, R]:
         try:
             return method(*args, **kwargs)
         except ProviderError as error:
-            kinds = {Refused: exceptions.UnsupportedOptionError, AddressTaken: compat.Conflict}
+            kinds = {Refused: exceptions.UnsupportedOptionError, AddressTaken: Conflict}
             raise kinds.get(type(error), exceptions.DriverError)(
                 user_fault_string=str(error),
                 operator_fault_string=f"{error} {error.__cause__ or ''}".strip(),

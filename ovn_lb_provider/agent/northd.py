@@ -1,15 +1,10 @@
-"""Measures how far ovn-northd lags behind the northbound database.
-
-northd keeps `NB_Global.sb_cfg` at the last `nb_cfg` that it has passed on. When nobody has raised
-`nb_cfg`, we set `sb_cfg` back by one, and northd puts it right. No chassis sees that, northd
-recomputes nothing, and Neutron, which judges its agents by `nb_cfg`, is not misled.
-"""
+"""Measures how far ovn-northd lags behind the northbound database."""
 
 import time
 from typing import NamedTuple
 
-from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.topology import NB_CFG, SB_CFG
+from ovn_lb_provider.ovsdb import northd
 from ovn_lb_provider.ovsdb.index import Index
 from ovn_lb_provider.ovsdb.replica import Replica
 
@@ -17,13 +12,6 @@ from ovn_lb_provider.ovsdb.replica import Replica
 class _Awaited(NamedTuple):
     nb_cfg: int
     since: float
-
-
-def ask_northd(nb_cfg: int) -> list[Operation]:
-    """Leaves `sb_cfg` behind `nb_cfg`. northd never acknowledges the 0 of a new database."""
-    column, value = ("sb_cfg", nb_cfg - 1) if nb_cfg else ("nb_cfg", 1)
-    unchanged = [["nb_cfg", "==", nb_cfg], ["sb_cfg", ">=", nb_cfg]]
-    return [{"op": "update", "table": "NB_Global", "where": unchanged, "row": {column: value}}]
 
 
 class NorthdLag:
@@ -49,7 +37,7 @@ class NorthdLag:
     def ask(self) -> None:
         """Only the active agent asks. A standby sees the same counters."""
         if self._nb.live and self._awaited is None:
-            self._nb.commit(ask_northd(self._counters()[0]))
+            self._nb.commit(northd.ask(self._counters()[0]))
 
     def _counters(self) -> tuple[int, int]:
         with self._index.view() as topology:

@@ -2,11 +2,13 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from cliff import app, commandmanager
@@ -14,10 +16,12 @@ from oslo_config import cfg
 
 from ovn_lb_provider.agent.core import Surroundings
 from ovn_lb_provider.cli import commands
-from ovn_lb_provider.cli.session import BadUsage, Session
+from ovn_lb_provider.cli.errors import BadUsage
+from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.errors import BadConfiguration, ProviderError, Unavailable
 
 _USAGE, _UNREACHABLE = 2, 3
+_OCTAVIAS_FOLDER = Path("/etc/octavia")
 
 
 class App(app.App):
@@ -43,6 +47,11 @@ class App(app.App):
             "--config-file", **repeated, help="Octavia's file. Default: /etc/octavia/octavia.conf"
         )
         parser.add_argument("--config-dir", **repeated, help="A folder of further *.conf files.")
+        parser.add_argument(
+            "--os-cloud",
+            metavar="NAME",
+            help="Run doctor as a tenant, with this cloud of clouds.yaml and no access to OVN.",
+        )
         return parser
 
     def configure_logging(self) -> None:
@@ -54,9 +63,32 @@ class App(app.App):
             self._cleanup.callback(root.removeHandler, handler)
         if self.options.verbose_level < 2:
             root.setLevel(logging.WARNING)
+            # It warns of each failed attempt, before the error that we show.
+            keystoneauth = logging.getLogger("keystoneauth")
+            self._cleanup.callback(keystoneauth.setLevel, keystoneauth.level)
+            keystoneauth.setLevel(logging.ERROR)
+
+    @cached_property
+    def is_tenant(self) -> bool:
+        """Variables count only where Octavia has no trace: operators have an openrc sourced too."""
+        names_files = bool(self.options.config_file or self.options.config_dir)
+        if self.options.os_cloud is not None:
+            if names_files or not self.options.os_cloud:
+                raise BadUsage("Give either --os-cloud with a name, or Octavia's configuration.")
+            return True
+        # A user who may not look into Octavia's folder finds no file in it.
+        has_octavia = names_files or _OCTAVIAS_FOLDER.exists()
+        if has_octavia or cfg.find_config_files("octavia") or cfg.find_config_dirs("octavia"):
+            return False
+        return bool(os.environ.get("OS_CLOUD") or os.environ.get("OS_AUTH_URL"))
 
     @cached_property
     def conf(self) -> cfg.ConfigOpts:
+        if self.options.os_cloud is not None:
+            raise BadUsage(
+                "With --os-cloud, there is only `doctor [LB ...]`. This needs OVN's databases: "
+                "run it on one of Octavia's hosts, with --config-file."
+            )
         conf = cfg.ConfigOpts()
         arguments = [f"--config-file={each}" for each in self.options.config_file]
         arguments += [f"--config-dir={each}" for each in self.options.config_dir]

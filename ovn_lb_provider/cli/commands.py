@@ -1,18 +1,23 @@
 """The commands' arguments and columns. What they do is in the modules beside this one."""
 
 import argparse
+import logging
+import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import yaml
 from cliff import columns, command, lister, show
 
-from ovn_lb_provider.cli import describe, doctor, hand_back, sync
-from ovn_lb_provider.cli.session import Session
+from ovn_lb_provider import config
+from ovn_lb_provider.cli import control_plane, describe, doctor, hand_back, sync, tenant
+from ovn_lb_provider.cli.errors import BadUsage
+from ovn_lb_provider.cli.finding import Finding
 
 Rows = Iterable[Sequence[object]]
 
-_LB_HELP = "A load balancer's id, the beginning of its id, or its name."
+_LB_HELP = "A load balancer's id or its beginning, its name, a VIP or a floating IP."
 
 
 class _Table(lister.Lister):
@@ -23,12 +28,12 @@ class _Table(lister.Lister):
     when_empty: ClassVar[str]
     failed = False
 
-    def rows(self, session: Session, arguments: argparse.Namespace) -> Rows:
+    def rows(self, arguments: argparse.Namespace) -> Rows:
         raise NotImplementedError
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], Rows]:
         parsed_args.fit_width |= self.app.stdout.isatty()
-        rows = list(self.rows(self.app.session, parsed_args))
+        rows = list(self.rows(parsed_args))
         if not rows and parsed_args.formatter == "table":
             self.app.stdout.write(self.when_empty)
         return self.headings, rows
@@ -50,7 +55,8 @@ class List(_Table):
     headings = ("ID", "Name", "Project", "VIPs", "Listeners", "Members", "Health", "State")
     when_empty = "OVN holds no load balancer of this provider."
 
-    def rows(self, session: Session, arguments: argparse.Namespace) -> Rows:
+    def rows(self, arguments: argparse.Namespace) -> Rows:
+        session = self.app.session
         return (describe.summary(session, lb_id) for lb_id in session.stored_ids())
 
 
@@ -83,7 +89,8 @@ class Diff(_OfSome):
     headings = ("Load balancer", "What", "Now", "Wanted")
     when_empty = "OVN agrees with Octavia."
 
-    def rows(self, session: Session, arguments: argparse.Namespace) -> Rows:
+    def rows(self, arguments: argparse.Namespace) -> Rows:
+        session = self.app.session
         found = list(sync.preview(session, [*map(session.resolve, arguments.lb)]))
         self.failed = bool(found)
         return found
@@ -104,7 +111,8 @@ class Sync(_OfSome):
         )
         return parser
 
-    def rows(self, session: Session, arguments: argparse.Namespace) -> Rows:
+    def rows(self, arguments: argparse.Namespace) -> Rows:
+        session = self.app.session
         chosen = [*map(session.resolve, arguments.lb)]
         found = list(sync.sync(session, chosen, arguments.remove_orphans))
         self.failed = any(each.outcome == sync.FAILED for each in found)
@@ -117,12 +125,60 @@ class Doctor(_OfSome):
     headings = ("Severity", "Subject", "Cause", "Remedy")
     when_empty = "Nothing is wrong that can be seen from here."
 
-    def rows(self, session: Session, arguments: argparse.Namespace) -> Rows:
-        found = sorted(
-            doctor.examine(session, self.app.conf, arguments.lb), key=lambda f: f.harmless
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--control-plane",
+            action="store_true",
+            help="Check only the services and the configuration, as for an alert.",
         )
+        parser.add_argument(
+            "--timeout",
+            type=_seconds,
+            metavar="SECONDS",
+            help="How long each service may take to answer. Default: 10 with --control-plane, "
+            "else 30.",
+        )
+        return parser
+
+    def rows(self, arguments: argparse.Namespace) -> Rows:
+        found = sorted(self._findings(arguments), key=lambda each: each.harmless)
         self.failed = not all(each.harmless for each in found)
         return [("note" if f.harmless else "problem", f.subject, f.cause, f.remedy) for f in found]
+
+    def _findings(self, arguments: argparse.Namespace) -> Iterable[Finding]:
+        app = self.app
+        if arguments.control_plane:
+            if arguments.lb:
+                raise BadUsage("--control-plane examines no load balancer, so name none.")
+            return control_plane.findings(self._session().around, app.conf, arguments.timeout or 10)
+        timeout = arguments.timeout or 30
+        if not app.is_tenant:
+            return doctor.examine(self._session(), app.conf, arguments.lb, timeout)
+        if not app.options.os_cloud and app.options.verbose_level:
+            print("There is no octavia.conf, so this asks the public APIs.", file=app.stderr)
+        return tenant.examine(app.options.os_cloud or os.getenv("OS_CLOUD"), arguments.lb, timeout)
+
+    def _session(self) -> Any:
+        """Without the warnings about unknown options, which become findings."""
+        unknown = set(config.unknown_options(self.app.conf))
+
+        def is_other(record: logging.LogRecord) -> bool:
+            return record.getMessage() not in unknown
+
+        logger = logging.getLogger(config.__name__)
+        logger.addFilter(is_other)
+        try:
+            return self.app.session
+        finally:
+            logger.removeFilter(is_other)
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= 3600:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0 and up to 3600")
 
 
 class HandBack(_Table):
@@ -138,8 +194,8 @@ class HandBack(_Table):
         )
         return parser
 
-    def rows(self, session: Session, arguments: argparse.Namespace) -> Rows:
-        return hand_back.losses(session)
+    def rows(self, arguments: argparse.Namespace) -> Rows:
+        return hand_back.losses(self.app.session)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
         super().run(parsed_args)

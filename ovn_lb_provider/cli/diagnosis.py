@@ -3,20 +3,22 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
-from ovn_lb_provider.cli import paths
+from ovn_lb_provider.cli import paths, routes, security_groups
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.clients.neutron import Opening
 from ovn_lb_provider.helper.health import Health, dead_chassis_of
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import OFF_CHASSIS, port_of
-from ovn_lb_provider.helper.routing import has_route, ports_of
+from ovn_lb_provider.helper.routing import IS_DISABLED, IS_HIDDEN
 from ovn_lb_provider.helper.services import Service, services
 from ovn_lb_provider.helper.syntax import endpoint
-from ovn_lb_provider.helper.topology import INTERFACES_ON, PORT, SWITCH, Port, Topology
-from ovn_lb_provider.model.objects import Listener, LoadBalancer, Member
+from ovn_lb_provider.helper.topology import PORT, SWITCH, Port, Topology
+from ovn_lb_provider.model.objects import Address, Listener, LoadBalancer, Member
 
 Openings = Mapping[str, Collection[Opening]]
 """What security groups admit, by port id. A port that is not listed admits everything."""
+Routers = Mapping[Address, Collection[str]]
+"""The ids of those that answer for each VIP."""
 
 _MOST_NAMED = 5
 
@@ -29,9 +31,9 @@ def findings(
         return
     if not lb.listeners:
         yield Finding("", "It has no listener.", "Create one, with a pool.")
-    routers = {each for place in plan.attachments for each in place.routers}
-    reached = {port.network_id for each in routers for port in ports_of(each, topology)}
-    yield from _of_vips(lb, plan, reached, topology)
+    routers = {v.address: routes.routers_of_vip(lb, v.address, plan, topology) for v in lb.vips}
+    yield from _of_routers(lb, plan, routers, topology)
+    yield from _of_vips(lb, plan, topology)
     if plan.lost_vips == lb.vips:
         return
     yield from paths.findings(lb, plan, topology)
@@ -45,36 +47,28 @@ def findings(
         )
     for service in services(lb):
         yield from _of_pool(lb, service, plan.health)
-        # A fault that a thousand members share is one finding.
-        sufferers = defaultdict(list)
-        for member in service.members:
-            found = list(_of_member(service, member, plan, openings, topology))
-            if (subnet := member.subnet) and subnet.network_id not in {lb.network_id, *reached}:
-                routed = any(has_route(each, member.address, topology) for each in routers)
-                cause = f"No router connects the VIP with the subnet {subnet.cidr}."
-                found += [Finding("", cause, "Add that subnet to the VIP's router.")] * (not routed)
-            for finding in found:
-                sufferers[finding].append(endpoint(member.address, member.port))
-        for finding, names in sufferers.items():
-            more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-            yield finding._replace(subject=f"member {', '.join(sorted(names)[:_MOST_NAMED])}{more}")
+        yield from _of_members(lb, service, plan, routers, openings, topology)
 
 
-def _of_vips(
-    lb: LoadBalancer, plan: Plan, reached: Collection[str], topology: Topology
+def _of_routers(
+    lb: LoadBalancer, plan: Plan, routers: Routers, topology: Topology
 ) -> Iterator[Finding]:
-    subject = f"network {lb.network_id}"
+    unserved = [v.address for v in lb.vips if not routers[v.address] and v not in plan.lost_vips]
     if topology.first(SWITCH, lb.network_id) is None:
         remedy = (
             "Run Neutron's repair tool. A VLAN has no switch while Neutron's "
             "logical_switch_per_vlan_segment is on, so use another network then."
         )
-        yield Finding(subject, "The VIP's network is not in OVN.", remedy)
-    elif lb.network_id not in reached and (
-        plan.rows or not topology.find(INTERFACES_ON, lb.network_id)
-    ):
-        cause = "The VIP's network has no router, and only a router answers ARP for a VIP."
-        yield Finding(subject, cause, "Add the VIP's subnet to a router.")
+        yield Finding(f"network {lb.network_id}", "The VIP's network is not in OVN.", remedy)
+    elif unserved:
+        yield routes.without_router(lb, unserved, topology)
+    for router_id in sorted({each for found in routers.values() for each in found}):
+        if topology.first(IS_DISABLED, router_id):
+            cause = "It is disabled, so it does not answer for the VIP."
+            yield Finding(f"router {router_id}", cause, "Enable it.")
+
+
+def _of_vips(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Finding]:
     for vip in lb.vips:
         port, subject = topology.first(PORT, vip.port_id), f"VIP {vip.address}"
         if vip in plan.lost_vips:
@@ -120,10 +114,36 @@ def _of_pool(lb: LoadBalancer, service: Service, health: Health) -> Iterator[Fin
             yield Finding(subject, "No primary can serve, so the backups do.", "Restore a primary.")
 
 
-def _of_member(
-    service: Service, member: Member, plan: Plan, openings: Openings, topology: Topology
+def _of_members(
+    lb: LoadBalancer,
+    service: Service,
+    plan: Plan,
+    routers: Routers,
+    openings: Openings,
+    topology: Topology,
 ) -> Iterator[Finding]:
-    port = port_of(member, topology)
+    """A fault that a thousand members share is one finding."""
+    clients = {f: security_groups.clients_of(lb, service, f, plan, topology) for f in (4, 6)}
+    sufferers = defaultdict(list)
+    for member in service.members:
+        family, port = member.address.version, port_of(member, topology)
+        found = list(_of_member(service, member, port, plan, topology))
+        if port and port.id in openings:
+            found += security_groups.findings(
+                service, member, port, openings[port.id], clients[family], topology
+            )
+        for vip in (each for each in routers if each.version == family):
+            found += routes.of_member(lb, member, vip, routers[vip], topology)
+        for finding in dict.fromkeys(found):
+            sufferers[finding].append(endpoint(member.address, member.port))
+    for finding, names in sufferers.items():
+        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        yield finding._replace(subject=f"member {', '.join(sorted(names)[:_MOST_NAMED])}{more}")
+
+
+def _of_member(
+    service: Service, member: Member, port: Port | None, plan: Plan, topology: Topology
+) -> Iterator[Finding]:
     if member.address in plan.member_ports.bypassing:
         cause = (
             "It has a distributed floating IP, so it gets no client that comes through a gateway."
@@ -133,13 +153,7 @@ def _of_member(
         )
         yield Finding("", cause, remedy, harmless=not plan.faces_outside)
     if port is None:
-        cause = "No Neutron port has this address in the member's subnet"
-        remedy = "Correct the address or the subnet."
-        if service.monitor:
-            cause += ", so it cannot be probed and gets no traffic."
-            yield Finding("", cause, f"{remedy} For a host outside Neutron, use no monitor.")
-        else:
-            yield Finding("", f"{cause}.", f"{remedy} A host outside Neutron is fine.", True)
+        yield _of_portless(service, member, plan.health, topology)
         return
     if member.id in plan.probes.exempt:
         yield _of_exempt(port)
@@ -151,8 +165,22 @@ def _of_member(
     elif plan.health.fails(member):
         cause = "It fails its health check."
         yield Finding("", cause, "Have the server listen on that address and port.")
-    if port.id in openings:
-        yield from _of_security_groups(service, member, openings[port.id], plan.faces_outside)
+
+
+def _of_portless(service: Service, member: Member, health: Health, topology: Topology) -> Finding:
+    remedy = "Correct the address or the subnet."
+    hidden = member.subnet and topology.first(IS_HIDDEN, member.subnet.network_id)
+    if hidden and not health.fails(member):
+        cause = "Cannot tell whether it is up and open: no port of this project has its address."
+        return Finding("", cause, "If clients time out, ask its owner.", harmless=True)
+    if hidden:
+        cause = "It is in ERROR and gets no traffic, and no port of this project has its address."
+        return Finding("", cause, f"{remedy} If the machine is another project's, ask its owner.")
+    cause = "No Neutron port has this address in the member's subnet"
+    if service.monitor:
+        cause += ", so it cannot be probed and gets no traffic."
+        return Finding("", cause, f"{remedy} For a host outside Neutron, use no monitor.")
+    return Finding("", f"{cause}.", f"{remedy} A host outside Neutron is fine.", harmless=True)
 
 
 def _of_exempt(port: Port) -> Finding:
@@ -161,25 +189,3 @@ def _of_exempt(port: Port) -> Finding:
         return Finding("", cause, "Disable the member when it fails.", harmless=True)
     cause = "It is served unchecked, because its port belongs to another project."
     return Finding("", cause, "See the option trusted_projects.", harmless=True)
-
-
-def _of_security_groups(
-    service: Service, member: Member, openings: Collection[Opening], faces_outside: bool
-) -> Iterator[Finding]:
-    fitting = [
-        each
-        for each in openings
-        if each.admits(member.address.version, service.protocol, member.port)
-    ]
-    ranges = {each.source for each in fitting if each.source}
-    if any(each.prefixlen == 0 for each in ranges):
-        return
-    sources = sorted(map(str, ranges)) + sorted({f"group {e.group}" for e in fitting if e.group})
-    cause = f"Its security groups admit {'only ' + ', '.join(sources) if sources else 'nobody'}"
-    cause += f" to {service.protocol.upper()} port {member.port}."
-    if service.monitor:
-        cause += " Probes bypass them, so it can be ONLINE all the same."
-    # Clients from outside are in no group.
-    blocked = not fitting or (not ranges and faces_outside)
-    remedy = "Add a rule for the clients' own addresses: OVN does not replace them."
-    yield Finding("", cause, remedy, harmless=not blocked)

@@ -1,16 +1,14 @@
-"""`doctor`: examines the installation, and has `diagnosis` examine each load balancer."""
+"""The operator's `doctor`: the control plane, and then each load balancer as OVN holds it."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
-from importlib.metadata import entry_points
 
 from oslo_config import cfg
 
-from ovn_lb_provider.cli import describe, diagnosis
+from ovn_lb_provider.cli import control_plane, describe, diagnosis
 from ovn_lb_provider.cli.describe import State
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.cli.session import Session
-from ovn_lb_provider.clients.octavia import PROVIDER
 from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.helper.probes import port_of
 from ovn_lb_provider.takeover.adoption import PACKAGE
@@ -26,86 +24,21 @@ _STATES = {
     State.NO_RECORD: ("OVN has no record of it, or Octavia no longer has it.", _SYNC),
     State.OUT_OF_SYNC: ("Its rows differ from its record: see ovn-lb diff.", _SYNC),
 }
-_NO_SUCH_ID = "00000000-0000-0000-0000-000000000000"
 
 
-def examine(session: Session, conf: cfg.ConfigOpts, chosen: Collection[str]) -> Iterator[Finding]:
-    yield from _installation(conf)
-    broken = dict(_connections(session))
-    yield from broken.values()
-    if "northbound database" in broken:
+def examine(
+    session: Session, conf: cfg.ConfigOpts, chosen: Collection[str], timeout: float
+) -> Iterator[Finding]:
+    yield from (central := control_plane.findings(session.around, conf, timeout))
+    broken = {each.subject for each in central}
+    if control_plane.NORTHBOUND in broken:
         return
-    yield from _agents(session)
     ids = [*map(session.resolve, chosen)] or sorted({*session.stored_ids(), *session.names})
-    work = partial(_load_balancer, session, "Neutron" not in broken)
+    work = partial(_load_balancer, session, control_plane.NEUTRON not in broken)
     for lb_id, found in session.each("Examined", ids, work):
         if isinstance(found, ProviderError):
             found = [Finding("", f"It could not be examined: {found}", "Try again.")]
-        yield from (each._replace(subject=f"{lb_id} {each.subject}".strip()) for each in found)
-
-
-def _installation(conf: cfg.ConfigOpts) -> Iterator[Finding]:
-    drivers = {each.value for each in entry_points(group="octavia.api.drivers", name=PROVIDER)}
-    if len(drivers) > 1:
-        yield Finding(
-            "packages",
-            f"Several packages register the driver {PROVIDER}, so Octavia cannot load it: "
-            f"{', '.join(sorted(drivers))}.",
-            f"Uninstall {PACKAGE}, install ovn-lb-provider again, and restart Octavia.",
-        )
-    lists = {"api_settings": "enabled_provider_drivers", "driver_agent": "enabled_provider_agents"}
-    for group, name in lists.items():
-        if group not in conf or name not in conf[group]:
-            conf.register_opt(cfg.StrOpt(name, default=""), group)
-        if PROVIDER not in [
-            each.partition(":")[0].strip() for each in conf[group][name].split(",")
-        ]:
-            cause = f"[{group}] {name} lacks {PROVIDER} in the files that were given."
-            yield Finding("configuration", cause, "Add it, and restart Octavia.")
-
-
-def _connections(session: Session) -> Iterator[tuple[str, Finding]]:
-    around = session.around
-    checks: dict[str, tuple[Callable[[], object], str]] = {
-        "northbound database": (
-            partial(session.ping, around.settings.nb),
-            "Check [ovn] ovn_nb_connection and its TLS files. API calls fail until then.",
-        ),
-        "southbound database": (
-            partial(session.ping, around.settings.sb),
-            "Check [ovn] ovn_sb_connection and its TLS files. Health is stale until then.",
-        ),
-        "Neutron": (around.neutron.ping, "Check Neutron, and [neutron] or else [service_auth]."),
-        "Octavia's API": (
-            partial(around.octavia.status, _NO_SUCH_ID),
-            "Check the catalog and [service_auth]. Requests are slow until then.",
-        ),
-        "driver agent": (
-            partial(around.sockets.load_balancer, _NO_SUCH_ID),
-            "Start octavia-driver-agent. Run this on its host, as a user who may use its sockets.",
-        ),
-    }
-    for name, (check, remedy) in checks.items():
-        try:
-            check()
-        except ProviderError as error:
-            why = str(error.__cause__ or "")
-            yield name, Finding(name, str(error) if why in str(error) else f"{error} {why}", remedy)
-
-
-def _agents(session: Session) -> Iterator[Finding]:
-    if session.incumbent_is_active():
-        yield Finding(
-            "agent",
-            f"The agent of {PACKAGE} is running on some host.",
-            "Finish the takeover on every host. The two must never run together.",
-        )
-    if not session.agent_is_active():
-        yield Finding(
-            "agent",
-            "No agent is active. Requests stay PENDING, and rows do not follow the cloud.",
-            f"Run octavia-driver-agent with {PROVIDER} in enabled_provider_agents. See its log.",
-        )
+        yield from (each.of(lb_id) for each in found)
 
 
 def _load_balancer(session: Session, ask_neutron: bool, lb_id: str) -> list[Finding]:

@@ -8,4 +8,7 @@ class Finding(NamedTuple):
     cause: str
     remedy: str
     harmless: bool = False
-    """It keeps some traffic out, but is probably meant to."""
+    """A note: it keeps some traffic out but is probably meant to, or the doctor cannot tell."""
+
+    def of(self, lb_id: str) -> "Finding":
+        return self._replace(subject=f"{lb_id} {self.subject}".strip())

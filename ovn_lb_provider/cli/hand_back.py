@@ -6,7 +6,8 @@ import tenacity
 
 from ovn_lb_provider.cli import describe
 from ovn_lb_provider.cli.describe import State
-from ovn_lb_provider.cli.session import BadUsage, Session
+from ovn_lb_provider.cli.errors import BadUsage
+from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.errors import Outdated, ProviderError, Rejected
 from ovn_lb_provider.helper.topology import PROBE_PORTS, RECORD
 from ovn_lb_provider.ovsdb import records

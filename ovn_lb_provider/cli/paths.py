@@ -24,8 +24,8 @@ def findings(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Findi
     for network_id in sorted(attached - plan.stateless_networks):
         if has_stateless_clients(network_id, topology):
             cause = (
-                "Clients with a stateless security group are not balanced. That needs OVN "
-                f"{Feature.STATELESS_CLIENTS}, and an overlay network with this project alone."
+                "Clients with a stateless security group are balanced only from OVN "
+                f"{Feature.STATELESS_CLIENTS}, on an overlay network with this project alone."
             )
             yield Finding(f"network {network_id}", cause, "Give them stateful groups.", True)
     if not can_override(topology) and any(any(forwarded(lb, vip, topology)) for vip in lb.vips):
@@ -66,7 +66,13 @@ def _reaches(router_id: str, subnet: Subnet, topology: Topology) -> bool:
         routing.has_way_to(router_id, subnet, topology)
         or is_external(subnet.network_id, topology)
         or router_id in routing.leading_to(subnet.cidr[0], subnet.network_id, topology)
+        or _ends_unseen(router_id, subnet, topology)
     )
+
+
+def _ends_unseen(router_id: str, subnet: Subnet, topology: Topology) -> bool:
+    ends = routing.follow(router_id, subnet.cidr[0], topology)
+    return any(topology.first(routing.IS_HIDDEN, each.router_id) for each in ends)
 
 
 def _of_shared(network_ids: list[str], vip: Address) -> Iterator[Finding]:

@@ -5,20 +5,26 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cached_property
+from ipaddress import ip_address
+from itertools import product
 from typing import TextIO, TypeVar
 
 from oslo_log import log
 
 from ovn_lb_provider.agent.core import LOCK, Core, Surroundings
-from ovn_lb_provider.errors import ProviderError, Unavailable
+from ovn_lb_provider.cli import lookup
+from ovn_lb_provider.errors import NewerRecord, ProviderError, Unavailable
+from ovn_lb_provider.helper.front_ends import addresses_of, forwarded
 from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.topology import (
     ACTIVE,
     HEALTH_KNOWN,
     RECORD,
+    ROWS,
     STORED,
     Topology,
 )
+from ovn_lb_provider.model.objects import Address
 from ovn_lb_provider.model.record import Record
 from ovn_lb_provider.ovsdb import client, records
 from ovn_lb_provider.ovsdb.index import Index
@@ -32,10 +38,7 @@ T = TypeVar("T")
 _WORKERS = 3
 """With the agent's, about as many as Octavia's sockets take."""
 _PROGRESS_SECONDS = 2
-
-
-class BadUsage(ProviderError):
-    """The command cannot be carried out as it was given."""
+_ADDRESS_KEYS = "vip", "vip_fip", "additional_vips", "additional_vip_fips"
 
 
 class Session(ExitStack):
@@ -117,16 +120,19 @@ class Session(ExitStack):
         return {}
 
     def resolve(self, text: str) -> str:
-        """A load balancer's id, from that id, its beginning, or a name."""
         if text in (stored := self.stored_ids()):
             return text
-        found = {lb_id for lb_id, name in self.names.items() if name == text}
-        found = found or {each for each in (*stored, *self.names) if each.startswith(text)}
-        if not (text and found):
-            raise BadUsage(f"No load balancer of this provider has the id or name {text!r}.")
-        if len(found) > 1:
-            raise BadUsage(f"{text!r} could be any of {', '.join(sorted(found))}. Give the id.")
-        return found.pop()
+        return lookup.resolve(text, dict.fromkeys(stored, "") | self.names, self._holders)
+
+    def _holders(self, address: Address) -> Iterator[lookup.Holder]:
+        for lb_id in self.stored_ids():
+            record = None
+            with suppress(NewerRecord):
+                record = self.record(lb_id)
+            with self.view() as topology:
+                holds = address in _addresses(lb_id, record, topology)
+            if holds:
+                yield lookup.Holder(lb_id, record.lb.project_id if record else "")
 
     def each(
         self, verb: str, ids: Collection[str], work: Callable[[str], T]
@@ -151,3 +157,17 @@ class Session(ExitStack):
                     shown = time.monotonic()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _addresses(lb_id: str, record: Record | None, topology: Topology) -> Iterator[Address]:
+    """Without a record, those that the rows name: they may be ovn-octavia-provider's."""
+    if record:
+        yield from addresses_of(record.lb, topology)
+        yield from (
+            e.address for vip in record.lb.vips for e in forwarded(record.lb, vip, topology)
+        )
+        return
+    for row, key in product(topology.find(ROWS, lb_id), _ADDRESS_KEYS):
+        for text in row.maps["external_ids"].get(f"neutron:{key}", "").split(","):
+            with suppress(ValueError):
+                yield ip_address(text)

@@ -9,7 +9,8 @@ import tenacity
 
 from ovn_lb_provider.agent.authority import NotYet
 from ovn_lb_provider.cli import orphans
-from ovn_lb_provider.cli.session import BadUsage, Session
+from ovn_lb_provider.cli.errors import BadUsage
+from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.errors import Outdated, ProviderError, Unavailable
 from ovn_lb_provider.helper.pieces import pieces
 from ovn_lb_provider.helper.preview import Change, changes, with_probe_ports

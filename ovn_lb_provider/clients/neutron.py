@@ -3,11 +3,10 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from ipaddress import ip_address, ip_network
 from itertools import islice
 from typing import Any
-from urllib.parse import urlencode
 
 import keystoneauth1.exceptions
 import openstack.connection
@@ -16,6 +15,7 @@ from neutron_lib import constants
 from oslo_config import cfg
 
 from ovn_lb_provider.clients.keystone import Credentials
+from ovn_lb_provider.compat.libraries import list_by_id
 from ovn_lb_provider.errors import AddressTaken, Refused, Rejected, Unavailable
 from ovn_lb_provider.helper.topology import Route, SubnetRoutes
 from ovn_lb_provider.model.objects import Address, Cidr, Subnet
@@ -135,6 +135,9 @@ class Neutron:
     def subnets_on(self, network_id: str) -> list[Subnet]:
         return [_subnet(each) for each in self._subnets_on(network_id)]
 
+    def subnets_of(self, project_id: str) -> list[Subnet]:
+        return [_subnet(each) for each in self.find("subnets", "project_id", [project_id])]
+
     def subnet_routes(self, network_id: str) -> tuple[SubnetRoutes, ...]:
         found = sorted(self._subnets_on(network_id), key=lambda each: str(each.id))
         return tuple(map(routes_of, found))
@@ -178,16 +181,9 @@ class Neutron:
         rest = iter(sorted(values))
         while chunk := list(islice(rest, _IDS_PER_CALL)):
             if field == "id":
-                yield from self._with_ids(collection, chunk, **filters)
+                yield from (e for e in list_by_id(self._api, collection, chunk) if e.id in chunk)
             else:
                 yield from _listed(getattr(self._api, collection), **{field: chunk}, **filters)
-
-    def _with_ids(self, collection: str, ids: list[str], **filters: Any) -> Iterator[Any]:
-        """The ids go into the path. As a filter, openstacksdk 1.0 would match none of them."""
-        query = urlencode({"id": ids}, doseq=True).replace("%", "%%")
-        path = f"/{collection.replace('_', '-')}?{query}"
-        listed = _listed(partial(getattr(self._api, collection), base_path=path), **filters)
-        return (each for each in listed if each.id in ids)
 
     @cached_property
     def _api(self) -> Any:

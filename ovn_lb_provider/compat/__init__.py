@@ -5,11 +5,6 @@
 
 from enum import Enum
 
-from octavia_lib.api.drivers import exceptions
-
-Conflict = getattr(exceptions, "Conflict", exceptions.UnsupportedOptionError)
-"""Octavia's 409. Before OpenStack 2025.2, a 501 is the only refusal that a driver can give."""
-
 
 class StrEnum(str, Enum):
     """`enum.StrEnum`, which came with Python 3.11."""

@@ -5,13 +5,15 @@ One difference needs no code: tenacity 6 wants a callback's parameter to be name
 
 import errno
 import socket
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Collection, Iterator
 from typing import Any
+from urllib.parse import urlencode
 
-from octavia_lib.api.drivers import driver_lib
-from openstack import resource
+from octavia_lib.api.drivers import driver_lib, exceptions
 from ovs import stream
+
+Conflict = getattr(exceptions, "Conflict", exceptions.UnsupportedOptionError)
+"""Octavia's 409. Before OpenStack 2025.2, a 501 is the only refusal that a driver can give."""
 
 
 class DriverLibrary(driver_lib.DriverLibrary):  # type: ignore[misc]
@@ -32,15 +34,11 @@ class SSLStream(stream.SSLStream):  # type: ignore[misc]
             return error.errno or errno.EPROTO
 
 
-def list_resources(proxy: Any, kind: type[resource.Resource], **filters: Any) -> Iterator[Any]:
-    """List with every filter in the query, under Neutron's name for it.
+def list_by_id(proxy: Any, collection: str, ids: Collection[str]) -> Iterator[Any]:
+    """List Neutron's resources, such as `subnets`, with the ids written into the path.
 
     openstacksdk keeps back a filter that it does not know, and matches it against everything that
     comes. A list of values then matches nothing. Up to 4.4, it does not know the `id` of a subnet.
     """
-    yield from _filtered_by(kind, *filters).list(proxy, **filters)
-
-
-@cache
-def _filtered_by(kind: type[resource.Resource], *names: str) -> Any:
-    return type(kind.__name__, (kind,), {"_query_mapping": resource.QueryParameters(*names)})
+    query = urlencode({"id": list(ids)}, doseq=True).replace("%", "%%")
+    yield from getattr(proxy, collection)(base_path=f"/{collection.replace('_', '-')}?{query}")

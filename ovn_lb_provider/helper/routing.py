@@ -1,6 +1,7 @@
 """Where Neutron takes the packets for an address: by routers' routes, and by subnets' gateways."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple
 
 from ovn_lb_provider.helper.topology import (
     GATEWAYS_OF,
@@ -9,12 +10,28 @@ from ovn_lb_provider.helper.topology import (
     ROUTE,
     ROUTES_OF,
     SUBNET_ROUTES,
+    Lookup,
     Route,
     RouterPort,
     SubnetRoutes,
     Topology,
 )
 from ovn_lb_provider.model.objects import Address, Cidr, Subnet
+
+# Only a topology that was read from Neutron's API has these.
+IS_HIDDEN = Lookup[bool]("network, router or port id")
+"""There if its ports, its routes or its security groups' rules are not all known."""
+IS_DISABLED = Lookup[bool]("router id")
+
+
+class End(NamedTuple):
+    """The last router that packets reach. Unless it says otherwise, they go to its gateway."""
+
+    router_id: str
+    networks: frozenset[str] = frozenset()
+    """Those that it delivers them on."""
+    handed_on: bool = False
+    """A static route sends them to a host that is no router of Neutron's."""
 
 
 def ports_of(router_id: str, topology: Topology) -> list[RouterPort]:
@@ -25,6 +42,27 @@ def delivers(router_id: str, address: Address, network_id: str, topology: Topolo
     """Whether a router puts packets for the address straight onto that network."""
     ports, next_hops = _decision(router_id, address, topology)
     return not next_hops and {port.network_id for port in ports} == {network_id}
+
+
+def follow(router_id: str, address: Address, topology: Topology) -> Iterator[End]:
+    """Where packets for the address end up, by any way. Those that go round in a loop do not."""
+    seen, waiting = {router_id}, [router_id]
+    while waiting:
+        ports, next_hops = _decision(current := waiting.pop(), address, topology)
+        onward = {each for each in _next_routers(current, address, topology) if each}
+        interfaces = topology.find(INTERFACES_OF, current)
+        if not onward:
+            inward = any(hop and p.is_on_link(hop) for hop in next_hops for p in interfaces)
+            handed_on = any(next_hops) and (inward or has_route(current, address, topology))
+            yield End(current, frozenset(port.network_id for port in ports), handed_on)
+        waiting += onward - seen
+        seen |= onward
+
+
+def routes_through(port: RouterPort, topology: Topology) -> list[Route]:
+    """The static routes whose next hop is on a router port's link."""
+    routes = _routes(port.router_id, topology)
+    return [each for each in routes if each.next_hop and port.is_on_link(each.next_hop)]
 
 
 def has_route(router_id: str, address: Address, topology: Topology) -> bool:
@@ -40,7 +78,7 @@ def has_way_to(router_id: str, subnet: Subnet, topology: Topology) -> bool:
     if any(port.network_id == subnet.network_id for port in ports_of(router_id, topology)):
         return True
     return not has_twin_of(router_id, subnet, topology) and any(
-        route.destination.prefixlen and _overlap(route.destination, subnet.cidr)
+        route.destination.prefixlen and overlap(route.destination, subnet.cidr)
         for route in _routes(router_id, topology)
     )
 
@@ -48,7 +86,7 @@ def has_way_to(router_id: str, subnet: Subnet, topology: Topology) -> bool:
 def has_twin_of(router_id: str, subnet: Subnet, topology: Topology) -> bool:
     """Whether a router has another network that uses some of a subnet's addresses."""
     return any(
-        port.network_id != subnet.network_id and _overlap(cidr, subnet.cidr)
+        port.network_id != subnet.network_id and overlap(cidr, subnet.cidr)
         for port in topology.find(INTERFACES_OF, router_id)
         for cidr in port.cidrs
     )
@@ -155,5 +193,5 @@ def _router_at(address: Address | None, networks: Iterable[str], topology: Topol
     return next((port.router_id for port in ports if address in port.ips), None)
 
 
-def _overlap(one: Cidr, other: Cidr) -> bool:
+def overlap(one: Cidr, other: Cidr) -> bool:
     return one[0] in other or other[0] in one

@@ -4,6 +4,7 @@ import errno
 import os
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -101,16 +102,15 @@ def connect(endpoint: Endpoint, deadline: float, leader_only: bool = False) -> I
 
 def is_locked(endpoint: Endpoint, name: str, timeout: float) -> bool:
     """Whether somebody holds a lock. Each member of a cluster has its own, so all are asked."""
-    answers, failure = [], None
-    for remote in endpoint.remotes:
-        try:
-            with connect(replace(endpoint, remotes=(remote,)), time.monotonic() + timeout) as one:
-                answers.append(one.is_locked(name))
-        except Unavailable as error:
-            failure = error
-    if failure and not answers:
-        raise failure
-    return any(answers)
+
+    def ask(remote: str) -> bool:
+        with connect(replace(endpoint, remotes=(remote,)), time.monotonic() + timeout) as one:
+            return one.is_locked(name)
+
+    with ThreadPoolExecutor(len(endpoint.remotes)) as pool:
+        asked = [pool.submit(ask, each) for each in endpoint.remotes]
+    answered = [each for each in asked if not isinstance(each.exception(), Unavailable)]
+    return any(each.result() for each in answered or asked)
 
 
 def _open(endpoint: Endpoint, remote: str, deadline: float, leader_only: bool) -> Channel:

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from importlib.metadata import EntryPoint
-from ipaddress import ip_network
+from ipaddress import ip_address, ip_network
 from uuid import uuid4
 
 import pytest
 
-from ovn_lb_provider.cli import app, doctor
+from ovn_lb_provider.cli import app, control_plane
 from ovn_lb_provider.clients.neutron import Opening
+from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.model.policy import Policy
 from tests.functional.octavia import LISTENER, MEMBER, MONITOR, POOL
 from tests.functional.rig import content
@@ -166,9 +167,54 @@ def test_the_doctor_reads_security_groups(rig, opening, code, cause):
     assert found[0] == code
 
 
+@pytest.mark.parametrize(
+    ("source", "code"),
+    [("10.0.0.0/24", 1), ("10.0.0.0/8", 1), ("172.24.0.0/16", 0), ("192.0.2.0/24", 0)],
+)
+def test_groups_that_shut_out_a_floating_ips_clients_are_a_problem(rig, source, code):
+    ids = rig.lb(A)
+    rig.add_gateway()
+    rig.add_floating_ip(ids.lb)
+    rig.settle()
+    rig.neutron.rules[rig.machines[A].id] = [Opening(4, None, range(65536), ip_network(source))]
+    found = causes(rig)
+    assert (found[0], "clients that come through 172.24.4.1" in found[1]) == (code, bool(code))
+
+
+def test_a_load_balancer_is_found_by_any_of_its_addresses(rig):
+    rig.lb(A)
+    ids = rig.lb(A, vip_address="10.0.0.200", additional=[rig.front6])
+    rig.add_gateway()
+    rig.add_floating_ip(ids.lb)
+    rig.neutron.add_port_forwarding("router", "172.24.4.7:8080", "10.0.0.200:80")
+    rig.settle()
+    six = ip_address(rig.cli("show", ids.lb)[1]["vips"][1])
+    spellings = str(six), six.exploded.upper(), f"[{six}]", f"{six}%eth0", "::ffff:10.0.0.200"
+    for text in "10.0.0.200", "172.24.4.1", "172.24.4.7", *spellings:
+        assert rig.cli("show", text)[1]["id"] == ids.lb
+    assert [each["Object"] for each in rig.cli("sync", "172.24.4.1")[1]] == [ids.lb]
+    assert [rig.cli(each, "10.0.0.200")[0] for each in ("diff", "doctor")] == [0, 0]
+    assert rig.cli("doctor", "10.0.0.201")[0] == 2
+
+    rig.stop_agent()
+    rig.nb.transact(ops.delete_named("Load_Balancer", f"ovn-lb-record-{ids.lb}"))
+    assert rig.cli("show", "10.0.0.200")[1]["id"] == ids.lb
+
+
+def test_an_address_that_several_have_lists_them(rig):
+    (twin,) = rig.neutron.add_network("twin", "10.0.0.0/24")
+    one = rig.lb(vip_address="10.0.0.200", name="web")
+    other = rig.lb(vip_address="10.0.0.200", subnet=twin)
+    code, _, said = rig.cli("doctor", "10.0.0.200")
+    assert (code, set(said.splitlines()[1:])) == (
+        2,
+        {f"  {one.lb} 'web' of project project", f"  {other.lb} of project project"},
+    )
+
+
 def test_the_doctor_sees_both_packages(rig, monkeypatch):
     both = [EntryPoint("ovn", f"{name}.driver:Driver", "") for name in ("ours", "theirs")]
-    monkeypatch.setattr(doctor, "entry_points", lambda **selection: both)
+    monkeypatch.setattr(control_plane, "entry_points", lambda **selection: both)
     assert "Several packages register the driver ovn" in causes(rig)[1]
 
 

@@ -70,6 +70,19 @@ def route_to_the_vip_alone(rig, ids):
     second_router(rig, "10.0.0.0/24")
 
 
+def routers_that_are_not_joined(rig, ids):
+    rig.neutron.unlink("router", "back")
+    rig.neutron.add_router("second", "back")
+
+
+def no_route_back(rig, ids):
+    routers_that_are_not_joined(rig, ids)
+    rig.neutron.add_network("transit", "10.1.0.0/24")
+    rig.neutron.link("router", "transit")
+    rig.neutron.link("second", "transit", host=2)
+    rig.neutron.add_route("router", "10.0.1.0/24", "10.1.0.2")
+
+
 @pytest.mark.parametrize(
     ("harm", "code", "finding"),
     [
@@ -78,6 +91,8 @@ def route_to_the_vip_alone(rig, ids):
         (bare_metal_member, 0, f"{A}:80: It is served unchecked, because OVN cannot probe"),
         (distributed_floating_ip, 0, f"{A}:80: It has a distributed floating IP"),
         (foreign_floating_ip, 1, "10.0.1.50:80: It has a distributed floating IP"),
+        (routers_that_are_not_joined, 1, "The way ends at router router"),
+        (no_route_back, 1, "Replies from the subnet 10.0.1.0/24 are lost at router second"),
         (two_gateways, 1, "router router: It has several gateways"),
         (stateless_client, 0, "network front: Clients with a stateless security group"),
         (shared_network, 0, "network shared: It is shared, and its gateway does not lead"),

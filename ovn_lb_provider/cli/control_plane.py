@@ -1,0 +1,165 @@
+"""The doctor's checks of the installation and its services. None costs more in a larger cloud."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from functools import partial
+from importlib.metadata import entry_points
+from typing import NamedTuple
+
+from oslo_config import cfg
+
+from ovn_lb_provider import config
+from ovn_lb_provider.agent.core import LOCK, Surroundings
+from ovn_lb_provider.cli.finding import Finding
+from ovn_lb_provider.clients.octavia import PROVIDER
+from ovn_lb_provider.errors import ProviderError
+from ovn_lb_provider.ovsdb import client, northd
+from ovn_lb_provider.ovsdb.remotes import Endpoint
+from ovn_lb_provider.takeover import adoption
+
+NORTHBOUND, NEUTRON = "northbound database", "Neutron"
+_NO_SUCH_ID = "00000000-0000-0000-0000-000000000000"
+
+
+class _Check(NamedTuple):
+    subject: str
+    run: Callable[[], object]
+    """Raises a ProviderError that says what is wrong."""
+    remedy: str
+    asks_northbound: bool = False
+
+
+def findings(around: Surroundings, conf: cfg.ConfigOpts, timeout: float) -> list[Finding]:
+    """All services are asked at once, and each has `timeout` seconds to answer."""
+    found = [*_of_packages(), *_of_configuration(conf)]
+    running = {_in_background(check.run): check for check in _checks(around, timeout)}
+    done, _ = wait(running, timeout)
+    for future, check in running.items():
+        if check.asks_northbound and NORTHBOUND in {each.subject for each in found}:
+            continue
+        if cause := _failure(future) if future in done else f"No answer within {timeout:g} s.":
+            found.append(Finding(check.subject, cause, check.remedy))
+    return found
+
+
+def _of_packages() -> Iterator[Finding]:
+    drivers = {each.value for each in entry_points(group="octavia.api.drivers", name=PROVIDER)}
+    if len(drivers) > 1:
+        yield Finding(
+            "packages",
+            f"Several packages register the driver {PROVIDER}, so Octavia cannot load it: "
+            f"{', '.join(sorted(drivers))}.",
+            f"Uninstall {adoption.PACKAGE}, install ovn-lb-provider again, and restart Octavia.",
+        )
+
+
+def _of_configuration(conf: cfg.ConfigOpts) -> Iterator[Finding]:
+    lists = {"api_settings": "enabled_provider_drivers", "driver_agent": "enabled_provider_agents"}
+    for group, name in lists.items():
+        if group not in conf or name not in conf[group]:
+            conf.register_opt(cfg.StrOpt(name, default=""), group)
+        listed = [each.partition(":")[0].strip() for each in conf[group][name].split(",")]
+        if PROVIDER not in listed:
+            cause = f"[{group}] {name} lacks {PROVIDER} in the files that were given."
+            yield Finding("configuration", cause, "Add it, and restart Octavia.")
+    for cause in config.unknown_options(conf):
+        remedy = "Correct or remove it, and restart Octavia."
+        yield Finding("configuration", cause, remedy, harmless=True)
+
+
+def _checks(around: Surroundings, timeout: float) -> list[_Check]:
+    nb, sb = around.settings.nb, around.settings.sb
+    # So that a frozen member of a cluster is given up while the others' answers still count.
+    per_server = min(around.settings.api_timeout, timeout / 2)
+
+    def ping(endpoint: Endpoint) -> None:
+        with client.connect(endpoint, time.monotonic() + timeout * 0.9):
+            pass
+
+    def require_northd() -> None:
+        if not northd.answers(nb, time.monotonic() + timeout * 0.9):
+            raise ProviderError(
+                "No ovn-northd is at work, so no change reaches the chassis, though Octavia "
+                "shows ACTIVE."
+            )
+
+    def forbid_incumbent() -> None:
+        # Twice, because another doctor holds a free lock for the moment in which it asks.
+        if all(client.is_locked(nb, adoption.LOCK, per_server) for _ in range(2)):
+            raise ProviderError(f"The agent of {adoption.PACKAGE} is running on some host.")
+
+    def require_agent() -> None:
+        if not client.is_locked(nb, LOCK, per_server):
+            raise ProviderError(
+                "No agent is active. Requests stay PENDING, and rows do not follow the cloud."
+            )
+
+    return [
+        _Check(
+            NORTHBOUND,
+            partial(ping, nb),
+            "Check [ovn] ovn_nb_connection and its TLS files. API calls fail until then.",
+        ),
+        _Check(
+            "southbound database",
+            partial(ping, sb),
+            "Check [ovn] ovn_sb_connection and its TLS files. Health is stale until then.",
+        ),
+        _Check(
+            "northd",
+            require_northd,
+            "Start it, or see its log and `ovn-appctl -t ovn-northd status`. If it is only busy, "
+            "raise --timeout.",
+            asks_northbound=True,
+        ),
+        _Check(
+            NEUTRON, around.neutron.ping, "Check Neutron, and [neutron] or else [service_auth]."
+        ),
+        _Check(
+            "Octavia's API",
+            partial(around.octavia.status, _NO_SUCH_ID),
+            "Check the catalog and [service_auth]. Requests are slow until then.",
+        ),
+        _Check(
+            "driver agent",
+            partial(around.sockets.load_balancer, _NO_SUCH_ID),
+            "Start octavia-driver-agent. Run this on its host, as a user who may use its sockets.",
+        ),
+        _Check(
+            "agent",
+            forbid_incumbent,
+            "Finish the takeover on every host. The two must never run together.",
+            asks_northbound=True,
+        ),
+        _Check(
+            "agent",
+            require_agent,
+            f"Run octavia-driver-agent with {PROVIDER} in enabled_provider_agents. See its log.",
+            asks_northbound=True,
+        ),
+    ]
+
+
+def _in_background(work: Callable[[], object]) -> Future[object]:
+    """Not in an executor, whose threads would keep the command from ending."""
+    future: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:  # noqa: BLE001 - whoever reads the future gets it
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def _failure(future: Future[object]) -> str | None:
+    try:
+        future.result()
+    except ProviderError as error:
+        why = str(error.__cause__ or "")
+        return str(error) if why in str(error) else f"{error} {why}"
+    return None

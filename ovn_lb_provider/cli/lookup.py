@@ -1,0 +1,47 @@
+"""Which load balancer a user means. Pure."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from ipaddress import ip_address
+from typing import NamedTuple
+
+from ovn_lb_provider.cli.errors import BadUsage
+from ovn_lb_provider.model.objects import Address
+
+
+class Holder(NamedTuple):
+    """A load balancer that clients reach at some address."""
+
+    id: str
+    project_id: str
+
+
+def resolve(
+    text: str, names: Mapping[str, str], holders: Callable[[Address], Iterable[Holder]]
+) -> str:
+    """From an id, a name, an address or the beginning of an id. `names` has all of them by id."""
+    if text in names:
+        return text
+    projects: dict[str, str] = {}
+    found: Collection[str] = [lb_id for lb_id, name in names.items() if name == text]
+    if not found and (address := _address(text)):
+        found = projects = dict(holders(address))
+    found = found or [lb_id for lb_id in names if lb_id.startswith(text)]
+    if not (text and found):
+        raise BadUsage(f"No load balancer of this provider has the id, name or address {text!r}.")
+    if len(found) > 1:
+        lines = (_line(each, names.get(each), projects.get(each)) for each in sorted(found))
+        raise BadUsage("\n".join([f"{text!r} could be any of these. Give the id.", *lines]))
+    return next(iter(found))
+
+
+def _address(text: str) -> Address | None:
+    try:
+        address = ip_address(text.strip().strip("[]").partition("%")[0])
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _line(lb_id: str, name: str | None, project_id: str | None) -> str:
+    named = f" {name!r}" if name else ""
+    return f"  {lb_id}{named}" + (f" of project {project_id}" if project_id else "")

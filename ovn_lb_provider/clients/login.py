@@ -1,0 +1,89 @@
+"""A user's own connection to OpenStack, from clouds.yaml or the OS_* variables."""
+
+import getpass
+import os
+import sys
+from typing import Any
+
+import openstack.config
+import yaml
+from keystoneauth1 import exceptions as keystone
+from openstack.connection import Connection
+from openstack.exceptions import SDKException
+
+from ovn_lb_provider.errors import BadConfiguration, Unavailable
+
+_SERVICES = {"load-balancer": "Octavia", "network": "Neutron"}
+
+
+def connect(cloud: str | None, timeout: float) -> Connection:
+    """Log in to a cloud of clouds.yaml, or else by the variables. No error quotes a secret."""
+    source = f"the cloud {cloud!r}" if cloud else "the OS_* variables"
+    try:
+        region = _region(cloud, timeout)
+        connection = Connection(config=region)
+        session = connection.session
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{mark.name}, line {mark.line + 1}," if mark else "clouds.yaml"
+        raise BadConfiguration(f"{where} is not valid YAML.") from None
+    except UnicodeError:
+        raise BadConfiguration("clouds.yaml is not in UTF-8. Save it so.") from None
+    except (SDKException, keystone.ClientException, OSError) as error:
+        raise BadConfiguration(f"Cannot use {source}: {error}") from None
+    except (AttributeError, KeyError, TypeError, ValueError):
+        # openstacksdk hardly checks what it reads.
+        raise BadConfiguration(
+            f"Cannot use {source}: a setting is unknown or in the wrong place. In clouds.yaml, "
+            "credentials go under clouds: NAME: auth:."
+        ) from None
+    try:
+        session.get_token()
+        lacking = [name for kind, name in _SERVICES.items() if not _is_listed(connection, kind)]
+    except (keystone.BadRequest, keystone.Unauthorized, keystone.Forbidden) as error:
+        # Keystone's own message can quote the request.
+        raise BadConfiguration(
+            f"Keystone refused the credentials of {source} (HTTP {error.http_status}). Check the "
+            "user, the password, the project and their domains."
+        ) from None
+    except (keystone.AuthPluginException, keystone.AuthorizationFailure, OSError) as error:
+        raise BadConfiguration(f"Cannot use {source}: {error}") from None
+    except keystone.ClientException as error:
+        raise Unavailable(f"Cannot log in with {source}: {error}") from None
+    if lacking:
+        raise BadConfiguration(
+            f"The catalog of {source} has no {' and no '.join(lacking)}. Check the project, the "
+            "region and the interface."
+        )
+    return connection
+
+
+def _region(cloud: str | None, timeout: float) -> Any:
+    config: Any = openstack.config.OpenStackConfig(app_name="ovn-lb", pw_func=_password)
+    if cloud and cloud not in config.get_cloud_names():
+        if not config.config_filename:
+            raise BadConfiguration(
+                "There is no clouds.yaml in this folder, ~/.config/openstack or /etc/openstack, "
+                "and OS_CLIENT_CONFIG_FILE names none."
+            )
+        raise BadConfiguration(f"{config.config_filename} has no cloud {cloud!r}.")
+    return config.get_one(cloud, api_timeout=timeout)
+
+
+def _password(prompt: str | None = None) -> str:
+    """The clouds.yaml that Horizon gives out has none."""
+    if password := os.environ.get("OS_PASSWORD"):
+        return password
+    if not sys.stdin.isatty():
+        raise BadConfiguration("There is no password. Put it in clouds.yaml, or set OS_PASSWORD.")
+    return getpass.getpass(prompt or "Password: ")
+
+
+def _is_listed(connection: Connection, service_type: str) -> bool:
+    config = connection.config
+    try:
+        return bool(
+            config.get_endpoint(service_type) or config.get_endpoint_from_catalog(service_type)
+        )
+    except keystone.CatalogException:
+        return False
