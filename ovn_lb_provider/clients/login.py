@@ -3,11 +3,12 @@
 import getpass
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
-import openstack.config
 import yaml
 from keystoneauth1 import exceptions as keystone
+from openstack.config import loader
 from openstack.connection import Connection
 from openstack.exceptions import SDKException
 
@@ -59,7 +60,9 @@ def connect(cloud: str | None, timeout: float) -> Connection:
 
 
 def _region(cloud: str | None, timeout: float) -> Any:
-    config: Any = openstack.config.OpenStackConfig(app_name="ovn-lb", pw_func=_password)
+    _parse_first("OS_CLIENT_CONFIG_FILE", loader.CONFIG_FILES)
+    _parse_first("OS_CLIENT_SECURE_FILE", loader.SECURE_FILES)
+    config: Any = loader.OpenStackConfig(app_name="ovn-lb", pw_func=_password)
     if cloud and cloud not in config.get_cloud_names():
         if not config.config_filename:
             raise BadConfiguration(
@@ -68,6 +71,14 @@ def _region(cloud: str | None, timeout: float) -> Any:
             )
         raise BadConfiguration(f"{config.config_filename} has no cloud {cloud!r}.")
     return config.get_one(cloud, api_timeout=timeout)
+
+
+def _parse_first(variable: str, paths: list[str]) -> None:
+    """openstacksdk may go on to the next file, with a warning that can quote a password."""
+    readable = (each for each in (os.getenv(variable, ""), *paths) if os.access(each, os.R_OK))
+    if (path := next(readable, None)) and not path.endswith(".json"):
+        with Path(path).open(encoding="utf-8") as file:
+            yaml.safe_load(file)
 
 
 def _password(prompt: str | None = None) -> str:

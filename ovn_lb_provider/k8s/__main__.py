@@ -3,13 +3,11 @@
 import importlib.util
 import sys
 
-_EXTRA = ("lightkube", "prometheus_client")
-
 
 def main() -> int:
-    if missing := [name for name in _EXTRA if not importlib.util.find_spec(name)]:
+    if not importlib.util.find_spec("lightkube"):
         sys.exit(
-            f"ovn-lb-kube: {missing[0]} is missing. Install this package with its k8s extra: "
+            "ovn-lb-kube: lightkube is missing. Install this package with its k8s extra: "
             "pip install '.[k8s]'"
         )
     from ovn_lb_provider.k8s import cli

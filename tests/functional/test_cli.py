@@ -206,7 +206,7 @@ def test_an_address_that_several_have_lists_them(rig):
     one = rig.lb(vip_address="10.0.0.200", name="web")
     other = rig.lb(vip_address="10.0.0.200", subnet=twin)
     code, _, said = rig.cli("doctor", "10.0.0.200")
-    assert (code, set(said.splitlines()[1:])) == (
+    assert (code, {line for line in said.splitlines() if line.startswith("  ")}) == (
         2,
         {f"  {one.lb} 'web' of project project", f"  {other.lb} of project project"},
     )

@@ -242,7 +242,7 @@ CASES = {
     ),
     "through another project's router": (
         lambda c: c.second_router(hidden=True),
-        ["note: Cannot tell whether there is a route"],
+        ["note: its gateway does not lead", "note: Cannot tell whether there is a route"],
     ),
     "through a machine": (
         lambda c: (
@@ -421,6 +421,8 @@ def dead_url():
             2,
             "line 2, is not valid",
         ),
+        (lambda s, dead: s.file.write_text("password: !other-s3cret"), 2, "line 1, is not valid"),
+        (lambda s, dead: s.file.write_text("clouds: {}", "utf-16"), 2, "not in UTF-8"),
         (lambda s, dead: s.file.write_text(f"- {SECRET}"), 2, "clouds"),
         (lambda s, dead: s.file.write_text(f"clouds: {{mine: {SECRET}}}"), 2, "mine"),
         (lambda s, dead: s.file.write_text("clouds: {other: {}}"), 2, "has no cloud 'mine'"),

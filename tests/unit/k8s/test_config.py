@@ -61,7 +61,7 @@ def test_a_broken_kubeconfig_is_not_quoted(tmp_path, capsys):
 
 def test_without_the_extra_the_provider_loads_and_the_command_says_what_to_install():
     script = (
-        "import sys; sys.modules.update(lightkube=None, httpx2=None, prometheus_client=None)\n"
+        "import sys; sys.modules.update(lightkube=None, httpx2=None)\n"
         "import ovn_lb_provider.driver, ovn_lb_provider.agent\n"
         "from ovn_lb_provider.k8s.__main__ import main; main()"
     )
