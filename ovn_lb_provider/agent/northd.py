@@ -36,8 +36,8 @@ class NorthdLag:
 
     def ask(self) -> None:
         """Only the active agent asks. A standby sees the same counters."""
-        if self._nb.live and self._awaited is None:
-            self._nb.commit(northd.ask(self._counters()[0]))
+        if self._nb.live:
+            self._nb.commit(northd.ask(*self._counters()))
 
     def _counters(self) -> tuple[int, int]:
         with self._index.view() as topology:

@@ -25,7 +25,14 @@ class DriverLibrary(driver_lib.DriverLibrary):  # type: ignore[misc]
 
 
 class SSLStream(stream.SSLStream):  # type: ignore[misc]
-    """Returns an error number from a failed handshake. python-ovs 2.17 raises."""
+    """Returns an error number from a failed connection or handshake. python-ovs 2.17 raises."""
+
+    @staticmethod
+    def check_connection_completion(sock: socket.socket) -> int:
+        try:
+            return int(stream.SSLStream.check_connection_completion(sock))
+        except ValueError:
+            return sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) or errno.ECONNREFUSED
 
     def connect(self) -> int:
         try:

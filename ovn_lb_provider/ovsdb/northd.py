@@ -7,36 +7,48 @@ It would also mislead Neutron, which judges its agents by that counter.
 """
 
 import time
+from contextlib import suppress
 
-from ovn_lb_provider.errors import Unavailable
+from ovn_lb_provider.errors import Outdated
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.ovsdb import client
 from ovn_lb_provider.ovsdb.remotes import Endpoint
 
 _TABLE = "NB_Global"
+_MARGIN = 0.1
+"""Seconds for the server to say that a wait has timed out."""
 
 
-def ask(nb_cfg: int) -> list[ops.Operation]:
-    """Leave `sb_cfg` behind `nb_cfg`. northd never acknowledges the 0 of a new database."""
-    column, value = ("sb_cfg", nb_cfg - 1) if nb_cfg else ("nb_cfg", 1)
-    caught_up = [["nb_cfg", "==", nb_cfg], ["sb_cfg", ">=", nb_cfg]]
-    return [{"op": "update", "table": _TABLE, "where": caught_up, "row": {column: value}}]
+def ask(nb_cfg: int, sb_cfg: int) -> list[ops.Operation]:
+    """Leave `sb_cfg` behind `nb_cfg`. northd never acknowledges the 0 of a new database.
+
+    One that is behind already goes back further: a northd that has just taken over answers only
+    when something next wakes it.
+    """
+    row = {"sb_cfg": min(nb_cfg, sb_cfg) - 1} if nb_cfg else {"nb_cfg": 1}
+    unchanged = [["nb_cfg", "==", nb_cfg], ["sb_cfg", "==", sb_cfg]]
+    return [{"op": "update", "table": _TABLE, "where": unchanged, "row": row}]
 
 
 def answers(nb: Endpoint, deadline: float) -> bool:
     """Whether it does so by the monotonic `deadline`. A standby or a paused one does not."""
     with client.connect(nb, deadline) as database:
-        (found,) = database.transact([ops.select(_TABLE, [], "nb_cfg")])
-        if not found["rows"]:
-            return False
-        nb_cfg = found["rows"][0]["nb_cfg"]
-        database.transact(ask(nb_cfg))
-        caught_up = {"op": "wait", "table": _TABLE, "where": [["sb_cfg", ">=", max(nb_cfg, 1)]]}
-        caught_up |= {"columns": [], "until": "!=", "rows": []}
-        try:
-            database.transact([caught_up])
-        except Unavailable:
-            if time.monotonic() < deadline:
-                raise
-            return False
-    return True
+        awaited = 0
+        while (left := deadline - time.monotonic() - _MARGIN) > 0:
+            (found,) = database.transact([ops.select(_TABLE, [], "nb_cfg", "sb_cfg")])
+            if not found["rows"]:
+                return False
+            nb_cfg, sb_cfg = found["rows"][0]["nb_cfg"], found["rows"][0]["sb_cfg"]
+            if awaited and sb_cfg >= awaited:
+                return True
+            awaited = awaited or max(nb_cfg, 1)
+            database.transact(ask(nb_cfg, sb_cfg))
+            with suppress(Outdated):
+                database.transact([_wait_for(awaited, seconds=min(left, 1))])
+                return True
+    return False
+
+
+def _wait_for(sb_cfg: int, seconds: float) -> ops.Operation:
+    wait: ops.Operation = {"op": "wait", "table": _TABLE, "where": [["sb_cfg", ">=", sb_cfg]]}
+    return wait | {"columns": [], "until": "!=", "rows": [], "timeout": int(seconds * 1000)}

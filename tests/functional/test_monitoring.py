@@ -109,7 +109,9 @@ def test_a_silent_northd_shows_with_no_chassis_and_nb_cfg_stays(rig, agent):
     rig.nb.transact(ops.insert("NB_Global", None, nb_cfg=7, sb_cfg=7))
     for _ in range(2):
         agent.expect_above("northd_lag_seconds", 0.3)
-        assert [(row["nb_cfg"], row["sb_cfg"]) for row in rig.nb.rows("NB_Global")] == [(7, 6)]
+        # It goes on asking, to wake a northd that has taken over.
+        wait_for(lambda: rig.nb.rows("NB_Global")[0]["sb_cfg"] < 6, "another question")
+        assert [row["nb_cfg"] for row in rig.nb.rows("NB_Global")] == [7]
         with northd.answering(rig.nb):
             agent.expect({"northd_lag_seconds": 0})
 

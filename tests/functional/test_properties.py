@@ -5,7 +5,7 @@ import os
 from contextlib import contextmanager
 from ipaddress import ip_address
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 from octavia_lib.api.drivers.exceptions import UnsupportedOptionError
@@ -302,7 +302,7 @@ def test_rows_follow_from_the_state_and_not_from_its_history(workspace):
             derandomize=True,
             deadline=None,
             database=None,
-            phases=["generate"],
+            phases=[Phase.generate],
             suppress_health_check=list(HealthCheck),
         ),
     )

@@ -23,6 +23,11 @@ def octavia_version(cloud):
     return tuple(map(int, version("octavia").split(".")[:3]))
 
 
+def conflict_status(cloud):
+    """Before Octavia 17, a driver can refuse only with a 501."""
+    return 409 if octavia_version(cloud) >= (17,) else 501
+
+
 def member(machine, port=80, family=4, **fields):
     address = machine.v4 if family == 4 else machine.v6
     (subnet_id,) = [ip["subnet_id"] for ip in machine.port.fixed_ips if ip["ip_address"] == address]
@@ -77,8 +82,15 @@ class Lb:
                 )
                 for each in made_pool["members"]
             }
-            if made_pool.get("healthmonitor"):
-                self.monitors[port] = self._path("healthmonitors", made_pool["healthmonitor"]["id"])
+            check = made_pool.get("healthmonitor") or {"id": self._monitor_of(made_pool["id"])}
+            if check["id"]:
+                self.monitors[port] = self._path("healthmonitors", check["id"])
+
+    def _monitor_of(self, pool_id):
+        """An older Octavia leaves it out of its answer to a one-call create."""
+        if self.cloud.octavia_series:
+            return self.call("GET", f"pools/{pool_id}")["pool"]["healthmonitor_id"]
+        return None
 
     def _path(self, collection, object_id):
         self._paths[object_id] = f"{collection}/{object_id}"

@@ -73,6 +73,7 @@ def route(tenant, router, **next_hops):
     tenant.connection.network.update_router(router, routes=routes)
 
 
+@pytest.mark.every_octavia
 def test_a_tenant_mends_one_thing_after_another(tenant, doctor, cloud, ovn_lb):
     neutron = tenant.connection.network
     front, back = tenant.network("10.60.0.0/24"), tenant.network("10.61.0.0/24")

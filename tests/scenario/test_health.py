@@ -5,6 +5,8 @@ import pytest
 from sandbox.waiting import wait_for
 from tests.scenario.api import Lb, answers, eventually_answers, listener, member, monitor, pool
 
+pytestmark = pytest.mark.every_octavia
+
 
 def test_health_rises_through_every_level_and_comes_back(site):
     lb = site.lb(listener(80, pool(member(site.a), member(site.b), monitored=True)))

@@ -5,7 +5,17 @@ import re
 import pytest
 from openstack import exceptions
 
-from tests.scenario.api import answers, listener, member, monitor, pool
+from tests.scenario.api import (
+    answers,
+    conflict_status,
+    listener,
+    member,
+    monitor,
+    octavia_version,
+    pool,
+)
+
+pytestmark = pytest.mark.every_octavia
 
 
 def test_built_call_by_call_and_taken_apart_again(site, footprint):
@@ -119,14 +129,16 @@ def test_a_member_is_its_own_client(site):
     assert answers(site.a, lb.vip) == {"a:80", "b:80"}
 
 
-def test_the_vip_address_is_the_one_asked_for_and_a_taken_one_is_a_conflict(site, footprint):
+def test_the_vip_address_is_the_one_asked_for_and_a_taken_one_is_a_conflict(site, cloud, footprint):
     assert site.lb(vip_address="10.0.0.222").vip == "10.0.0.222"
     before = footprint()
-    with pytest.raises(exceptions.ConflictException, match=r"10\.0\.0\.222"):
+    with pytest.raises(exceptions.HttpException, match=rf"{conflict_status(cloud)}: .*0\.0\.222"):
         site.lb(vip_address="10.0.0.222")
     assert footprint() == before
 
 
-def test_a_vip_is_chosen_when_only_the_network_is_given(site):
+def test_a_vip_is_chosen_when_only_the_network_is_given(site, cloud):
+    if octavia_version(cloud) < (14,) and not cloud.neutron_series:
+        pytest.skip("this Octavia cannot read the newest Neutron's count of free addresses")
     lb = site.lb(listener(80, pool(member(site.a))), subnet=None, vip_network_id=site.net.id)
     assert answers(site.near, lb.vip) == {"a:80"}

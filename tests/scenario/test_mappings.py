@@ -4,6 +4,8 @@ import pytest
 
 from tests.scenario.api import answers, listener, member, pool
 
+pytestmark = pytest.mark.every_octavia
+
 
 @pytest.mark.parametrize("how", ["delete", "batch", "disable", "delete pool", "delete monitor"])
 def test_one_pool_drops_an_address_and_the_other_keeps_serving_it(site, how):

@@ -30,7 +30,8 @@ def logged(cloud):
     return wait
 
 
-def test_a_request_and_a_members_health_show_in_the_log_and_the_metrics(site, agent, logged):
+@pytest.mark.every_octavia
+def test_a_request_and_a_members_health_show_in_the_log_and_the_metrics(site, cloud, agent, logged):
     lb = site.lb(listener(80, pool(member(site.a), monitored=True)))
     tree = "1 listener, 1 pool, 1 member and 1 health monitor"
     logged(f"Request req-... to create load balancer {lb.id} ({lb.vip}) with {tree} was done in")
@@ -46,7 +47,7 @@ def test_a_request_and_a_members_health_show_in_the_log_and_the_metrics(site, ag
     site.b.stop_serving(80)
     logged(f"The {b} went down: probes fail")
     agent.expect({"members ONLINE": 1, "members ERROR": 1, "load_balancers DEGRADED": 1})
-    site.cloud.sync()
+    cloud.sync()
     assert answers(site.near, lb.vip) == {"a:80"}
     site.b.serve(80)
     logged(f"The {b} came back: probes pass again")

@@ -6,7 +6,18 @@ import pytest
 from openstack import exceptions
 
 from sandbox.tenant import Tenant
-from tests.scenario.api import Lb, answers, listener, member, monitor, octavia_version, pool
+from tests.scenario.api import (
+    Lb,
+    answers,
+    conflict_status,
+    listener,
+    member,
+    monitor,
+    octavia_version,
+    pool,
+)
+
+pytestmark = pytest.mark.every_octavia
 
 
 def refused(advice, status=501):
@@ -82,7 +93,7 @@ def test_a_full_vip_subnet_is_a_refusal_that_leaves_no_port_and_no_record(site, 
         net = cramped.network("10.7.0.0/24", "10.7.1.0/24")
         full, free = net.subnets
         cramped.port(net, "10.7.0.2")
-        status = 501 if octavia_version(site.tenant.cloud) < (17,) else 409
+        status = conflict_status(site.tenant.cloud)
         with refused("No more IP addresses", status):
             Lb(cramped, full)
         with refused("No more IP addresses", status):

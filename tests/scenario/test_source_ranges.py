@@ -5,7 +5,16 @@ from openstack import exceptions
 
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
-from tests.scenario.api import POOL, Lb, answers, eventually_answers, listener, member, pool
+from tests.scenario.api import (
+    POOL,
+    Lb,
+    answers,
+    eventually_answers,
+    listener,
+    member,
+    octavia_version,
+    pool,
+)
 
 
 def admitted(clients, address, port=80, protocol="tcp"):
@@ -16,8 +25,10 @@ def admitted(clients, address, port=80, protocol="tcp"):
 
 def test_only_the_listed_sources_are_served_on_each_front_end(site, cloud):
     backends = member(site.a), member(site.a, family=6)
+    # Octavia 12 takes only ranges in the family of the first VIP.
+    far_v6 = ["fd01::/64"] if octavia_version(cloud) >= (14,) else []
     lb = site.lb(
-        listener(80, pool(*backends), allowed_cidrs=[f"{site.near.v4}/32", "fd01::/64"]),
+        listener(80, pool(*backends), allowed_cidrs=[f"{site.near.v4}/32", *far_v6]),
         listener(81, pool(*backends)),
         listener(53, pool(member(site.a, 53), protocol="UDP"), allowed_cidrs=["10.0.1.0/24"]),
         additional_vips=[{"subnet_id": site.net.v6.id}],
@@ -29,7 +40,8 @@ def test_only_the_listed_sources_are_served_on_each_front_end(site, cloud):
         eventually_answers(site.outsider, floating, {"a:80"}, port=81)
         assert admitted(everyone, floating, 81) == everyone
         assert admitted(everyone, floating) == admitted(inside, lb.vip) == [site.near]
-        assert admitted(inside, vip6) == admitted(inside, lb.vip, 53, "udp") == [site.far]
+        assert admitted(inside, vip6) == ([site.far] if far_v6 else [])
+        assert admitted(inside, lb.vip, 53, "udp") == [site.far]
 
         lb.set(lb.listeners[80], allowed_cidrs=[f"{site.outsider.v4}/32"])
         assert admitted(everyone, floating) == [site.outsider]
@@ -101,6 +113,7 @@ def test_another_project_with_the_same_addresses_is_not_affected(site, cloud):
         assert admitted([site.near], guarded.vip) == []
 
 
+@pytest.mark.every_octavia
 def test_a_vip_on_a_provider_network_is_guarded(site, cloud):
     allowed = [f"{site.outsider.v4}/32"]
     lb = site.lb(listener(80, pool(member(site.a)), allowed_cidrs=allowed), subnet=cloud.public.v4)
