@@ -95,7 +95,7 @@ class RowPlanner:
                 rows += self._of_variant(place, variant, group)
             rows += (self._replies(place, *each) for each in by_protocol.items())
         rows += (self._roster(*each) for each in by_protocol.items())
-        return self._announced([row for row in rows if row.vips])
+        return [*map(self._with_vip_port, self._announced([row for row in rows if row.vips]))]
 
     def _of_variant(
         self, place: Attachments, variant: Variant, group: Sequence[Service]
@@ -253,10 +253,21 @@ class RowPlanner:
             ids = {"lr_ref": router.name}
             ids |= {"neutron:vip_fip": str(floating[0].address)} if floating else {}
             serving = (r for r in rows if r.purpose is Purpose.SERVING and router in r.datapaths)
-            row = min(serving, key=lambda each: each.key, default=None)
+            # A row keeps the names when it leaves the routers to its twin.
+            key = min((each.key.removesuffix("/routers") for each in serving), default=None)
+            row = next((each for each in rows if each.key == key), None)
             if row and (not self.faces_outside or self._by_key(row.key)):
                 rows[rows.index(row)] = replace(row, external_ids={**row.external_ids, **ids})
         return rows
+
+    def _with_vip_port(self, row: Row) -> Row:
+        """Neutron 22 fails to give a VIP a floating IP if a row on no switch names its port."""
+        switches = (each for place in self.attachments for each in place.switches.values())
+        is_read = "lr_ref" in row.external_ids or not row.datapaths.isdisjoint(switches)
+        if row.purpose is not Purpose.SERVING or not is_read:
+            return row
+        named = {"neutron:vip_port_id": self.lb.vips[0].port_id}
+        return replace(row, external_ids={**row.external_ids, **named})
 
     @cached_property
     def _lists(self) -> int:
@@ -299,7 +310,7 @@ class RowPlanner:
         main = self.lb.vips[0]
         targets = filter(None, map(self.probes.mappings.target, _members(group)))
         ports = {syntax.PROBE_PORT + each.subnet_id: each.source_port_id for each in targets}
-        return {"neutron:vip": str(main.address), "neutron:vip_port_id": main.port_id, **ports}
+        return {"neutron:vip": str(main.address), **ports}
 
     def _for_neutron(self, group: Iterable[Service]) -> dict[str, str]:
         """Neutron centralises the floating IP of every member listed here, from its very start.

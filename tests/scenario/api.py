@@ -89,7 +89,7 @@ class Lb:
     def _monitor_of(self, pool_id):
         """An older Octavia leaves it out of its answer to a one-call create."""
         if self.cloud.octavia_series:
-            return self.call("GET", f"pools/{pool_id}")["pool"]["healthmonitor_id"]
+            return self.call("GET", f"pools/{pool_id}")["pool"].get("healthmonitor_id")
         return None
 
     def _path(self, collection, object_id):

@@ -10,6 +10,7 @@ from tests.unit.builders import (
     hosts,
     lb,
     member,
+    monitor,
     names,
     planned,
     rows,
@@ -107,3 +108,17 @@ def test_a_backup_serves_the_routers_clients_while_no_primary_can():
     wanted = planned(MODEL.with_children([member(A, backup=True)]), world(True, "another"))
     by_name = {row.name: hosts(row.vips["172.24.4.1:80"]) for row in rows(wanted)}
     assert by_name == {"lb": [B], "lb-routers": [A]}
+
+
+def test_neutron_finds_no_row_by_the_vips_port_that_is_on_no_switch():
+    model, topology = (
+        MODEL.with_children([monitor(), member(A, backup=True)]),
+        world(True, "another"),
+    )
+    wanted = planned(model, topology.holding(planned(model, topology)))
+    on_switch = {
+        row.key: "Logical_Switch" in {d.table for d in row.datapaths} for row in wanted.rows
+    }
+    named = [row for row in wanted.rows if "neutron:vip_port_id" in row.external_ids]
+    assert {row.purpose for row in wanted.rows if not on_switch[row.key]} >= {"roster", "serving"}
+    assert [(on_switch[row.key], row.external_ids["lr_ref"]) for row in named] == [(True, "r")]
