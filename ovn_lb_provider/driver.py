@@ -126,7 +126,7 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
     @_api_call
     def loadbalancer_failover(self, loadbalancer_id: str) -> None:
         """There is no machine to replace, so this rebuilds from Octavia's state."""
-        self._intake.change(loadbalancer_id, [], lambda lb: lb, doubtful=True)
+        self._intake.fail_over(loadbalancer_id)
 
     @_api_call
     def loadbalancer_delete(self, loadbalancer: lib.LoadBalancer, cascade: bool = False) -> None:

@@ -74,6 +74,11 @@ def test_one_that_octavia_rolled_back_is_never_called_done(rig, ids, requests, a
     assert line.endswith("is dropped: Octavia has rolled it back, or has its status already")
 
 
+def test_a_failover_is_called_one(rig, ids, requests):
+    call("req-1", rig.octavia.failover, ids.lb)
+    assert requests() == [f"Request req-1 to fail over load balancer {ids.lb} was done in N s"]
+
+
 def test_one_that_ends_in_error_has_the_cause(rig, ids, caplog):
     rig.neutron.failing = {"delete_port"}
     call("req-1", rig.octavia.delete, ids.lb)
