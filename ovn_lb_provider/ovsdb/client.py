@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import tenacity
 from ovs import stream
 
 from ovn_lb_provider.errors import Outdated, Rejected, Unavailable
@@ -39,14 +40,21 @@ class Client:
         """If nobody has the lock, this connection gets it until it closes."""
         return not self._call("lock", [name])["locked"]
 
+    def is_leader(self) -> bool:
+        """A server that is in no cluster counts as one."""
+        return bool(self._status()["leader"])
+
     def check_serving(self, leader_only: bool) -> None:
         """A RAFT member that is cut off from its cluster would answer with old data."""
+        check_server(self._status(), leader_only)
+
+    def _status(self) -> Message:
         where, columns = [["name", "==", self._database]], ["connected", "leader"]
         select = {"op": "select", "table": "Database", "where": where, "columns": columns}
-        rows = self._call("transact", ["_Server", select])[0].get("rows")
+        rows: list[Message] = self._call("transact", ["_Server", select])[0].get("rows")
         if not rows:
             raise Unavailable(f"it does not serve {self._database}")
-        check_server(rows[0], leader_only)
+        return rows[0]
 
     def _call(self, method: str, params: list[Any]) -> Any:
         self.channel.post({"id": method, "method": method, "params": params})
@@ -101,16 +109,35 @@ def connect(endpoint: Endpoint, deadline: float, leader_only: bool = False) -> I
 
 
 def is_locked(endpoint: Endpoint, name: str, timeout: float) -> bool:
-    """Whether somebody holds a lock. Each member of a cluster has its own, so all are asked."""
+    """Whether somebody holds a lock. Each member of a cluster has its own, so all are asked.
 
-    def ask(remote: str) -> bool:
-        with connect(replace(endpoint, remotes=(remote,)), time.monotonic() + timeout) as one:
-            return one.is_locked(name)
+    Agents lock on the leader. One address may stand for several members, so the answer is no only
+    once the leader has given it.
+    """
+    deadline = time.monotonic() + timeout
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_result(lambda answer: answer is None),
+        stop=tenacity.stop_after_delay(timeout * 0.9),
+        wait=tenacity.wait_fixed(0.05),
+    )
+    try:
+        return bool(retrying(_ask_for_lock, endpoint, name, deadline))
+    except tenacity.RetryError:
+        raise Unavailable(f"Only followers of {endpoint.database}'s cluster answer.") from None
+
+
+def _ask_for_lock(endpoint: Endpoint, name: str, deadline: float) -> bool | None:
+    """None if only followers have answered, and all with no."""
+
+    def ask(remote: str) -> bool | None:
+        with connect(replace(endpoint, remotes=(remote,)), deadline) as one:
+            return one.is_locked(name) or (False if one.is_leader() else None)
 
     with ThreadPoolExecutor(len(endpoint.remotes)) as pool:
         asked = [pool.submit(ask, each) for each in endpoint.remotes]
     answered = [each for each in asked if not isinstance(each.exception(), Unavailable)]
-    return any(each.result() for each in answered or asked)
+    answers = {each.result() for each in answered or asked} - {None}
+    return any(answers) if answers else None
 
 
 def _open(endpoint: Endpoint, remote: str, deadline: float, leader_only: bool) -> Channel:

@@ -1,15 +1,19 @@
 """Every kind of connection, and what happens when one is lost."""
 
+import time
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 from octavia_lib.api.drivers.exceptions import DriverError
 
 from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.helper.topology import ACTIVE
+from ovn_lb_provider.ovsdb import client
 from ovn_lb_provider.ovsdb.remotes import Endpoint, Tls
 from sandbox.ovsdb import OvsdbServer, RaftCluster
 from sandbox.pki import make_pki
+from sandbox.relay import Relay
 from sandbox.waiting import wait_for
 from tests.functional.octavia import MEMBER
 from tests.functional.rig import Database, Rig
@@ -96,6 +100,38 @@ def test_a_raft_cluster_loses_its_leader(workspace):
         rig.wait_until_unlocked()
         wait_for(lambda: rig.backends(ids.lb) == [f"{A}:80", f"{B}:80"], "a follower to catch up")
         assert len(rig.nb.rows("Load_Balancer")) == 2
+
+
+class RoundRobin(Relay):
+    """One address for several servers, as a Kubernetes Service gives."""
+
+    def __init__(self, servers):
+        self._ports = cycle(int(each.tcp.rpartition(":")[2]) for each in servers)
+        super().__init__(0)
+
+    def _pass_on(self, client):
+        self._server = "127.0.0.1", next(self._ports)
+        super()._pass_on(client)
+
+
+def test_behind_one_address_only_the_leader_can_say_that_a_lock_is_free(workspace, request):
+    cluster = RaftCluster(workspace, "behind")
+    request.addfinalizer(cluster.stop)
+    cluster.start()
+    leader = cluster.leader()
+    followers = [each for each in cluster.members if each is not leader]
+
+    def is_locked(servers, timeout=30):
+        with RoundRobin(servers) as front:
+            remote = f"tcp:127.0.0.1:{front.port}"
+            return client.is_locked(Endpoint(leader.database, (remote,)), "lock", timeout)
+
+    assert not is_locked([*followers, leader])
+    with client.connect(Endpoint(leader.database, (leader.tcp,)), time.monotonic() + 30) as holder:
+        holder.is_locked("lock")
+        assert is_locked([*followers, leader])
+        with pytest.raises(Unavailable, match="Only followers"):
+            is_locked(followers, timeout=2)
 
 
 @pytest.mark.parametrize("fault", ["kill", "pause"])
