@@ -77,8 +77,11 @@ class Credentials:
         self._register(section)
         value = option_value(self._conf, section, name)
         if not value and section == "neutron" and name in _OLDER_NAMES:
-            self._register_all([cfg.StrOpt(_OLDER_NAMES[name])], section)
-            return option_value(self._conf, section, _OLDER_NAMES[name])
+            self._register_all([cfg.StrOpt(older := _OLDER_NAMES[name])], section)
+            # Octavia 12's default for one of them must not hide what `[service_auth]` says.
+            source = self._conf.get_location(older, section)
+            if source and source.location.is_user_controlled:
+                return option_value(self._conf, section, older)
         return value
 
     def _register(self, section: str) -> None:

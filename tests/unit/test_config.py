@@ -130,6 +130,12 @@ def test_neutrons_settings_fall_back_to_service_auth(load, text, user, region, i
     assert credentials.location() == {"region_name": region, "interface": interface}
 
 
+def test_the_default_of_an_older_name_hides_no_setting(load):
+    conf = load(SERVICE + "valid_interfaces = internal")
+    conf.register_opt(cfg.StrOpt("endpoint_type", default="publicURL"), "neutron")
+    assert Credentials(conf, "neutron", "service_auth").location()["interface"] == ["internal"]
+
+
 def test_a_bad_value_among_the_credentials_names_its_option(load):
     with pytest.raises(BadConfiguration, match=r"^\[service_auth\] insecure: .*'maybe'$"):
         Credentials(load(SERVICE + "insecure = maybe"), "service_auth").session()
