@@ -5,7 +5,9 @@ groups:
   - name: ovn-lb-agent
     rules:
       - alert: OvnLbNoActiveAgent
-        expr: count by (job) (up{job=~"ovn-lb-agent.*"}) unless on (job) ovn_lb_agent_active == 1
+        expr: >-
+          (count by (job) (up{job=~"ovn-lb-agent.*"}) unless on (job) ovn_lb_agent_active == 1)
+          or absent(up{job=~"ovn-lb-agent.*"})
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -24,6 +26,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: ovn-northd has passed nothing on for {{ $value | humanizeDuration }}.
+
+      - alert: OvnLbAgentBroken
+        expr: ovn_lb_agent_dead_threads > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A thread of the agent at {{ $labels.instance }} has died.
 
       - alert: OvnLbAgentDown
         expr: up{job=~"ovn-lb-agent.*"} == 0

@@ -93,6 +93,7 @@ class Exporter(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         active = self._nb.live
         yield _gauge("active", "1 for the agent that holds the lock, and 0 for a standby.", active)
+        yield _gauge("dead_threads", "Threads of this agent that have died.", len(self._stopped()))
         up = {name: each.current for name, each in self._databases.items()} | self._answers
         yield _labelled("connection_up", "Whether a service answers this agent.", "service", up)
         # A standby queues every change, for the day that it takes over.

@@ -91,6 +91,7 @@ def test_without_a_database_it_is_healthy_but_not_ready_and_shows_nothing_stale(
 def test_an_agent_that_has_lost_a_thread_is_not_healthy(rig, agent, monkeypatch):
     monkeypatch.setattr("ovn_lb_provider.agent.heartbeat.time", None)
     wait_for(lambda: agent.get("/healthz") == (503, "stopped: heartbeat\n"), "the thread to die")
+    assert agent.scrape()["dead_threads"] == 1
 
 
 def test_a_standby_is_healthy_and_has_no_backlog(rig, agent, workspace):

@@ -40,6 +40,32 @@ tests:
             exp_annotations:
               summary: No agent is active, so changes to load balancers stay PENDING.
 
+  - name: discovery that lists no agent any more is no silence
+    interval: 1m
+    input_series:
+      - {series: 'up{job="ovn-lb-agent", instance="a"}', values: 1x2 stale}
+      - {series: 'ovn_lb_agent_active{job="ovn-lb-agent", instance="a"}', values: 1x2 stale}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: OvnLbNoActiveAgent}
+      - eval_time: 5m
+        alertname: OvnLbNoActiveAgent
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No agent is active, so changes to load balancers stay PENDING.
+
+  - name: a thread that has died alerts at once
+    interval: 1m
+    input_series:
+      - {series: 'ovn_lb_agent_dead_threads{job="j", instance="a"}', values: 0 0 1}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: OvnLbAgentBroken}
+      - eval_time: 2m
+        alertname: OvnLbAgentBroken
+        exp_alerts:
+          - exp_labels: {severity: critical, job: j, instance: a}
+            exp_annotations: {summary: A thread of the agent at a has died.}
+
   - name: what both agents see alerts once, and a blip not at all
     interval: 1m
     input_series:
