@@ -9,10 +9,10 @@ from ovn_lb_provider.clients.neutron import Opening
 from ovn_lb_provider.helper.health import Health, dead_chassis_of
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import OFF_CHASSIS, port_of
-from ovn_lb_provider.helper.routing import IS_DISABLED, IS_HIDDEN
+from ovn_lb_provider.helper.routing import IS_HIDDEN
 from ovn_lb_provider.helper.services import Service, services
 from ovn_lb_provider.helper.syntax import endpoint
-from ovn_lb_provider.helper.topology import PORT, SWITCH, Port, Topology
+from ovn_lb_provider.helper.topology import IS_DISABLED, PORT, SWITCH, Port, Topology
 from ovn_lb_provider.model.objects import Address, Listener, LoadBalancer, Member
 
 Openings = Mapping[str, Collection[Opening]]
@@ -66,6 +66,11 @@ def _of_routers(
         if topology.first(IS_DISABLED, router_id):
             cause = "It is disabled, so it does not answer for the VIP."
             yield Finding(f"router {router_id}", cause, "Enable it.")
+            continue
+        vips = (vip for vip in routers if router_id in routers[vip])
+        for name in sorted({e for vip in vips for e in routes.disabled(router_id, vip, topology)}):
+            cause = "It is disabled, so its router does not answer for the VIP."
+            yield Finding(name, cause, "Enable it.")
 
 
 def _of_vips(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Finding]:

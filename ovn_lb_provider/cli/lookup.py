@@ -1,6 +1,6 @@
 """Which load balancer a user means. Pure."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from ipaddress import ip_address
 from typing import NamedTuple
 
@@ -21,11 +21,10 @@ def resolve(
     """From an id, a name, an address or the beginning of an id. `names` has all of them by id."""
     if text in names:
         return text
-    projects: dict[str, str] = {}
-    found: Collection[str] = [lb_id for lb_id, name in names.items() if name == text]
-    if not found and (address := _address(text)):
-        found = projects = dict(holders(address))
-    found = found or [lb_id for lb_id in names if lb_id.startswith(text)]
+    projects = dict(holders(address)) if (address := _address(text)) else {}
+    # Any tenant can choose a name that reads like another's address, so neither wins.
+    found = {lb_id for lb_id, name in names.items() if name == text} | projects.keys()
+    found = found or {lb_id for lb_id in names if lb_id.startswith(text)}
     if not (text and found):
         raise BadUsage(f"No load balancer of this provider has the id, name or address {text!r}.")
     if len(found) > 1:

@@ -9,7 +9,14 @@ from ovn_lb_provider.helper import routing
 from ovn_lb_provider.helper.front_ends import is_external, is_routed
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.routing import IS_HIDDEN
-from ovn_lb_provider.helper.topology import GATEWAYS_OF, GATEWAYS_ON, INTERFACES_ON, Topology
+from ovn_lb_provider.helper.topology import (
+    GATEWAYS_OF,
+    GATEWAYS_ON,
+    INTERFACES_ON,
+    IS_DISABLED,
+    PORT,
+    Topology,
+)
 from ovn_lb_provider.model.objects import Address, LoadBalancer, Member, Subnet
 
 
@@ -80,6 +87,9 @@ def of_member(
     elif not back.arrives:
         cause = f"Replies from the subnet {subnet.cidr} are lost at router {back.router_id}."
         yield Finding("", cause, "Give that router a route to the VIP's subnet, and the clients'.")
+    elif off := _disabled_between(lb, member.address, subnet, vip, routers, topology):
+        cause = f"The way to the subnet {subnet.cidr} and back passes the disabled {off}."
+        yield Finding("", cause, "Enable that.")
     elif Arrives.MAYBE in (there.arrives, back.arrives):
         cause = (
             f"Cannot tell whether there is a route to the subnet {subnet.cidr} and back, because "
@@ -95,6 +105,36 @@ def way(router_id: str, address: Address, network_id: str | None, topology: Topo
         (Way(_arrives(end, address, network_id, topology), end.router_id) for end in ends),
         default=Way(Arrives.NO, router_id),
     )
+
+
+def disabled(router_id: str, address: Address, topology: Topology) -> Iterator[str]:
+    """The disabled routers and router ports on the way from a router to an address."""
+    for each, exits in routing.passed(router_id, address, topology).items():
+        if topology.first(IS_DISABLED, each):
+            yield f"router {each}"
+        ports = (topology.first(PORT, port.id) for port in exits)
+        yield from (f"port {port.id}" for port in ports if port and not port.enabled)
+
+
+def _disabled_between(
+    lb: LoadBalancer,
+    address: Address,
+    subnet: Subnet,
+    vip: Address,
+    routers: Collection[str],
+    topology: Topology,
+) -> str:
+    """What blocks every way to a member, or every way back. The VIP's own routers are left out."""
+    interfaces = topology.find(INTERFACES_ON, subnet.network_id)
+    of_member = [port.router_id for port in interfaces if port.is_on_link(address)]
+    found: set[str] = set()
+    for starts, to in (routers, (address, subnet.network_id)), (of_member, (vip, lb.network_id)):
+        leading = (each for each in starts if way(each, *to, topology).arrives)
+        blocks = [set(disabled(each, to[0], topology)) for each in leading]
+        if all(blocks):
+            found.update(*blocks)
+    found.difference_update(*(disabled(each, vip, topology) for each in routers))
+    return " and ".join(sorted(found))
 
 
 def _arrives(

@@ -30,6 +30,7 @@ class Clients:
     inside: Collection[Cidr]
     """The subnets of the routers that lead to a VIP."""
     floating_ips: Collection[Address]
+    vips: Collection[Address]
     from_outside: bool
     only_inside: bool
     """No other source can reach a VIP at all."""
@@ -59,6 +60,7 @@ def clients_of(
         allowed,
         inside,
         sorted(floating_ips, key=int),
+        [vip.address for vip in lb.vips],
         from_outside and not _cover(inside, allowed),
         only_inside=bool(inside) and family == 4 and not (floating_ips or routed or more_routes),
     )
@@ -79,17 +81,21 @@ def findings(
         return
     where = f"{service.protocol.upper()} port {member.port}"
     remedy = "Add a rule for the clients' own addresses: OVN does not replace them."
-    if topology.first(IS_HIDDEN, port.id):
-        cause = f"Cannot tell who is admitted to {where}: a security group is another project's."
+    if topology.first(IS_HIDDEN, port.id) or not all(e.source or e.group for e in fitting):
+        cause = f"Cannot tell who is admitted to {where}: a group is another project's."
         yield Finding("", cause, remedy, harmless=True)
         return
     groups = sorted({f"group {each.group}" for each in fitting if each.group})
     sources = ", ".join([*map(str, ranges), *groups])
     cause = f"Its security groups admit {'only ' + sources if sources else 'nobody'} to {where}."
-    useful = [each for each in ranges if _meets(each, clients.allowed)]
+    own = [ip_network(each) for each in (*clients.vips, *clients.floating_ips)]
+    others = [each for each in ranges if each not in own]
+    useful = [each for each in others if _meets(each, clients.allowed)]
     blocked = True
     if not fitting:
         pass
+    elif not (others or groups):
+        cause += " That is the load balancer's own address, and no client comes from it."
     elif not (useful or groups):
         cause += " The listener's allowed_cidrs drop those."
     elif clients.from_outside and not any(_is_for_outside(each, clients) for each in useful):

@@ -16,6 +16,7 @@ from ovn_lb_provider.clients import login, user_topology
 from ovn_lb_provider.clients.neutron import Neutron
 from ovn_lb_provider.clients.octavia import PROVIDER
 from ovn_lb_provider.clients.user_octavia import UserOctavia
+from ovn_lb_provider.errors import Outdated
 from ovn_lb_provider.helper import routing
 from ovn_lb_provider.helper.health import Health
 from ovn_lb_provider.helper.plan import Plan, plan
@@ -33,7 +34,7 @@ def examine(cloud: str | None, chosen: Collection[str], timeout: float) -> Itera
     with login.connect(cloud, timeout) as connection:
         doctor = _Doctor(connection)
         for each in [*map(doctor.resolve, chosen)] or doctor.own():
-            yield from (finding.of(each.id) for finding in doctor.findings(each))
+            yield from (finding.of(each.id) for finding in doctor.findings(each.id))
 
 
 class _Doctor:
@@ -76,7 +77,15 @@ class _Doctor:
             if any(vip == address or (lb.vip_network_id, vip) in behind for vip in vips):
                 yield lookup.Holder(lb.id, lb.project_id)
 
-    def findings(self, listed: Any) -> list[Finding]:
+    def findings(self, lb_id: str) -> list[Finding]:
+        """Fetches it again, because the list is minutes old when a project has many."""
+        try:
+            return self._findings(self._octavia.load_balancer(lb_id))
+        except Outdated:
+            cause = "It was changed or deleted while it was examined."
+            return [Finding("", cause, "Try again.", harmless=True)]
+
+    def _findings(self, listed: Any) -> list[Finding]:
         if listed.provisioning_status not in (ACTIVE, ERROR):
             cause = f"It is busy: {listed.provisioning_status}."
             return [

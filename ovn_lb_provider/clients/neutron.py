@@ -46,7 +46,7 @@ class Opening:
     ports: range
     source: Cidr | None
     group: str | None = None
-    """A security group, in place of a `source`."""
+    """A security group, in place of a `source`. With neither, its address group is unreadable."""
 
     def admits(self, family: int, protocol: str, port: int) -> bool:
         names = None, protocol, str(constants.IP_PROTOCOL_MAP[protocol])
@@ -223,11 +223,12 @@ def routes_of(subnet: Any) -> SubnetRoutes:
 
 
 def _openings(rule: Any, address_groups: Mapping[str, list[str]]) -> list[Opening]:
-    """An address group that we may not read is taken to hold everyone."""
     family, everyone = (4, "0.0.0.0/0") if rule.ether_type == "IPv4" else (6, "::/0")
     ports = range(rule.port_range_min or 0, (rule.port_range_max or 65535) + 1)
     if rule.remote_group_id:
         return [Opening(family, rule.protocol, ports, None, rule.remote_group_id)]
+    if rule.remote_address_group_id not in (None, *address_groups):
+        return [Opening(family, rule.protocol, ports, None)]
     listed = address_groups.get(rule.remote_address_group_id, [rule.remote_ip_prefix or everyone])
     sources = (ip_network(each, strict=False) for each in listed)
     return [Opening(family, rule.protocol, ports, e) for e in sources if e.version == family]

@@ -8,7 +8,7 @@ import keystoneauth1.exceptions
 import openstack.exceptions
 from openstack.connection import Connection
 
-from ovn_lb_provider.errors import BadConfiguration, Unavailable
+from ovn_lb_provider.errors import BadConfiguration, Outdated, ProviderError, Unavailable
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.objects import LoadBalancer
 
@@ -30,13 +30,20 @@ class UserOctavia:
         with _translated():
             return list(self._connection.load_balancer.load_balancers())
 
+    def load_balancer(self, lb_id: str) -> Any:
+        with _translated(gone=Outdated):
+            return self._connection.load_balancer.get_load_balancer(lb_id)
+
     def tree(self, lb: Any) -> Tree:
-        with _translated():
+        """Raises `Outdated` if a change between the calls leaves the parts at odds."""
+        with _translated(gone=Outdated):
             api = self._connection.load_balancer
             listeners = _among(api.listeners(load_balancer_id=lb.id), lb.listeners)
             pools = [
                 self._pool(each) for each in _among(api.pools(loadbalancer_id=lb.id), lb.pools)
             ]
+        if {each.default_pool_id for each in listeners} - {None, *(p["id"] for p in pools)}:
+            raise Outdated("A listener has a new pool.")
         fields = _fields(lb, "loadbalancer_id")
         # Older releases do not name the port of an additional VIP.
         fields["additional_vips"] = [{"port_id": ""} | each for each in lb.additional_vips or []]
@@ -63,7 +70,7 @@ def _fields(resource: Any, id_name: str) -> dict[str, Any]:
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _translated(gone: type[ProviderError] = Unavailable) -> Iterator[None]:
     try:
         yield
     except openstack.exceptions.HttpException as error:
@@ -72,6 +79,7 @@ def _translated() -> Iterator[None]:
                 "Octavia does not let this user read load balancers. Its policy may ask for the "
                 "role load-balancer_member or load-balancer_observer."
             ) from error
-        raise Unavailable(f"Octavia's API answered {error.status_code}.") from error
+        kind = gone if error.status_code == 404 else Unavailable
+        raise kind(f"Octavia's API answered {error.status_code}.") from error
     except (openstack.exceptions.SDKException, keystoneauth1.exceptions.ClientException) as error:
         raise Unavailable(f"Octavia's API cannot be asked: {error}") from error

@@ -15,7 +15,7 @@ from neutron_lib import constants
 
 from ovn_lb_provider.clients.neutron import Neutron, routes_of
 from ovn_lb_provider.helper import topology as t
-from ovn_lb_provider.helper.routing import IS_DISABLED, IS_HIDDEN
+from ovn_lb_provider.helper.routing import IS_HIDDEN
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.objects import LoadBalancer
 
@@ -119,7 +119,7 @@ class _Reader:
             self._add(True, IS_HIDDEN, router_id)
             return
         if not router.is_admin_state_up:
-            self._add(True, IS_DISABLED, router_id)
+            self._add(True, t.IS_DISABLED, router_id)
         uuids = []
         for each in router.routes or []:
             uuids.append(_uuid(f"{router_id} {each}"))

@@ -18,10 +18,9 @@ from ovn_lb_provider.helper.topology import (
 )
 from ovn_lb_provider.model.objects import Address, Cidr, Subnet
 
-# Only a topology that was read from Neutron's API has these.
+# Only a topology that was read from Neutron's API has this.
 IS_HIDDEN = Lookup[bool]("network, router or port id")
 """There if its ports, its routes or its security groups' rules are not all known."""
-IS_DISABLED = Lookup[bool]("router id")
 
 
 class End(NamedTuple):
@@ -57,6 +56,18 @@ def follow(router_id: str, address: Address, topology: Topology) -> Iterator[End
             yield End(current, frozenset(port.network_id for port in ports), handed_on)
         waiting += onward - seen
         seen |= onward
+
+
+def passed(router_id: str, address: Address, topology: Topology) -> dict[str, list[RouterPort]]:
+    """Each router that packets for the address come to, and the ports by which they leave it."""
+    exits: dict[str, list[RouterPort]] = {}
+    waiting = [router_id]
+    while waiting:
+        ports, hops = _decision(current := waiting.pop(), address, topology)
+        own = ports_of(current, topology)
+        exits[current] = ports or [p for p in own if any(h and p.is_on_link(h) for h in hops)]
+        waiting += filter(None, _next_routers(current, address, topology) - exits.keys())
+    return exits
 
 
 def routes_through(port: RouterPort, topology: Topology) -> list[Route]:

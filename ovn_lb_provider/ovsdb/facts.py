@@ -56,6 +56,8 @@ def _switch(uuid: UUID, row: Row) -> Facts:
 
 def _router(uuid: UUID, row: Row) -> Facts:
     yield from _datapath(t.ROUTER, t.Datapath("Logical_Router", uuid, row["name"]), row)
+    if row["enabled"] == [False]:
+        yield (t.IS_DISABLED, neutron_id(row["name"])), True
     if row["static_routes"]:
         yield (t.ROUTES_OF, neutron_id(row["name"])), tuple(sorted(row["static_routes"]))
 
@@ -275,7 +277,7 @@ _IS_GUARD = "external_ids", "includes", syntax.GUARD
 NORTHBOUND = {
     "NB_Global": Table("options nb_cfg sb_cfg external_ids", _global),
     "Logical_Switch": Table("name other_config load_balancer", _switch),
-    "Logical_Router": Table("name load_balancer static_routes", _router),
+    "Logical_Router": Table("name enabled load_balancer static_routes", _router),
     "Logical_Router_Static_Route": Table("ip_prefix nexthop policy", _static_route),
     "Logical_Router_Port": Table("name networks external_ids", _router_port),
     SWITCH_PORT: Table("name type addresses enabled up external_ids", _switch_port),

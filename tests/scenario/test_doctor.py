@@ -168,9 +168,22 @@ def test_a_member_behind_a_second_router_needs_a_route_each_way(tenant, doctor, 
     eventually_answers(client, lb.vip, {"a:80"})
     assert (doctor(lb.id), ovn_lb("doctor", lb.id)) == ([], (0, []))
 
-    tenant.connection.network.update_router(first, is_admin_state_up=False)
-    assert doctor(lb.id) == ["problem: It is disabled, so it does not answer for the VIP."]
-    assert fails_while_active(client, lb)
+    neutron = tenant.connection.network
+    (by_vip,) = neutron.ports(device_id=first.id, network_id=front.v4.network_id)
+    (by_member,) = neutron.ports(device_id=second.id, network_id=back.v4.network_id)
+    for update, part, words in [
+        (neutron.update_router, first, "so it does not answer for the VIP"),
+        (neutron.update_router, second, f"passes the disabled router {second.id}"),
+        (neutron.update_port, by_vip, "so its router does not answer for the VIP"),
+        (neutron.update_port, by_member, f"passes the disabled port {by_member.id}"),
+    ]:
+        update(part.id, is_admin_state_up=False)
+        (found,) = ovn_lb("doctor", lb.id)[1]
+        assert words in found["Cause"]
+        assert doctor(lb.id) == [f"problem: {found['Cause']}"]
+        assert fails_while_active(client, lb), words
+        update(part.id, is_admin_state_up=True)
+        eventually_answers(client, lb.vip, {"a:80"})
     for each in first, second:
         route(tenant, each)
 

@@ -154,8 +154,9 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(200, {"versions": [{"id": "v2.0", "status": "CURRENT", "links": [link]}]})
         elif self.server.role == "nobody":
             self.answer(403, {"faultstring": "Policy does not allow this request."})
-        elif parent == "healthmonitors":
-            self.answer(200, {"healthmonitor": self.server.apis[parent][name]})
+        elif parent in ("loadbalancers", "healthmonitors"):
+            found = self.server.apis[parent].get(name)
+            self.answer(200 if found else 404, {parent.removesuffix("s"): found})
         else:
             self.answer(200, {name: list(self.server.apis[name].values())})
 
@@ -217,6 +218,29 @@ CASES = {
     "a disabled router": (
         lambda c: c.set("routers", "r", admin_state_up=False),
         ["problem: does not answer for the VIP"],
+    ),
+    "a disabled interface by the VIP": (
+        lambda c: c.set("ports", "r-front", admin_state_up=False),
+        ["problem: its router does not answer for the VIP"],
+    ),
+    "a disabled interface by the member": (
+        lambda c: c.set("ports", "r-back", admin_state_up=False),
+        ["problem: passes the disabled port r-back."],
+    ),
+    **{
+        f"the disabled {kind} {name} between": (
+            lambda c, kind=kind, name=name: (
+                c.second_router(),
+                c.route("s", "0.0.0.0/0", "10.0.2.2"),
+                c.set(f"{kind}s", name, admin_state_up=False),
+            ),
+            [f"problem: passes the disabled {kind} {name}."],
+        )
+        for kind, name in [("router", "s"), ("port", "r-transit"), ("port", "s-transit")]
+    },
+    "a disabled router that is not on the way": (
+        lambda c: (c.router("s", "back", host=3), c.set("routers", "s", admin_state_up=False)),
+        [],
     ),
     "no route": (lambda c: c.unplug("r-back"), ["problem: No router connects"]),
     "a default route is none": (
@@ -290,6 +314,11 @@ CASES = {
         ),
         ["note: Cannot tell who is admitted"],
     ),
+    "another project's address group": (
+        lambda c: c.admit(remote_address_group_id="theirs"),
+        ["note: Cannot tell who is admitted"],
+    ),
+    "open to the VIP": (lambda c: c.admit(f"{VIP}/32"), ["problem: load balancer's own address"]),
     "open to the inside": (lambda c: c.admit("10.0.0.0/8"), ["note: only 10.0.0.0/8"]),
     "open to no possible client": (lambda c: c.admit("192.0.2.0/24"), ["problem: No such client"]),
     **{
@@ -302,6 +331,7 @@ CASES = {
             ("a group", lambda c: c.admit(remote_group_id="web"), [f"problem: {SHUT_OUT}"]),
             ("a subnet", lambda c: c.admit("10.0.0.0/24"), [f"problem: {SHUT_OUT}"]),
             ("all of the inside", lambda c: c.admit("10.0.0.0/8"), [f"problem: {SHUT_OUT}"]),
+            ("itself", lambda c: c.admit("172.24.4.50/32"), ["problem: own address"]),
             ("an office", lambda c: c.admit("192.0.2.0/24"), ["note: only 192.0.2.0/24"]),
             (
                 "the same ranges as the listener",
@@ -357,6 +387,14 @@ CASES = {
         lambda c: c.set("loadbalancers", "lb", provisioning_status="PENDING_UPDATE"),
         ["note: It is busy"],
     ),
+    "a pool made meanwhile": (
+        lambda c: c.set("loadbalancers", "lb", pools=[]),
+        ["note: changed or deleted while"],
+    ),
+    "a monitor deleted meanwhile": (
+        lambda c: (c.monitor("ONLINE"), c["healthmonitors"].clear()),
+        ["note: changed or deleted while"],
+    ),
     "failed": (
         lambda c: c.set("loadbalancers", "lb", provisioning_status="ERROR"),
         ["problem: a request failed"],
@@ -395,6 +433,12 @@ def test_it_is_found_by_any_of_its_names(server, way, text):
     server.apis.set("loadbalancers", "lb", additional_vips=more, admin_state_up=False)
     server.apis.lb("other", vip_address="10.0.0.6")
     assert [each["Subject"] for each in doctor(text)[1]] == ["lb"]
+
+
+def test_a_name_does_not_win_over_an_address(server):
+    server.apis.lb("other", name=VIP, vip_address="10.0.0.6")
+    code, _, said = doctor(VIP)
+    assert (code, [line.split()[0] for line in said.splitlines()[1:]]) == (2, ["lb", "other"])
 
 
 def test_another_providers_is_named_as_such_or_passed_over(server):
