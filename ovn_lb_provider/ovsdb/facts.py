@@ -28,11 +28,20 @@ Row = Mapping[str, Any]
 Facts = Iterator[tuple[t.Key, object]]
 
 
+class Peer(NamedTuple):
+    """A row of another table that a row's facts depend on. They get it, or None, under `peer`."""
+
+    table: str
+    peer_of: Callable[[Row], str | None]
+    """Given a row of that table, the `name` of the row whose peer it is."""
+
+
 class Table(NamedTuple):
     columns: str
     facts: Callable[[UUID, Row], Facts]
     where: Sequence[tuple[str, str, object]] = ()
     """The server sends only the rows that meet one of these conditions."""
+    peer: Peer | None = None
 
 
 def _global(uuid: UUID, row: Row) -> Facts:
@@ -79,18 +88,31 @@ def _router_port(uuid: UUID, row: Row) -> Facts:
     ids = row["external_ids"]
     router_id = neutron_id(ids.get("neutron:router_name", ""))
     network_id = neutron_id(ids.get("neutron:network_name", ""))
-    if not (router_id and network_id):
+    if not (router_id and network_id) or (is_gateway := _is_gateway(row)) is None:
         return
     networks = list(_parsed(row["networks"]))
     cidrs, ips = frozenset(each.network for each in networks), frozenset(e.ip for e in networks)
     port = t.RouterPort(row["name"].removeprefix("lrp-"), router_id, network_id, cidrs, ips)
-    if ids.get("neutron:is_ext_gw") == "True":
+    if is_gateway:
         yield (t.GATEWAYS_OF, router_id), port
         yield (t.GATEWAYS_ON, network_id), port
         yield (t.IS_EXTERNAL, network_id), True
     else:
         yield (t.INTERFACES_OF, router_id), port
         yield (t.INTERFACES_ON, network_id), port
+
+
+def _is_gateway(router_port: Row) -> bool | None:
+    """Neutron 22 says it only on the switch's side. Without that side, a port carries nothing."""
+    if mark := router_port["external_ids"].get("neutron:is_ext_gw"):
+        return bool(mark == "True")
+    if peer := router_port["peer"]:
+        return bool(peer["external_ids"].get("neutron:device_owner") == "network:router_gateway")
+    return None
+
+
+def _router_port_of(switch_port: Row) -> str | None:
+    return f"lrp-{switch_port['name']}" if switch_port["type"] == "router" else None
 
 
 def _switch_port(uuid: UUID, row: Row) -> Facts:
@@ -279,7 +301,9 @@ NORTHBOUND = {
     "Logical_Switch": Table("name other_config load_balancer", _switch),
     "Logical_Router": Table("name enabled load_balancer static_routes", _router),
     "Logical_Router_Static_Route": Table("ip_prefix nexthop policy", _static_route),
-    "Logical_Router_Port": Table("name networks external_ids", _router_port),
+    "Logical_Router_Port": Table(
+        "name networks external_ids", _router_port, peer=Peer(SWITCH_PORT, _router_port_of)
+    ),
     SWITCH_PORT: Table("name type addresses enabled up external_ids", _switch_port),
     NAT: Table("type external_ip logical_ip logical_port external_mac external_ids", _nat),
     LOAD_BALANCER: Table(

@@ -1,13 +1,13 @@
 """Rows, kept up to date from `monitor_cond` updates. See "table-updates2" in ovsdb-server(7)."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from sys import intern
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.helper.operations import encode
-from ovn_lb_provider.ovsdb.facts import Row, Table
+from ovn_lb_provider.ovsdb.facts import Peer, Row, Table
 from ovn_lb_provider.ovsdb.index import Facts
 
 _DEFAULTS = {"string": "", "integer": 0, "real": 0.0, "boolean": False, "uuid": None}
@@ -49,11 +49,47 @@ def _column(declared: Any) -> _Column:
     return _Column(_DEFAULTS[k["type"] if isinstance(k := kind["key"], dict) else k], False)
 
 
+class _Pairs:
+    """Joins the rows of one table with their peers."""
+
+    def __init__(self, table: str, peer: Peer) -> None:
+        self._table = table
+        self._peer = peer
+        self._uuids: dict[str, str] = {}
+        self._peers: dict[str, dict[str, Row]] = {}
+        self._touched: set[str] = set()
+
+    def notice(self, table: str, uuid: str, old: Row | None, new: Row | None) -> None:
+        """In one update, a row may take over the name of one that goes, in either order."""
+        if table == self._table:
+            if old and self._uuids.get(old["name"]) == uuid:
+                del self._uuids[old["name"]]
+            if new:
+                self._uuids[new["name"]] = uuid
+                self._touched.add(new["name"])
+        elif table == self._peer.table:
+            if old and (name := self._peer.peer_of(old)):
+                del self._peers[name][uuid]
+                if not self._peers[name]:
+                    del self._peers[name]
+                self._touched.add(name)
+            if new and (name := self._peer.peer_of(new)):
+                self._peers.setdefault(name, {})[uuid] = new
+                self._touched.add(name)
+
+    def take_changed(self) -> Iterator[tuple[str, Row | None]]:
+        """The UUID and the peer of each row of which either has changed."""
+        while self._touched:
+            if (name := self._touched.pop()) in self._uuids:
+                yield self._uuids[name], next(iter(self._peers.get(name, {}).values()), None)
+
+
 class Tables:
     def __init__(self, wanted: Mapping[str, Table]) -> None:
         self._wanted = wanted
         self._columns: dict[str, dict[str, _Column]] = {}
         self._rows: dict[str, Row] = {}
+        self._pairs = self._no_pairs()
 
     def requests(self, schema: Mapping[str, Any]) -> dict[str, Any]:
         """What to monitor."""
@@ -74,7 +110,7 @@ class Tables:
         changed: dict[Hashable, Facts] = {}
         if whole:
             changed = {uuid: {} for uuid in self._rows}
-            self._rows = {}
+            self._rows, self._pairs = {}, self._no_pairs()
         for name, rows in updates.items():
             columns, facts = self._columns[name], self._wanted[name].facts
             blank = {key: column.default for key, column in columns.items()}
@@ -82,13 +118,20 @@ class Tables:
             while rows:
                 uuid, update = rows.popitem()
                 ((action, values),) = update.items()
-                if action == "delete":
-                    self._rows.pop(uuid, None)
-                    changed[uuid] = {}
-                    continue
-                row = dict(self._rows[uuid] if action == "modify" else blank)
-                for key, change in values.items():
-                    row[key] = columns[key].changed(row[key], change)
-                self._rows[uuid] = row
-                changed[uuid] = dict(facts(UUID(uuid), row))
+                old, row = self._rows.pop(uuid, None), None
+                if action != "delete":
+                    self._rows[uuid] = row = dict(old if old and action == "modify" else blank)
+                    for key, change in values.items():
+                        row[key] = columns[key].changed(row[key], change)
+                for pairs in self._pairs.values():
+                    pairs.notice(name, uuid, old, row)
+                is_whole = name not in self._pairs
+                changed[uuid] = dict(facts(UUID(uuid), row)) if row and is_whole else {}
+        for name, pairs in self._pairs.items():
+            for uuid, peer in pairs.take_changed():
+                joined = {**self._rows[uuid], "peer": peer}
+                changed[uuid] = dict(self._wanted[name].facts(UUID(uuid), joined))
         return changed
+
+    def _no_pairs(self) -> dict[str, _Pairs]:
+        return {name: _Pairs(name, each.peer) for name, each in self._wanted.items() if each.peer}

@@ -66,12 +66,17 @@ class FakeNeutron:
         for network_id in network_ids:
             self.link(router_id, network_id)
 
-    def link(self, router_id, network_id, gateway=False, host=1):
-        """The router takes the address number `host` in each of the network's subnets."""
+    def link(self, router_id, network_id, gateway=False, host=1, marked=True):
+        """The router takes the address number `host` in each of the network's subnets.
+
+        Neutron 22 does not mark a router port as a gateway or not.
+        """
         name = f"lrp-{router_id}-{network_id}"
         cidrs = [s.cidr for s in self.all_subnets.values() if s.network_id == network_id]
         peer = name.removeprefix("lrp-")
-        self._adopt(("Logical_Switch", network_id, "ports"), "Logical_Switch_Port", peer, name=peer)
+        owner = {"neutron:device_owner": f"network:router_{'gateway' if gateway else 'interface'}"}
+        columns = {"name": peer, "type": "router", "external_ids": owner}
+        self._adopt(("Logical_Switch", network_id, "ports"), "Logical_Switch_Port", peer, **columns)
         self._adopt(
             ("Logical_Router", router_id, "ports"),
             "Logical_Router_Port",
@@ -82,7 +87,7 @@ class FakeNeutron:
             external_ids={
                 "neutron:router_name": f"neutron-{router_id}",
                 "neutron:network_name": f"neutron-{network_id}",
-                "neutron:is_ext_gw": str(gateway),
+                **({"neutron:is_ext_gw": str(gateway)} if marked else {}),
             },
         )
         if gateway:

@@ -252,7 +252,11 @@ class Cloud:
                 row = {"ip_prefix": str(to), "nexthop": str(via), "policy": []}
                 yield "Logical_Router_Static_Route", f"{router.name}-{to}", row
             routes = [uuid(f"{router.name}-{to}") for to in router.routes]
-            yield "Logical_Router", router.name, {"static_routes": routes, "load_balancer": []}
+            yield (
+                "Logical_Router",
+                router.name,
+                {"enabled": [], "static_routes": routes, "load_balancer": []},
+            )
             if router.gateway and self.snat:
                 row = {"type": "snat", "external_ids": {}, "logical_ip": str(EVERYWHERE)}
                 yield "NAT", router.name, row | {"external_ip": str(router.gateway.address)}
