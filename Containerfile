@@ -1,6 +1,6 @@
 # The image of the Kubernetes side. Its default name in `ovn-lb-kube manifests` is:
 #
-#   podman build -t localhost/ovn-lb-kube:1.0.0 .
+#   podman build -t localhost/ovn-lb-kube:1.1.0 .
 FROM docker.io/library/python:3.13-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev
 WORKDIR /src
