@@ -248,10 +248,11 @@ def _endpoint(conf: cfg.ConfigOpts, short: str, database: str) -> Endpoint:
     listed = options[name]
     remotes = tuple(listed.split(",") if isinstance(listed, str) else listed)
     for remote in remotes or [""]:
-        found = re.fullmatch(r"unix:.+|(?:tcp|ssl):.+:(\d+)", remote)
+        found = re.fullmatch(r"unix:.+|(?:tcp|ssl):[^\s;/]+:(\d+)", remote)
         if not found or int(found[1] or 0) > 65535:
             raise BadConfiguration(
-                f"[{GROUP}] {name} has {remote!r}. Use tcp:HOST:PORT, ssl:HOST:PORT or unix:PATH."
+                f"[{GROUP}] {name} has {remote!r}. Use tcp:HOST:PORT, ssl:HOST:PORT or unix:PATH, "
+                "with commas between several."
             )
     files = {suffix: options[f"ovn_{short}_{suffix}"] for suffix in _TLS_FILES}
     tls = None

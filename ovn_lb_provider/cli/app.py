@@ -95,9 +95,15 @@ class App(app.App):
         try:
             conf(arguments, project="octavia")
         except (cfg.Error, OSError, UnicodeError) as error:
-            raise BadUsage(f"Cannot read the configuration: {error}") from error
+            cause = str(error)
+            if isinstance(error, UnicodeError) or "\\ufeff" in cause:
+                cause = "Octavia's files must be in UTF-8, with no byte order mark."
+            raise BadUsage(f"Cannot read the configuration: {cause}") from error
         if not (conf.config_file or conf.config_dir):
-            raise BadUsage("There is no /etc/octavia/octavia.conf. Name it with --config-file.")
+            raise BadUsage(
+                "There is no /etc/octavia/octavia.conf. Name it with --config-file. As a tenant, "
+                "run: ovn-lb --os-cloud NAME doctor"
+            )
         return conf
 
     @cached_property

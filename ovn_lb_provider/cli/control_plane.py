@@ -14,7 +14,8 @@ from ovn_lb_provider import config
 from ovn_lb_provider.agent.core import LOCK, Surroundings
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.clients.octavia import PROVIDER
-from ovn_lb_provider.errors import ProviderError
+from ovn_lb_provider.errors import BadConfiguration, ProviderError
+from ovn_lb_provider.options import option_value
 from ovn_lb_provider.ovsdb import client, northd
 from ovn_lb_provider.ovsdb.remotes import Endpoint
 from ovn_lb_provider.takeover import adoption
@@ -56,14 +57,19 @@ def _of_packages() -> Iterator[Finding]:
 
 
 def _of_configuration(conf: cfg.ConfigOpts) -> Iterator[Finding]:
-    lists = {"api_settings": "enabled_provider_drivers", "driver_agent": "enabled_provider_agents"}
-    for group, name in lists.items():
-        if group not in conf or name not in conf[group]:
-            conf.register_opt(cfg.StrOpt(name, default=""), group)
-        listed = [each.partition(":")[0].strip() for each in conf[group][name].split(",")]
-        if PROVIDER not in listed:
-            cause = f"[{group}] {name} lacks {PROVIDER} in the files that were given."
-            yield Finding("configuration", cause, "Add it, and restart Octavia.")
+    lists = {
+        "api_settings": cfg.DictOpt("enabled_provider_drivers"),
+        "driver_agent": cfg.ListOpt("enabled_provider_agents"),
+    }
+    for group, option in lists.items():
+        if group not in conf or option.name not in conf[group]:
+            conf.register_opt(option, group)
+        try:
+            if PROVIDER not in (option_value(conf, group, option.name) or ()):
+                cause = f"[{group}] {option.name} lacks {PROVIDER} in the files that were given."
+                yield Finding("configuration", cause, "Add it, and restart Octavia.")
+        except BadConfiguration as error:
+            yield Finding("configuration", str(error), "Correct it, and restart Octavia.")
     for cause in config.unknown_options(conf):
         remedy = "Correct or remove it, and restart Octavia."
         yield Finding("configuration", cause, remedy, harmless=True)
@@ -120,7 +126,7 @@ def _checks(around: Surroundings, timeout: float) -> list[_Check]:
         _Check(
             "Octavia's API",
             partial(around.octavia.status, _NO_SUCH_ID),
-            "Check the catalog and [service_auth]. Requests are slow until then.",
+            "Check the catalog, [octavia] and [service_auth]. Requests are slow until then.",
         ),
         _Check(
             "driver agent",

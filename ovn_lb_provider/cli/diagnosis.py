@@ -165,7 +165,9 @@ def _of_member(
     if chassis := dead_chassis_of(port, topology):
         cause = f"Its chassis {chassis} does not answer."
         yield Finding("", cause, "Restore that host or its ovn-controller, or move the machine.")
-    elif not (port.enabled and (port.up or port.type in OFF_CHASSIS)):
+    elif not port.enabled:
+        yield Finding("", "Its port is disabled.", "Enable the port, or disable the member.")
+    elif not (port.up or port.type in OFF_CHASSIS):
         yield Finding("", "Its port is down.", "Start the machine, or disable the member.")
     elif plan.health.fails(member):
         cause = "It fails its health check."

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from keystoneauth1 import loading, session
+from keystoneauth1 import exceptions, loading, session
 from oslo_config import cfg
 
 from ovn_lb_provider.errors import BadConfiguration
@@ -18,6 +18,12 @@ _OLDER_NAMES = {
 """In `[neutron]`. They are the only names that Octavia 12 has."""
 
 
+def check_auth_url(url: object, source: str) -> None:
+    """keystoneauth would take anything else for a path, and look for its host in the catalog."""
+    if url and not str(url).lower().startswith(("http://", "https://")):
+        raise BadConfiguration(f"The auth_url of {source} must begin with https:// or http://.")
+
+
 class Credentials:
     """Reads each setting from the first of `sections` that has it."""
 
@@ -28,7 +34,8 @@ class Credentials:
     def session(self) -> session.Session:
         section = self._auth_section()
         loader: Any = loading.get_plugin_loader(self._auth_type(section))
-        auth = loader.load_from_options_getter(lambda option: self._conf[section][option.dest])
+        check_auth_url(self._option(section, "auth_url"), f"[{section}]")
+        auth = loader.load_from_options_getter(lambda option: self._option(section, option.dest))
         cert = self.get("certfile")
         return session.Session(
             auth=auth,
@@ -64,11 +71,15 @@ class Credentials:
             section: str = self._conf[each].auth_section or each
             self._register(section)
             if auth_type := self._auth_type(section):
-                options = loading.get_auth_plugin_conf_options(auth_type)
+                try:
+                    options = loading.get_auth_plugin_conf_options(auth_type)
+                except exceptions.NoMatchingPlugin:
+                    raise BadConfiguration(f"[{section}] has an unknown auth_type.") from None
                 self._register_all(options, section)
-                if any(self._conf[section][option.dest] for option in options):
+                if any(self._option(section, option.dest) for option in options):
                     return section
-        raise BadConfiguration(f"There are no credentials in [{'] or ['.join(self._sections)}].")
+        sections = "] or [".join(self._sections)
+        raise BadConfiguration(f"There are no credentials with an auth_type in [{sections}].")
 
     def _auth_type(self, section: str) -> Any:
         return self._option(section, "auth_type") or self.get("auth_type")

@@ -12,6 +12,7 @@ from openstack.config import loader
 from openstack.connection import Connection
 from openstack.exceptions import SDKException
 
+from ovn_lb_provider.clients.keystone import check_auth_url
 from ovn_lb_provider.errors import BadConfiguration, Unavailable
 
 _SERVICES = {"load-balancer": "Octavia", "network": "Neutron"}
@@ -22,6 +23,7 @@ def connect(cloud: str | None, timeout: float) -> Connection:
     source = f"the cloud {cloud!r}" if cloud else "the OS_* variables"
     try:
         region = _region(cloud, timeout)
+        check_auth_url(region.auth.get("auth_url"), source)
         connection = Connection(config=region)
         session = connection.session
     except yaml.YAMLError as error:
@@ -69,7 +71,8 @@ def _region(cloud: str | None, timeout: float) -> Any:
                 "There is no clouds.yaml in this folder, ~/.config/openstack or /etc/openstack, "
                 "and OS_CLIENT_CONFIG_FILE names none."
             )
-        raise BadConfiguration(f"{config.config_filename} has no cloud {cloud!r}.")
+        known = ", ".join(sorted(config.get_cloud_names())) or "none"
+        raise BadConfiguration(f"{config.config_filename} has no cloud {cloud!r}. It has: {known}.")
     return config.get_one(cloud, api_timeout=timeout)
 
 
@@ -86,7 +89,10 @@ def _password(prompt: str | None = None) -> str:
     if password := os.environ.get("OS_PASSWORD"):
         return password
     if not sys.stdin.isatty():
-        raise BadConfiguration("There is no password. Put it in clouds.yaml, or set OS_PASSWORD.")
+        raise BadConfiguration(
+            "There is no password. Put it in clouds.yaml, or set OS_PASSWORD. An application "
+            "credential needs auth_type: v3applicationcredential."
+        )
     return getpass.getpass(prompt or "Password: ")
 
 

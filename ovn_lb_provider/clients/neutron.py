@@ -250,5 +250,7 @@ def _translated(action: str) -> Iterator[None]:
         # Such as a quota, or an address outside its subnet: the user can mend those.
         kind = Refused if error.status_code in (400, 409) else Rejected
         raise kind(f"Neutron refused to {action}: {error.details}") from error
+    except keystoneauth1.exceptions.ConnectTimeout as error:
+        raise Unavailable(f"Neutron could not be asked to {action}: no answer in time.") from error
     except (openstack.exceptions.SDKException, keystoneauth1.exceptions.ClientException) as error:
         raise Unavailable(f"Neutron could not be asked to {action}.") from error

@@ -44,6 +44,8 @@ class Octavia:
         """None if Octavia has no such load balancer, or has not committed it yet."""
         if not (found := self._get(f"loadbalancers/{lb_id}", {"fields": [*_FIELDS, "provider"]})):
             return None
+        if "loadbalancer" not in found:
+            raise ApiUnavailable(f"What answers at {self._root} is not Octavia's API")
         if (provider := found["loadbalancer"]["provider"]) != PROVIDER:
             raise OtherProvider(f"Load balancer {lb_id} belongs to the provider {provider}.")
         return _status(found["loadbalancer"])

@@ -4,7 +4,7 @@ import errno
 import socket
 import ssl
 import threading
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache
 from itertools import count
 from typing import Any
@@ -69,7 +69,8 @@ def _method(tls: Tls | None) -> str:
             try:
                 return base._open(f"[{address}]:{port}", dscp)
             except (OSError, ssl.SSLError) as error:
-                LOG.error("Cannot use the TLS files %s: %s", tls, error)
+                files = ", ".join(astuple(tls)) if tls else ""
+                LOG.error("Cannot use one of the TLS files %s: %s", files, error)
                 return errno.ENOKEY, None
 
     name = f"{'ssl' if tls else 'tcp'}+{next(_serial)}"

@@ -145,6 +145,13 @@ def test_a_misspelt_option_is_shown_once(real_command):
     assert "fast_refusl" not in done.stderr
 
 
+def test_a_list_of_drivers_that_octavia_cannot_read_is_a_problem(real_command):
+    lines = "[api_settings]\nenabled_provider_drivers = amphora,ovn"
+    done = real_command(lines, "doctor", "--control-plane", "--timeout", "1")
+    (found,) = [each for each in json.loads(done.stdout) if each["Subject"] == "configuration"]
+    assert found["Cause"].startswith("[api_settings] enabled_provider_drivers: Value should be")
+
+
 def test_a_bad_boolean_gets_a_plain_message(real_command):
     done = real_command("strict = maybe", "doctor", "--control-plane")
     assert (done.returncode, done.stdout) == (2, "")

@@ -61,6 +61,9 @@ ovsdb_probe_interval = 9000
         ("ovn_nb_connection = 10.0.0.1:6641", "Use tcp:HOST:PORT"),
         ("ovn_sb_connection = tcp:10.0.0.1", "ovn_sb_connection has 'tcp:10.0.0.1'"),
         ("ovn_sb_connection = tcp:10.0.0.1:99999", "ovn_sb_connection"),
+        ("ovn_sb_connection = tcp:a:1 tcp:b:1", "with commas between"),
+        ("ovn_sb_connection = tcp:a:1;tcp:b:1", "with commas between"),
+        ("ovn_sb_connection = tcp://a:1", "Use tcp:HOST:PORT"),
         ("ovn_nb_connection = ssl:a:1\novn_nb_ca_cert = ca", "set ovn_nb_private_key, ovn_nb_cert"),
         ("max_members_per_pool = 5000", "max_members_per_pool"),
         ("strict = perhaps", r"^\[ovn\] strict: Unexpected boolean value 'perhaps'$"),
@@ -136,9 +139,19 @@ def test_the_default_of_an_older_name_hides_no_setting(load):
     assert Credentials(conf, "neutron", "service_auth").location()["interface"] == ["internal"]
 
 
-def test_a_bad_value_among_the_credentials_names_its_option(load):
-    with pytest.raises(BadConfiguration, match=r"^\[service_auth\] insecure: .*'maybe'$"):
-        Credentials(load(SERVICE + "insecure = maybe"), "service_auth").session()
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("insecure = maybe", r"^\[service_auth\] insecure: .*'maybe'$"),
+        ("password = pa$word", r"^\[service_auth\] password has a \$ that names no option"),
+        ("auth_url = keystone:5000/v3", r"auth_url of \[service_auth\] must begin with https://"),
+        ("auth_type = pasword", "unknown auth_type"),
+        ("auth_type =", "no credentials with an auth_type"),
+    ],
+)
+def test_a_bad_value_among_the_credentials_names_its_option(load, line, message):
+    with pytest.raises(BadConfiguration, match=message):
+        Credentials(load(SERVICE + line), "service_auth").session()
 
 
 def test_missing_credentials_name_the_sections(load):

@@ -371,6 +371,10 @@ CASES = {
         lambda c: c.set("ports", "server", status="DOWN"),
         ["problem: Its port is down"],
     ),
+    "a disabled port": (
+        lambda c: c.set("ports", "server", status="DOWN", admin_state_up=False),
+        ["problem: Its port is disabled"],
+    ),
     "an address that machines pass around": (
         lambda c: (
             c.set("ports", "server", status="DOWN", device_owner=""),
@@ -469,8 +473,9 @@ def dead_url():
         (lambda s, dead: s.file.write_text("clouds: {}", "utf-16"), 2, "not in UTF-8"),
         (lambda s, dead: s.file.write_text(f"- {SECRET}"), 2, "clouds"),
         (lambda s, dead: s.file.write_text(f"clouds: {{mine: {SECRET}}}"), 2, "mine"),
-        (lambda s, dead: s.file.write_text("clouds: {other: {}}"), 2, "has no cloud 'mine'"),
+        (lambda s, dead: s.file.write_text("clouds: {other: {}}"), 2, "'mine'. It has: other"),
         (lambda s, dead: write(s, auth_url=None), 2, "auth_url"),
+        (lambda s, dead: write(s, auth_url=dead.partition("//")[2]), 2, "must begin with https"),
         (lambda s, dead: write(s, password=None), 2, "There is no password"),
         (lambda s, dead: write(s, password="other-s3cret"), 2, "Keystone refused the credentials"),
         (lambda s, dead: write(s, auth_url=dead), 3, "Cannot log in"),
@@ -494,6 +499,13 @@ def test_what_keeps_it_from_asking_is_said_plainly(server, dead_url, harm, code,
         False,
     ), said
     assert flags or len(said.splitlines()) == 1, said
+
+
+def test_a_frozen_neutron_is_given_up(server):
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        server.urls["network"] = f"http://127.0.0.1:{frozen.getsockname()[1]}"
+        code, _, said = doctor("--timeout", "2")
+    assert (code, "no answer in time" in said) == (3, True)
 
 
 def test_a_frozen_keystone_is_given_up(server):
@@ -523,6 +535,13 @@ def test_variables_name_the_cloud_or_complete_it(server, monkeypatch):
     for name, value in (server.auth | {"auth_type": "v3password"}).items():
         monkeypatch.setenv(f"OS_{name.upper()}", value)
     assert run("doctor", "-q", "web") == (0, [], "")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+def test_an_octavia_conf_in_another_encoding_is_named_as_such(tmp_path, encoding):
+    (conf := tmp_path / "octavia.conf").write_text("[ovn]\n# Zürich\n", encoding)
+    code, _, said = run(f"--config-file={conf}", "doctor")
+    assert (code, "must be in UTF-8, with no byte order mark" in said) == (2, True)
 
 
 def test_an_operators_variables_change_nothing(server, monkeypatch, tmp_path):
