@@ -10,7 +10,7 @@ upgrade:
     refuse that algorithm as before.
   - |
     A load balancer with an ``HTTPS`` listener or pool is stored in a format
-    that the first release leaves alone. It stays PENDING until an upgraded
+    that release 1.0 leaves alone. It stays PENDING until an upgraded
     driver agent is the active one, and only upgraded API workers can change it.
 fixes:
   - |
