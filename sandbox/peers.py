@@ -30,7 +30,10 @@ def tempest(progress: Progress = print) -> Path:
     return virtualenv("tempest", ["tempest==47.0.0", "octavia-tempest-plugin==3.5.0"], progress)
 
 
-def virtualenv(name: str, packages: list[str], progress: Progress = print) -> Path:
+def virtualenv(
+    name: str, packages: list[str], progress: Progress = print, constrained: bool = True
+) -> Path:
+    """If `constrained`, with the same versions of libraries as our own environment has."""
     venv = CACHE / name
     stamp = venv / "installed.stamp"
     # A virtualenv holds its own path, so one that was moved or copied is made again.
@@ -38,9 +41,10 @@ def virtualenv(name: str, packages: list[str], progress: Progress = print) -> Pa
     if stamp.exists() and stamp.read_text() == wanted:
         return venv
     progress(f"Installing {packages[0]} into .cache/{name}")
+    constraints = [f"--constraint={_CONSTRAINTS}"] if constrained else []
     commands: list[list[str | Path]] = [
         [sys.executable, "-m", "venv", "--clear", venv],
-        [venv / "bin/pip", "install", "--compile", "-c", _CONSTRAINTS, *packages],
+        [venv / "bin/pip", "install", "--compile", *constraints, *packages],
     ]
     for command in commands:
         result = subprocess.run(command, capture_output=True, text=True)

@@ -12,8 +12,8 @@ from sandbox.waiting import wait_for
 from tests.scenario.api import eventually_answers
 
 PLAYBOOK = Path(__file__).with_name("ansible-playbook.yaml")
-PACKAGES = ["ansible==10.7.0", "ansible-core==2.17.14", "openstacksdk"]
-"""The last Ansible that runs on Python 3.10. It has openstack.cloud 2.3.0."""
+PACKAGES = ["ansible==10.7.0", "ansible-core==2.17.14", "openstacksdk==4.1.0"]
+"""The last Ansible that runs on Python 3.10, with openstack.cloud 2.3.0, and an SDK of its day."""
 
 
 @pytest.mark.long
@@ -21,7 +21,7 @@ PACKAGES = ["ansible==10.7.0", "ansible-core==2.17.14", "openstacksdk"]
 def test_a_playbook_builds_changes_nothing_the_second_time_and_deletes(
     site, cloud, footprint, tmp_path
 ):
-    venv, before = peers.virtualenv("ansible", PACKAGES), footprint()
+    venv, before = peers.virtualenv("ansible", PACKAGES, constrained=False), footprint()
     variables = {"subnet": site.net.v4.id, "members": [site.a.v4, site.c.v4]}
     home = {"HOME": str(tmp_path), "ANSIBLE_REMOTE_TMP": str(tmp_path), "LC_ALL": "C.UTF-8"}
 
