@@ -155,7 +155,7 @@ def test_a_member_behind_a_second_router_needs_a_route_each_way(tenant, doctor, 
     entrance = plug_in(tenant, second, transit)
     server, client = serving(tenant, back, chassis=1), tenant.machine(front, "client")
     lb = Lb(tenant, front.v4, listener(80, pool(member(server))))
-    assert f"The way ends at router {first.id}" in doctor(lb.id)[0]
+    assert f"The way ends at router {first.id}" in doctor(lb.id)[-1]
     assert fails_while_active(client, lb)
 
     route(tenant, first, **{back.v4.cidr: entrance})
@@ -193,11 +193,14 @@ def test_a_subnet_that_the_router_lacks(tenant, doctor):
     neutron = tenant.connection.network
     net, apart = tenant.network("10.60.0.0/24", "fd60::/64"), tenant.network("10.61.0.0/24")
     router = tenant.router(gateway=True)
-    neutron.add_interface_to_router(router, subnet=net.v4.id)
+    for subnet in net.v4, apart.v4:
+        neutron.add_interface_to_router(router, subnet=subnet.id)
     near, far, client = serving(tenant, net), serving(tenant, apart, "b"), tenant.machine(net, "c")
     members = member(near, 80, 6), {"address": far.v4, "protocol_port": 80}
     more = [{"subnet_id": net.v6.id, "ip_address": "fd60::50"}]
     lb = Lb(tenant, net.v4, listener(80, pool(*members)), additional_vips=more)
+    # Octavia has no subnet for that member, so the doctor has to find one that is not routed.
+    neutron.remove_interface_from_router(router, subnet=apart.v4.id)
     of_vip, of_member = doctor("[FD60:0:0::0050]")
     assert of_vip.startswith("problem: The subnet of fd60::50 has no router")
     assert of_member == "problem: No router connects the VIP with the subnet 10.61.0.0/24."

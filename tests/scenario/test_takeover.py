@@ -41,14 +41,17 @@ def test_taking_over_and_handing_back_lose_no_request(site, cloud, switch, ovn_l
     check = web.add("healthmonitors", pool_id=web.pools[80], **monitor(timeout=3, delay=3))
     floating = site.tenant.floating_ip(web.vip_port_id).floating_ip_address
     ways = [(site.far, web.vip), (site.outsider, floating)]
+    # 11.0 gives the VIP port an owner, so that it answers ARP in the router's place.
+    is_owned = bool(site.tenant.connection.network.get_port(web.vip_port_id).device_owner)
+    ways += [] if is_owned else [(site.near, web.vip)]
     for client, address in ways:
         eventually_answers(client, address, {"a:80", "b:80"})
-    assert answers(site.near, web.vip, count=2) == {None}
+    assert not is_owned or answers(site.near, web.vip, count=2) == {None}
 
     rows = cloud.nb.ctl("list", "Load_Balancer")
     code, changes = ovn_lb("diff")
     assert (code, cloud.nb.ctl("list", "Load_Balancer")) == (1, rows)
-    assert f"VIP port {web.vip_port_id}" in [each["What"] for each in changes]
+    assert (f"VIP port {web.vip_port_id}" in [each["What"] for each in changes]) == is_owned
     assert not [each for each in changes if each["What"].endswith("backends")]
     assert ovn_lb("sync")[0] == 2
     cloud.mariadb.sql(
@@ -79,7 +82,7 @@ def test_taking_over_and_handing_back_lose_no_request(site, cloud, switch, ovn_l
         assert ovn_lb("hand-back", "--confirm")[0] == 0
         switch(theirs=True)
         assert [each.ask() for each in held] == holders
-    assert [set(each) for each in seen] == [{"a:80", "b:80"}] * 2 + [{"c:80"}]
+    assert [set(each) for each in seen] == [{"a:80", "b:80"}] * len(ways) + [{"c:80"}]
 
     # The incumbent carries on with what it made, and with what we made.
     site.b.stop_serving(80)
