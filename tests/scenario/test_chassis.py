@@ -19,6 +19,11 @@ def doomed(cloud, site):
     cloud.sync()
 
 
+def tell_controller(cloud, chassis, command):
+    (control,) = (cloud.workspace.path / chassis.name).glob(f"*.{chassis.controller.pid}.ctl")
+    cloud.workspace.ovn.run("ovs-appctl", f"--target={control}", command)
+
+
 def dead_agents(cloud):
     return [each.host for each in cloud.admin.network.agents() if not each.is_alive]
 
@@ -48,6 +53,9 @@ def test_a_dead_chassis_loses_its_traffic_to_the_others_and_gets_it_back(
 
     doomed.power_on()
     lb.expect(dict.fromkeys([*on_it, lb.id], "ONLINE"))
+    if "redirect-type=bridged" in cloud.nb.ctl("list", "Logical_Router_Port"):
+        # Neutron 22.0 sets that. No machine of a restarted chassis then reaches the gateway.
+        tell_controller(cloud, doomed, "recompute")
     for way in both:
         eventually_answers(*way, {"a:80", "b:80"})
         eventually_answers(*way, {"b:80"}, 81)
@@ -61,8 +69,7 @@ def test_a_chassis_that_leaves_takes_its_members_out_until_they_pass(site, cloud
     b = lb.member_id(site.b)
     lb.expect({b: "ONLINE"})
     if end == "exit":
-        (control,) = (cloud.workspace.path / doomed.name).glob(f"*.{doomed.controller.pid}.ctl")
-        cloud.workspace.ovn.run("ovs-appctl", f"--target={control}", "exit")
+        tell_controller(cloud, doomed, "exit")
         wait_for(lambda: not doomed.controller.running, "the controller to exit")
         doomed.power_off()
     else:

@@ -115,8 +115,9 @@ def test_another_project_with_the_same_addresses_is_not_affected(site, cloud):
 
 @pytest.mark.every_octavia
 def test_a_vip_on_a_provider_network_is_guarded(site, cloud):
-    allowed = [f"{site.outsider.v4}/32"]
-    lb = site.lb(listener(80, pool(member(site.a)), allowed_cidrs=allowed), subnet=cloud.public.v4)
+    lb = site.lb(listener(80, pool(member(site.a))), subnet=cloud.public.v4)
+    lb.set(lb.listeners[80], allowed_cidrs=[f"{site.outsider.v4}/32"])
+    cloud.sync()
     with cloud.outsider() as stranger:
         wait_for(lambda: site.outsider.ask(lb.vip, 80), "the router to answer ARP")
         assert admitted([site.outsider, stranger, site.near], lb.vip) == [site.outsider]
