@@ -143,11 +143,10 @@ def _ask_for_lock(endpoint: Endpoint, name: str, deadline: float) -> bool | None
 def _open(endpoint: Endpoint, remote: str, deadline: float, leader_only: bool) -> Channel:
     left = max(0, int((deadline - time.monotonic()) * 1000))
     error, opened = stream.Stream.open_block(stream.Stream.open(endpoint.stream_name(remote)), left)
+    if endpoint.tls and remote.startswith("ssl:") and error in (errno.EPERM, errno.ENOKEY):
+        raise Unavailable(f"TLS failed: {endpoint.tls.advice()}")
     if error:
-        tls = remote.startswith("ssl:") and error in (errno.EPERM, errno.ENOKEY)
-        raise Unavailable(
-            "TLS failed: check the key and certificates" if tls else os.strerror(error)
-        )
+        raise Unavailable(os.strerror(error))
     channel = Channel(opened)
     try:
         Client(endpoint.database, channel, deadline).check_serving(leader_only)

@@ -1,6 +1,7 @@
 """Where a database is, and how python-ovs opens a stream to it."""
 
 import errno
+import os
 import socket
 import ssl
 import threading
@@ -25,6 +26,12 @@ class Tls:
     private_key: str
     certificate: str
     ca_cert: str
+
+    def advice(self) -> str:
+        """What to look at when a connection fails in TLS."""
+        if unreadable := [each for each in astuple(self) if not os.access(each, os.R_OK)]:
+            return f"cannot read {', '.join(unreadable)}"
+        return "check the key and certificates"
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,14 @@ def test_wrong_tls_files_are_named_as_the_cause(secured, wrong):
         Database(Endpoint(nb.database, (nb.ssl,), tls)).rows("NB_Global")
 
 
+@pytest.mark.parametrize("missing", ["ca_cert", "certificate", "private_key"])
+def test_a_missing_tls_file_is_named(secured, missing):
+    nb, _ = secured
+    tls = replace(tls_of(nb.pki), **{missing: "/no/such.pem"})
+    with pytest.raises(Unavailable, match=r"TLS failed: cannot read /no/such\.pem\)"):
+        Database(Endpoint(nb.database, (nb.ssl,), tls)).rows("NB_Global")
+
+
 def test_a_server_of_the_other_database_is_named_as_the_cause(secured):
     nb, sb = secured
     with pytest.raises(Unavailable, match="does not serve OVN_Northbound"):
