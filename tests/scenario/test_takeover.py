@@ -31,6 +31,16 @@ def step_by_step(site, **fields):
     return lb
 
 
+def wait_for_passing_probes(cloud, *machines):
+    """The incumbent's probe port can win a member's first ARP, which fails it for a minute."""
+
+    def passes(machine):
+        machine.run("ip", "neighbour", "flush", "all")
+        return cloud.sb.ctl("find", "Service_Monitor", f'ip="{machine.v4}"', "status=online")
+
+    wait_for(lambda: all(map(passes, machines)), "the incumbent's probes to pass")
+
+
 @pytest.mark.long
 @pytest.mark.timeout(900)
 def test_taking_over_and_handing_back_lose_no_request(site, cloud, switch, ovn_lb, footprint):
@@ -39,6 +49,7 @@ def test_taking_over_and_handing_back_lose_no_request(site, cloud, switch, ovn_l
     web, bare = step_by_step(site, name="web"), site.lb()
     a, b = (web.add_member(web.pools[80], member(each)) for each in (site.a, site.b))
     check = web.add("healthmonitors", pool_id=web.pools[80], **monitor(timeout=3, delay=3))
+    wait_for_passing_probes(cloud, site.a, site.b)
     floating = site.tenant.floating_ip(web.vip_port_id).floating_ip_address
     ways = [(site.far, web.vip), (site.outsider, floating)]
     # 11.0 gives the VIP port an owner, so that it answers ARP in the router's place.
