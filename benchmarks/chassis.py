@@ -69,7 +69,7 @@ class _Run:
     def __init__(self, central: Central, fleet: _Fleet, provider: Provider) -> None:
         self._central, self._fleet = central, fleet
         self._index, self._statuses = provider.agent.index, provider.octavia.operating
-        self._rate = provider.around.settings.chassis_heartbeat_rate
+        self._rate = provider.context.settings.chassis_heartbeat_rate
 
     def pass_every_check(self) -> None:
         members = [m for n in range(len(self._fleet.names)) for m in self._fleet.members_on(n)]

@@ -13,7 +13,7 @@ from oslo_log import log
 from typing_extensions import Self
 
 from ovn_lb_provider.errors import BadConfiguration
-from ovn_lb_provider.model.fields import NO_OPS, Vetting
+from ovn_lb_provider.model.fields import NO_OPS, FieldValidator
 from ovn_lb_provider.model.objects import Kind
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.options import option_value
@@ -188,7 +188,7 @@ class Settings:
     nb: Endpoint
     sb: Endpoint
     api_timeout: float
-    vetting: Vetting
+    field_validator: FieldValidator
     policy: Policy
     audit_interval: float
     chassis_timeout: float = 15
@@ -210,7 +210,7 @@ class Settings:
             nb=_endpoint(conf, "nb", "OVN_Northbound"),
             sb=_endpoint(conf, "sb", "OVN_Southbound"),
             api_timeout=options.api_timeout,
-            vetting=Vetting(options.strict, _octavia_defaults(conf)),
+            field_validator=FieldValidator(options.strict, _octavia_defaults(conf)),
             policy=Policy(
                 max_members=options.max_members_per_pool,
                 max_ranges=options.max_allowed_cidrs,

@@ -9,27 +9,36 @@ from octavia_lib.api.drivers import data_models as lib
 from octavia_lib.api.drivers import exceptions, provider_base
 from oslo_config import cfg
 
-from ovn_lb_provider.clients.neutron import Neutron
-from ovn_lb_provider.clients.sockets import Sockets
-from ovn_lb_provider.clients.vip_ports import VipRequest, WantedVip
 from ovn_lb_provider.compat.libraries import Conflict
 from ovn_lb_provider.config import Settings
-from ovn_lb_provider.errors import AddressTaken, ProviderError, Refused, Unavailable
-from ovn_lb_provider.intake import Intake
+from ovn_lb_provider.errors import (
+    AddressTaken,
+    ApiUnavailable,
+    ProviderError,
+    Refused,
+    Unavailable,
+    explain,
+)
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.convert import given
 from ovn_lb_provider.model.fields import NO_ZONES
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Monitor, Ref
 from ovn_lb_provider.model.policy import FLAVOR_KEYS, Flavor
+from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.vip_ports import VipRequest, WantedVip
+from ovn_lb_provider.request_handler import RequestHandler
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
 @cache
-def _shared_intake() -> Intake:
+def _shared_handler() -> RequestHandler:
     """Octavia builds a driver for every request, so sessions and caches live here."""
-    return Intake(Settings.read(cfg.CONF), Neutron(cfg.CONF), Sockets(cfg.CONF))
+    return RequestHandler(
+        Settings.read(cfg.CONF), Neutron(cfg.CONF), DriverAgentClient.from_config(cfg.CONF)
+    )
 
 
 def _api_call(method: Callable[P, R]) -> Callable[P, R]:
@@ -41,22 +50,22 @@ def _api_call(method: Callable[P, R]) -> Callable[P, R]:
             return method(*args, **kwargs)
         except ProviderError as error:
             kinds = {Refused: exceptions.UnsupportedOptionError, AddressTaken: Conflict}
+            for_user = f"{error.summary}." if isinstance(error, ApiUnavailable) else str(error)
             raise kinds.get(type(error), exceptions.DriverError)(
-                user_fault_string=str(error),
-                operator_fault_string=f"{error} {error.__cause__ or ''}".strip(),
+                user_fault_string=for_user, operator_fault_string=explain(error)
             ) from error
 
     return translated
 
 
 class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
-    def __init__(self, intake: Intake | None = None) -> None:
+    def __init__(self, intake: RequestHandler | None = None) -> None:
         super().__init__()
-        self._given_intake = intake
+        self._given_handler = intake
 
     @property
-    def _intake(self) -> Intake:
-        return self._given_intake or _shared_intake()
+    def _handler(self) -> RequestHandler:
+        return self._given_handler or _shared_handler()
 
     # Load balancers
 
@@ -69,12 +78,14 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
         additional_vip_dicts: Sequence[dict[str, Any]] | None = None,
     ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         vip, network_id = vip_dictionary, vip_dictionary["vip_network_id"]
-        self._intake.vetting.check(Kind.LOAD_BALANCER, {"vip_sg_ids": vip.get("vip_sg_ids")})
+        self._handler.field_validator.check(
+            Kind.LOAD_BALANCER, {"vip_sg_ids": vip.get("vip_sg_ids")}
+        )
         wanted = [WantedVip(vip.get("vip_subnet_id"), vip.get("vip_address"))] + [
             WantedVip(each["subnet_id"], each.get("ip_address"))
             for each in additional_vip_dicts or []
         ]
-        main, *additional = self._intake.reserve(
+        main, *additional = self._handler.reserve(
             VipRequest(loadbalancer_id, project_id, network_id, (*wanted,), vip.get("vip_port_id"))
         )
         made = {
@@ -95,9 +106,9 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
     @_api_call
     def loadbalancer_create(self, loadbalancer: lib.LoadBalancer) -> None:
         try:
-            self._intake.vetting.check(Kind.LOAD_BALANCER, loadbalancer)
+            self._handler.field_validator.check(Kind.LOAD_BALANCER, loadbalancer)
             lb = convert.load_balancer(loadbalancer)
-            self._intake.create(lb)
+            self._handler.create(lb)
             # Last, so that a refusal leaves a user's own port as it was.
             if loadbalancer.vip_qos_policy_id:
                 self._set_qos_policy(lb, loadbalancer.vip_qos_policy_id)
@@ -105,7 +116,7 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
             raise
         except ProviderError:
             # Octavia does not clean up the ports of a load balancer that we refuse.
-            self._intake.abandon(loadbalancer.loadbalancer_id)
+            self._handler.abandon(loadbalancer.loadbalancer_id)
             raise
 
     @_api_call
@@ -113,11 +124,11 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
         self, old_loadbalancer: lib.LoadBalancer, new_loadbalancer: lib.LoadBalancer
     ) -> None:
         old, new = old_loadbalancer, given(new_loadbalancer)
-        self._intake.vetting.check(Kind.LOAD_BALANCER, new, old)
+        self._handler.field_validator.check(Kind.LOAD_BALANCER, new, old)
         enabled = convert.enabled(given(old, new))
         # Doubtful, because Octavia does not pass on a change of the VIP's security groups.
-        self._intake.change(
-            old.loadbalancer_id, [], lambda lb: replace(lb, enabled=enabled), doubtful=True
+        self._handler.change(
+            old.loadbalancer_id, [], lambda lb: replace(lb, enabled=enabled), needs_resync=True
         )
         policy_id = new.get("vip_qos_policy_id", old.vip_qos_policy_id) or None
         if policy_id != (old.vip_qos_policy_id or None):
@@ -126,16 +137,16 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
     @_api_call
     def loadbalancer_failover(self, loadbalancer_id: str) -> None:
         """There is no machine to replace, so this rebuilds from Octavia's state."""
-        self._intake.fail_over(loadbalancer_id)
+        self._handler.fail_over(loadbalancer_id)
 
     @_api_call
     def loadbalancer_delete(self, loadbalancer: lib.LoadBalancer, cascade: bool = False) -> None:
         # Octavia itself refuses to delete one with children unless `cascade` is set.
-        self._intake.delete(convert.load_balancer(loadbalancer))
+        self._handler.delete(convert.load_balancer(loadbalancer))
 
     def _set_qos_policy(self, lb: LoadBalancer, policy_id: str | None) -> None:
         for port_id in dict.fromkeys(vip.port_id for vip in lb.vips):
-            self._intake.vip_ports.set_qos_policy(port_id, policy_id)
+            self._handler.vip_ports.set_qos_policy(port_id, policy_id)
 
     # Listeners
 
@@ -150,11 +161,11 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
     @_api_call
     def listener_delete(self, listener: lib.Listener) -> None:
         ref = Ref(Kind.LISTENER, listener.listener_id)
-        self._intake.change(listener.loadbalancer_id, [ref], lambda lb: lb.without([ref.id]))
+        self._handler.change(listener.loadbalancer_id, [ref], lambda lb: lb.without([ref.id]))
 
     def _put_listener(self, new: lib.Listener, old: lib.Listener | None = None) -> None:
         # A default pool that comes along is one that exists, and was vetted when it was made.
-        self._intake.vetting.check(Kind.LISTENER, given(new, {"default_pool": None}), old)
+        self._handler.field_validator.check(Kind.LISTENER, given(new, {"default_pool": None}), old)
         fields = given(old or {}, new)
         listener = convert.listener(fields)
 
@@ -164,13 +175,13 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
                 return lb.with_children([replace(listener, allowed_cidrs=known.allowed_cidrs)])
             return lb.with_children([listener])
 
-        self._intake.change(fields["loadbalancer_id"], [listener.ref], put)
+        self._handler.change(fields["loadbalancer_id"], [listener.ref], put)
 
     # Pools
 
     @_api_call
     def pool_create(self, pool: lib.Pool) -> None:
-        self._intake.vetting.check(Kind.POOL, pool)
+        self._handler.field_validator.check(Kind.POOL, pool)
         children = list(convert.pool_tree(pool))
         subjects = [child.ref for child in children]
 
@@ -180,11 +191,11 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
                 children + [replace(each, pool_id=pool.pool_id) for each in listeners]
             )
 
-        self._intake.change(pool.loadbalancer_id, subjects, add)
+        self._handler.change(pool.loadbalancer_id, subjects, add)
 
     @_api_call
     def pool_update(self, old_pool: lib.Pool, new_pool: lib.Pool) -> None:
-        self._intake.vetting.check(Kind.POOL, new_pool, old_pool)
+        self._handler.field_validator.check(Kind.POOL, new_pool, old_pool)
         pool = convert.pool(given(old_pool, new_pool))
 
         def put(lb: LoadBalancer) -> LoadBalancer:
@@ -194,12 +205,12 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
             settings = replace(lb.pools[pool.id], algorithm=pool.algorithm, enabled=pool.enabled)
             return lb.with_children([settings])
 
-        self._intake.change(old_pool.loadbalancer_id, [pool.ref], put)
+        self._handler.change(old_pool.loadbalancer_id, [pool.ref], put)
 
     @_api_call
     def pool_delete(self, pool: lib.Pool) -> None:
         subjects = [child.ref for child in convert.pool_tree(pool)]
-        self._intake.change(
+        self._handler.change(
             pool.loadbalancer_id, subjects, lambda lb: lb.without(ref.id for ref in subjects)
         )
 
@@ -207,12 +218,12 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
 
     @_api_call
     def member_create(self, member: lib.Member) -> None:
-        self._intake.vetting.check(Kind.MEMBER, member)
+        self._handler.field_validator.check(Kind.MEMBER, member)
         self._put(convert.member(given(member)))
 
     @_api_call
     def member_update(self, old_member: lib.Member, new_member: lib.Member) -> None:
-        self._intake.vetting.check(Kind.MEMBER, new_member, old_member)
+        self._handler.field_validator.check(Kind.MEMBER, new_member, old_member)
         self._put(convert.member(given(old_member, new_member)))
 
     @_api_call
@@ -222,27 +233,27 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
     @_api_call
     def member_batch_update(self, pool_id: str, members: Sequence[lib.Member]) -> None:
         wanted = {each.member_id: given(each, {"pool_id": pool_id}) for each in members}
-        self._intake.vetting.check(Kind.POOL, {"members": list(members)})
+        self._handler.field_validator.check(Kind.POOL, {"members": list(members)})
 
         def swap(lb: LoadBalancer) -> LoadBalancer:
             old = {member.id: member for member in lb.members_of(pool_id)}
             new = [convert.member(fields, old.get(key)) for key, fields in wanted.items()]
             return lb.without(old).with_children(new)
 
-        self._intake.change_pool(pool_id, [Ref(Kind.MEMBER, each) for each in wanted], swap)
+        self._handler.change_pool(pool_id, [Ref(Kind.MEMBER, each) for each in wanted], swap)
 
     # Health monitors
 
     @_api_call
     def health_monitor_create(self, healthmonitor: lib.HealthMonitor) -> None:
-        self._intake.vetting.check(Kind.MONITOR, healthmonitor)
+        self._handler.field_validator.check(Kind.MONITOR, healthmonitor)
         self._put(convert.monitor(given(healthmonitor)))
 
     @_api_call
     def health_monitor_update(
         self, old_healthmonitor: lib.HealthMonitor, new_healthmonitor: lib.HealthMonitor
     ) -> None:
-        self._intake.vetting.check(Kind.MONITOR, new_healthmonitor, old_healthmonitor)
+        self._handler.field_validator.check(Kind.MONITOR, new_healthmonitor, old_healthmonitor)
         self._put(convert.monitor(given(old_healthmonitor, new_healthmonitor)))
 
     @_api_call
@@ -250,10 +261,10 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
         self._remove(healthmonitor.pool_id, Ref(Kind.MONITOR, healthmonitor.healthmonitor_id))
 
     def _put(self, child: Member | Monitor) -> None:
-        self._intake.change_pool(child.pool_id, [child.ref], lambda lb: lb.with_children([child]))
+        self._handler.change_pool(child.pool_id, [child.ref], lambda lb: lb.with_children([child]))
 
     def _remove(self, pool_id: str, ref: Ref) -> None:
-        self._intake.change_pool(pool_id, [ref], lambda lb: lb.without([ref.id]))
+        self._handler.change_pool(pool_id, [ref], lambda lb: lb.without([ref.id]))
 
     # Flavors
 

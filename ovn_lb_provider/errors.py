@@ -1,4 +1,4 @@
-"""What can go wrong, by what the caller should do about it. Messages are fit to show to users."""
+"""What can go wrong, by what the caller should do about it."""
 
 
 class ProviderError(Exception):
@@ -25,8 +25,8 @@ class BadConfiguration(Rejected):
     """An option has a value that cannot work."""
 
 
-class Outdated(ProviderError):
-    """A transaction's guard failed: read again, and plan again."""
+class RevisionConflict(ProviderError):
+    """Somebody else changed what a transaction was based on: read again, and plan again."""
 
 
 class CorruptRecord(ProviderError):
@@ -39,3 +39,31 @@ class NewerRecord(ProviderError):
 
 class OtherProvider(ProviderError):
     """A load balancer belongs to another of Octavia's providers."""
+
+
+class ApiError(ProviderError):
+    """A call to an OpenStack API failed.
+
+    `status` is the HTTP status, or 0 if there was no answer. `kind` is the service's own name for
+    the error, such as `PortNotFound`. It is empty if something else answered, such as a proxy.
+    `details` may name internal hosts, so the provider shows a tenant only the `summary`.
+    """
+
+    def __init__(self, service: str, details: str, status: int = 0, kind: str = "") -> None:
+        self.service, self.details, self.status, self.kind = service, details, status, kind
+        self.summary = f"{service} answered {status}" if status else f"{service} did not answer"
+        super().__init__(f"{self.summary}: {details}")
+
+
+class ApiUnavailable(ApiError, Unavailable):
+    """A read failed, or a write failed and may have taken effect all the same."""
+
+
+class ApiRefused(ApiError, Rejected):
+    """A write was answered with a 4xx, and so changed nothing."""
+
+
+def explain(error: BaseException) -> str:
+    """Return an error's message for an operator, with its cause if that adds anything."""
+    cause = "" if isinstance(error, ApiError) else str(error.__cause__ or "")
+    return str(error) if cause in str(error) else f"{error} {cause}"

@@ -53,6 +53,12 @@ class WorkQueue:
                     self._urgent.add(key)
                 self._schedule(key)
 
+    def demote_all(self) -> None:
+        """Make no key urgent. Most of what a standby has queued was done by another process."""
+        with self._changed:
+            self._urgent.clear()
+            self._heaps = {True: [], False: sorted((due, key) for key, due in self._due.items())}
+
     def take(self) -> str | None:
         """Wait for a key. None once the queue is closed."""
         with self._changed:

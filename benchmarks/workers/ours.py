@@ -126,7 +126,7 @@ def dead_host(provider: Provider, size: int) -> object:
 
 def hand_over(provider: Provider, size: int) -> object:
     """Rewrite the crowd in the incumbent's format."""
-    with Session(provider.around) as session:
+    with Session(provider.context) as session:
         return len(
             list(session.each("", session.stored_ids(), lambda i: hand_back.one(session, i)))
         )

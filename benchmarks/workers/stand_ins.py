@@ -11,22 +11,22 @@ from typing_extensions import Self
 
 from benchmarks import databases
 from benchmarks.world import CIDR, PER_SITE, PROJECT, Site, crowd_machines
-from ovn_lb_provider.agent.core import Surroundings
+from ovn_lb_provider.agent.core import AgentContext
 from ovn_lb_provider.agent.service import Agent
-from ovn_lb_provider.clients.neutron import Port
-from ovn_lb_provider.clients.octavia import Listing
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.driver import OvnProviderDriver
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
-from ovn_lb_provider.intake import Intake
 from ovn_lb_provider.model import convert, names
-from ovn_lb_provider.model.fields import Vetting
+from ovn_lb_provider.model.fields import FieldValidator
 from ovn_lb_provider.model.objects import Kind, Ref, Subnet
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.record import Record, Status
+from ovn_lb_provider.openstack.neutron import Port
+from ovn_lb_provider.openstack.octavia import Listing
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.remotes import Endpoint
+from ovn_lb_provider.request_handler import RequestHandler
 
 _NEVER = 10**6
 
@@ -90,12 +90,12 @@ class Octavia:
 class Provider:
     def __init__(self, nb: str, sb: str) -> None:
         self.nb, self.sb = Endpoint("OVN_Northbound", (nb,)), Endpoint("OVN_Southbound", (sb,))
-        settings = Settings(self.nb, self.sb, 60, Vetting(), Policy(), audit_interval=_NEVER)
+        settings = Settings(self.nb, self.sb, 60, FieldValidator(), Policy(), audit_interval=_NEVER)
         self.octavia = Octavia()
         neutron, octavia = cast(Any, Neutron(self.nb)), cast(Any, self.octavia)
-        self.around = Surroundings(settings, neutron, octavia, octavia)
-        self.driver = OvnProviderDriver(Intake(settings, neutron, octavia))
-        self.agent = Agent(self.around)
+        self.context = AgentContext(settings, neutron, octavia, octavia)
+        self.driver = OvnProviderDriver(RequestHandler(settings, neutron, octavia))
+        self.agent = Agent(self.context)
 
     def __enter__(self) -> Self:
         self.agent.__enter__()

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from oslo_config import cfg
 
-from ovn_lb_provider.agent.core import Surroundings
+from ovn_lb_provider.agent.core import AgentContext
 from ovn_lb_provider.agent.service import Agent
 
 
@@ -15,5 +15,5 @@ class Event(Protocol):
 
 
 def run(exit_event: Event) -> None:
-    with Agent(Surroundings.read(cfg.CONF)):
+    with Agent(AgentContext.read(cfg.CONF)):
         exit_event.wait()

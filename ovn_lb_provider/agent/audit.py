@@ -9,9 +9,9 @@ import tenacity
 from oslo_log import log
 
 from ovn_lb_provider.agent.metrics import Metrics
-from ovn_lb_provider.clients.octavia import Octavia
 from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.helper.topology import RECORD
+from ovn_lb_provider.openstack.octavia import Octavia
 from ovn_lb_provider.ovsdb.index import Index
 
 LOG = log.getLogger(__name__)

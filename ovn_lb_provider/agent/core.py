@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from oslo_config import cfg
 from typing_extensions import Self
 
-from ovn_lb_provider.agent.authority import Authority
 from ovn_lb_provider.agent.localnets import Localnets
+from ovn_lb_provider.agent.octavia_sync import OctaviaSync
 from ovn_lb_provider.agent.probe_ports import ProbePorts
 from ovn_lb_provider.agent.reconcile import Reconciler
 from ovn_lb_provider.agent.subnet_routes import SubnetRoutesCache
-from ovn_lb_provider.clients.neutron import Neutron
-from ovn_lb_provider.clients.octavia import Octavia
-from ovn_lb_provider.clients.sockets import Sockets
-from ovn_lb_provider.clients.vip_ports import VipPorts
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
+from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import Octavia
+from ovn_lb_provider.openstack.vip_ports import VipPorts
 from ovn_lb_provider.ovsdb import facts
 from ovn_lb_provider.ovsdb.index import Index
 from ovn_lb_provider.ovsdb.replica import Replica
@@ -33,7 +33,7 @@ class Timing:
 
     grace: float = 10
     """How long Octavia may take to commit, before a request counts as rolled back."""
-    patience: float = 20
+    request_timeout: float = 20
     """How long Neutron may fail, before a request ends in ERROR."""
     collect_after: float = 30
     """How long an unused probe port that no request has released is kept."""
@@ -44,37 +44,41 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class AgentContext:
     settings: Settings
     neutron: Neutron
     octavia: Octavia
-    sockets: Sockets
+    driver_agent: DriverAgentClient
     timing: Timing = Timing()
 
     @classmethod
     def read(cls, conf: cfg.ConfigOpts) -> Self:
-        return cls(Settings.read(conf), Neutron(conf), Octavia(conf), Sockets(conf))
+        return cls(
+            Settings.read(conf), Neutron(conf), Octavia(conf), DriverAgentClient.from_config(conf)
+        )
 
 
 class Core:
-    def __init__(self, around: Surroundings, index: Index, lock: str | None) -> None:
-        settings, timing = around.settings, around.timing
+    def __init__(self, context: AgentContext, index: Index, lock: str | None) -> None:
+        settings, timing = context.settings, context.timing
         self.nb = Replica(settings.nb, adoption.NORTHBOUND, index, (ACTIVE,), lock)
         self.sb = Replica(settings.sb, facts.SOUTHBOUND, index, (HEALTH_KNOWN,))
-        self.authority = Authority(around.octavia, around.sockets, around.neutron, timing.grace)
-        self.probe_ports = ProbePorts(around.neutron, index)
-        self.subnet_routes = SubnetRoutesCache(around.neutron, index)
+        self.octavia_sync = OctaviaSync(
+            context.octavia, context.driver_agent, context.neutron, timing.grace
+        )
+        self.probe_ports = ProbePorts(context.neutron, index)
+        self.subnet_routes = SubnetRoutesCache(context.neutron, index)
         self.localnets = Localnets(self.nb, index)
         self.reconciler = Reconciler(
             index,
             self.nb,
-            self.authority,
+            self.octavia_sync,
             self.probe_ports,
             self.subnet_routes,
             self.localnets,
-            VipPorts(around.neutron),
+            VipPorts(context.neutron),
             settings.policy,
-            timing.patience,
+            timing.request_timeout,
         )
 
     def start(self) -> None:

@@ -8,7 +8,7 @@ from oslo_log import log
 
 from ovn_lb_provider.agent.reconcile import Report
 from ovn_lb_provider.agent.throttle import Throttle
-from ovn_lb_provider.errors import ProviderError
+from ovn_lb_provider.errors import ProviderError, explain
 from ovn_lb_provider.helper.status import HealthChange, health_changes
 from ovn_lb_provider.helper.syntax import endpoint
 from ovn_lb_provider.model.objects import Kind, Member
@@ -38,8 +38,8 @@ class EventLog:
             each.flush()
 
     def request_ended(self, report: Report, origin: Origin, seconds: float) -> None:
-        if report.failed:
-            cause = _explain(report.unfinished)
+        if report.failed and report.unfinished:
+            cause = explain(report.unfinished)
             LOG.warning("%s ended in ERROR after %.2f s: %s", origin, seconds, cause)
         else:
             LOG.info("%s was done in %.2f s", origin, seconds)
@@ -64,7 +64,7 @@ class EventLog:
             self._rewrites.log(f"Updated the rows of load balancer {lb_id}", lb_id)
 
     def will_retry(self, key: str, error: Exception, cause: str, failures: int) -> None:
-        line = f"{key} will be tried again, after failure {failures} in a row: {_explain(error)}"
+        line = f"{key} will be tried again, after failure {failures} in a row: {explain(error)}"
         if isinstance(error, ProviderError):
             self._retries.log(line, key, cause)
         else:
@@ -72,10 +72,6 @@ class EventLog:
 
     def gave_up(self, key: str, error: Exception, cause: str) -> None:
         self._errors.log(str(error), key, cause)
-
-
-def _explain(error: Exception | None) -> str:
-    return f"{error} {getattr(error, '__cause__', None) or ''}".strip()
 
 
 def _name(members: Sequence[Member]) -> str:

@@ -12,10 +12,11 @@ from oslo_log import log
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from ovn_lb_provider.agent.census import STATUSES, Census
-from ovn_lb_provider.agent.core import Core, Surroundings
+from ovn_lb_provider.agent.core import AgentContext, Core
 from ovn_lb_provider.agent.metrics import PREFIX, Metrics
 from ovn_lb_provider.agent.northd import NorthdLag
+from ovn_lb_provider.agent.status_counts import STATUSES, StatusCounts
+from ovn_lb_provider.errors import explain
 from ovn_lb_provider.helper.topology import DEAD_CHASSIS, NB_CFG, RECORD, SB_CFG, Key
 from ovn_lb_provider.model.objects import Kind
 from ovn_lb_provider.monitoring import MonitoringServer
@@ -32,20 +33,20 @@ class Exporter(Collector):
 
     def __init__(
         self,
-        around: Surroundings,
+        context: AgentContext,
         core: Core,
         index: Index,
         queue: WorkQueue,
         metrics: Metrics,
         stopped: Callable[[], list[str]],
     ) -> None:
-        self._around = around
+        self._context = context
         self._databases = {"northbound": core.nb, "southbound": core.sb}
         self._nb = core.nb
         self._index = index
         self._queue = queue
         self._stopped = stopped
-        self._census = Census()
+        self._status_counts = StatusCounts()
         self._northd = NorthdLag(index, core.nb)
         self._dead_chassis = 0
         self._answers: dict[str, bool] = {}
@@ -57,15 +58,15 @@ class Exporter(Collector):
 
     def checks(self) -> dict[str, Callable[[], None]]:
         """Jobs to repeat, each in a thread of its own, so that one that hangs delays no other."""
-        around = self._around
+        context = self._context
 
         def ask_sockets() -> None:
-            around.sockets.load_balancer(_NO_SUCH_ID)
-            around.sockets.send({})
+            context.driver_agent.load_balancer(_NO_SUCH_ID)
+            context.driver_agent.send({})
 
         questions: dict[str, Callable[[], object]] = {
-            "neutron": around.neutron.ping,
-            "octavia_api": partial(around.octavia.status, _NO_SUCH_ID),
+            "neutron": context.neutron.ping,
+            "octavia_api": partial(context.octavia.status, _NO_SUCH_ID),
             "octavia_sockets": ask_sockets,
         }
         checks = {name: partial(self._check, name, ask) for name, ask in questions.items()}
@@ -83,7 +84,7 @@ class Exporter(Collector):
             if lookup is RECORD:
                 with self._index.view() as topology:
                     stored = topology.first(RECORD, *values)
-                self._census.update(str(values[0]), stored)
+                self._status_counts.update(str(values[0]), stored)
             elif lookup is NB_CFG or lookup is SB_CFG:
                 self._northd.observe()
             elif lookup is DEAD_CHASSIS:
@@ -104,13 +105,13 @@ class Exporter(Collector):
             yield from self._collect_from_northbound()
 
     def _collect_from_northbound(self) -> Iterator[GaugeMetricFamily]:
-        pending, age = self._census.pending()
+        pending, age = self._status_counts.pending()
         yield _gauge(
             "pending_requests", "API calls that were accepted, and have not ended.", pending
         )
         yield _gauge("oldest_request_age_seconds", "The age of the oldest of them, or 0.", age)
         for name, kind in ("load_balancers", Kind.LOAD_BALANCER), ("members", Kind.MEMBER):
-            counts = {status: self._census.count(kind, status) for status in STATUSES}
+            counts = {status: self._status_counts.count(kind, status) for status in STATUSES}
             yield _labelled(name, "How many have each operating status.", "status", counts)
         yield _gauge("dead_chassis", "Chassis that count as dead.", self._dead_chassis)
         lag = self._northd.seconds
@@ -120,7 +121,7 @@ class Exporter(Collector):
         return [f"the {name} database" for name, db in self._databases.items() if not db.current]
 
     def _listen(self) -> None:
-        settings = self._around.settings
+        settings = self._context.settings
         where = settings.monitoring_address, settings.monitoring_port
         with self._mutex:
             if self._server or self._closed:
@@ -148,7 +149,7 @@ class Exporter(Collector):
         except Exception as error:  # noqa: BLE001 - whatever it is, the agent cannot use the service
             self._answers[service] = False
             if answered:
-                LOG.warning("The check of %s fails: %s %s", service, error, error.__cause__ or "")
+                LOG.warning("The check of %s fails: %s", service, explain(error))
         else:
             self._answers[service] = True
             if not answered:

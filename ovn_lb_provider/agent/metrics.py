@@ -5,29 +5,31 @@ Every label value is listed here or in `census`, so the number of series is the 
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
-from ovn_lb_provider.clients.octavia import ApiUnavailable
-from ovn_lb_provider.clients.sockets import SocketsUnavailable, StatusRejected
-from ovn_lb_provider.errors import NewerRecord, Outdated, ProviderError
+from ovn_lb_provider.errors import ApiError, NewerRecord, ProviderError, RevisionConflict
+from ovn_lb_provider.openstack.driver_agent import DriverAgentUnavailable, StatusRejected
+from ovn_lb_provider.openstack.octavia import Octavia
 from ovn_lb_provider.ovsdb.replica import DatabaseUnavailable, TransactionRejected
 
 PREFIX = "ovn_lb_agent"
 
 _CAUSES: dict[type[Exception], str] = {
-    Outdated: "conflict",
+    RevisionConflict: "conflict",
     NewerRecord: "newer_record",
     DatabaseUnavailable: "northbound",
     TransactionRejected: "transaction_rejected",
-    ApiUnavailable: "octavia_api",
-    SocketsUnavailable: "octavia_sockets",
+    DriverAgentUnavailable: "octavia_sockets",
     StatusRejected: "status_rejected",
     # The agent calls no other service.
     ProviderError: "neutron",
     Exception: "unexpected",
 }
+_OCTAVIA_API = "octavia_api"
 _BUCKETS = 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300
 
 
 def cause_of(error: Exception) -> str:
+    if isinstance(error, ApiError) and error.service == Octavia.name:
+        return _OCTAVIA_API
     return next(cause for kind, cause in _CAUSES.items() if isinstance(error, kind))
 
 
@@ -61,7 +63,7 @@ class Metrics:
         # From zero, or `increase` would miss the first of each.
         for result in "done", "error":
             self._requests.labels(result)
-        for cause in _CAUSES.values():
+        for cause in *_CAUSES.values(), _OCTAVIA_API:
             self._errors.labels(cause)
 
     def count_request(self, failed: bool, seconds: float) -> None:

@@ -11,7 +11,6 @@ from weakref import WeakValueDictionary
 
 from oslo_log import log
 
-from ovn_lb_provider.clients.neutron import Neutron
 from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.helper.probes import probe_ports
 from ovn_lb_provider.helper.topology import (
@@ -23,6 +22,7 @@ from ovn_lb_provider.helper.topology import (
 )
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.objects import Subnet
+from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.ovsdb.index import Index
 
 LOG = log.getLogger(__name__)
@@ -53,7 +53,7 @@ class ProbePorts:
         def shown(topology: Topology) -> bool:
             return any(port.source_in(subnet) for port in probe_ports(subnet, topology))
 
-        project_id = self._neutron.project_id()
+        project_id = self._neutron.project_id
         self._index.update({SERVICE_PROJECT: {(SERVICE_PROJECT,): project_id}})
         if self._index.wait_for(shown, 0):
             return
@@ -63,7 +63,7 @@ class ProbePorts:
             advertised = [port.id for port in probe_ports(subnet, topology)]
         if advertised:
             # One that we inherited. Rows that are not adopted yet go on probing from its address.
-            self._neutron.relabel(min(advertised), name, device_owner="")
+            self._neutron.update_port(min(advertised), name=name, device_id=name, device_owner="")
             LOG.info("Took over the probe port %s in subnet %s", min(advertised), subnet.id)
         elif not (earlier := self._in_neutron(subnet, project_id)):
             # It stays in the service project, where it uses none of the tenant's quota.

@@ -10,22 +10,22 @@ from typing import NamedTuple
 from octavia_lib.common import constants
 from oslo_log import log
 
-from ovn_lb_provider.agent.authority import Authority
 from ovn_lb_provider.agent.localnets import Localnets
+from ovn_lb_provider.agent.octavia_sync import OctaviaSync
 from ovn_lb_provider.agent.probe_ports import ProbePorts
 from ovn_lb_provider.agent.subnet_routes import SubnetRoutesCache
-from ovn_lb_provider.clients.vip_ports import VipPorts
-from ovn_lb_provider.errors import OtherProvider, Outdated, ProviderError
+from ovn_lb_provider.errors import OtherProvider, ProviderError, RevisionConflict
 from ovn_lb_provider.helper import status, syntax
 from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.health import Health
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.plan import Plan, plan
-from ovn_lb_provider.helper.services import services
+from ovn_lb_provider.helper.served_pools import served_pools
 from ovn_lb_provider.helper.topology import RECORD, ROWS, STORED, VIP_PORTS, VIP_USERS, Topology
 from ovn_lb_provider.model.objects import LoadBalancer, Ref, Subnet
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.record import Origin, Record, Status
+from ovn_lb_provider.openstack.vip_ports import VipPorts
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.index import Index
 from ovn_lb_provider.ovsdb.records import Stored
@@ -75,23 +75,23 @@ class Reconciler:
         self,
         index: Index,
         nb: Replica,
-        authority: Authority,
+        octavia_sync: OctaviaSync,
         probe_ports: ProbePorts,
         subnet_routes: SubnetRoutesCache,
         localnets: Localnets,
         vip_ports: VipPorts,
         policy: Policy,
-        patience: float,
+        request_timeout: float,
     ) -> None:
         self._index = index
         self._nb = nb
-        self._authority = authority
+        self._octavia_sync = octavia_sync
         self._probe_ports = probe_ports
         self._subnet_routes = subnet_routes
         self._localnets = localnets
         self._vip_ports = vip_ports
         self._policy = policy
-        self._patience = patience
+        self._request_timeout = request_timeout
         self._requests: dict[str, _Seen] = {}
         self._doubted: set[str] = set()
 
@@ -114,7 +114,7 @@ class Reconciler:
         if record and record.request:
             record = self._confirm(record, age)
         elif lb_id in self._doubted or (record is None and in_ovn):
-            record = self._authority.rebuild(lb_id, record)
+            record = self._octavia_sync.rebuild(lb_id, record)
             if record is None and in_ovn:
                 LOG.warning("OVN has rows for load balancer %s, which Octavia does not know", lb_id)
             elif stored is None and record:
@@ -137,7 +137,7 @@ class Reconciler:
 
     def _confirm(self, record: Record, age: float) -> Record | None:
         """A record that is rebuilt from Octavia keeps the origin of a request that it still has."""
-        confirmed = self._authority.confirm(record, age)
+        confirmed = self._octavia_sync.confirm(record, age)
         if confirmed and confirmed.carries_out(record):
             return confirmed.with_origin(record.origin)
         return confirmed
@@ -149,7 +149,7 @@ class Reconciler:
         record = Record(LoadBalancer(lb_id), deleting=True)
         stored = self._commit(record, stored, [], always=True)
         # An agent has seen the record too, and may finish first.
-        with suppress(Outdated):
+        with suppress(RevisionConflict):
             self._tear_down(record, stored).acknowledge()
 
     def _disown(self, lb_id: str, cause: OtherProvider) -> Report:
@@ -170,57 +170,66 @@ class Reconciler:
             if record.deleting:
                 return self._tear_down(record, stored)
             return self._serve(record, stored, age)
-        except Exception as trouble:
-            if isinstance(trouble, Outdated) or record.request is None or age < self._patience:
+        except Exception as error:
+            if (
+                isinstance(error, RevisionConflict)
+                or record.request is None
+                or age < self._request_timeout
+            ):
                 raise
             # Unlock it, so that its owner can delete it. The work is tried again all the same.
             stored = self._commit(record, stored, [], always=True)
             unlocked = replace(record, request=None, reported={})
             acknowledge = partial(self._acknowledge, record.lb.id, stored, unlocked)
-            return Report(record.lb.id, status.failure(record), acknowledge, trouble)
+            return Report(record.lb.id, status.failure(record), acknowledge, error)
 
     def _serve(self, record: Record, stored: Stored, age: float) -> Report:
         lb = record.lb
-        monitored = (member for each in services(lb) if each.monitor for member in each.members)
+        monitored = (member for each in served_pools(lb) if each.monitor for member in each.members)
         with self._probe_ports.holding({each.subnet.id for each in monitored if each.subnet}):
             wanted, operations, operating = self._plan(record)
-            trouble = unrouted = None
+            error = unrouted = None
             if wanted.unknown_networks:
                 unrouted = self._learn_routes(wanted.unknown_networks)
                 if unrouted and record.request and record.request.creates:
                     raise unrouted
                 wanted, operations, operating = self._plan(record)
             if lacking := wanted.probes.lacking:
-                trouble = self._provide_probe_ports(lacking)
+                error = self._provide_probe_ports(lacking)
                 needed = status.without_probes(record, wanted.probes)
-                if trouble and needed and age < self._patience:
-                    raise trouble
+                if error and needed and age < self._request_timeout:
+                    raise error
                 wanted, operations, operating = self._plan(record)
                 if not wanted.probes.lacking <= lacking:
-                    raise Outdated("a member's port appeared while planning")
+                    raise RevisionConflict("a member's port appeared while planning")
             served = Served(record, operating, wanted.health)
-            failed = status.without_probes(record, wanted.probes) if trouble else []
-            news = status.news(record, operating, failed)
+            failed = status.without_probes(record, wanted.probes) if error else []
+            status_changes = status.status_changes(record, operating, failed)
             # What Octavia holds is unknown from now until it has answered.
-            known = {ref.id: each for ref, each in operating.items() if ref not in news}
+            known = {ref.id: each for ref, each in operating.items() if ref not in status_changes}
             released = self._probed_subnets(lb.id)
-            if operations or news or known != record.reported or not records.revision(stored):
+            if (
+                operations
+                or status_changes
+                or known != record.reported
+                or not records.revision(stored)
+            ):
                 record = replace(record, reported=known)
-                stored = self._commit(record, stored, operations, bool(news))
+                stored = self._commit(record, stored, operations, bool(status_changes))
         self._collect(released - {subnet.id for subnet in wanted.probes.subnets})
 
-        if lb.ref in news:
+        if lb.ref in status_changes:
             _log_shortfalls(wanted)
         expires = min(wanted.health.new_until.values(), default=None)
         report = Report(
             lb.id,
-            news,
-            unfinished=trouble or unrouted,
+            status_changes,
+            unfinished=error or unrouted,
             changed=bool(operations),
             expires=expires,
             served=served,
         )
-        if not news:
+        if not status_changes:
             return report
         told = {ref.id: each for ref, each in operating.items()}
         finished = replace(record, request=None, reported=told)
@@ -244,9 +253,9 @@ class Reconciler:
         self._collect(released)
         self._release_vip_ports(lb)
         # With no request, this may be the end of a delete that Octavia was told had failed.
-        awaited = record.request or self._authority.knows(lb.id)
+        awaited = record.request or self._octavia_sync.knows(lb.id)
         acknowledge = partial(self._acknowledge, lb.id, stored, None)
-        return Report(lb.id, status.farewell(record) if awaited else {}, acknowledge)
+        return Report(lb.id, status.deleted_statuses(record) if awaited else {}, acknowledge)
 
     def _release_vip_ports(self, lb: LoadBalancer) -> None:
         """Except one that a user has given to another load balancer."""
@@ -283,13 +292,13 @@ class Reconciler:
             self._nb.commit(writes)
 
     def _provide_probe_ports(self, subnets: Iterable[Subnet]) -> ProviderError | None:
-        trouble = None
+        failure = None
         for subnet in subnets:
             try:
                 self._probe_ports.provide(subnet)
             except ProviderError as error:
-                trouble = error
-        return trouble
+                failure = error
+        return failure
 
     def _learn_routes(self, network_ids: Iterable[str]) -> ProviderError | None:
         try:

@@ -10,29 +10,31 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ovn_lb_provider.agent.reconcile import Report
-from ovn_lb_provider.clients.sockets import Sockets, StatusRejected
-from ovn_lb_provider.errors import Outdated
-from ovn_lb_provider.helper.pieces import MAX_COST, Piece, pieces
+from ovn_lb_provider.errors import RevisionConflict
+from ovn_lb_provider.helper.status_batches import MAX_COST, StatusBatch, status_batches
+from ovn_lb_provider.openstack.driver_agent import DriverAgentClient, StatusRejected
 
 Finish = Callable[[Report, Exception | None], None]
 
 
 class _Turn(NamedTuple):
     report: Report
-    piece: Piece
-    later: Iterator[Piece]
+    piece: StatusBatch
+    later: Iterator[StatusBatch]
 
 
 class Reporter:
-    def __init__(self, sockets: Sockets, finish: Finish, is_active: Callable[[], bool]) -> None:
-        self._sockets = sockets
+    def __init__(
+        self, driver_agent: DriverAgentClient, finish: Finish, is_active: Callable[[], bool]
+    ) -> None:
+        self._driver_agent = driver_agent
         self._finish = finish
         self._is_active = is_active
         self._waiting: queue.SimpleQueue[_Turn | None] = queue.SimpleQueue()
         self._rejected: set[str] = set()
 
     def submit(self, report: Report) -> None:
-        self._advance(report, pieces(report.statuses))
+        self._advance(report, status_batches(report.statuses))
 
     def close(self) -> None:
         self._waiting.put(None)
@@ -45,7 +47,7 @@ class Reporter:
             for turns in filter(None, [together, *alone]):
                 self._send(turns)
 
-    def _advance(self, report: Report, later: Iterator[Piece]) -> None:
+    def _advance(self, report: Report, later: Iterator[StatusBatch]) -> None:
         if piece := next(later, None):
             self._waiting.put(_Turn(report, piece, later))
         else:
@@ -70,8 +72,8 @@ class Reporter:
         try:
             if not self._is_active():
                 # Another agent may have finished these, and a late ACTIVE could unlock the next.
-                raise Outdated("this agent is no longer the active one")
-            self._sockets.send(message)
+                raise RevisionConflict("this agent is no longer the active one")
+            self._driver_agent.send(message)
             self._rejected -= {report.lb_id for report in reports}
         except StatusRejected as error:
             failure = error

@@ -9,19 +9,19 @@ from oslo_log import log
 from typing_extensions import Self
 
 from ovn_lb_provider.agent.audit import Audit
-from ovn_lb_provider.agent.authority import NotYet
-from ovn_lb_provider.agent.core import LOCK, Core, Surroundings
+from ovn_lb_provider.agent.core import LOCK, AgentContext, Core
 from ovn_lb_provider.agent.event_log import EventLog
 from ovn_lb_provider.agent.exporter import Exporter
 from ovn_lb_provider.agent.heartbeat import TICK_SECONDS, Heartbeat
 from ovn_lb_provider.agent.metrics import Metrics, cause_of
+from ovn_lb_provider.agent.octavia_sync import NotYet
 from ovn_lb_provider.agent.reconcile import Report
 from ovn_lb_provider.agent.reporter import Reporter
-from ovn_lb_provider.errors import NewerRecord, Outdated, ProviderError
+from ovn_lb_provider.errors import NewerRecord, ProviderError, RevisionConflict
 from ovn_lb_provider.helper.topology import (
     ACTIVE,
     ALL_LOCALNETS,
-    GUARDS,
+    PORT_GROUPS,
     PROBE_PORTS,
     PROBE_USERS,
     RECORD,
@@ -44,23 +44,23 @@ _ALL_SEGMENTS = "The segments of VLAN networks"
 class Agent:
     """Only the agent that holds the lock works. The others keep their copies warm."""
 
-    def __init__(self, around: Surroundings) -> None:
-        self._timing = around.timing
+    def __init__(self, context: AgentContext) -> None:
+        self._timing = context.timing
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self.queue, self._subnets = WorkQueue(urgent_backoff=2), WorkQueue(first_backoff=1)
         self._segments = WorkQueue(first_backoff=1)
         self.index = Index(self._notice)
-        self.core = Core(around, self.index, LOCK)
-        self._reporter = Reporter(around.sockets, self._finish, self._is_active)
-        settings = around.settings
+        self.core = Core(context, self.index, LOCK)
+        self._reporter = Reporter(context.driver_agent, self._finish, self._is_active)
+        settings = context.settings
         self._events, self._metrics = EventLog(), Metrics()
         self._exporter = None
         if settings.monitoring_port:
             self._exporter = Exporter(
-                around, self.core, self.index, self.queue, self._metrics, self._stopped
+                context, self.core, self.index, self.queue, self._metrics, self._stopped
             )
-        self._audit = Audit(self.index, around.octavia, settings.audit_interval, self._metrics)
+        self._audit = Audit(self.index, context.octavia, settings.audit_interval, self._metrics)
         self._heartbeat = Heartbeat(
             self.index, self.core.nb, settings.chassis_timeout, settings.chassis_heartbeat_rate
         )
@@ -110,7 +110,7 @@ class Agent:
                 with self.index.view() as topology:
                     stored = topology.first(RECORD, *values) or {}
                 self.queue.add(str(values[0]), urgent=records.REQUEST in stored)
-            elif lookup is ROWS or lookup is GUARDS:
+            elif lookup is ROWS or lookup is PORT_GROUPS:
                 self.queue.add(str(values[0]))
             elif lookup is PROBE_PORTS or lookup is PROBE_USERS:
                 self._subnets.add(str(values[0]), after=self._timing.collect_after)
@@ -174,7 +174,7 @@ class Agent:
             case _:
                 self._metrics.count_error(error)
                 failures = queue.failed(key)
-                if failures > _USUAL_CONFLICTS or not isinstance(error, Outdated):
+                if failures > _USUAL_CONFLICTS or not isinstance(error, RevisionConflict):
                     self._events.will_retry(key, error, cause_of(error), failures)
 
     def _keep_auditing(self) -> None:

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Iterable
 
-from ovn_lb_provider.clients.neutron import Neutron
 from ovn_lb_provider.errors import ProviderError, Unavailable
 from ovn_lb_provider.helper.topology import SUBNET_ROUTES, SWITCH
+from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.ovsdb.index import Index
 
 _LONGEST_REST_SECONDS = 30
@@ -25,7 +25,7 @@ class SubnetRoutesCache:
             if (began := time.monotonic()) < self._rests_until:
                 raise Unavailable("Neutron failed a moment ago.")
             try:
-                subnets = self._neutron.subnet_routes(network_id)
+                subnets = self._neutron.subnet_routes([network_id])[network_id]
             except ProviderError:
                 now = time.monotonic()
                 self._rests_until = now + min(5 * (now - began), _LONGEST_REST_SECONDS)

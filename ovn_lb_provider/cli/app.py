@@ -14,7 +14,7 @@ from typing import Any
 from cliff import app, commandmanager
 from oslo_config import cfg
 
-from ovn_lb_provider.agent.core import Surroundings
+from ovn_lb_provider.agent.core import AgentContext
 from ovn_lb_provider.cli import commands
 from ovn_lb_provider.cli.errors import BadUsage
 from ovn_lb_provider.cli.session import Session
@@ -28,14 +28,14 @@ class App(app.App):
     NAME = "ovn-lb"
 
     def __init__(
-        self, around: Callable[[cfg.ConfigOpts], Surroundings] = Surroundings.read, **streams: Any
+        self, context: Callable[[cfg.ConfigOpts], AgentContext] = AgentContext.read, **streams: Any
     ) -> None:
         manager = commandmanager.CommandManager("ovn_lb_provider.cli")
         for name, command in commands.ALL.items():
             manager.add_command(name, command)
         about = "Inspect and repair the load balancers of Octavia's ovn provider."
         super().__init__(about, version("ovn-lb-provider"), manager, deferred_help=True, **streams)
-        self._around = around
+        self._context = context
         self._cleanup = ExitStack()
         self._failure: BaseException | None = None
 
@@ -109,7 +109,7 @@ class App(app.App):
     @cached_property
     def session(self) -> Session:
         progress = self.stderr if self.options.verbose_level else None
-        return self._cleanup.enter_context(Session(self._around(self.conf), progress))
+        return self._cleanup.enter_context(Session(self._context(self.conf), progress))
 
     def interact(self) -> None:
         self.parser.error(f"name a command: {', '.join(commands.ALL)}")

@@ -151,7 +151,9 @@ class Doctor(_OfSome):
         if arguments.control_plane:
             if arguments.lb:
                 raise BadUsage("--control-plane examines no load balancer, so name none.")
-            return control_plane.findings(self._session().around, app.conf, arguments.timeout or 10)
+            return control_plane.findings(
+                self._session().context, app.conf, arguments.timeout or 10
+            )
         timeout = arguments.timeout or 30
         if not app.is_tenant:
             return doctor.examine(self._session(), app.conf, arguments.lb, timeout)

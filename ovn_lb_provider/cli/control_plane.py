@@ -11,10 +11,10 @@ from typing import NamedTuple
 from oslo_config import cfg
 
 from ovn_lb_provider import config
-from ovn_lb_provider.agent.core import LOCK, Surroundings
+from ovn_lb_provider.agent.core import LOCK, AgentContext
 from ovn_lb_provider.cli.finding import Finding
-from ovn_lb_provider.clients.octavia import PROVIDER
-from ovn_lb_provider.errors import BadConfiguration, ProviderError
+from ovn_lb_provider.errors import BadConfiguration, ProviderError, explain
+from ovn_lb_provider.openstack.octavia import PROVIDER
 from ovn_lb_provider.options import option_value
 from ovn_lb_provider.ovsdb import client, northd
 from ovn_lb_provider.ovsdb.remotes import Endpoint
@@ -32,10 +32,10 @@ class _Check(NamedTuple):
     asks_northbound: bool = False
 
 
-def findings(around: Surroundings, conf: cfg.ConfigOpts, timeout: float) -> list[Finding]:
+def findings(context: AgentContext, conf: cfg.ConfigOpts, timeout: float) -> list[Finding]:
     """All services are asked at once, and each has `timeout` seconds to answer."""
     found = [*_of_packages(), *_of_configuration(conf)]
-    running = {_in_background(check.run): check for check in _checks(around, timeout)}
+    running = {_in_background(check.run): check for check in _checks(context, timeout)}
     done, _ = wait(running, timeout)
     for future, check in running.items():
         if check.asks_northbound and NORTHBOUND in {each.subject for each in found}:
@@ -75,10 +75,10 @@ def _of_configuration(conf: cfg.ConfigOpts) -> Iterator[Finding]:
         yield Finding("configuration", cause, remedy, harmless=True)
 
 
-def _checks(around: Surroundings, timeout: float) -> list[_Check]:
-    nb, sb = around.settings.nb, around.settings.sb
+def _checks(context: AgentContext, timeout: float) -> list[_Check]:
+    nb, sb = context.settings.nb, context.settings.sb
     # So that a frozen member of a cluster is given up while the others' answers still count.
-    per_server = min(around.settings.api_timeout, timeout / 2)
+    per_server = min(context.settings.api_timeout, timeout / 2)
 
     def ping(endpoint: Endpoint) -> None:
         with client.connect(endpoint, time.monotonic() + timeout * 0.9):
@@ -121,16 +121,16 @@ def _checks(around: Surroundings, timeout: float) -> list[_Check]:
             asks_northbound=True,
         ),
         _Check(
-            NEUTRON, around.neutron.ping, "Check Neutron, and [neutron] or else [service_auth]."
+            NEUTRON, context.neutron.ping, "Check Neutron, and [neutron] or else [service_auth]."
         ),
         _Check(
             "Octavia's API",
-            partial(around.octavia.status, _NO_SUCH_ID),
+            partial(context.octavia.status, _NO_SUCH_ID),
             "Check the catalog, [octavia] and [service_auth]. Requests are slow until then.",
         ),
         _Check(
             "driver agent",
-            partial(around.sockets.load_balancer, _NO_SUCH_ID),
+            partial(context.driver_agent.load_balancer, _NO_SUCH_ID),
             "Start octavia-driver-agent. Run this on its host, as a user who may use its sockets.",
         ),
         _Check(
@@ -166,6 +166,5 @@ def _failure(future: Future[object]) -> str | None:
     try:
         future.result()
     except ProviderError as error:
-        why = str(error.__cause__ or "")
-        return str(error) if why in str(error) else f"{error} {why}"
+        return explain(error)
     return None

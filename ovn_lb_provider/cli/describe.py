@@ -15,7 +15,7 @@ from ovn_lb_provider.helper.front_ends import addresses_of, floating_ips_of
 from ovn_lb_provider.helper.mappings import PortMappings
 from ovn_lb_provider.helper.rows import Row
 from ovn_lb_provider.helper.status import operating_statuses
-from ovn_lb_provider.helper.stored import stored_guards, stored_rows
+from ovn_lb_provider.helper.stored import stored_port_groups, stored_rows
 from ovn_lb_provider.helper.topology import RECORD, ROWS, Topology
 from ovn_lb_provider.model.objects import LoadBalancer, Pool, Ref
 from ovn_lb_provider.model.record import Record
@@ -80,17 +80,17 @@ def details(session: Session, lb_id: str) -> dict[str, Any]:
             found["mappings"] = _mappings(record.lb, plan.probes.mappings)
         rows = stored_rows(lb_id, topology)
         attached = {each for row in rows.values() for each in row.datapaths}
-        guards = sorted(stored_guards(lb_id, topology), key=lambda each: each.name)
+        port_groups = sorted(stored_port_groups(lb_id, topology), key=lambda each: each.name)
     return found | {
         "attachments": sorted(f"{each.table} {each.name}" for each in attached),
         "rows": [_row(*each) for each in rows.items()],
         "guards": [
             {
-                "port_group": guard.name,
-                "ports": len(guard.ports),
-                "acls": sorted(f"{acl.action} {acl.match}" for acl in guard.acls if acl),
+                "port_group": group.name,
+                "ports": len(group.ports),
+                "acls": sorted(f"{acl.action} {acl.match}" for acl in group.acls if acl),
             }
-            for guard in guards
+            for group in port_groups
         ],
     }
 

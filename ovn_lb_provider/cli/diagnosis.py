@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterator, Mapping
 
 from ovn_lb_provider.cli import paths, routes, security_groups
 from ovn_lb_provider.cli.finding import Finding
-from ovn_lb_provider.clients.neutron import Opening
+from ovn_lb_provider.cli.ingress_rules import IngressRule
 from ovn_lb_provider.helper.health import Health, dead_chassis_of
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import OFF_CHASSIS, port_of
 from ovn_lb_provider.helper.routing import IS_HIDDEN
-from ovn_lb_provider.helper.services import Service, services
+from ovn_lb_provider.helper.served_pools import ServedPool, served_pools
 from ovn_lb_provider.helper.syntax import endpoint
-from ovn_lb_provider.helper.topology import IS_DISABLED, PORT, SWITCH, Port, Topology
+from ovn_lb_provider.helper.topology import IS_DISABLED, PORT, SWITCH, SwitchPort, Topology
 from ovn_lb_provider.model.objects import Address, Listener, LoadBalancer, Member
 
-Openings = Mapping[str, Collection[Opening]]
+Openings = Mapping[str, Collection[IngressRule]]
 """What security groups admit, by port id. A port that is not listed admits everything."""
 Routers = Mapping[Address, Collection[str]]
 """The ids of those that answer for each VIP."""
@@ -24,7 +24,7 @@ _MOST_NAMED = 5
 
 
 def findings(
-    lb: LoadBalancer, plan: Plan, openings: Openings, topology: Topology
+    lb: LoadBalancer, plan: Plan, ingress_rules: Openings, topology: Topology
 ) -> Iterator[Finding]:
     if not lb.enabled:
         yield Finding("", "It is disabled.", "Enable it.", harmless=True)
@@ -45,9 +45,9 @@ def findings(
             "It has no probe port, so its members are not checked.",
             "Free an address in it. The agent's log has Neutron's answer.",
         )
-    for service in services(lb):
-        yield from _of_pool(lb, service, plan.health)
-        yield from _of_members(lb, service, plan, routers, openings, topology)
+    for served in served_pools(lb):
+        yield from _of_pool(lb, served, plan.health)
+        yield from _of_members(lb, served, plan, routers, ingress_rules, topology)
 
 
 def _of_routers(
@@ -105,37 +105,37 @@ def _of_listener(lb: LoadBalancer, listener: Listener) -> Iterator[Finding]:
         yield Finding(subject, f"It drops every source but {ranges}.", remedy, harmless=True)
 
 
-def _of_pool(lb: LoadBalancer, service: Service, health: Health) -> Iterator[Finding]:
-    subject = f"pool {service.pool.id}"
-    if not service.members:
+def _of_pool(lb: LoadBalancer, served: ServedPool, health: Health) -> Iterator[Finding]:
+    subject = f"pool {served.pool.id}"
+    if not served.members:
         cause = "It has no member that is enabled and has a weight above 0."
         yield Finding(subject, cause, "Add a member, enable one, or give one a weight.")
         return
     for family in sorted({vip.address.version for vip in lb.vips}):
-        if not any(member.address.version == family for member in service.members):
+        if not any(member.address.version == family for member in served.members):
             cause = f"It has no IPv{family} member, so the IPv{family} VIP serves nobody."
             yield Finding(subject, cause, "Add one.", harmless=True)
-        elif any(member.backup for member in health.rotation(service, family)):
+        elif any(member.backup for member in health.rotation(served, family)):
             yield Finding(subject, "No primary can serve, so the backups do.", "Restore a primary.")
 
 
 def _of_members(
     lb: LoadBalancer,
-    service: Service,
+    served: ServedPool,
     plan: Plan,
     routers: Routers,
-    openings: Openings,
+    ingress_rules: Openings,
     topology: Topology,
 ) -> Iterator[Finding]:
     """A fault that a thousand members share is one finding."""
-    clients = {f: security_groups.clients_of(lb, service, f, plan, topology) for f in (4, 6)}
+    clients = {f: security_groups.clients_of(lb, served, f, plan, topology) for f in (4, 6)}
     sufferers = defaultdict(list)
-    for member in service.members:
+    for member in served.members:
         family, port = member.address.version, port_of(member, topology)
-        found = list(_of_member(service, member, port, plan, topology))
-        if port and port.id in openings:
+        found = list(_of_member(served, member, port, plan, topology))
+        if port and port.id in ingress_rules:
             found += security_groups.findings(
-                service, member, port, openings[port.id], clients[family], topology
+                served, member, port, ingress_rules[port.id], clients[family], topology
             )
         for vip in (each for each in routers if each.version == family):
             found += routes.of_member(lb, member, vip, routers[vip], topology)
@@ -147,7 +147,7 @@ def _of_members(
 
 
 def _of_member(
-    service: Service, member: Member, port: Port | None, plan: Plan, topology: Topology
+    served: ServedPool, member: Member, port: SwitchPort | None, plan: Plan, topology: Topology
 ) -> Iterator[Finding]:
     if member.address in plan.member_ports.bypassing:
         cause = (
@@ -158,7 +158,7 @@ def _of_member(
         )
         yield Finding("", cause, remedy, harmless=not plan.faces_outside)
     if port is None:
-        yield _of_portless(service, member, plan.health, topology)
+        yield _of_portless(served, member, plan.health, topology)
         return
     if member.id in plan.probes.exempt:
         yield _of_exempt(port)
@@ -174,7 +174,7 @@ def _of_member(
         yield Finding("", cause, "Have the server listen on that address and port.")
 
 
-def _of_portless(service: Service, member: Member, health: Health, topology: Topology) -> Finding:
+def _of_portless(served: ServedPool, member: Member, health: Health, topology: Topology) -> Finding:
     remedy = "Correct the address or the subnet."
     hidden = member.subnet and topology.first(IS_HIDDEN, member.subnet.network_id)
     if hidden and not health.fails(member):
@@ -184,13 +184,13 @@ def _of_portless(service: Service, member: Member, health: Health, topology: Top
         cause = "It is in ERROR and gets no traffic, and no port of this project has its address."
         return Finding("", cause, f"{remedy} If the machine is another project's, ask its owner.")
     cause = "No Neutron port has this address in the member's subnet"
-    if service.monitor:
+    if served.monitor:
         cause += ", so it cannot be probed and gets no traffic."
         return Finding("", cause, f"{remedy} For a host outside Neutron, use no monitor.")
     return Finding("", f"{cause}.", f"{remedy} A host outside Neutron is fine.", harmless=True)
 
 
-def _of_exempt(port: Port) -> Finding:
+def _of_exempt(port: SwitchPort) -> Finding:
     if port.type in OFF_CHASSIS:
         cause = f"It is served unchecked, because OVN cannot probe a port of type {port.type}."
         return Finding("", cause, "Disable the member when it fails.", harmless=True)

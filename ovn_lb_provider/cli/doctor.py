@@ -8,6 +8,7 @@ from oslo_config import cfg
 from ovn_lb_provider.cli import control_plane, describe, diagnosis
 from ovn_lb_provider.cli.describe import State
 from ovn_lb_provider.cli.finding import Finding
+from ovn_lb_provider.cli.ingress_rules import read_ingress_rules
 from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.helper.probes import port_of
@@ -29,7 +30,7 @@ _STATES = {
 def examine(
     session: Session, conf: cfg.ConfigOpts, chosen: Collection[str], timeout: float
 ) -> Iterator[Finding]:
-    yield from (central := control_plane.findings(session.around, conf, timeout))
+    yield from (central := control_plane.findings(session.context, conf, timeout))
     broken = {each.subject for each in central}
     if control_plane.NORTHBOUND in broken:
         return
@@ -54,9 +55,9 @@ def _load_balancer(session: Session, ask_neutron: bool, lb_id: str) -> list[Find
     with session.view() as topology:
         ports = [port_of(member, topology) for member in record.lb.members.values()]
     port_ids = {port.id for port in ports if port}
-    openings = session.around.neutron.openings(port_ids) if ask_neutron and port_ids else {}
+    ingress_rules = read_ingress_rules(session.context.neutron, port_ids) if ask_neutron else {}
     if ask_neutron:
         session.learn_routes(record)
     with session.view() as topology:
         plan = session.plan(record, topology)
-        return found + list(diagnosis.findings(record.lb, plan, openings, topology))
+        return found + list(diagnosis.findings(record.lb, plan, ingress_rules, topology))

@@ -8,7 +8,7 @@ from ovn_lb_provider.cli import describe
 from ovn_lb_provider.cli.describe import State
 from ovn_lb_provider.cli.errors import BadUsage
 from ovn_lb_provider.cli.session import Session
-from ovn_lb_provider.errors import Outdated, ProviderError, Rejected
+from ovn_lb_provider.errors import ProviderError, Rejected, RevisionConflict
 from ovn_lb_provider.helper.topology import PROBE_PORTS, RECORD
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.takeover import adoption
@@ -32,7 +32,7 @@ def hand_back(session: Session) -> int:
         raise BadUsage(f"The agent of {adoption.PACKAGE} is already running. Stop Octavia.")
     ids, probe_ports = _recorded(session), session.core.probe_ports
     # Neutron is needed at the end, so find out now if it is away.
-    session.around.neutron.ping()
+    session.context.neutron.ping()
     failures = [
         f"{lb_id}: {result}"
         for lb_id, result in session.each("Handed back", ids, partial(one, session))
@@ -46,12 +46,13 @@ def hand_back(session: Session) -> int:
             ports = topology.find(PROBE_PORTS, subnet_id)
         if ports and not any(port.advertised for port in ports):
             name = adoption.PROBE_PREFIX + subnet_id
-            session.around.neutron.relabel(min(p.id for p in ports), name, adoption.PROBE_OWNER)
+            fields = {"name": name, "device_id": name, "device_owner": adoption.PROBE_OWNER}
+            session.context.neutron.update_port(min(port.id for port in ports), **fields)
     return len(ids)
 
 
 @tenacity.retry(
-    retry=tenacity.retry_if_exception_type(Outdated),
+    retry=tenacity.retry_if_exception_type(RevisionConflict),
     stop=tenacity.stop_after_attempt(5),
     reraise=True,
 )
@@ -66,7 +67,7 @@ def one(session: Session, lb_id: str) -> None:
         for subnet in lacking:
             probe_ports.provide(subnet)
     with session.view() as topology:
-        operations = theirs.operations(record, session.around.settings.policy, topology)
+        operations = theirs.operations(record, session.context.settings.policy, topology)
     session.core.nb.commit(records.write(lb_id, stored, None)[0] + operations)
 
 

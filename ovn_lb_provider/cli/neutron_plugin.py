@@ -6,7 +6,7 @@ from neutron_lib.ovn import constants, db_sync
 from oslo_config import cfg
 from oslo_log import log
 
-from ovn_lb_provider.agent.core import Surroundings
+from ovn_lb_provider.agent.core import AgentContext
 from ovn_lb_provider.cli import sync
 from ovn_lb_provider.cli.session import Session
 
@@ -34,7 +34,7 @@ class Synchronizer(db_sync.BaseOvnDbSynchronizer):
         if self.plugin_conf is None:
             LOG.warning("Load balancers are skipped: there is no --octavia-config-file.")
             return
-        with Session(Surroundings.read(self.plugin_conf)) as session:
+        with Session(AgentContext.read(self.plugin_conf)) as session:
             if self.mode != constants.OVN_DB_SYNC_MODE_REPAIR:
                 for change in sync.preview(session, []):
                     LOG.warning("Load balancer %s: %s is [%s], and should be [%s]", *change)

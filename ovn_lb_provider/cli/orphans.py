@@ -31,7 +31,7 @@ def find(session: Session, known: Collection[str], chosen: Collection[str]) -> I
                 if not port.up and set(topology.find(VIP_USERS, port.id)) <= {lb_id}
             ]
         # The list shows only the projects that the service user may see. The socket shows all.
-        if (rows or ports) and session.around.sockets.load_balancer(lb_id) is None:
+        if (rows or ports) and session.context.driver_agent.load_balancer(lb_id) is None:
             parts = [f"{rows} rows"] * bool(rows) + [f"VIP port {each}" for each in ports]
             yield Orphan(lb_id, ", ".join(parts), partial(_remove, session, lb_id, ports))
     probe_ports = session.core.probe_ports
@@ -52,5 +52,5 @@ def _is_busy(session: Session, lb_id: str) -> bool:
 
 def _remove(session: Session, lb_id: str, port_ids: Collection[str]) -> None:
     for port_id in port_ids:
-        session.around.neutron.delete_port(port_id)
+        session.context.neutron.delete_port(port_id)
     session.core.reconciler.discard(lb_id)

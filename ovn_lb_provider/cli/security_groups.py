@@ -9,13 +9,13 @@ from ipaddress import collapse_addresses, ip_network
 from typing import Any
 
 from ovn_lb_provider.cli.finding import Finding
-from ovn_lb_provider.clients.neutron import Opening
+from ovn_lb_provider.cli.ingress_rules import IngressRule
 from ovn_lb_provider.helper import routing
 from ovn_lb_provider.helper.front_ends import endpoints, is_external, is_routed
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.routing import IS_HIDDEN, overlap
-from ovn_lb_provider.helper.services import Service
-from ovn_lb_provider.helper.topology import INTERFACES_OF, INTERFACES_ON, Port, Topology
+from ovn_lb_provider.helper.served_pools import ServedPool
+from ovn_lb_provider.helper.topology import INTERFACES_OF, INTERFACES_ON, SwitchPort, Topology
 from ovn_lb_provider.model.objects import Address, Cidr, LoadBalancer, Member
 
 _EVERYONE = {4: ip_network("0.0.0.0/0"), 6: ip_network("::/0")}
@@ -37,15 +37,15 @@ class Clients:
 
 
 def clients_of(
-    lb: LoadBalancer, service: Service, family: int, plan: Plan, topology: Topology
+    lb: LoadBalancer, served: ServedPool, family: int, plan: Plan, topology: Topology
 ) -> Clients:
     ends = [e for each in plan.attachments for e in each.front_ends if e.address.version == family]
     floating = [each for each in ends if each.router_id]
-    floating_ips = {ip for each in service.listeners for ip, _ in endpoints(floating, each)}
+    floating_ips = {ip for each in served.listeners for ip, _ in endpoints(floating, each)}
     routers = {each for place in plan.attachments for each in place.routers}
     ports = [port for each in routers for port in topology.find(INTERFACES_OF, each)]
     inside = [cidr for port in ports for cidr in port.cidrs if cidr.version == family]
-    ranges = (r for each in service.listeners for r in each.allowed_cidrs or _EVERYONE.values())
+    ranges = (r for each in served.listeners for r in each.allowed_cidrs or _EVERYONE.values())
     allowed = _collapsed(each for each in ranges if each.version == family)
     routed = is_external(lb.network_id, topology) or is_routed(routers, family, topology)
     from_outside = bool(floating_ips) or (routed and plan.faces_outside and family == 4)
@@ -67,19 +67,19 @@ def clients_of(
 
 
 def findings(
-    service: Service,
+    served: ServedPool,
     member: Member,
-    port: Port,
-    openings: Collection[Opening],
+    port: SwitchPort,
+    ingress_rules: Collection[IngressRule],
     clients: Clients,
     topology: Topology,
 ) -> Iterator[Finding]:
     family = member.address.version
-    fitting = [each for each in openings if each.admits(family, service.protocol, member.port)]
+    fitting = [each for each in ingress_rules if each.admits(family, served.protocol, member.port)]
     ranges = _collapsed(each.source for each in fitting if each.source)
     if _cover(ranges, clients.allowed):
         return
-    where = f"{service.protocol.upper()} port {member.port}"
+    where = f"{served.protocol.upper()} port {member.port}"
     remedy = "Add a rule for the clients' own addresses: OVN does not replace them."
     if topology.first(IS_HIDDEN, port.id) or not all(e.source or e.group for e in fitting):
         cause = f"Cannot tell who is admitted to {where}: a group is another project's."
@@ -105,7 +105,7 @@ def findings(
         cause += " No such client can reach the VIP."
     else:
         blocked = False
-    if service.monitor:
+    if served.monitor:
         cause += " Probes bypass them, so it can be ONLINE all the same."
     yield Finding("", cause, remedy, harmless=not blocked)
 

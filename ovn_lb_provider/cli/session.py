@@ -11,7 +11,7 @@ from typing import TextIO, TypeVar
 
 from oslo_log import log
 
-from ovn_lb_provider.agent.core import LOCK, Core, Surroundings
+from ovn_lb_provider.agent.core import LOCK, AgentContext, Core
 from ovn_lb_provider.cli import lookup
 from ovn_lb_provider.errors import NewerRecord, ProviderError, Unavailable
 from ovn_lb_provider.helper.front_ends import addresses_of, forwarded
@@ -42,18 +42,18 @@ _ADDRESS_KEYS = "vip", "vip_fip", "additional_vips", "additional_vip_fips"
 
 
 class Session(ExitStack):
-    def __init__(self, around: Surroundings, progress: TextIO | None = None) -> None:
+    def __init__(self, context: AgentContext, progress: TextIO | None = None) -> None:
         super().__init__()
-        self.around = around
+        self.context = context
         self._progress = progress
         self._index = Index()
 
     @cached_property
     def core(self) -> Core:
         """Loaded. It holds no lock: every write is guarded, so it can work beside an agent."""
-        settings = self.around.settings
+        settings = self.context.settings
         self.ping(settings.nb)
-        core = Core(self.around, self._index, lock=None)
+        core = Core(self.context, self._index, lock=None)
         self.callback(core.stop)
         core.nb.start()
         wanted = [ACTIVE]
@@ -78,7 +78,7 @@ class Session(ExitStack):
         return self.index.view()
 
     def ping(self, endpoint: Endpoint) -> None:
-        with client.connect(endpoint, time.monotonic() + self.around.settings.api_timeout):
+        with client.connect(endpoint, time.monotonic() + self.context.settings.api_timeout):
             pass
 
     def agent_is_active(self) -> bool:
@@ -88,7 +88,7 @@ class Session(ExitStack):
         return self._locked(adoption.LOCK)
 
     def _locked(self, name: str) -> bool:
-        return client.is_locked(self.around.settings.nb, name, self.around.settings.api_timeout)
+        return client.is_locked(self.context.settings.nb, name, self.context.settings.api_timeout)
 
     def stored_ids(self) -> list[str]:
         """Of the load balancers that OVN has a record or rows of."""
@@ -104,7 +104,7 @@ class Session(ExitStack):
     def plan(self, record: Record, topology: Topology) -> Plan:
         if record.deleting or record.reserved:
             return Plan(record.lb.id)
-        return plan(record.lb, topology, self.around.settings.policy, record.reported)
+        return plan(record.lb, topology, self.context.settings.policy, record.reported)
 
     def learn_routes(self, record: Record) -> None:
         """Without them, a plan leaves shared networks as they are."""
@@ -116,7 +116,7 @@ class Session(ExitStack):
     def names(self) -> dict[str, str]:
         """By id. Empty while Octavia's API is down."""
         with suppress(Unavailable):
-            return self.around.octavia.names()
+            return self.context.octavia.names()
         return {}
 
     def resolve(self, text: str) -> str:

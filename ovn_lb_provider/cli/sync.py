@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import tenacity
 
-from ovn_lb_provider.agent.authority import NotYet
+from ovn_lb_provider.agent.octavia_sync import NotYet
 from ovn_lb_provider.cli import orphans
 from ovn_lb_provider.cli.errors import BadUsage
 from ovn_lb_provider.cli.session import Session
-from ovn_lb_provider.errors import Outdated, ProviderError, Unavailable
-from ovn_lb_provider.helper.pieces import pieces
+from ovn_lb_provider.errors import ProviderError, RevisionConflict, Unavailable
 from ovn_lb_provider.helper.preview import Change, changes, with_probe_ports
+from ovn_lb_provider.helper.status_batches import status_batches
 from ovn_lb_provider.helper.topology import RECORD
 from ovn_lb_provider.takeover.adoption import PACKAGE
 
@@ -41,7 +41,7 @@ def preview(session: Session, chosen: Collection[str]) -> Iterator[tuple[str, ..
 
 def _known(session: Session) -> set[str]:
     """Ours, and those of other providers that have a record and should not."""
-    listing = session.around.octavia.load_balancers()
+    listing = session.context.octavia.load_balancers()
     with session.view() as topology:
         return listing.ours.keys() | {
             each for each in listing.others if topology.find(RECORD, each)
@@ -50,12 +50,12 @@ def _known(session: Session) -> set[str]:
 
 def _changes(session: Session, lb_id: str) -> list[Change]:
     previous = session.record(lb_id)
-    record = session.core.authority.rebuild(lb_id, previous, age=math.inf)
+    record = session.core.octavia_sync.rebuild(lb_id, previous, age=math.inf)
     if record is None:
         return []
     session.learn_routes(record)
     with session.view() as now:
-        topology, found = with_probe_ports(record.lb, session.around.settings.policy, now)
+        topology, found = with_probe_ports(record.lb, session.context.settings.policy, now)
         found += changes(session.plan(record, topology), topology)
     if record.request:
         found.append(
@@ -86,12 +86,12 @@ def sync(session: Session, chosen: Collection[str], remove_orphans: bool) -> Ite
 
 def _sync(session: Session, agent_is_active: bool, lb_id: str) -> str:
     """With an active agent, statuses are left to it: a second ACTIVE could unlock a later call."""
-    reconciler, timing = session.core.reconciler, session.around.timing
+    reconciler, timing = session.core.reconciler, session.context.timing
     before = session.record(lb_id)
     if agent_is_active and before and before.request:
         return "left to the agent"
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type((Outdated, NotYet)),
+        retry=tenacity.retry_if_exception_type((RevisionConflict, NotYet)),
         stop=tenacity.stop_after_delay(2 * timing.grace + 5),
         wait=tenacity.wait_random(0.05, 0.3),
         reraise=True,
@@ -103,8 +103,8 @@ def _sync(session: Session, agent_is_active: bool, lb_id: str) -> str:
             report = reconciler.reconcile(lb_id)
             changed |= report.changed
             if not (agent_is_active and report.statuses):
-                for piece in pieces(report.statuses):
-                    session.around.sockets.send(piece.statuses)
+                for piece in status_batches(report.statuses):
+                    session.context.driver_agent.send(piece.statuses)
                 report.acknowledge()
     if report.unfinished:
         raise report.unfinished

@@ -9,102 +9,137 @@ from typing import Any
 from octavia_lib.common.constants import ACTIVE, DEGRADED, ERROR, NO_MONITOR, ONLINE
 from openstack.connection import Connection
 
-from ovn_lb_provider.cli import diagnosis, lookup, routes
+from ovn_lb_provider.cli import diagnosis, lookup, neutron_topology, routes
 from ovn_lb_provider.cli.errors import BadUsage
 from ovn_lb_provider.cli.finding import Finding
-from ovn_lb_provider.clients import login, user_topology
-from ovn_lb_provider.clients.neutron import Neutron
-from ovn_lb_provider.clients.octavia import PROVIDER
-from ovn_lb_provider.clients.user_octavia import UserOctavia
-from ovn_lb_provider.errors import Outdated
+from ovn_lb_provider.cli.ingress_rules import read_ingress_rules
+from ovn_lb_provider.errors import ApiError, BadConfiguration
 from ovn_lb_provider.helper import routing
 from ovn_lb_provider.helper.health import Health
 from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.probes import port_of
 from ovn_lb_provider.helper.topology import PORTS_AT, Topology
+from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.locate import locate
 from ovn_lb_provider.model.objects import Address, LoadBalancer, Member
 from ovn_lb_provider.model.policy import Policy
+from ovn_lb_provider.openstack import Json, login
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import PROVIDER, Octavia
 
 _OPERATOR = "Ask the cloud's operator to run: ovn-lb doctor"
+_CHANGED = Finding("", "It was changed or deleted while it was examined.", "Try again.", True)
 
 
 def examine(cloud: str | None, chosen: Collection[str], timeout: float) -> Iterator[Finding]:
-    """With none chosen, all of the project's load balancers of this provider."""
-    with login.connect(cloud, timeout) as connection:
+    """Examine the chosen load balancers, or else all that the project has of this provider."""
+    with login.connect(cloud, timeout, "ovn-lb") as connection:
         doctor = _Doctor(connection)
         for each in [*map(doctor.resolve, chosen)] or doctor.own():
-            yield from (finding.of(each.id) for finding in doctor.findings(each.id))
+            yield from (finding.of(each["id"]) for finding in doctor.findings(each["id"]))
 
 
 class _Doctor:
     def __init__(self, connection: Connection) -> None:
-        self._neutron, self._octavia = Neutron(connection), UserOctavia(connection)
-        self._listed = {each.id: each for each in self._octavia.load_balancers()}
+        self._neutron, self._octavia = Neutron(connection), Octavia(connection)
+        try:
+            self._listed = {each["id"]: each for each in self._octavia.list("loadbalancers")}
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            raise BadConfiguration(
+                "Octavia does not let this user read load balancers. Its policy may ask for the "
+                "role load-balancer_member or load-balancer_observer."
+            ) from error
         auth: Any = connection.session.auth
         token = auth.get_access(connection.session) if hasattr(auth, "get_access") else None
         self._project_id = token and token.project_id
         self._sees_all = not token or "admin" in token.role_names
 
-    def own(self) -> list[Any]:
-        ours = (each for each in self._listed.values() if each.provider == PROVIDER)
-        return [each for each in ours if self._project_id in (None, each.project_id)]
+    def own(self) -> list[Json]:
+        ours = (each for each in self._listed.values() if each["provider"] == PROVIDER)
+        return [each for each in ours if self._project_id in (None, each["project_id"])]
 
-    def resolve(self, text: str) -> Any:
-        names = {each.id: each.name for each in self._listed.values()}
+    def resolve(self, text: str) -> Json:
+        names = {each["id"]: each["name"] for each in self._listed.values()}
         found = self._listed[lookup.resolve(text, names, self._holders)]
-        if found.provider != PROVIDER:
+        if found["provider"] != PROVIDER:
             raise BadUsage(
-                f"Load balancer {found.id} belongs to the provider {found.provider}. This doctor "
-                f"knows only the provider {PROVIDER}."
+                f"Load balancer {found['id']} belongs to the provider {found['provider']}. This "
+                f"doctor knows only the provider {PROVIDER}."
             )
         return found
 
     def _holders(self, address: Address) -> Iterator[lookup.Holder]:
         targets = set()
-        for each in self._neutron.find("ips", "floating_ip_address", [str(address)]):
-            if each.port_id:
-                targets.add((each.port_id, each.fixed_ip_address))
+        for each in self._neutron.find("floatingips", "floating_ip_address", [str(address)]):
+            if each["port_id"]:
+                targets.add((each["port_id"], each["fixed_ip_address"]))
             else:
-                rules = self._neutron.port_forwardings(each.id)
-                targets |= {(rule.internal_port_id, rule.internal_ip_address) for rule in rules}
+                rules = self._neutron.port_forwardings(each["id"])
+                targets |= {
+                    (rule["internal_port_id"], rule["internal_ip_address"]) for rule in rules
+                }
         ports = self._neutron.find("ports", "id", {port_id for port_id, _ in targets})
-        networks = {port.id: port.network_id for port in ports}
+        networks = {port["id"]: port["network_id"] for port in ports}
         behind = {(networks.get(port_id), ip_address(fixed)) for port_id, fixed in targets}
         for lb in self._listed.values():
-            texts = [lb.vip_address, *(each["ip_address"] for each in lb.additional_vips or [])]
+            texts = [lb["vip_address"], *(e["ip_address"] for e in lb.get("additional_vips") or [])]
             vips = [ip_address(each) for each in texts if each]
-            if any(vip == address or (lb.vip_network_id, vip) in behind for vip in vips):
-                yield lookup.Holder(lb.id, lb.project_id)
+            if any(vip == address or (lb["vip_network_id"], vip) in behind for vip in vips):
+                yield lookup.Holder(lb["id"], lb["project_id"])
 
     def findings(self, lb_id: str) -> list[Finding]:
-        """Fetches it again, because the list is minutes old when a project has many."""
-        try:
-            return self._findings(self._octavia.load_balancer(lb_id))
-        except Outdated:
-            cause = "It was changed or deleted while it was examined."
-            return [Finding("", cause, "Try again.", harmless=True)]
-
-    def _findings(self, listed: Any) -> list[Finding]:
-        if listed.provisioning_status not in (ACTIVE, ERROR):
-            cause = f"It is busy: {listed.provisioning_status}."
+        # Read again, because the list is minutes old when a project has many.
+        if (listed := self._octavia.show("loadbalancers", lb_id)) is None:
+            return [_CHANGED]
+        if listed["provisioning_status"] not in (ACTIVE, ERROR):
+            cause = f"It is busy: {listed['provisioning_status']}."
             return [
                 Finding("", cause, "Wait. If it lasts, tell the cloud's operator.", harmless=True)
             ]
-        found = list(self._diagnose(listed))
-        if listed.provisioning_status == ERROR:
+        if (tree := self._read_tree(listed)) is None:
+            return [_CHANGED]
+        found = list(self._diagnose(tree))
+        if listed["provisioning_status"] == ERROR:
             remedy = "Ask the cloud's operator to fail it over, or delete it."
             found.append(Finding("", "It is in ERROR, because a request failed.", remedy))
-        elif listed.operating_status in (ERROR, DEGRADED) and all(f.harmless for f in found):
-            cause = f"It is {listed.operating_status}, for a cause that cannot be seen from here."
+        elif listed["operating_status"] in (ERROR, DEGRADED) and all(f.harmless for f in found):
+            cause = f"It is {listed['operating_status']}, and the cause cannot be seen from here."
             found.append(Finding("", cause, _OPERATOR))
         return found
 
-    def _diagnose(self, listed: Any) -> Iterator[Finding]:
-        lb, statuses = self._octavia.tree(listed)
-        lb = locate(lb, None, self._neutron)
+    def _read_tree(self, lb: Json) -> Json | None:
+        """Add the children, as octavia-lib names them. Return None if they change meanwhile."""
+
+        def named(found: Json, id_name: str) -> Json:
+            return found | {id_name: found["id"]}
+
+        listeners = [named(each, "listener_id") for each in self._octavia.listeners(lb["id"])]
+        pools = [named(each, "pool_id") for each in self._octavia.pools(lb["id"])]
+        try:
+            for pool in pools:
+                pool["members"] = [named(each, "member_id") for each in self._octavia.members(pool)]
+                if monitor := self._octavia.monitor(pool):
+                    pool["healthmonitor"] = named(monitor, "healthmonitor_id")
+                elif pool.get("healthmonitor_id"):
+                    return None
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+        if {each["default_pool_id"] for each in listeners} - {None, *(p["id"] for p in pools)}:
+            return None
+        # Older releases do not name the port of an additional VIP.
+        vips = [{"port_id": ""} | each for each in lb.get("additional_vips") or []]
+        children = {"listeners": listeners, "pools": pools, "additional_vips": vips}
+        return named(lb, "loadbalancer_id") | children
+
+    def _diagnose(self, tree: Json) -> Iterator[Finding]:
+        statuses = {m["id"]: m["operating_status"] for p in tree["pools"] for m in p["members"]}
+        lb = locate(convert.load_balancer(tree), None, self._neutron)
         read = partial(
-            user_topology.read,
+            neutron_topology.read,
             self._neutron,
             project_id=None if self._sees_all else self._project_id,
         )
@@ -114,14 +149,14 @@ class _Doctor:
             topology = read(lb)
         lb = _with_vip_ports(lb, topology)
         ports = (port_of(member, topology) for member in lb.members.values())
-        openings = self._neutron.openings({port.id for port in ports if port})
-        wanted = _plan(lb, listed.operating_status, statuses, topology)
-        return diagnosis.findings(lb, wanted, openings, topology)
+        ingress_rules = read_ingress_rules(self._neutron, {port.id for port in ports if port})
+        wanted = _plan(lb, tree["operating_status"], statuses, topology)
+        return diagnosis.findings(lb, wanted, ingress_rules, topology)
 
     def _strays(self, lb: LoadBalancer, topology: Topology) -> list[Member]:
-        """Members that no route leads to, each put in the project's one subnet with its address.
+        """Put each member that no route leads to in the project's one subnet with its address.
 
-        They would pass for hosts outside the cloud.
+        It would otherwise pass for a host outside the cloud.
         """
         empty = Plan(lb.id)
         routers = {

@@ -5,9 +5,7 @@ One difference needs no code: tenacity 6 wants a callback's parameter to be name
 
 import errno
 import socket
-from collections.abc import Collection, Iterator
 from typing import Any
-from urllib.parse import urlencode
 
 from octavia_lib.api.drivers import driver_lib, exceptions
 from ovs import stream
@@ -39,13 +37,3 @@ class SSLStream(stream.SSLStream):  # type: ignore[misc]
             return int(super().connect())
         except OSError as error:
             return error.errno or errno.EPROTO
-
-
-def list_by_id(proxy: Any, collection: str, ids: Collection[str]) -> Iterator[Any]:
-    """List Neutron's resources, such as `subnets`, with the ids written into the path.
-
-    openstacksdk keeps back a filter that it does not know, and matches it against everything that
-    comes. A list of values then matches nothing. Up to 4.4, it does not know the `id` of a subnet.
-    """
-    query = urlencode({"id": list(ids)}, doseq=True).replace("%", "%%")
-    yield from getattr(proxy, collection)(base_path=f"/{collection.replace('_', '-')}?{query}")

@@ -45,7 +45,7 @@ class Attachments(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Attacher:
+class AttachmentPlanner:
     lb: LoadBalancer
     topology: Topology
     unknown_networks: set[str] = field(default_factory=set)

@@ -11,7 +11,7 @@ from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.operations import NewRow, Operation, Reference
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.rows import Purpose, Row, all_stored, stored_row
-from ovn_lb_provider.helper.stored import stored_guards
+from ovn_lb_provider.helper.stored import stored_port_groups
 from ovn_lb_provider.helper.topology import (
     ATTACHED_TO,
     CENTRALISED_BY,
@@ -41,7 +41,7 @@ def diff(plan: Plan, topology: Topology) -> list[Operation]:
     new_rows = (NewRow(f"row{n}") for n in count())
     return [
         *_rows(plan, topology, new_rows),
-        *_guards(plan, topology, new_rows),
+        *_port_groups(plan, topology, new_rows),
         *_overrides(plan, topology, new_rows),
         *_vip_ports(plan, topology),
         *_floating_ips(plan, topology),
@@ -131,24 +131,24 @@ def _checks(
     return references
 
 
-def _guards(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> Iterator[Operation]:
+def _port_groups(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> Iterator[Operation]:
     """A group that differs gets all its ports and ACLs anew."""
-    stored = {each.name: each for each in stored_guards(plan.lb_id, topology)}
-    for name in stored.keys() - {each.name for each in plan.guards}:
+    stored = {each.name: each for each in stored_port_groups(plan.lb_id, topology)}
+    for name in stored.keys() - {each.name for each in plan.port_groups}:
         yield ops.delete_named(PORT_GROUP, name)
-    ids = {**syntax.GUARD, syntax.GUARD_OWNER: plan.lb_id}
-    for guard in plan.guards - set(stored.values()):
+    ids = {**syntax.OUR_ACLS, syntax.PORT_GROUP_OWNER: plan.lb_id}
+    for group in plan.port_groups - set(stored.values()):
         # The server would drop a port that has just gone, and leave its switch unguarded.
-        yield from (ops.require(SWITCH_PORT, port) for port in guard.ports)
-        acls = {next(new_rows): acl for acl in guard.acls if acl}
+        yield from (ops.require(SWITCH_PORT, port) for port in group.ports)
+        acls = {next(new_rows): acl for acl in group.acls if acl}
         yield from (ops.insert("ACL", k, **asdict(a), external_ids=ids) for k, a in acls.items())
-        columns = {"ports": guard.ports, "acls": set(acls), "external_ids": ids}
-        if guard.name in stored:
-            yield from ops.update_named(PORT_GROUP, guard.name, **columns)
+        columns = {"ports": group.ports, "acls": set(acls), "external_ids": ids}
+        if group.name in stored:
+            yield from ops.update_named(PORT_GROUP, group.name, **columns)
         else:
             # One that has lost its marks is not in the index, and names are unique.
-            yield ops.delete_named(PORT_GROUP, guard.name)
-            yield ops.insert(PORT_GROUP, next(new_rows), name=guard.name, **columns)
+            yield ops.delete_named(PORT_GROUP, group.name)
+            yield ops.insert(PORT_GROUP, next(new_rows), name=group.name, **columns)
 
 
 def _overrides(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> Iterator[Operation]:

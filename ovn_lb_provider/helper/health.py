@@ -8,7 +8,7 @@ from octavia_lib.common.constants import ERROR, NO_MONITOR, ONLINE
 
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.probes import OFF_CHASSIS, Probes
-from ovn_lb_provider.helper.services import Service
+from ovn_lb_provider.helper.served_pools import ServedPool
 from ovn_lb_provider.helper.topology import (
     BOUND_TO,
     CHASSIS_NAME,
@@ -16,7 +16,7 @@ from ovn_lb_provider.helper.topology import (
     IS_DEAD,
     ROWS,
     VERDICT,
-    Port,
+    SwitchPort,
     Topology,
 )
 from ovn_lb_provider.model.features import Feature
@@ -48,21 +48,21 @@ class Health:
     def fails(self, member: Member) -> bool:
         return self.statuses.get(member.id) == ERROR
 
-    def is_hopeless(self, service: Service, family: int) -> bool:
+    def is_hopeless(self, served: ServedPool, family: int) -> bool:
         """Whether it is certain that no member can take a new connection."""
-        members = [each for each in service.members if each.address.version == family]
+        members = [each for each in served.members if each.address.version == family]
         return all(map(self.fails, members)) if self.known else not members
 
-    def steers(self, service: Service) -> bool:
+    def steers(self, served: ServedPool) -> bool:
         """Whether the plan, and not OVN alone, leaves some failing member out."""
-        if service.steered or service.pool.id in self.unchecked:
+        if served.steered or served.pool.id in self.unchecked:
             return True
-        return bool(self.held) and any(each.id in self.held for each in service.members)
+        return bool(self.held) and any(each.id in self.held for each in served.members)
 
-    def rotation(self, service: Service, family: int) -> list[Member]:
+    def rotation(self, served: ServedPool, family: int) -> list[Member]:
         """The members to list: the primaries, or if none can serve, the backups."""
-        able = [each for each in service.members if each.address.version == family]
-        if service.steered or service.pool.id in self.unchecked:
+        able = [each for each in served.members if each.address.version == family]
+        if served.steered or served.pool.id in self.unchecked:
             able = [each for each in able if not self.fails(each)]
         elif self.held:
             able = [each for each in able if each.id not in self.held]
@@ -79,27 +79,27 @@ class Health:
         return marks | ({syntax.HELD: ",".join(held)} if held else {})
 
 
-def judge(
+def assess_health(
     lb_id: str,
-    services: Iterable[Service],
+    served_pools: Iterable[ServedPool],
     probes: Probes,
     reported: Mapping[str, str],
     topology: Topology,
 ) -> Health:
-    if not (monitored := [(each, each.monitor) for each in services if each.monitor]):
+    if not (monitored := [(each, each.monitor) for each in served_pools if each.monitor]):
         return Health()
     known = bool(topology.first(HEALTH_KNOWN))
     starts_offline = topology.ovn.has(Feature.CHECKS_START_OFFLINE)
     were_held, were_new = _remembered(lb_id, topology)
     statuses, causes, held, stale, new_until, unchecked = {}, {}, set(), set(), {}, set()
-    for service, monitor in monitored:
-        can_check = probes.can_check(service)
-        for member in service.members:
+    for served, monitor in monitored:
+        can_check = probes.can_check(served)
+        for member in served.members:
             port, probed = probes.ports.get(member.id), probes.mappings.target(member)
             if port is None or not port.enabled:
                 causes[member.id] = "port disabled" if port else "no port has the address"
                 continue
-            key = port.id, member.address, member.port, service.protocol
+            key = port.id, member.address, member.port, served.protocol
             verdict = topology.first(VERDICT, *key) if probed else None
             unproven = not known or (probed and not verdict)
             if is_cut_off(port, topology) or (member.id in were_held and unproven):
@@ -123,28 +123,26 @@ def judge(
                     new_until[member.id] = until if until > topology.now else fresh
             else:
                 causes[member.id] = "probes fail"
-        if not can_check or any(
-            m.id in probes.exempt or m.id in new_until for m in service.members
-        ):
-            unchecked.add(service.pool.id)
+        if not can_check or any(m.id in probes.exempt or m.id in new_until for m in served.members):
+            unchecked.add(served.pool.id)
     statuses |= dict.fromkeys(causes, ERROR)
     return Health(
         statuses, causes, frozenset(held), frozenset(stale), new_until, frozenset(unchecked), known
     )
 
 
-def _why_held(port: Port, topology: Topology) -> str:
+def _why_held(port: SwitchPort, topology: Topology) -> str:
     if chassis := dead_chassis_of(port, topology):
         return f"chassis {chassis} is dead"
     return "no probe passed since the port came up" if port.up else "port down, or never up"
 
 
-def is_cut_off(port: Port, topology: Topology) -> bool:
+def is_cut_off(port: SwitchPort, topology: Topology) -> bool:
     """OVN probes a port only from the chassis that binds it. Without one, nobody reports."""
     return port.type not in OFF_CHASSIS and (not port.up or bool(dead_chassis_of(port, topology)))
 
 
-def dead_chassis_of(port: Port, topology: Topology) -> str | None:
+def dead_chassis_of(port: SwitchPort, topology: Topology) -> str | None:
     for uuid in topology.find(BOUND_TO, port.id):
         for name in topology.find(CHASSIS_NAME, uuid):
             if topology.first(IS_DEAD, name):

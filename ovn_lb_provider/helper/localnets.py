@@ -11,13 +11,15 @@ from uuid import uuid5
 
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.attachments import Attachments
-from ovn_lb_provider.helper.topology import LOCALNETS_OF, Acl, Guard, Topology
+from ovn_lb_provider.helper.topology import LOCALNETS_OF, Acl, PortGroup, Topology
 
 _PRIORITY = 0
 """The lowest, so that every other ACL's verdict stands."""
 
 
-def untracked(lb_id: str, places: Iterable[Attachments], topology: Topology) -> frozenset[Guard]:
+def untracked(
+    lb_id: str, places: Iterable[Attachments], topology: Topology
+) -> frozenset[PortGroup]:
     networks = {network_id for place in places for network_id in place.switches}
     ports = frozenset(port for each in networks for port in topology.find(LOCALNETS_OF, each))
     if not ports:
@@ -27,4 +29,4 @@ def untracked(lb_id: str, places: Iterable[Attachments], topology: Topology) -> 
         Acl("from-lport", _PRIORITY, f"inport == @{name}", "allow-stateless"),
         Acl("to-lport", _PRIORITY, f"outport == @{name}", "allow-stateless"),
     )
-    return frozenset([Guard(name, ports, frozenset(acls))])
+    return frozenset([PortGroup(name, ports, frozenset(acls))])

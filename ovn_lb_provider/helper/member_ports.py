@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ovn_lb_provider.helper.attachments import Attachments
 from ovn_lb_provider.helper.probes import port_of
-from ovn_lb_provider.helper.services import Service
+from ovn_lb_provider.helper.served_pools import ServedPool
 from ovn_lb_provider.helper.topology import FLOATING_IPS_AT, GATEWAYS_OF, PORT, FloatingIp, Topology
 from ovn_lb_provider.model.objects import Address, LoadBalancer
 from ovn_lb_provider.model.policy import Policy
@@ -28,7 +28,7 @@ class MemberPorts:
 
 def member_ports(
     lb: LoadBalancer,
-    services: Iterable[Service],
+    served_pools: Iterable[ServedPool],
     attachments: Sequence[Attachments],
     faces_outside: bool,
     policy: Policy,
@@ -37,7 +37,7 @@ def member_ports(
     routers = {r for each in attachments for r in each.routers if topology.find(GATEWAYS_OF, r)}
     own, filtered, centralised, bypassing = set(), set(), {}, set()
     # Draining members still have connections to answer.
-    for member in (each for service in services for each in lb.members_of(service.pool.id)):
+    for member in (each for served in served_pools for each in lb.members_of(served.pool.id)):
         if member.subnet and (port := port_of(member, topology)):
             if policy.may_use(lb.project_id, port.project_id):
                 own.add(member.id)

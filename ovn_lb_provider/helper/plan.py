@@ -4,28 +4,28 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ovn_lb_provider.helper import syntax
-from ovn_lb_provider.helper.attachments import Attacher, Attachments
+from ovn_lb_provider.helper.acls import plan_acls
+from ovn_lb_provider.helper.attachments import AttachmentPlanner, Attachments
 from ovn_lb_provider.helper.front_ends import (
     FrontEnd,
     faces_outside,
     front_ends,
     is_private,
 )
-from ovn_lb_provider.helper.guards import guard
-from ovn_lb_provider.helper.health import Health, judge
+from ovn_lb_provider.helper.health import Health, assess_health
 from ovn_lb_provider.helper.localnets import untracked
 from ovn_lb_provider.helper.member_ports import MemberPorts, member_ports
 from ovn_lb_provider.helper.probes import Probes, plan_probes
 from ovn_lb_provider.helper.rows import Row, RowPlanner
-from ovn_lb_provider.helper.services import services
+from ovn_lb_provider.helper.served_pools import served_pools
 from ovn_lb_provider.helper.topology import (
     GATEWAYS_OF,
     IS_STATELESS,
     SECURITY_GROUPS_ON,
     SWITCH,
     Datapath,
-    Guard,
     Override,
+    PortGroup,
     Topology,
 )
 from ovn_lb_provider.model.features import Feature
@@ -40,7 +40,7 @@ class Plan:
 
     lb_id: str
     rows: tuple[Row, ...] = ()
-    guards: frozenset[Guard] = frozenset()
+    port_groups: frozenset[PortGroup] = frozenset()
     vip_port_ids: frozenset[str] = frozenset()
     """Ports that must not answer ARP, so that the router does."""
     overrides: frozenset[Override] = frozenset()
@@ -68,7 +68,7 @@ class Plan:
 
 def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping[str, str]) -> Plan:
     """`reported` has the members' last known operating statuses."""
-    serving = [each for each in services(lb) if each.protocol.upper() in PROTOCOLS]
+    serving = [each for each in served_pools(lb) if each.protocol.upper() in PROTOCOLS]
     ends = front_ends(lb, policy, topology)
     held = {each.vip for each in ends}
     vip_port_ids = frozenset(vip.port_id for vip in held)
@@ -76,23 +76,24 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
     if not (serving and ends):
         return Plan(lb.id, vip_port_ids=vip_port_ids, lost_vips=lost)
 
-    attacher = Attacher(lb, topology)
-    places = attacher.attachments(ends)
+    attachment_planner = AttachmentPlanner(lb, topology)
+    places = attachment_planner.attachments(ends)
     outside = faces_outside(lb, ends, {r for each in places for r in each.routers}, topology)
     probes = plan_probes(lb, serving, policy, topology)
-    health = judge(lb.id, serving, probes, reported, topology)
-    listeners = [listener for service in serving for listener in service.listeners]
+    health = assess_health(lb.id, serving, probes, reported, topology)
+    listeners = [listener for served in serving for listener in served.listeners]
     refusing = [
         listener
-        for service in serving
-        if outside and policy.refuses_fast(lb.flavor) and health.is_hopeless(service, 4)
+        for served in serving
+        if outside and policy.refuses_fast(lb.flavor) and health.is_hopeless(served, 4)
         # Only in TCP can an ACL tell a new connection from one that is draining.
-        if service.protocol == "tcp" or not service.draining
-        for listener in service.listeners
+        if served.protocol == "tcp" or not served.draining
+        for listener in served.listeners
     ]
     ports = member_ports(lb, serving, places, outside, policy, topology)
     guarded = [
-        guard(lb, listeners, refusing, ports.filtered_networks, each, topology) for each in places
+        plan_acls(lb, listeners, refusing, ports.filtered_networks, each, topology)
+        for each in places
     ]
     places = [place for _, place in guarded]
     localnets = untracked(lb.id, places, topology)
@@ -100,7 +101,8 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
     return Plan(
         lb_id=lb.id,
         rows=tuple(planner.rows()),
-        guards=frozenset(each for guards, _ in guarded for each in guards) | localnets,
+        port_groups=frozenset(each for port_groups, _ in guarded for each in port_groups)
+        | localnets,
         vip_port_ids=vip_port_ids,
         overrides=frozenset(_overrides(ends, listeners)),
         stateless_networks=frozenset(
@@ -115,7 +117,7 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
         health=health,
         attachments=tuple(places),
         faces_outside=outside,
-        unknown_networks=frozenset(attacher.unknown_networks),
+        unknown_networks=frozenset(attachment_planner.unknown_networks),
         lost_vips=lost,
         lacks_switch=not topology.find(SWITCH, lb.network_id),
         multihomed_routers=frozenset(

@@ -10,15 +10,15 @@ from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import plan_probes, probe_ports
 from ovn_lb_provider.helper.rows import Purpose, Row
-from ovn_lb_provider.helper.services import services
-from ovn_lb_provider.helper.stored import stored_guards, stored_rows
+from ovn_lb_provider.helper.served_pools import served_pools
+from ovn_lb_provider.helper.stored import stored_port_groups, stored_rows
 from ovn_lb_provider.helper.topology import (
     CENTRALISED_BY,
     OVERRIDDEN_BY,
     PORT,
     PROBE_PORTS,
-    Guard,
     Key,
+    PortGroup,
     ProbePort,
     Topology,
 )
@@ -38,7 +38,7 @@ def with_probe_ports(
     """The topology once the missing probe ports have been made, and what that takes."""
     made: dict[Key, list[ProbePort]] = {}
     changes = []
-    for subnet in plan_probes(lb, services(lb), policy, topology).lacking:
+    for subnet in plan_probes(lb, served_pools(lb), policy, topology).lacking:
         ports = probe_ports(subnet, topology)
         # The network's own address stands in for one that Neutron has yet to choose.
         new = ProbePort("new", subnet.network_id, (subnet.cidr[0],))
@@ -58,8 +58,8 @@ def changes(plan: Plan, topology: Topology) -> list[Change]:
     if not diff(plan, topology):
         return []
     rows = stored_rows(plan.lb_id, topology).values()
-    now = dict(_behaviour(rows, stored_guards(plan.lb_id, topology)))
-    wanted = dict(_behaviour(plan.rows, plan.guards))
+    now = dict(_behaviour(rows, stored_port_groups(plan.lb_id, topology)))
+    wanted = dict(_behaviour(plan.rows, plan.port_groups))
     found = [
         Change(what, now.get(what, ""), wanted.get(what, ""))
         for what in sorted(now.keys() | wanted.keys())
@@ -70,7 +70,7 @@ def changes(plan: Plan, topology: Topology) -> list[Change]:
     return found or [Change("rows", "", "rewritten, with no effect on traffic")]
 
 
-def _behaviour(rows: Iterable[Row], guards: Iterable[Guard]) -> Iterator[tuple[str, str]]:
+def _behaviour(rows: Iterable[Row], port_groups: Iterable[PortGroup]) -> Iterator[tuple[str, str]]:
     for row in rows:
         label = row.protocol if row.purpose is Purpose.SERVING else f"{row.protocol} {row.purpose}"
         label += " on routers" if row.key.endswith("/routers") else ""
@@ -83,11 +83,11 @@ def _behaviour(rows: Iterable[Row], guards: Iterable[Guard]) -> Iterator[tuple[s
         for address, target in row.ip_port_mappings.items():
             yield f"{label} mapping of {address}", target
         yield from ((f"attachment to {each.name}", each.table) for each in row.datapaths)
-    for guard in guards:
+    for group in port_groups:
         matches = "; ".join(
-            sorted(f"{a.action} {a.match}" if a else "foreign ACL" for a in guard.acls)
+            sorted(f"{a.action} {a.match}" if a else "foreign ACL" for a in group.acls)
         )
-        yield f"port group {guard.name}", f"on {len(guard.ports)} ports: {matches}"
+        yield f"port group {group.name}", f"on {len(group.ports)} ports: {matches}"
 
 
 def _moved_addresses(now: Iterable[Row], wanted: Iterable[Row]) -> Iterator[Change]:

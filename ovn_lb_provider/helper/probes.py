@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ovn_lb_provider.helper.mappings import PortMappings, Target
-from ovn_lb_provider.helper.services import Service
+from ovn_lb_provider.helper.served_pools import ServedPool
 from ovn_lb_provider.helper.topology import (
     PORTS_AT,
     PROBE_PORTS,
     PROBE_USERS,
     SERVICE_PROJECT,
-    Port,
     ProbePort,
+    SwitchPort,
     Topology,
 )
 from ovn_lb_provider.model.objects import Address, LoadBalancer, Member, Subnet
@@ -24,7 +24,7 @@ OFF_CHASSIS = "external", "virtual"
 @dataclass(frozen=True)
 class Probes:
     mappings: PortMappings = field(default_factory=PortMappings)
-    ports: Mapping[str, Port] = field(default_factory=dict)
+    ports: Mapping[str, SwitchPort] = field(default_factory=dict)
     """Of the monitored members that have one, by member id."""
     subnets: frozenset[Subnet] = frozenset()
     """The subnets that need a probe port."""
@@ -37,24 +37,24 @@ class Probes:
     So another project's port is never probed.
     """
 
-    def can_check(self, service: Service) -> bool:
+    def can_check(self, served: ServedPool) -> bool:
         """A check with no source to probe from would cut off a whole pool that may be well."""
-        waiting = self.lacking and any(member.subnet in self.lacking for member in service.members)
-        return not waiting or any(map(self.mappings.target, service.members))
+        waiting = self.lacking and any(member.subnet in self.lacking for member in served.members)
+        return not waiting or any(map(self.mappings.target, served.members))
 
 
-def port_of(member: Member, topology: Topology) -> Port | None:
+def port_of(member: Member, topology: Topology) -> SwitchPort | None:
     if member.subnet is None or member.address not in member.subnet.cidr:
         return None
     return topology.first(PORTS_AT, member.subnet.network_id, member.address)
 
 
 def plan_probes(
-    lb: LoadBalancer, services: Iterable[Service], policy: Policy, topology: Topology
+    lb: LoadBalancer, served_pools: Iterable[ServedPool], policy: Policy, topology: Topology
 ) -> Probes:
     sources: dict[Subnet, tuple[Address, str] | None] = {}
     ports, probed, exempt = {}, [], set()
-    for member in (each for service in services if service.monitor for each in service.members):
+    for member in (each for served in served_pools if served.monitor for each in served.members):
         port, subnet = port_of(member, topology), member.subnet
         if port is None or subnet is None:
             continue

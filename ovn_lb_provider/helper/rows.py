@@ -18,7 +18,7 @@ from ovn_lb_provider.helper.front_ends import can_override, endpoints, is_routed
 from ovn_lb_provider.helper.health import Health, check_options
 from ovn_lb_provider.helper.member_ports import MemberPorts
 from ovn_lb_provider.helper.probes import Probes
-from ovn_lb_provider.helper.services import Service
+from ovn_lb_provider.helper.served_pools import ServedPool
 from ovn_lb_provider.helper.topology import (
     GATEWAYS_OF,
     ROWS,
@@ -35,13 +35,13 @@ NOWHERE = ip_address("127.0.0.1"), ip_address("::1")
 """VIPs that no client sends to."""
 
 Options = Mapping[str, str]
-Listing = Callable[[Service, int, str], Iterable[str]]
+Listing = Callable[[ServedPool, int, str], Iterable[str]]
 """The backends for a service, an IP family and one of its VIPs."""
 
 
 class Purpose(StrEnum):
     SERVING = "serving"
-    ROSTER = "roster"
+    HEALTH_CHECKS = "roster"
     FLUSH = "flush"
     REPLIES = "replies"
 
@@ -74,7 +74,7 @@ class Row:
 @dataclass(frozen=True)
 class RowPlanner:
     lb: LoadBalancer
-    services: Sequence[Service]
+    served_pools: Sequence[ServedPool]
     attachments: Sequence[Attachments]
     faces_outside: bool
     probes: Probes
@@ -85,7 +85,7 @@ class RowPlanner:
 
     def rows(self) -> list[Row]:
         by_variant, by_protocol = defaultdict(list), defaultdict(list)
-        for each in self.services:
+        for each in self.served_pools:
             variant = Variant(each.protocol, each.pool.algorithm == "SOURCE_IP", each.pin_seconds)
             by_variant[variant].append(each)
             by_protocol[each.protocol].append(each)
@@ -94,11 +94,11 @@ class RowPlanner:
             for variant, group in by_variant.items():
                 rows += self._of_variant(place, variant, group)
             rows += (self._replies(place, *each) for each in by_protocol.items())
-        rows += (self._roster(*each) for each in by_protocol.items())
+        rows += (self._health_check_row(*each) for each in by_protocol.items())
         return [*map(self._with_vip_port, self._announced([row for row in rows if row.vips]))]
 
     def _of_variant(
-        self, place: Attachments, variant: Variant, group: Sequence[Service]
+        self, place: Attachments, variant: Variant, group: Sequence[ServedPool]
     ) -> Iterator[Row]:
         key = _key(*variant, place.label)
         cuts = self.lb.flavor.cut_connections
@@ -124,10 +124,10 @@ class RowPlanner:
             options=options,
             ip_port_mappings=self.probes.mappings.column(_members(group)),
             checks={
-                vip: self._check_options(service)
-                for service in group
-                if service.monitor and service.pool.id not in self.health.unchecked
-                for vips in _keys(place, service).values()
+                vip: self._check_options(served)
+                for served in group
+                if served.monitor and served.pool.id not in self.health.unchecked
+                for vips in _keys(place, served).values()
                 for vip in vips
             },
             external_ids=self._external_ids(group) | self._for_neutron(group),
@@ -141,26 +141,26 @@ class RowPlanner:
             yield row
 
     def _rotation(self, key: str, without: Collection[Address] = ()) -> Listing:
-        def listing(service: Service, family: int, vip: str) -> list[str]:
+        def listing(served: ServedPool, family: int, vip: str) -> list[str]:
             if without:
-                members = tuple(each for each in service.members if each.address not in without)
-                service = replace(service, members=members)
-            previous = self._listed(key, vip) or self._stored.get((service.protocol, vip), [])
-            return backends(self.health.rotation(service, family), previous, self._lists)
+                members = tuple(each for each in served.members if each.address not in without)
+                served = replace(served, members=members)
+            previous = self._listed(key, vip) or self._stored.get((served.protocol, vip), [])
+            return backends(self.health.rotation(served, family), previous, self._lists)
 
         return listing
 
-    def _flush(self, key: str, place: Attachments, group: Sequence[Service]) -> Row:
+    def _flush(self, key: str, place: Attachments, group: Sequence[ServedPool]) -> Row:
         """Lists the members that may keep their connections. OVN cuts those of one that leaves it.
 
         On a serving row, `ct_flush` would also cut a member that drains, or whose weight falls.
         """
 
-        def listing(service: Service, family: int, vip: str) -> list[str]:
-            members = _everyone(service, family)
+        def listing(served: ServedPool, family: int, vip: str) -> list[str]:
+            members = _everyone(served, family)
             if self.lb.flavor.cut_connections:
-                members = self.health.rotation(service, family)
-            if service.protocol == "udp":
+                members = self.health.rotation(served, family)
+            if served.protocol == "udp":
                 members = [each for each in members if not self.health.fails(each)]
             # OVN counts entries, so one that is there twice must stay twice.
             wanted = set(_endpoints(members))
@@ -171,15 +171,15 @@ class RowPlanner:
         switches = frozenset(place.switches.values())
         return replace(row, datapaths=switches, options={"ct_flush": "true"})
 
-    def _replies(self, place: Attachments, protocol: str, group: Sequence[Service]) -> Row:
+    def _replies(self, place: Attachments, protocol: str, group: Sequence[ServedPool]) -> Row:
         """Lists the members that are out of the rotation, and may still have connections to answer.
 
         A router translates replies only from listed backends. This cannot be part of a serving
         row, where a listing gets traffic.
         """
 
-        def listing(service: Service, family: int, vip: str) -> list[str]:
-            everyone, bypassing = _everyone(service, family), self.member_ports.bypassing
+        def listing(served: ServedPool, family: int, vip: str) -> list[str]:
+            everyone, bypassing = _everyone(served, family), self.member_ports.bypassing
             return _endpoints(each for each in everyone if each.address not in bypassing)
 
         has_ipv6 = any(each.address.version == 6 for each in place.front_ends)
@@ -197,44 +197,44 @@ class RowPlanner:
         return replace(row, datapaths=frozenset(place.routers.values()))
 
     def _shadow(
-        self, key: str, purpose: Purpose, group: Sequence[Service], vips: Mapping[str, str]
+        self, key: str, purpose: Purpose, group: Sequence[ServedPool], vips: Mapping[str, str]
     ) -> Row:
         """A row with a serving row's VIPs, which never gets a packet. See `can_override`."""
         name, checks = f"{self.lb.id}-{purpose}", {vip: dict[str, str]() for vip in vips}
         return Row(key, name, group[0].protocol, vips, purpose=purpose, checks=checks)
 
-    def _roster(self, protocol: str, group: Sequence[Service]) -> Row:
+    def _health_check_row(self, protocol: str, group: Sequence[ServedPool]) -> Row:
         """Keeps the checks of members that are out of the rotation, and is attached to nothing.
 
         OVN probes only listed backends, so a member that health took out would never return.
         """
 
-        def listing(service: Service, family: int, vip: str) -> list[str]:
-            members = (each for each in service.members if each.address.version == family)
+        def listing(served: ServedPool, family: int, vip: str) -> list[str]:
+            members = (each for each in served.members if each.address.version == family)
             return _endpoints(each for each in members if each.id not in self.health.stale)
 
         steered = [each for each in group if each.monitor and self.health.steers(each)]
         members = list(_members(steered))
         return Row(
-            key=_key(protocol, Purpose.ROSTER),
+            key=_key(protocol, Purpose.HEALTH_CHECKS),
             name=self.lb.id,
             protocol=protocol,
             vips=_nowhere(steered, listing),
-            purpose=Purpose.ROSTER,
+            purpose=Purpose.HEALTH_CHECKS,
             ip_port_mappings=self.probes.mappings.column(members),
             checks={
-                vip: self._check_options(service)
-                for service in steered
-                for vip in _nowhere([service], lambda *_: ())
+                vip: self._check_options(served)
+                for served in steered
+                for vip in _nowhere([served], lambda *_: ())
             },
             external_ids=self._external_ids(steered) | self.health.marks(members),
         )
 
-    def _vips(self, place: Attachments, group: Iterable[Service], listing: Listing) -> Options:
+    def _vips(self, place: Attachments, group: Iterable[ServedPool], listing: Listing) -> Options:
         vips: dict[str, str] = {}
-        for service in group:
-            for family, keys in _keys(place, service).items():
-                vips |= dict.fromkeys(keys, ",".join(listing(service, family, keys[0])))
+        for served in group:
+            for family, keys in _keys(place, served).items():
+                vips |= dict.fromkeys(keys, ",".join(listing(served, family, keys[0])))
         return vips
 
     def _announced(self, rows: list[Row]) -> list[Row]:
@@ -272,7 +272,7 @@ class RowPlanner:
     @cached_property
     def _lists(self) -> int:
         ends = [each for place in self.attachments for each in place.front_ends]
-        listeners = (each for service in self.services for each in service.listeners)
+        listeners = (each for served in self.served_pools for each in served.listeners)
         return max(1, sum(len(endpoints(ends, each)) for each in listeners))
 
     @cached_property
@@ -286,9 +286,9 @@ class RowPlanner:
         row = self._by_key(key)
         return row.maps["vips"][vip].split(",") if row and vip in row.maps["vips"] else []
 
-    def _check_options(self, service: Service) -> Options:
-        assert service.monitor
-        return {name: str(value) for name, value in check_options(service.monitor).items()}
+    def _check_options(self, served: ServedPool) -> Options:
+        assert served.monitor
+        return {name: str(value) for name, value in check_options(served.monitor).items()}
 
     def _selection_fields(self, variant: Variant) -> frozenset[str]:
         fields = {"ip_src", "ip_dst"}
@@ -306,13 +306,13 @@ class RowPlanner:
             options["reject"] = "true"
         return options
 
-    def _external_ids(self, group: Iterable[Service]) -> dict[str, str]:
+    def _external_ids(self, group: Iterable[ServedPool]) -> dict[str, str]:
         main = self.lb.vips[0]
         targets = filter(None, map(self.probes.mappings.target, _members(group)))
         ports = {syntax.PROBE_PORT + each.subnet_id: each.source_port_id for each in targets}
         return {"neutron:vip": str(main.address), **ports}
 
-    def _for_neutron(self, group: Iterable[Service]) -> dict[str, str]:
+    def _for_neutron(self, group: Iterable[ServedPool]) -> dict[str, str]:
         """Neutron centralises the floating IP of every member listed here, from its very start.
 
         It does so whether or not that is needed, and never undoes it. So members are listed only
@@ -348,8 +348,8 @@ def purpose_of(row: StoredRow) -> Purpose:
     with suppress(ValueError):
         return Purpose(row.maps["external_ids"].get(syntax.PURPOSE, ""))
     nowhere = tuple(f"{syntax.host(each)}:" for each in NOWHERE)
-    is_roster = any(vip.startswith(nowhere) for vip in row.maps["vips"])
-    return Purpose.ROSTER if is_roster else Purpose.SERVING
+    only_checks = any(vip.startswith(nowhere) for vip in row.maps["vips"])
+    return Purpose.HEALTH_CHECKS if only_checks else Purpose.SERVING
 
 
 def stored_backends(lb_id: str, topology: Topology) -> dict[tuple[str, str], list[str]]:
@@ -368,31 +368,31 @@ def _key(*parts: object) -> str:
     return "/".join(str(part) for part in parts if part != "")
 
 
-def _keys(place: Attachments, service: Service) -> dict[int, list[str]]:
+def _keys(place: Attachments, served: ServedPool) -> dict[int, list[str]]:
     """A service's keys in `vips`, by IP family."""
     found: dict[int, list[str]] = defaultdict(list)
-    for listener in service.listeners:
+    for listener in served.listeners:
         for address, port in endpoints(place.front_ends, listener):
             found[address.version].append(syntax.endpoint(address, port))
     return found
 
 
-def _nowhere(group: Iterable[Service], listing: Listing) -> dict[str, str]:
+def _nowhere(group: Iterable[ServedPool], listing: Listing) -> dict[str, str]:
     vips = {}
-    for service, nowhere in product(group, NOWHERE):
-        if _everyone(service, nowhere.version):
-            vip = syntax.endpoint(nowhere, service.listeners[0].port)
-            vips[vip] = ",".join(listing(service, nowhere.version, vip))
+    for served, nowhere in product(group, NOWHERE):
+        if _everyone(served, nowhere.version):
+            vip = syntax.endpoint(nowhere, served.listeners[0].port)
+            vips[vip] = ",".join(listing(served, nowhere.version, vip))
     return vips
 
 
-def _everyone(service: Service, family: int) -> list[Member]:
-    return [each for each in service.members + service.draining if each.address.version == family]
+def _everyone(served: ServedPool, family: int) -> list[Member]:
+    return [each for each in served.members + served.draining if each.address.version == family]
 
 
 def _endpoints(members: Iterable[Member]) -> list[str]:
     return sorted(syntax.endpoint(each.address, each.port) for each in members)
 
 
-def _members(group: Iterable[Service]) -> Iterator[Member]:
-    return (member for service in group for member in service.members)
+def _members(group: Iterable[ServedPool]) -> Iterator[Member]:
+    return (member for served in group for member in served.members)

@@ -17,7 +17,7 @@ from octavia_lib.common.constants import (
 from ovn_lb_provider.helper.health import Health
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import Probes
-from ovn_lb_provider.helper.services import services
+from ovn_lb_provider.helper.served_pools import served_pools
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Pool, Ref
 from ovn_lb_provider.model.record import Record, Request, Status
 
@@ -29,7 +29,7 @@ class HealthChange(NamedTuple):
 
 
 def operating_statuses(lb: LoadBalancer, plan: Plan) -> dict[Ref, str]:
-    serving = {service.pool.id for service in services(lb)}
+    serving = {served.pool.id for served in served_pools(lb)}
     statuses: dict[Ref, str] = {}
 
     def of_member(member: Member, pool: Pool) -> str:
@@ -74,7 +74,7 @@ def _sum_up(children: Iterable[str]) -> str:
     return DEGRADED if statuses & {ERROR, DEGRADED} else ONLINE
 
 
-def news(
+def status_changes(
     record: Record, operating: Mapping[Ref, str], failed: Iterable[Ref] = ()
 ) -> dict[Ref, Status]:
     """What Octavia does not know yet. Only a request leads to a provisioning status."""
@@ -118,7 +118,7 @@ def failure(record: Record) -> dict[Ref, Status]:
     return dict.fromkeys({record.lb.ref, *request.locked, *request.deleted}, Status(ERROR))
 
 
-def farewell(record: Record) -> dict[Ref, Status]:
+def deleted_statuses(record: Record) -> dict[Ref, Status]:
     """The end of a deletion. Octavia releases quota for each object that it is told of."""
     request = record.request or Request()
     return dict.fromkeys(record.lb.refs | request.deleted, Status(DELETED, OFFLINE))
@@ -128,12 +128,12 @@ def without_probes(record: Record, probes: Probes) -> list[Ref]:
     """What this request fails to deliver, if the probe ports that are lacking cannot be made."""
     request = record.request or Request()
     monitors = [
-        service.monitor.ref
-        for service in services(record.lb)
-        if service.monitor
+        served.monitor.ref
+        for served in served_pools(record.lb)
+        if served.monitor
         and any(
-            member.subnet in probes.lacking and {member.ref, service.monitor.ref} & request.locked
-            for member in service.members
+            member.subnet in probes.lacking and {member.ref, served.monitor.ref} & request.locked
+            for member in served.members
         )
     ]
     return [record.lb.ref, *monitors] if request.creates else monitors

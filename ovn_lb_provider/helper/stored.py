@@ -4,7 +4,14 @@ from uuid import UUID
 
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.rows import Row, all_stored, purpose_of
-from ovn_lb_provider.helper.topology import ACL, ATTACHED_TO, CHECK, GUARDS, Guard, Topology
+from ovn_lb_provider.helper.topology import (
+    ACL,
+    ATTACHED_TO,
+    CHECK,
+    PORT_GROUPS,
+    PortGroup,
+    Topology,
+)
 
 
 def stored_rows(lb_id: str, topology: Topology) -> dict[UUID, Row]:
@@ -27,8 +34,8 @@ def stored_rows(lb_id: str, topology: Topology) -> dict[UUID, Row]:
     }
 
 
-def stored_guards(lb_id: str, topology: Topology) -> set[Guard]:
+def stored_port_groups(lb_id: str, topology: Topology) -> set[PortGroup]:
     return {
-        Guard(each.name, each.ports, frozenset(topology.first(ACL, uuid) for uuid in each.acls))
-        for each in topology.find(GUARDS, lb_id)
+        PortGroup(each.name, each.ports, frozenset(topology.first(ACL, uuid) for uuid in each.acls))
+        for each in topology.find(PORT_GROUPS, lb_id)
     }

@@ -31,9 +31,9 @@ DEAD_CHASSIS = "ovn-lb:dead-chassis:"
 STATELESS_FOR = "ovn-lb:stateless-for:"
 """Followed by a load balancer's id. In a switch's `other_config`, which Neutron replaces whole."""
 STATELESS_OPTION = "enable-stateless-acl-with-lb"
-GUARD = {"ovn-lb:guard": "true"}
+OUR_ACLS = {"ovn-lb:guard": "true"}
 """On our port groups and ACLs, so that the server can keep Neutron's many from us."""
-GUARD_OWNER = "ovn-lb:load-balancer"
+PORT_GROUP_OWNER = "ovn-lb:load-balancer"
 
 
 @lru_cache(maxsize=8192)

@@ -53,7 +53,7 @@ class SubnetRoutes:
 
 
 @dataclass(frozen=True, slots=True)
-class Port:
+class SwitchPort:
     uuid: UUID
     id: str
     ips: tuple[Address, ...]
@@ -158,7 +158,7 @@ class Acl:
 
 
 @dataclass(frozen=True, slots=True)
-class Guard:
+class PortGroup:
     """A port group with its ACLs."""
 
     name: str
@@ -168,7 +168,7 @@ class Guard:
 
 
 @dataclass(frozen=True, slots=True)
-class StoredGuard:
+class StoredPortGroup:
     name: str
     ports: frozenset[UUID]
     acls: frozenset[UUID]
@@ -209,8 +209,8 @@ HAS_SNAT = Lookup[bool]("a gateway's address", distinct=True)
 IS_DISABLED = Lookup[bool]("router id")
 ROUTES_OF = Lookup[tuple[UUID, ...]]("router id")
 ROUTE = Lookup[Route]("uuid")
-PORT = Lookup[Port]("port id")
-PORTS_AT = Lookup[Port]("network id, address")
+PORT = Lookup[SwitchPort]("port id")
+PORTS_AT = Lookup[SwitchPort]("network id, address")
 ALL_LOCALNETS = Lookup[UUID]("")
 LOCALNETS_OF = Lookup[UUID]("network id")
 """Not monitored: `agent/localnets.py` looks them up."""
@@ -229,19 +229,19 @@ ROWS = Lookup[StoredRow]("load balancer id")
 CHECK = Lookup[StoredCheck]("uuid")
 ANY_MAPPING = Lookup[bool]("", distinct=True)
 """There while any row has something to probe."""
-GUARDS = Lookup[StoredGuard]("load balancer id")
-STORED: tuple[Lookup[Any], ...] = RECORD, ROWS, GUARDS
+PORT_GROUPS = Lookup[StoredPortGroup]("load balancer id")
+STORED: tuple[Lookup[Any], ...] = RECORD, ROWS, PORT_GROUPS
 """Whatever OVN can hold under a load balancer's id."""
 ACL = Lookup[Acl]("uuid")
 ATTACHED_TO = Lookup[Datapath]("row uuid")
-HIDDEN_BY = Lookup[Port]("load balancer id")
+HIDDEN_BY = Lookup[SwitchPort]("load balancer id")
 CENTRALISED_BY = Lookup[FloatingIp]("load balancer id")
 OVERRIDDEN_BY = Lookup[tuple[Override, UUID]]("load balancer id")
 """With the UUID of the check that does it."""
 STATELESS_FOR = Lookup[SwitchConfig]("load balancer id")
 PROBE_USERS = Lookup[bool]("subnet id, probe port id or None for any", distinct=True)
 VIP_USERS = Lookup[str]("port id")
-VIP_PORTS = Lookup[Port]("the load balancer id in their names")
+VIP_PORTS = Lookup[SwitchPort]("the load balancer id in their names")
 
 HEALTH_KNOWN = Lookup[bool]("")
 """There while the copy of the southbound database is current."""

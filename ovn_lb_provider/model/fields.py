@@ -109,7 +109,7 @@ _CHILDREN = {
 
 
 @dataclass(frozen=True)
-class Vetting:
+class FieldValidator:
     strict: bool = False
     """Refuse the no-ops too."""
     defaults: Mapping[tuple[Kind, str], object] | None = None

@@ -44,7 +44,7 @@ class Request:
     """Objects that wait for ACTIVE."""
     deleted: frozenset[Ref] = frozenset()
     """Objects that wait for DELETED."""
-    doubtful: bool = False
+    needs_resync: bool = False
     """The model may differ from Octavia's, and must be compared before it is served."""
     creates: bool = False
     """It creates the load balancer itself."""
@@ -73,7 +73,7 @@ class Record:
     def origin(self) -> Origin | None:
         return self.request.origin if self.request else None
 
-    def accept(self, lb: LoadBalancer, subjects: Iterable[Ref], doubtful: bool = False) -> Self:
+    def accept(self, lb: LoadBalancer, subjects: Iterable[Ref], needs_resync: bool = False) -> Self:
         """The record after an API call about `subjects` has changed the model to `lb`."""
         before, after = self.lb.refs, lb.refs
         locked = {lb.ref, *_locked_with(self.lb, subjects), *_locked_with(lb, subjects)}
@@ -82,7 +82,7 @@ class Record:
         request = Request(
             locked=frozenset(locked | (earlier.locked if earlier else set())) & after,
             deleted=(before | locked | (earlier.deleted if earlier else set())) - after,
-            doubtful=doubtful or earlier is not None,
+            needs_resync=needs_resync or earlier is not None,
             creates=self.reserved,
         )
         return replace(self, lb=lb, request=request, deleting=False)
@@ -94,7 +94,7 @@ class Record:
         """Whether this record, which agrees with Octavia, still has the request in `accepted`."""
         if not (self.request and accepted.request) or self.deleting != accepted.deleting:
             return False
-        return self.deleting or accepted.request.doubtful or self.lb == accepted.lb
+        return self.deleting or accepted.request.needs_resync or self.lb == accepted.lb
 
     def accept_deletion(self) -> Self:
         accepted = replace(self.accept(self.lb, []), deleting=True)

@@ -12,7 +12,7 @@ from typing import Any
 import tenacity
 from ovs import stream
 
-from ovn_lb_provider.errors import Outdated, Rejected, Unavailable
+from ovn_lb_provider.errors import Rejected, RevisionConflict, Unavailable
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.ovsdb.channel import Channel, Message
 from ovn_lb_provider.ovsdb.remotes import Endpoint
@@ -160,7 +160,7 @@ def _failure(result: dict[str, Any]) -> Exception:
     """The exception for an operation's error."""
     # A guard that fails at once has "timed out".
     if result["error"] in ("timed out", "duplicate uuid"):
-        return Outdated(result["error"])
+        return RevisionConflict(result["error"])
     if result["error"] in ("cluster error", "I/O error", "not leader"):
         return Unavailable(f"{result['error']}: {result.get('details')}")
     return Rejected(f"OVSDB refused a transaction: {result['error']}: {result.get('details')}")

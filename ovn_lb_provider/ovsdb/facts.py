@@ -118,7 +118,7 @@ def _router_port_of(switch_port: Row) -> str | None:
 def _switch_port(uuid: UUID, row: Row) -> Facts:
     ids = row["external_ids"]
     groups = tuple(map(intern, ids.get("neutron:security_group_ids", "").split()))
-    port = t.Port(
+    port = t.SwitchPort(
         uuid=uuid,
         id=row["name"],
         ips=_ips(ids),
@@ -248,8 +248,8 @@ def _check(uuid: UUID, row: Row) -> Facts:
 
 
 def _guard(uuid: UUID, row: Row) -> Facts:
-    guard = t.StoredGuard(row["name"], frozenset(row["ports"]), frozenset(row["acls"]))
-    yield (t.GUARDS, row["external_ids"].get(syntax.GUARD_OWNER, "")), guard
+    guard = t.StoredPortGroup(row["name"], frozenset(row["ports"]), frozenset(row["acls"]))
+    yield (t.PORT_GROUPS, row["external_ids"].get(syntax.PORT_GROUP_OWNER, "")), guard
 
 
 def _acl(uuid: UUID, row: Row) -> Facts:
@@ -294,7 +294,7 @@ def _parsed(texts: Iterable[str]) -> Iterator[Any]:
 
 
 _STATELESS = "allow-stateless"
-_IS_GUARD = "external_ids", "includes", syntax.GUARD
+_IS_OURS = "external_ids", "includes", syntax.OUR_ACLS
 
 NORTHBOUND = {
     "NB_Global": Table("options nb_cfg sb_cfg external_ids", _global),
@@ -311,10 +311,8 @@ NORTHBOUND = {
         _load_balancer,
     ),
     HEALTH_CHECK: Table("vip options external_ids", _check),
-    PORT_GROUP: Table("name ports acls external_ids", _guard, [_IS_GUARD]),
-    "ACL": Table(
-        "direction priority match action", _acl, [_IS_GUARD, ("action", "==", _STATELESS)]
-    ),
+    PORT_GROUP: Table("name ports acls external_ids", _guard, [_IS_OURS]),
+    "ACL": Table("direction priority match action", _acl, [_IS_OURS, ("action", "==", _STATELESS)]),
 }
 SOUTHBOUND = {
     "Service_Monitor": Table("logical_port ip port protocol status", _service_monitor),

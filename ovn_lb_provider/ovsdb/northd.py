@@ -9,7 +9,7 @@ It would also mislead Neutron, which judges its agents by that counter.
 import time
 from contextlib import suppress
 
-from ovn_lb_provider.errors import Outdated
+from ovn_lb_provider.errors import RevisionConflict
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.ovsdb import client
 from ovn_lb_provider.ovsdb.remotes import Endpoint
@@ -43,7 +43,7 @@ def answers(nb: Endpoint, deadline: float) -> bool:
                 return True
             awaited = awaited or max(nb_cfg, 1)
             database.transact(ask(nb_cfg, sb_cfg))
-            with suppress(Outdated):
+            with suppress(RevisionConflict):
                 database.transact([_wait_for(awaited, seconds=min(left, 1))])
                 return True
     return False

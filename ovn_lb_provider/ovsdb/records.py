@@ -186,7 +186,7 @@ def encode(record: Record) -> dict[str, str]:
             {
                 "locked": sorted(request.locked),
                 "deleted": sorted(request.deleted),
-                "doubtful": request.doubtful,
+                "doubtful": request.needs_resync,
                 "creates": request.creates,
             }
             | (_pick(request.origin, _ORIGIN_FIELDS) if request.origin else {})
@@ -263,11 +263,13 @@ def _decode(lb_id: str, stored: Stored) -> Record:
     request = None
     if REQUEST in stored:
         data = json.loads(stored[REQUEST])
+        flags = _typed(data, {"doubtful": bool, "creates": bool})
         request = Request(
             _refs(data["locked"]),
             _refs(data["deleted"]),
             origin=Origin(**_typed(data, _ORIGIN_FIELDS)) if "action" in data else None,
-            **_typed(data, {"doubtful": bool, "creates": bool}),
+            needs_resync=flags.get("doubtful", False),
+            creates=flags.get("creates", False),
         )
     reported = {key: text for prefix, key, text in entries if f"{prefix}:" == _STATUS}
     return Record(lb, request, "deleting" in stored, reported)

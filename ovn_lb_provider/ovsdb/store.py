@@ -8,7 +8,7 @@ from uuid import UUID
 
 import tenacity
 
-from ovn_lb_provider.errors import Outdated, Unavailable
+from ovn_lb_provider.errors import RevisionConflict, Unavailable
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.diff import LOAD_BALANCER
 from ovn_lb_provider.model.features import OvnVersion
@@ -31,7 +31,7 @@ class RecordStore:
         self.owner_of_pool = lru_cache(maxsize=16384)(self._owner_of_pool)
 
     @tenacity.retry(
-        retry=tenacity.retry_if_exception_type(Outdated),
+        retry=tenacity.retry_if_exception_type(RevisionConflict),
         stop=tenacity.stop_after_attempt(10),
         wait=tenacity.wait_random(0, 0.05),
         reraise=True,

@@ -10,7 +10,7 @@ from octavia_lib.common.constants import ERROR, NO_MONITOR, OFFLINE, ONLINE
 
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper import syntax
-from ovn_lb_provider.helper.attachments import Attacher
+from ovn_lb_provider.helper.attachments import AttachmentPlanner
 from ovn_lb_provider.helper.backends import backends
 from ovn_lb_provider.helper.diff import HEALTH_CHECK, LOAD_BALANCER, NAT, diff
 from ovn_lb_provider.helper.front_ends import addresses_of, floating_ips_of, front_ends, is_physical
@@ -20,7 +20,7 @@ from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import Probes, plan_probes
 from ovn_lb_provider.helper.rows import stored_backends
-from ovn_lb_provider.helper.services import Service, services
+from ovn_lb_provider.helper.served_pools import ServedPool, served_pools
 from ovn_lb_provider.helper.topology import CENTRALISED_BY, Topology
 from ovn_lb_provider.model.objects import Listener, LoadBalancer, Member, Pool
 from ovn_lb_provider.model.policy import Policy
@@ -30,7 +30,7 @@ from ovn_lb_provider.model.record import Record
 def probes(lb: LoadBalancer, topology: Topology) -> Probes:
     """Of every monitored pool. It adds no mappings when a listener is enabled or attached later."""
     pools = [
-        Service(pool, (), tuple(lb.members_of(pool.id)), (), lb.monitor_of(pool.id))
+        ServedPool(pool, (), tuple(lb.members_of(pool.id)), (), lb.monitor_of(pool.id))
         for pool in lb.pools.values()
     ]
     # Under it, a member that is not probed gets no traffic.
@@ -62,7 +62,7 @@ class _Rows:
         self._floating_ips = floating_ips_of(lb, topology)
         self._front_ends = addresses_of(lb, topology)
         # Its one row has every address, and goes where the first belongs.
-        places = Attacher(lb, topology).attachments(front_ends(lb, policy, topology))[:1]
+        places = AttachmentPlanner(lb, topology).attachments(front_ends(lb, policy, topology))[:1]
         self._routers = [each for place in places for each in place.routers.values()]
         switches = {k: v for place in places for k, v in place.switches.items()}
         # Without our ACLs on its `localnet` port, a row would break a VLAN's routing.
@@ -105,11 +105,11 @@ class _Rows:
         )
 
     def _vips(self, protocol: str) -> Iterator[tuple[str, str]]:
-        for service in services(self._lb):
-            for listener in service.listeners if service.protocol == protocol else []:
+        for served in served_pools(self._lb):
+            for listener in served.listeners if served.protocol == protocol else []:
                 for address in self._front_ends:
                     vip = syntax.endpoint(address, listener.port)
-                    family = [m for m in service.members if m.address.version == address.version]
+                    family = [m for m in served.members if m.address.version == address.version]
                     if family:
                         yield vip, ",".join(backends(family, self._stored.get((protocol, vip), [])))
 

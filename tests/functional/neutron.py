@@ -1,4 +1,7 @@
-"""A stand-in for Neutron that writes the same NB rows, answers at once, and fails on demand."""
+"""A stand-in for Neutron that writes the same NB rows, answers at once, and fails on demand.
+
+The real client talks to it through `answer`.
+"""
 
 import threading
 from collections import Counter
@@ -6,11 +9,10 @@ from dataclasses import replace
 from ipaddress import ip_address, ip_network
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
-from ovn_lb_provider.clients.neutron import Port
 from ovn_lb_provider.errors import AddressTaken, Unavailable
 from ovn_lb_provider.helper import operations as ops
-from ovn_lb_provider.helper.topology import Route, SubnetRoutes
 from ovn_lb_provider.model.objects import Subnet
+from ovn_lb_provider.openstack.neutron import Port
 
 PROJECT = "project"
 SERVICE = "service"
@@ -22,6 +24,19 @@ def _uuid(name):
     return uuid5(NAMESPACE_OID, name)
 
 
+def _rule_json(group_id, rule):
+    return {
+        "security_group_id": group_id,
+        "direction": "ingress",
+        "ethertype": f"IPv{rule.family}",
+        "protocol": rule.protocol,
+        "port_range_min": rule.ports[0],
+        "port_range_max": rule.ports[-1],
+        "remote_ip_prefix": rule.source and str(rule.source),
+        "remote_group_id": rule.group,
+    }
+
+
 class FakeNeutron:
     def __init__(self, nb):
         self.nb = nb
@@ -31,9 +46,10 @@ class FakeNeutron:
         self.losing_answers = set()
         """Methods that act, and then raise."""
         self.all_ports, self.all_subnets, self.qos, self.rules = {}, {}, {}, {}
-        self.links = set()
+        self.links = {}
+        """Whether it is a gateway, by router and network."""
         self.routes = {}
-        """What `subnet_routes` answers, by network. The default is each subnet's first address."""
+        """Host routes by network, in place of a gateway at each subnet's first address."""
         self._lock = threading.RLock()
 
     # What users and Nova do
@@ -93,12 +109,12 @@ class FakeNeutron:
         if gateway:
             nat = {"type": "snat", "external_ip": str(cidrs[0][host]), "logical_ip": "0.0.0.0/0"}
             self._adopt(("Logical_Router", router_id, "nat"), "NAT", f"snat-{peer}", **nat)
-        self.links.add((router_id, network_id))
+        self.links[router_id, network_id] = gateway
 
     def unlink(self, router_id, network_id):
         self._disown(("Logical_Router", router_id, "ports"), f"lrp-{router_id}-{network_id}")
         self._disown(("Logical_Switch", network_id, "ports"), f"{router_id}-{network_id}")
-        self.links.remove((router_id, network_id))
+        del self.links[router_id, network_id]
 
     def add_route(self, router_id, destination, next_hop):
         parent, key = ("Logical_Router", router_id, "static_routes"), f"{router_id}-{destination}"
@@ -165,16 +181,70 @@ class FakeNeutron:
     def provider_ports(self):
         return sorted(p.name for p in self.all_ports.values() if p.name.startswith("ovn-lb-"))
 
-    # What the provider asks
+    # The API
 
-    def project_id(self):
-        return SERVICE
+    def answer(self, method, path, query, body):
+        """Ignores the filters of a list."""
+        match method, *path:
+            case "GET", "networks":
+                self.ping()
+                return 200, {}
+            case "GET", collection:
+                return 200, {collection.replace("-", "_"): self._list(collection)}
+            case "POST", "ports":
+                (fixed,) = (fields := body["port"]).pop("fixed_ips")
+                try:
+                    made = self.create_port(
+                        subnet_id=fixed["subnet_id"], address=fixed.get("ip_address"), **fields
+                    )
+                except AddressTaken as error:
+                    return 409, {"NeutronError": {"type": "Allocated", "message": str(error)}}
+                return 201, {"port": self._json(made)}
+            case "PUT", "ports", port_id:
+                self.update_port(port_id, **body["port"])
+            case "DELETE", "ports", port_id:
+                self.delete_port(port_id)
+        return 200, {}
 
-    def subnet_routes(self, network_id):
-        self._called("subnet_routes")
-        cidrs = [each.cidr for each in self.all_subnets.values() if each.network_id == network_id]
-        usual = (SubnetRoutes(c, (Route(c.supernet(new_prefix=0), c[1]),)) for c in cidrs)
-        return self.routes.get(network_id) or tuple(usual)
+    def _list(self, collection):
+        match collection:
+            case "ports":
+                return [*map(self._json, [*self.ports(), *self._router_ports()])]
+            case "subnets":
+                self._called("subnets")
+                return [*map(self._subnet_json, [*self.all_subnets.values()])]
+            case "security-group-rules":
+                return [_rule_json(k, each) for k, rules in self.rules.items() for each in rules]
+        return []
+
+    def _router_ports(self):
+        for (router_id, network_id), gateway in [*self.links.items()]:
+            subnets = [each for each in self.all_subnets.values() if each.network_id == network_id]
+            addresses = tuple((each.id, each.cidr[1]) for each in subnets)
+            owner = f"network:router_{'gateway' if gateway else 'interface'}"
+            yield Port(f"{router_id}-{network_id}", "", network_id, addresses, router_id, owner)
+
+    def _json(self, port):
+        """A port with `rules` is in a security group that has the port's own id."""
+        return vars(port) | {
+            "addresses": None,
+            "fixed_ips": [{"subnet_id": s, "ip_address": str(ip)} for s, ip in port.addresses],
+            "port_security_enabled": port.id in self.rules,
+            "security_groups": [port.id],
+        }
+
+    def _subnet_json(self, subnet):
+        given = self.routes.get(subnet.network_id, ())
+        return vars(subnet) | {
+            "cidr": str(subnet.cidr),
+            "ip_version": subnet.cidr.version,
+            "gateway_ip": None if given else str(subnet.cidr[1]),
+            "host_routes": [
+                {"destination": str(route.destination), "nexthop": str(route.next_hop)}
+                for each in given
+                for route in each.routes
+            ],
+        }
 
     def ports(self, **filters):
         self._called("ports")
@@ -194,38 +264,17 @@ class FakeNeutron:
         self._called("delete_port")
         self.remove_port(port_id)
 
-    def relabel(self, port_id, name, device_owner):
-        self._called("relabel")
-        port = self.all_ports[port_id]
-        self.all_ports[port_id] = replace(
-            port, name=name, device_id=name, device_owner=device_owner
-        )
+    def update_port(self, port_id, **fields):
+        self._called("update_port")
+        if "qos_policy_id" in fields:
+            self.qos[port_id] = fields["qos_policy_id"]
+            return
+        self.all_ports[port_id] = replace(self.all_ports[port_id], **fields)
         columns = self._columns(self.all_ports[port_id])
         self.nb.transact(ops.update("Logical_Switch_Port", _uuid(port_id), **columns))
 
     def ping(self):
         self._called("ports")
-
-    def openings(self, port_ids):
-        return {each: self.rules[each] for each in port_ids if each in self.rules}
-
-    def set_qos_policy(self, port_id, policy_id):
-        self._called("set_qos_policy")
-        self.qos[port_id] = policy_id
-
-    def subnets(self, ids):
-        self._called("subnets")
-        return [self.all_subnets[each] for each in ids if each in self.all_subnets]
-
-    def subnets_on(self, network_id):
-        self._called("subnets")
-        return [each for each in self.all_subnets.values() if each.network_id == network_id]
-
-    def subnets_routed_to(self, network_id, project_id):
-        self._called("subnets")
-        routers = {router for router, network in self.links if network == network_id}
-        networks = {network for router, network in self.links if router in routers}
-        return [each for each in self.all_subnets.values() if each.network_id in networks]
 
     def _called(self, method):
         self.calls[method] += 1

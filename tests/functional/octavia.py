@@ -10,11 +10,8 @@ from contextlib import contextmanager
 from uuid import uuid4
 
 from octavia_lib.api.drivers import data_models as lib
+from octavia_lib.api.drivers import exceptions
 
-from ovn_lb_provider.clients.octavia import ApiUnavailable, Listing
-from ovn_lb_provider.clients.sockets import SocketsUnavailable
-from ovn_lb_provider.errors import OtherProvider
-from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.objects import Kind, Ref
 from ovn_lb_provider.model.record import Status
 from tests.functional.neutron import PROJECT
@@ -59,8 +56,8 @@ class FakeOctavia:
         self.foreign = set()
         """The ids of load balancers that count as another provider's."""
         self.fail_next_commit = False
-        self.before_commit = lambda: None
-        self.api_down = self.sockets_down = False
+        self.before_commit = self.before_answer = lambda: None
+        self.api_down = self.driver_agent_down = False
         self._lock = threading.RLock()
 
     # The API
@@ -157,44 +154,69 @@ class FakeOctavia:
                 raise CommitFailed
             self.db = db
 
-    # The REST API, as the agent uses it
+    # The REST API, as the real client sees it
 
-    def status(self, lb_id):
-        return self.statuses(lb_id).get(Ref(LB, lb_id))
+    def answer(self, method, path, query, body):
+        """Ignores the filters of a list."""
+        self.before_answer()
+        if self.api_down:
+            return 503, {}
+        db = self.db
+        match path:
+            case ["pools", pool_id, "members"]:
+                return 200, {"members": [self._json(db, e) for e in _children(db, MEMBER, pool_id)]}
+            case [collection]:
+                entries = [each for each in db.values() if each.kind == collection]
+                return 200, {collection: [self._json(db, each) for each in entries]}
+            case [collection, object_id] if object_id in db:
+                return 200, {collection.removesuffix("s"): self._json(db, db[object_id])}
+        return 404, {"faultcode": "Client", "faultstring": "Not found."}
+
+    def _json(self, db, entry):
+        found = {
+            "id": entry.id,
+            "name": entry.fields.get("name", ""),
+            "provider": "amphora" if entry.id in self.foreign else "ovn",
+            "provisioning_status": entry.provisioning,
+            "operating_status": entry.operating,
+            "loadbalancers": [{"id": entry.lb_id}],
+        }
+        if entry.kind is POOL:
+            found["members"] = [{"id": each.id} for each in _children(db, MEMBER, entry.id)]
+            found["healthmonitor_id"] = next((e.id for e in _children(db, MONITOR, entry.id)), None)
+        return found
 
     def statuses(self, lb_id):
-        if self.api_down:
-            raise ApiUnavailable("Octavia's API is down")
-        if lb_id in self.foreign:
-            raise OtherProvider(f"Load balancer {lb_id} belongs to the provider amphora.")
         return {
             Ref(entry.kind, entry.id): Status(entry.provisioning, entry.operating)
             for entry in self.db.values()
             if entry.lb_id == lb_id
         }
 
-    def load_balancers(self):
-        self.statuses(None)
-        ours = {e.id: self.status(e.id) for e in self.entries(LB) if e.id not in self.foreign}
-        return Listing(ours, set(self.foreign))
+    # The driver agent, in the place of octavia-lib's DriverLibrary
 
-    def names(self):
-        self.statuses(None)
-        return {entry.id: entry.fields.get("name", "") for entry in self.entries(LB)}
-
-    # The sockets
-
-    def load_balancer(self, lb_id):
-        self._check_sockets()
+    def get_loadbalancer(self, object_id):
+        if self.driver_agent_down:
+            raise exceptions.DriverError from OSError("the driver agent is down")
         db = self.db
-        return convert.load_balancer(_tree(db, lb_id)) if lb_id in db else None
+        return _tree(db, object_id) if object_id in db else None
 
-    def owner_of_pool(self, pool_id):
-        self._check_sockets()
-        return self.db[pool_id].lb_id
+    get_pool = get_loadbalancer
+
+    def update_loadbalancer_status(self, message):
+        if self.driver_agent_down:
+            raise exceptions.UpdateStatusError(fault_string="the driver agent is down")
+        self.send(
+            {
+                Ref(Kind(kind), each["id"]): Status(
+                    each.get("provisioning_status"), each.get("operating_status")
+                )
+                for kind, objects in message.items()
+                for each in objects
+            }
+        )
 
     def send(self, statuses):
-        self._check_sockets()
         with self._lock:
             self.messages.append(dict(statuses))
             db = copy.deepcopy(self.db)
@@ -209,10 +231,6 @@ class FakeOctavia:
                 if entry.fields.get("default_pool_id") not in db and entry.kind is LISTENER:
                     entry.fields["default_pool_id"] = None
             self.db = db
-
-    def _check_sockets(self):
-        if self.sockets_down:
-            raise SocketsUnavailable("Octavia's driver agent is down")
 
 
 def _children(db, kind, parent_id):

@@ -5,11 +5,12 @@ import time
 from contextlib import ExitStack
 from dataclasses import replace
 from io import StringIO
+from ipaddress import ip_address
 from uuid import uuid4
 
 import pytest
 
-from ovn_lb_provider.agent.core import Surroundings, Timing
+from ovn_lb_provider.agent.core import AgentContext, Timing
 from ovn_lb_provider.agent.service import Agent
 from ovn_lb_provider.cli.app import App
 from ovn_lb_provider.config import Settings
@@ -17,20 +18,24 @@ from ovn_lb_provider.driver import OvnProviderDriver
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
-from ovn_lb_provider.intake import Intake
-from ovn_lb_provider.model.fields import Vetting
+from ovn_lb_provider.model.fields import FieldValidator
 from ovn_lb_provider.model.policy import Policy
+from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import Octavia
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.client import connect
 from ovn_lb_provider.ovsdb.remotes import Endpoint
+from ovn_lb_provider.request_handler import RequestHandler
 from sandbox import releases
 from sandbox.ovsdb import OvsdbServer
 from sandbox.waiting import wait_for
+from tests import wire
 from tests.functional import northd
-from tests.functional.neutron import ANOTHER, FakeNeutron
+from tests.functional.neutron import ANOTHER, SERVICE, FakeNeutron
 from tests.functional.octavia import LISTENER, MEMBER, MONITOR, POOL, FakeOctavia
 
-QUICK = Timing(grace=0.3, patience=0.5, collect_after=0.2, check_interval=0.05)
+QUICK = Timing(grace=0.3, request_timeout=0.5, collect_after=0.2, check_interval=0.05)
 _ENABLED = """[api_settings]
 enabled_provider_drivers = amphora:Amphora, ovn:OVN
 [driver_agent]
@@ -82,10 +87,16 @@ class Rig(ExitStack):
         self.nb_server, self.nb = self._database(nb, "ovn-nb")
         self.sb_server, self.sb = self._database(sb, "ovn-sb")
         self.settings = replace(
-            Settings(self.nb.endpoint, self.sb.endpoint, 5, Vetting(), Policy(), 3600), **settings
+            Settings(self.nb.endpoint, self.sb.endpoint, 5, FieldValidator(), Policy(), 3600),
+            **settings,
         )
         self.neutron, self.octavia = FakeNeutron(self.nb), FakeOctavia()
-        self.octavia.driver = OvnProviderDriver(Intake(self.settings, self.neutron, self.octavia))
+        self._neutron_client = Neutron(wire.connection(self.neutron.answer, SERVICE))
+        self._octavia_client = Octavia(wire.connection(self.octavia.answer))
+        self._driver_agent = DriverAgentClient(self.octavia)
+        self.octavia.driver = OvnProviderDriver(
+            RequestHandler(self.settings, self._neutron_client, self._driver_agent)
+        )
         self.front, self.front6 = self.neutron.add_network("front", "10.0.0.0/24", "fd00::/64")
         (self.back,) = self.neutron.add_network("back", "10.0.1.0/24")
         self.neutron.add_router("router", "front", "back")
@@ -107,17 +118,19 @@ class Rig(ExitStack):
         return server, Database(Endpoint(server.database, (server.tcp,), max_backoff=0.25))
 
     def new_agent(self, timing=QUICK):
-        return Agent(self.surroundings(timing))
+        return Agent(self.context(timing))
 
-    def surroundings(self, timing=QUICK):
-        return Surroundings(self.settings, self.neutron, self.octavia, self.octavia, timing)
+    def context(self, timing=QUICK):
+        return AgentContext(
+            self.settings, self._neutron_client, self._octavia_client, self._driver_agent, timing
+        )
 
     def cli(self, *arguments, table=False):
         """Runs `ovn-lb`. Returns its exit code, its output as data, and what it said besides."""
         conf = self.workspace.path / "octavia.conf"
         conf.write_text(_ENABLED)
         out, err = StringIO(), StringIO()
-        app = App(lambda _: self.surroundings(), stdout=out, stderr=err)
+        app = App(lambda _: self.context(), stdout=out, stderr=err)
         with northd.answering(self.nb):
             code = app.run(
                 [f"--config-file={conf}", *arguments, *([] if table else ["-f", "json"])]
@@ -160,7 +173,7 @@ class Rig(ExitStack):
             (POOL, {"pool_id": ids.pool}),
             *[(MONITOR, {"healthmonitor_id": ids.monitor, "pool_id": ids.pool})] * monitored,
             *[
-                (MEMBER, {"member_id": member_id, "pool_id": ids.pool, "address": address})
+                (MEMBER, {"member_id": member_id, "pool_id": ids.pool, **self._at(address)})
                 for address, member_id in ids.members.items()
             ],
         ]
@@ -169,6 +182,13 @@ class Rig(ExitStack):
         if settle:
             self.settle()
         return ids
+
+    def _at(self, address):
+        """A member on another project's subnet has to name it."""
+        for subnet in self.neutron.all_subnets.values():
+            if subnet.project_id == ANOTHER and ip_address(address) in subnet.cidr:
+                return {"address": address, "subnet_id": subnet.id}
+        return {"address": address}
 
     def serving(self, lb_id):
         """The rows with that name, each with its checks and attachments in place of references."""
@@ -190,7 +210,7 @@ class Rig(ExitStack):
             }
         return sorted(rows, key=lambda row: (row["external_ids"].get(syntax.ROW, ""), row["_uuid"]))
 
-    def guards(self):
+    def port_groups(self):
         """Each port group's ports by name, and its ACLs' matches."""
         groups, ports, acls = self.nb.snapshot("Port_Group", "Logical_Switch_Port", "ACL")
         ports = {row["_uuid"]: row["name"] for row in ports}

@@ -146,7 +146,7 @@ def test_hand_back_names_the_losses_and_waits_for_the_flag(rig):
     losses = handed_back(rig)
     for word in "flavor", "EVERY source", "Weights", "Draining", "Backup", "All get the algorithm":
         assert word in losses
-    assert (rig.record(ids.lb), rig.guards()) == (None, {})
+    assert (rig.record(ids.lb), rig.port_groups()) == (None, {})
     rows = {row["protocol"]: row for row in their_rows(rig, ids.lb)}
     keys = rows["tcp"]["external_ids"]
     assert rows["tcp"]["vips"] == {"10.0.0.2:80": f"{A}:80,{C}:80"}

@@ -8,7 +8,7 @@ from uuid import uuid4
 import pytest
 
 from ovn_lb_provider.cli import app, control_plane
-from ovn_lb_provider.clients.neutron import Opening
+from ovn_lb_provider.cli.ingress_rules import IngressRule
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.model.policy import Policy
 from tests.functional.octavia import LISTENER, MEMBER, MONITOR, POOL
@@ -132,8 +132,8 @@ def test_the_doctor_finds_nothing_wrong_with_what_works(rig):
         (lambda rig, ids: rig.stop_agent(), "No agent is active"),
         (lambda rig, ids: rig.nb_server.kill(), "Cannot reach OVN_Northbound"),
         (lambda rig, ids: rig.sb_server.kill(), "Cannot reach OVN_Southbound"),
-        (lambda rig, ids: rig.neutron.failing.add("ports"), "Neutron failed"),
-        (lambda rig, ids: setattr(rig.octavia, "sockets_down", True), "driver agent is down"),
+        (lambda rig, ids: rig.neutron.failing.add("ports"), "Neutron answered 503"),
+        (lambda rig, ids: setattr(rig.octavia, "driver_agent_down", True), "driver agent is down"),
         (lambda rig, ids: rig.neutron.remove_port(rig.machines[C].id), f"{C}:80: No Neutron port"),
         (lambda rig, ids: rig.neutron.unlink("router", "front"), "network has no router"),
         (lambda rig, ids: rig.neutron.unlink("router", "back"), "No router connects"),
@@ -153,10 +153,14 @@ def test_the_doctor_names_the_cause(rig, harm, cause):
 @pytest.mark.parametrize(
     ("opening", "code", "cause"),
     [
-        (Opening(4, "tcp", range(22, 23), ip_network("0.0.0.0/0")), 1, "admit nobody to TCP port"),
-        (Opening(6, None, range(65536), ip_network("::/0")), 1, "Probes bypass them"),
-        (Opening(4, None, range(65536), None, "default"), 0, "only group default"),
-        (Opening(4, "6", range(80, 81), ip_network("10.0.0.0/8")), 0, "only 10.0.0.0/8"),
+        (
+            IngressRule(4, "tcp", range(22, 23), ip_network("0.0.0.0/0")),
+            1,
+            "admit nobody to TCP port",
+        ),
+        (IngressRule(6, None, range(65536), ip_network("::/0")), 1, "Probes bypass them"),
+        (IngressRule(4, None, range(65536), None, "default"), 0, "only group default"),
+        (IngressRule(4, "6", range(80, 81), ip_network("10.0.0.0/8")), 0, "only 10.0.0.0/8"),
     ],
 )
 def test_the_doctor_reads_security_groups(rig, opening, code, cause):
@@ -176,7 +180,7 @@ def test_groups_that_shut_out_a_floating_ips_clients_are_a_problem(rig, source, 
     rig.add_gateway()
     rig.add_floating_ip(ids.lb)
     rig.settle()
-    rig.neutron.rules[rig.machines[A].id] = [Opening(4, None, range(65536), ip_network(source))]
+    rig.neutron.rules[rig.machines[A].id] = [IngressRule(4, None, range(65536), ip_network(source))]
     found = causes(rig)
     assert (found[0], "clients that come through 172.24.4.1" in found[1]) == (code, bool(code))
 

@@ -31,7 +31,7 @@ def doctor(rig, tmp_path):
 
     def run(*arguments):
         (conf := tmp_path / "octavia.conf").write_text(ENABLED)
-        app = App(lambda _: rig.surroundings(), stdout=(out := StringIO()), stderr=StringIO())
+        app = App(lambda _: rig.context(), stdout=(out := StringIO()), stderr=StringIO())
         code = app.run([f"--config-file={conf}", "doctor", *arguments, "-f", "json"])
         return code, [each["Subject"] for each in json.loads(out.getvalue())]
 
@@ -100,7 +100,7 @@ def test_every_frozen_service_is_named(rig, doctor, northd):
     rig.callback(thawed.set)
     rig.stop_agent()
     rig.neutron.ping = thawed.wait
-    rig.octavia.status = rig.octavia.load_balancer = lambda lb_id: thawed.wait()
+    rig.octavia.before_answer = rig.octavia.get_loadbalancer = lambda *lb_id: thawed.wait()
     rig.nb_server.pause()
     rig.sb_server.pause()
     assert doctor("--control-plane", "--timeout", "1") == (

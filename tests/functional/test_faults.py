@@ -25,8 +25,8 @@ def test_nothing_is_served_or_reported_before_octavia_has_committed(rig):
     rig.stop_agent()
     rig.start_agent(Timing(grace=60))
     rig.octavia.messages.clear()
-    asked, status = [], rig.octavia.status
-    rig.octavia.status = lambda lb_id: asked.append(lb_id) or status(lb_id)
+    asked = []
+    rig.octavia.before_answer = lambda: asked.append(True)
 
     def commit_slowly():
         wait_for(lambda: len(asked) >= 3, "the agent to keep asking")
@@ -132,11 +132,11 @@ def test_the_agent_dies_after_any_one_of_its_writes(rig, call, step):
 
 def test_a_status_is_kept_until_octavia_takes_it(rig):
     ids = rig.lb(A)
-    rig.octavia.sockets_down = True
+    rig.octavia.driver_agent_down = True
     rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
     wait_for(lambda: len(rig.backends(ids.lb)) == 2, "the member to be served")
     assert "request" in rig.record(ids.lb)
-    rig.octavia.sockets_down = False
+    rig.octavia.driver_agent_down = False
     rig.settle()
     assert "request" not in rig.record(ids.lb)
 
@@ -327,10 +327,10 @@ def test_a_missing_probe_port_holds_up_no_unrelated_request(rig):
     rig.octavia.create(MONITOR, ids.lb, pool_id=ids.pool)
     rig.wait_until_unlocked()
     rig.stop_agent()
-    rig.start_agent(Timing(patience=3600))
+    rig.start_agent(Timing(request_timeout=3600))
     rig.octavia.update(ids.listener, allowed_cidrs=["10.0.0.0/8"])
     rig.wait_until_unlocked()
-    assert rig.guards()
+    assert rig.port_groups()
 
 
 @pytest.mark.parametrize("kind", ["lb", "listener", "pool", "monitor", "member"])

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from oslo_context.context import RequestContext
 
-from ovn_lb_provider import intake
+from ovn_lb_provider import request_handler
 from sandbox.waiting import wait_for
 from tests.functional.octavia import MEMBER, CommitFailed
 
@@ -97,7 +97,7 @@ def test_a_batch_of_1000_is_one_line(rig, ids, requests, caplog):
 
 
 def test_a_request_from_a_worker_of_the_first_release_is_told_too(rig, ids, requests, monkeypatch):
-    monkeypatch.setattr(intake, "_stamped", lambda record, action: record)
+    monkeypatch.setattr(request_handler, "_stamped", lambda record, action: record)
     call("req-1", rig.octavia.delete, ids.members[A])
     assert requests() == [f"A request to change load balancer {ids.lb} was done in N s"]
 

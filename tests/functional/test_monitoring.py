@@ -47,7 +47,7 @@ def test_statuses_are_counted_as_they_change_and_again_after_a_restart(rig, agen
 
 def test_a_stuck_request_shows_its_age_and_cause_and_a_restart_does_not_hide_it(rig, agent):
     ids = rig.lb(A, monitored=False)
-    rig.octavia.sockets_down = True
+    rig.octavia.driver_agent_down = True
     rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
     agent.expect({"pending_requests": 1, "queue_failing": 1, "connection_up octavia_sockets": 0})
     agent.expect_above("errors_total octavia_sockets", 0)
@@ -56,7 +56,7 @@ def test_a_stuck_request_shows_its_age_and_cause_and_a_restart_does_not_hide_it(
     rig.start_agent()
     agent.expect({"pending_requests": 1})
     assert agent.scrape()["oldest_request_age_seconds"] > 1
-    rig.octavia.sockets_down = False
+    rig.octavia.driver_agent_down = False
     agent.expect({"pending_requests": 0, "oldest_request_age_seconds": 0, "queue_failing": 0})
 
 
@@ -143,7 +143,7 @@ def test_a_scrape_calls_nobody_and_needs_no_lock_of_a_reconcile(rig, agent):
     agent.expect(ALL_UP | {"load_balancers ONLINE": 1})
     rig.settle()
     before = rig.neutron.calls.copy()
-    rig.octavia.api_down = rig.octavia.sockets_down = True
+    rig.octavia.api_down = rig.octavia.driver_agent_down = True
     with rig.agent.index.view():
         assert agent.scrape().items() >= ALL_UP.items()
     assert rig.neutron.calls == before

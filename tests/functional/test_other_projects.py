@@ -86,7 +86,8 @@ def test_their_network_is_attached_while_a_host_route_leads_to_our_router(rig):
 
 def test_while_neutron_cannot_be_asked_their_network_is_not_attached_and_health_goes_on(rig):
     ids = rig.lb(A)
-    rig.neutron.failing.add("subnet_routes")
+    rig.neutron.failing.add("subnets")
+    rig.neutron.calls.clear()
     rig.neutron.routes["shared"] = (
         SubnetRoutes(ip_network("10.0.5.0/24"), (Route(rig.front.cidr, ip_address("10.0.5.3")),)),
     )
@@ -96,7 +97,7 @@ def test_while_neutron_cannot_be_asked_their_network_is_not_attached_and_health_
     rig.neutron.link("router", "shared", host=3)
     rig.verdicts("offline", A)
     wait_for(lambda: rig.operating(ids.lb) == ["ERROR"], "the member's health")
-    wait_for(lambda: rig.neutron.calls["subnet_routes"], "the question to Neutron")
+    wait_for(lambda: rig.neutron.calls["subnets"], "the question to Neutron")
     assert rig.row(ids.lb)["attached_to"] == OURS
 
     rig.neutron.failing.clear()

@@ -15,7 +15,7 @@ from tests.functional.rig import Rig, content
 
 ADDRESSES = ["10.0.0.10", "10.0.0.100", "10.0.1.10", "fd00::a"]
 VIP, VIP6, FLOATING = "10.0.0.200", "fd00::2", "172.24.4.1"
-ROSTER = "127.0.0.1:", "[::1]:"
+HEALTH_CHECKS = "127.0.0.1:", "[::1]:"
 MONITOR_TYPES = {"TCP": "TCP", "UDP": "UDP-CONNECT"}
 
 picks = st.integers(0, 11)
@@ -233,7 +233,7 @@ class Cloud(RuleBasedStateMachine):
             for suffix in ("", "-routers", "-flush", "-replies")
             for row in self.rig.serving(self.lb + suffix)
         ]
-        return rows, self.rig.guards(), nat, statuses, self.neutron.provider_ports()
+        return rows, self.rig.port_groups(), nat, statuses, self.neutron.provider_ports()
 
     @invariant()
     def rows_serve_what_octavia_has_and_map_every_monitored_backend(self):
@@ -246,7 +246,7 @@ class Cloud(RuleBasedStateMachine):
             )
             for row in rows
             for vip, listed in row["vips"].items()
-            if not vip.startswith(ROSTER)
+            if not vip.startswith(HEALTH_CHECKS)
         }
         booted = {a for a, port in self.rig.machines.items() if port.id in self.neutron.all_ports}
         assert served == self.expected_services(booted)
@@ -254,7 +254,7 @@ class Cloud(RuleBasedStateMachine):
         for row in rows:
             checked = [row["vips"][vip].split(",") for vip in row["health_check"]]
             hosts = {each.rpartition(":")[0] for listed in checked for each in listed}
-            if not any(vip.startswith(ROSTER) for vip in row["vips"]):
+            if not any(vip.startswith(HEALTH_CHECKS) for vip in row["vips"]):
                 assert set(row["ip_port_mappings"]) >= {h for h in hosts if h.strip("[]") in booted}
             probed |= hosts
             for host, target in row["ip_port_mappings"].items():

@@ -240,4 +240,4 @@ def test_an_update_keeps_the_ranges_and_persistence_that_it_does_not_mention(rig
         rig.octavia.update(object_id, **fields)
         rig.settle()
     assert rig.row(ids.lb)["options"]["affinity_timeout"] == "360"
-    assert rig.guards()
+    assert rig.port_groups()

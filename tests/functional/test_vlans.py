@@ -17,7 +17,9 @@ def lb(rig):
 
 
 def untracked(rig):
-    groups = [ports for name, (ports, _) in rig.guards().items() if name.endswith("_localnets")]
+    groups = [
+        ports for name, (ports, _) in rig.port_groups().items() if name.endswith("_localnets")
+    ]
     return set().union(*groups)
 
 

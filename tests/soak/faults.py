@@ -35,11 +35,11 @@ def restart_the_cluster(soak):
 
 @contextmanager
 def hide_the_status_sockets(soak):
-    sockets = list(soak.cloud.workspace.path.glob("status*.sock"))
-    for each in sockets:
+    driver_agent = list(soak.cloud.workspace.path.glob("status*.sock"))
+    for each in driver_agent:
         each.rename(each.with_suffix(".away"))
     yield
-    for each in sockets:
+    for each in driver_agent:
         # An agent that was restarted meanwhile has made a new one.
         away = each.with_suffix(".away")
         away.unlink() if each.exists() else away.rename(each)

@@ -4,7 +4,7 @@ from collections import Counter
 
 from oslo_config import cfg
 
-from ovn_lb_provider.agent.core import Surroundings
+from ovn_lb_provider.agent.core import AgentContext
 from ovn_lb_provider.cli import sync
 from ovn_lb_provider.cli.session import Session
 from sandbox.apis import OCTAVIA_TABLES
@@ -52,7 +52,7 @@ def statuses_are_true(soak, lbs):
 def a_diff_finds_nothing(soak, lbs):
     conf = cfg.ConfigOpts()
     conf(["--config-file", str(soak.cloud.octavia_conf)])
-    with Session(Surroundings.read(conf)) as session:
+    with Session(AgentContext.read(conf)) as session:
         yield from sync.preview(session, [])
 
 

@@ -59,7 +59,7 @@ def attached(wanted, address="10.0.0.200"):
 
 def acls(wanted, action):
     """The matches of the ACLs with that action."""
-    return sorted(a.match for guard in wanted.guards for a in guard.acls if a.action == action)
+    return sorted(a.match for guard in wanted.port_groups for a in guard.acls if a.action == action)
 
 
 def names(datapaths):
@@ -116,7 +116,9 @@ class World(t.Topology):
             self.add(True, t.IS_EXTERNAL, gateway)
             self.facts |= {(t.HAS_SNAT, ip): [True] for ip in port.ips if ip.version == 4}
         for port in self.facts.get((t.INTERFACES_OF, name), []):
-            self.facts[t.PORT, port.id] = [t.Port(uuid(port.id), port.id, (), project_id=project)]
+            self.facts[t.PORT, port.id] = [
+                t.SwitchPort(uuid(port.id), port.id, (), project_id=project)
+            ]
         return self
 
     def without_snat(self):
@@ -125,7 +127,7 @@ class World(t.Topology):
 
     def _router_port(self, router, network, cidrs, host):
         name = f"{router}-{network}"
-        self.add(t.Port(uuid(name), name, ()), t.PORT, name)
+        self.add(t.SwitchPort(uuid(name), name, ()), t.PORT, name)
         ips = frozenset(each[host] for each in cidrs)
         return t.RouterPort(name, router, network, frozenset(cidrs), ips)
 
@@ -149,13 +151,15 @@ class World(t.Topology):
     def machines(self, *addresses, up=True, enabled=True, **fields):
         for address in map(ip_address, addresses):
             (subnet,) = [each for each in SUBNETS if address in each.cidr]
-            port = t.Port(uuid(str(address)), f"port-{address}", (address,), enabled, up, **fields)
+            port = t.SwitchPort(
+                uuid(str(address)), f"port-{address}", (address,), enabled, up, **fields
+            )
             self.add(port, t.PORTS_AT, subnet.network_id, address).add(port, t.PORT, port.id)
         return self
 
     def vip_port(self, address="10.0.0.200", network="front", project="project"):
         name, ip = f"vip-{address}", ip_address(address)
-        port = t.Port(uuid(name), name, (ip,), project_id=project)
+        port = t.SwitchPort(uuid(name), name, (ip,), project_id=project)
         return self.add(port, t.PORTS_AT, network, ip).add(port, t.PORT, name)
 
     def floating_ip(self, port_id, fixed, address, router="r", **fields):

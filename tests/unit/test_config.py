@@ -1,9 +1,9 @@
 import pytest
 from oslo_config import cfg
 
-from ovn_lb_provider.clients.keystone import Credentials
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.errors import BadConfiguration, Rejected
+from ovn_lb_provider.openstack.credentials import Credentials
 from ovn_lb_provider.ovsdb.remotes import Tls
 
 
@@ -84,7 +84,7 @@ def test_a_misspelt_option_is_a_warning_in_any_file(tmp_path, caplog):
     (folder / "b.conf").write_text("[OVN]\ncolour = red\n[other]\nshape = round\n")
     conf = cfg.ConfigOpts()
     conf([f"--config-file={tmp_path}/octavia.conf", f"--config-dir={folder}"])
-    assert Settings.read(conf).vetting.strict
+    assert Settings.read(conf).field_validator.strict
     assert caplog.messages == [
         f"{tmp_path}/octavia.conf: [ovn] has no option ovn_nb_conection, so it is ignored. "
         "Did you mean ovn_nb_connection?",

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from oslo_config import cfg
 
-from ovn_lb_provider.clients.neutron import Neutron
-from ovn_lb_provider.clients.octavia import Octavia
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import Octavia
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -83,4 +83,4 @@ def test_the_configured_endpoint_is_asked(url, tmp_path, lines, octavia, neutron
     conf = cfg.ConfigOpts()
     conf(["--config-file", str(path)])
     assert list(Octavia(conf).names()) == [octavia]
-    assert [port.id for port in Neutron(conf).ports()] == [neutron]
+    assert [port["id"] for port in Neutron(conf).list("ports")] == [neutron]

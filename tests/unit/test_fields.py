@@ -5,7 +5,7 @@ import pytest
 from octavia_lib.api.drivers import data_models as lib
 
 from ovn_lb_provider.errors import Refused
-from ovn_lb_provider.model.fields import HONOURED, NO_OPS, QOS_POLICY, UNSUPPORTED, Vetting
+from ovn_lb_provider.model.fields import HONOURED, NO_OPS, QOS_POLICY, UNSUPPORTED, FieldValidator
 from ovn_lb_provider.model.objects import Kind
 
 MODELS = {
@@ -43,7 +43,7 @@ def test_the_manual_lists_every_no_op():
 def test_an_unsupported_field_is_refused_by_name_and_its_value_is_not_repeated(kind, name):
     value = "192.0.2.1" if name == "monitor_address" else "secret"
     with pytest.raises(Refused, match=f"{name} is not supported. .*(Use|Leave|Add)") as refusal:
-        Vetting().check(kind, {name: value})
+        FieldValidator().check(kind, {name: value})
     assert value not in str(refusal.value)
 
 
@@ -58,7 +58,7 @@ def test_an_unsupported_field_is_refused_by_name_and_its_value_is_not_repeated(k
     ],
 )
 def test_a_value_that_asks_for_nothing_is_accepted(kind, fields):
-    assert Vetting().check(kind, fields) is None
+    assert FieldValidator().check(kind, fields) is None
 
 
 @pytest.mark.parametrize(
@@ -85,12 +85,12 @@ def test_a_value_that_asks_for_nothing_is_accepted(kind, fields):
 )
 def test_refusals(kind, fields, message):
     with pytest.raises(Refused, match=message):
-        Vetting().check(kind, fields)
+        FieldValidator().check(kind, fields)
 
 
 def test_what_an_object_already_has_does_not_block_other_changes():
     old = lib.Member(monitor_port=8)
-    assert Vetting().check(Kind.MEMBER, lib.Member(monitor_port=8, weight=2), old) is None
+    assert FieldValidator().check(Kind.MEMBER, lib.Member(monitor_port=8, weight=2), old) is None
 
 
 @pytest.mark.parametrize(
@@ -102,11 +102,11 @@ def test_what_an_object_already_has_does_not_block_other_changes():
     ],
 )
 def test_a_member_may_name_its_own_address_and_port_for_the_monitor(address, same, other):
-    vetting, own = Vetting(strict=True), {"address": address, "protocol_port": 80}
+    field_validator, own = FieldValidator(strict=True), {"address": address, "protocol_port": 80}
     for check in (
-        lambda asked: vetting.check(Kind.MEMBER, lib.Member(**own, **asked)),
-        lambda asked: vetting.check(Kind.MEMBER, lib.Member(**asked), lib.Member(**own)),
-        lambda asked: vetting.check(Kind.POOL, {"members": [lib.Member(**own, **asked)]}),
+        lambda asked: field_validator.check(Kind.MEMBER, lib.Member(**own, **asked)),
+        lambda asked: field_validator.check(Kind.MEMBER, lib.Member(**asked), lib.Member(**own)),
+        lambda asked: field_validator.check(Kind.POOL, {"members": [lib.Member(**own, **asked)]}),
     ):
         check(same)
         with pytest.raises(Refused, match="own address and port"):
@@ -114,15 +114,17 @@ def test_a_member_may_name_its_own_address_and_port_for_the_monitor(address, sam
 
 
 def test_what_octavia_puts_in_the_place_of_null_is_accepted_for_that_kind_alone():
-    vetting = Vetting(strict=True, defaults={(Kind.POOL, "tls_versions"): ["TLSv1.3"]})
-    vetting.check(Kind.POOL, {"tls_versions": ["TLSv1.3"]})
+    field_validator = FieldValidator(
+        strict=True, defaults={(Kind.POOL, "tls_versions"): ["TLSv1.3"]}
+    )
+    field_validator.check(Kind.POOL, {"tls_versions": ["TLSv1.3"]})
     for kind, versions in (Kind.POOL, ["TLSv1.2"]), (Kind.LISTENER, ["TLSv1.3"]):
         with pytest.raises(Refused, match="tls_versions is not supported"):
-            vetting.check(kind, {"tls_versions": versions})
+            field_validator.check(kind, {"tls_versions": versions})
 
 
 def test_strict_refuses_a_no_op_but_not_what_octavia_fills_in():
-    strict = Vetting(strict=True, defaults={(Kind.LISTENER, "timeout_client_data"): 7})
+    strict = FieldValidator(strict=True, defaults={(Kind.LISTENER, "timeout_client_data"): 7})
     strict.check(Kind.LISTENER, {**NO_OPS, "timeout_client_data": 7})
     with pytest.raises(Refused, match="connection_limit has no effect"):
         strict.check(Kind.LISTENER, {"connection_limit": 0})
@@ -130,7 +132,7 @@ def test_strict_refuses_a_no_op_but_not_what_octavia_fills_in():
 
 def test_only_strict_refuses_a_qos_policy_on_the_vip():
     asking = lib.LoadBalancer(vip_qos_policy_id="limit")
-    Vetting().check(Kind.LOAD_BALANCER, asking)
-    Vetting(strict=True).check(Kind.LOAD_BALANCER, lib.LoadBalancer(vip_qos_policy_id=None))
+    FieldValidator().check(Kind.LOAD_BALANCER, asking)
+    FieldValidator(strict=True).check(Kind.LOAD_BALANCER, lib.LoadBalancer(vip_qos_policy_id=None))
     with pytest.raises(Refused, match=r"vip_qos_policy_id has no effect.* members' ports"):
-        Vetting(strict=True).check(Kind.LOAD_BALANCER, asking)
+        FieldValidator(strict=True).check(Kind.LOAD_BALANCER, asking)

@@ -8,9 +8,10 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from oslo_config import cfg
 
-from ovn_lb_provider.clients.neutron import Neutron
-from ovn_lb_provider.clients.octavia import Octavia
+from ovn_lb_provider.cli.ingress_rules import read_ingress_rules
 from ovn_lb_provider.errors import OtherProvider
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import Octavia
 
 
 def port(name, network, device_id="", device_owner="", groups=()):
@@ -132,13 +133,13 @@ def test_subnets(conf):
     assert ids(neutron.subnets(["back4", "gone"])) == ["back4"]
     assert ids(neutron.subnets_on("front")) == ["front4"]
     assert ids(neutron.subnets_routed_to("front", "project")) == ["front4", "back4"]
-    (only,) = neutron.subnet_routes("front")
+    (only,) = neutron.subnet_routes(["front"])["front"]
     assert [str(route.next_hop) for route in only.routes] == ["10.0.0.1"]
 
 
 def test_security_group_rules(conf):
-    openings = Neutron(conf).openings(["machine"])
-    assert {k: [each.ports for each in v] for k, v in openings.items()} == {
+    ingress_rules = read_ingress_rules(Neutron(conf), ["machine"])
+    assert {k: [each.ports for each in v] for k, v in ingress_rules.items()} == {
         "machine": [range(3, 4)]
     }
 

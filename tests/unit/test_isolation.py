@@ -106,23 +106,26 @@ def arp_answers(packet):
 
 def acls_met(packet):
     """The ACLs that decide its fate, whatever its source. Nothing filters a router's port."""
-    guards, met = packet.case.plan.guards, []
+    port_groups, met = packet.case.plan.port_groups, []
     for hop in packet.hops:
         for direction, port in ("from-lport", hop.sender), ("to-lport", hop.to):
-            fitting = [acl for acl in acls_for(hop, guards) if acl.direction == direction]
+            fitting = [acl for acl in acls_for(hop, port_groups) if acl.direction == direction]
             acl = max(fitting, key=lambda each: each.priority, default=None)
             if acl and not (acl.action.startswith("allow") and port and port.router):
                 met.append(f"{acl.action} on {hop.network.name}")
     return met
 
 
-def acls_for(hop, guards):
+def acls_for(hop, port_groups):
     """A group's ACLs are on every switch on which it has a port."""
-    groups, ports = {each.name: each.ports for each in guards}, {"in": hop.sender, "out": hop.to}
-    on_switch = {uuid(each.id) for each in hop.network.ports.values()} if guards else set()
+    groups, ports = (
+        {each.name: each.ports for each in port_groups},
+        {"in": hop.sender, "out": hop.to},
+    )
+    on_switch = {uuid(each.id) for each in hop.network.ports.values()} if port_groups else set()
     return [
         acl
-        for guard in guards
+        for guard in port_groups
         if guard.ports & on_switch
         for acl in guard.acls
         # Only what a port has sent to itself is looped back.
@@ -277,7 +280,7 @@ def traits_of_cloud(case):
     _, cloud, plan, _ = case
     network, members = cloud.vip_network, set(theirs(cloud)) & set(cloud.members)
     floating = {port for _, _, port in their_floating_ips(cloud)}
-    actions = {acl.action for guard in plan.guards for acl in guard.acls}
+    actions = {acl.action for guard in plan.port_groups for acl in guard.acls}
     return {
         "additional VIP": len(cloud.vips) > 1,
         "VIP at their address": any(each.id == cloud.lb.vips[-1].port_id for each in theirs(cloud)),

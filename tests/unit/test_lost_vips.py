@@ -17,7 +17,7 @@ def world():
 
 def taken_by_a_gateway():
     """Neutron gives a gateway's port no project."""
-    port = t.Port(uuid("gateway"), "gateway", (ip_address(VIP),), type="router")
+    port = t.SwitchPort(uuid("gateway"), "gateway", (ip_address(VIP),), type="router")
     return World().router("r", gateway="front").add(port, t.PORTS_AT, "front", ip_address(VIP))
 
 

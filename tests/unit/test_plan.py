@@ -114,7 +114,7 @@ def test_selection_fields(version, algorithm, fields):
 )
 def test_what_serves_nothing_has_no_row(model):
     wanted = planned(model, world())
-    assert (wanted.rows, wanted.guards) == ((), frozenset())
+    assert (wanted.rows, wanted.port_groups) == ((), frozenset())
 
 
 @pytest.mark.parametrize(("probes", "checked"), [([], False), ([BACK], True)])

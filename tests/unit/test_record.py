@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from ovn_lb_provider.errors import CorruptRecord, NewerRecord
 from ovn_lb_provider.model.objects import Listener
 from ovn_lb_provider.model.policy import Flavor
+from ovn_lb_provider.model.rebuild import rebuild_from_octavia
 from ovn_lb_provider.model.record import Origin, Record, Request, Status
-from ovn_lb_provider.model.restate import restate
 from ovn_lb_provider.ovsdb import records
 from tests.unit.builders import lb, member, monitor, served
 
@@ -33,7 +33,7 @@ MODEL = lb(
 )
 FULL = Record(
     MODEL,
-    Request(frozenset([MODEL.ref, A.ref]), frozenset([member("10.0.0.9").ref]), doubtful=True),
+    Request(frozenset([MODEL.ref, A.ref]), frozenset([member("10.0.0.9").ref]), needs_resync=True),
     deleting=True,
     reported={"lb": "ONLINE"},
 )
@@ -135,13 +135,17 @@ def test_reported_statuses_leave_the_revision_alone():
 def test_a_request_holds_all_that_octavia_locked(subject, gone, locked, deleted):
     after = MODEL.without([subject] if gone else [])
     request = Record(MODEL).accept(after, [MODEL.children[subject].ref]).request
-    assert (ids(request.locked), ids(request.deleted), request.doubtful) == (locked, deleted, False)
+    assert (ids(request.locked), ids(request.deleted), request.needs_resync) == (
+        locked,
+        deleted,
+        False,
+    )
 
 
 def test_a_request_on_top_of_an_unfinished_one_keeps_it_and_is_doubtful():
     first = Record(MODEL).accept(MODEL.without([A.id]), [A.ref])
     request = first.accept(first.lb, []).request
-    assert request == replace(first.request, doubtful=True)
+    assert request == replace(first.request, needs_resync=True)
 
 
 @pytest.mark.parametrize(
@@ -158,7 +162,7 @@ def test_a_request_on_top_of_an_unfinished_one_keeps_it_and_is_doubtful():
 )
 def test_restating_from_octavia(statuses, was_deleting, locked, deleted, deleting):
     known = {ref: Status(statuses[ref.id], "ONLINE") for ref in MODEL.refs if ref.id in statuses}
-    record = restate(Record(lb(), deleting=was_deleting), MODEL, known)
+    record = rebuild_from_octavia(Record(lb(), deleting=was_deleting), MODEL, known)
     request = record.request
     assert (request and ids(request.locked), request and ids(request.deleted)) == (locked, deleted)
     assert record.lb == MODEL.without(deleted or [])

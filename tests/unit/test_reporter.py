@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 from ovn_lb_provider.agent.reconcile import Report
 from ovn_lb_provider.agent.reporter import Reporter
-from ovn_lb_provider.clients.sockets import StatusRejected
-from ovn_lb_provider.errors import Outdated
+from ovn_lb_provider.errors import RevisionConflict
 from ovn_lb_provider.model.objects import Kind, Ref
 from ovn_lb_provider.model.record import Status
+from ovn_lb_provider.openstack.driver_agent import StatusRejected
 
 
 def report(lb_id):
@@ -15,7 +15,7 @@ def report(lb_id):
 def test_reports_share_a_message_and_one_that_octavia_rejects_stops_holding_up_the_rest():
     messages, taken = [], []
 
-    class Sockets:
+    class DriverAgentClient:
         def send(self, statuses):
             messages.append("".join(ref.id for ref in statuses))
             if "x" in messages[-1]:
@@ -29,7 +29,7 @@ def test_reports_share_a_message_and_one_that_octavia_rejects_stops_holding_up_t
         else:
             reporter.close()
 
-    reporter = Reporter(Sockets(), finish, lambda: True)
+    reporter = Reporter(DriverAgentClient(), finish, lambda: True)
     for lb_id in "axb":
         reporter.submit(report(lb_id))
     reporter.run()
@@ -67,4 +67,4 @@ def test_an_agent_that_has_lost_the_lock_sends_no_further_piece():
     reporter = Reporter(SimpleNamespace(send=messages.append), finish, lambda: not messages)
     reporter.submit(Report("big", members))
     reporter.run()
-    assert (len(messages), failures) == (1, [Outdated])
+    assert (len(messages), failures) == (1, [RevisionConflict])

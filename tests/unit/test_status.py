@@ -1,7 +1,7 @@
 import pytest
 
 from ovn_lb_provider.helper import topology as t
-from ovn_lb_provider.helper.status import news
+from ovn_lb_provider.helper.status import status_changes
 from ovn_lb_provider.model.objects import Listener, Pool
 from ovn_lb_provider.model.record import Record, Status
 from tests.unit import builders
@@ -91,8 +91,8 @@ def test_only_a_request_sends_provisioning_statuses():
     after = before.without([old.id]).with_children([new])
     operating = dict.fromkeys(after.refs, "ONLINE")
     record = Record(before, reported={ref.id: "ONLINE" for ref in before.refs})
-    assert news(record, operating) == {new.ref: Status(None, "ONLINE")}
-    assert news(record.accept(after, [new.ref]), operating) == {
+    assert status_changes(record, operating) == {new.ref: Status(None, "ONLINE")}
+    assert status_changes(record.accept(after, [new.ref]), operating) == {
         old.ref: Status("DELETED"),
         **dict.fromkeys(after.refs, Status("ACTIVE", "ONLINE")),
     }

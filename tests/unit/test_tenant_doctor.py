@@ -21,6 +21,7 @@ from ovn_lb_provider.cli import app
 ME, SECRET, VIP, SERVER = "me", "s3cret-word", "10.0.0.5", "10.0.1.10"
 CIDRS = {"front": "10.0.0.0/24", "back": "10.0.1.0/24", "transit": "10.0.2.0/24"}
 CIDRS |= {"public": "172.24.4.0/24"}
+OURS = {"loadbalancers": [{"id": "lb"}]}
 
 
 class Apis(dict):
@@ -44,9 +45,16 @@ class Apis(dict):
             ethertype="IPv4",
         )
         self.lb("lb", name="web", listeners=[{"id": "l"}], pools=[{"id": "p"}])
-        self.add("listeners", "l", protocol="TCP", protocol_port=80, default_pool_id="p")
-        self.add("listeners", "of-another", protocol="TCP", protocol_port=81)
-        self.add("pools", "p", protocol="TCP", lb_algorithm="SOURCE_IP_PORT")
+        self.add("listeners", "l", protocol="TCP", protocol_port=80, default_pool_id="p", **OURS)
+        self.add("listeners", "of-another", protocol="TCP", protocol_port=81, loadbalancers=[])
+        self.add(
+            "pools",
+            "p",
+            protocol="TCP",
+            lb_algorithm="SOURCE_IP_PORT",
+            members=[{"id": "m"}],
+            **OURS,
+        )
         self.add("members", "m", address=SERVER, protocol_port=80, subnet_id="back", weight=1)
 
     def __missing__(self, collection):
@@ -156,7 +164,8 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(403, {"faultstring": "Policy does not allow this request."})
         elif parent in ("loadbalancers", "healthmonitors"):
             found = self.server.apis[parent].get(name)
-            self.answer(200 if found else 404, {parent.removesuffix("s"): found})
+            fault = {"faultcode": "Client", "faultstring": "Not found."}
+            self.answer(*(200, {parent.removesuffix("s"): found}) if found else (404, fault))
         else:
             self.answer(200, {name: list(self.server.apis[name].values())})
 
@@ -392,7 +401,7 @@ CASES = {
         ["note: It is busy"],
     ),
     "a pool made meanwhile": (
-        lambda c: c.set("loadbalancers", "lb", pools=[]),
+        lambda c: c["pools"].clear(),
         ["note: changed or deleted while"],
     ),
     "a monitor deleted meanwhile": (
@@ -484,9 +493,9 @@ def dead_url():
         (
             lambda s, dead: s.urls.update({"load-balancer": dead}),
             3,
-            "Octavia's API cannot be asked",
+            "Octavia did not answer",
         ),
-        (lambda s, dead: s.urls.update({"network": dead}), 3, "Neutron could not be asked"),
+        (lambda s, dead: s.urls.update({"network": dead}), 3, "Neutron did not answer"),
     ],
 )
 def test_what_keeps_it_from_asking_is_said_plainly(server, dead_url, harm, code, message, flags):
@@ -505,7 +514,7 @@ def test_a_frozen_neutron_is_given_up(server):
     with socket.create_server(("127.0.0.1", 0)) as frozen:
         server.urls["network"] = f"http://127.0.0.1:{frozen.getsockname()[1]}"
         code, _, said = doctor("--timeout", "2")
-    assert (code, "no answer in time" in said) == (3, True)
+    assert (code, "timed out" in said) == (3, True)
 
 
 def test_a_frozen_keystone_is_given_up(server):

@@ -1,5 +1,6 @@
-"""Octavia's driver agent, through its unix sockets: models come out, and statuses go in."""
+"""The client for the driver agent's unix sockets: models come out, and statuses go in."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import tenacity
 from octavia_lib.api.drivers import driver_lib, exceptions
 from oslo_config import cfg
+from typing_extensions import Self
 
 from ovn_lb_provider.compat.libraries import DriverLibrary
 from ovn_lb_provider.errors import Rejected, Unavailable
@@ -14,6 +16,8 @@ from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.objects import LoadBalancer, Ref
 from ovn_lb_provider.model.record import Status
 
+_READERS = 4
+"""At one time. The socket starts to refuse connections beyond this."""
 _SOCKETS = {
     "status_socket": driver_lib.DEFAULT_STATUS_SOCKET,
     "stats_socket": driver_lib.DEFAULT_STATS_SOCKET,
@@ -21,7 +25,7 @@ _SOCKETS = {
 }
 
 
-class SocketsUnavailable(Unavailable):
+class DriverAgentUnavailable(Unavailable):
     """The driver agent did not answer, or answered nothing of use."""
 
 
@@ -38,15 +42,20 @@ class _Library(DriverLibrary):
         """Do not wait for minutes. A call on a missing socket fails, and its caller decides."""
 
 
-class Sockets:
-    def __init__(self, conf: cfg.ConfigOpts) -> None:
+class DriverAgentClient:
+    def __init__(self, library: DriverLibrary) -> None:
+        self._library = library
+        self._readers = threading.Semaphore(_READERS)
+
+    @classmethod
+    def from_config(cls, conf: cfg.ConfigOpts) -> Self:
         for name, default in _SOCKETS.items():
             if "driver_agent" not in conf or f"{name}_path" not in conf.driver_agent:
                 conf.register_opt(cfg.StrOpt(f"{name}_path", default=default), "driver_agent")
-        self._library = _Library(**{name: conf.driver_agent[f"{name}_path"] for name in _SOCKETS})
+        return cls(_Library(**{name: conf.driver_agent[f"{name}_path"] for name in _SOCKETS}))
 
     def load_balancer(self, lb_id: str) -> LoadBalancer | None:
-        """Octavia's committed model. Its members are not located yet."""
+        """Read Octavia's committed model. Its members are not located yet."""
         tree = self._get("get_loadbalancer", lb_id)
         return convert.load_balancer(tree) if tree else None
 
@@ -55,7 +64,7 @@ class Sockets:
         return pool.loadbalancer_id if pool else None
 
     def send(self, statuses: Mapping[Ref, Status]) -> None:
-        """Never retried here: a repeated ACTIVE could unlock a later request."""
+        """Send one status message, once: a repeated ACTIVE could unlock a later request."""
         message = defaultdict(list)
         for ref, status in statuses.items():
             fields = {
@@ -68,7 +77,7 @@ class Sockets:
         except exceptions.UpdateStatusError as error:
             if error.status_object_id:
                 raise StatusRejected(error.status_object_id, error.fault_string) from error
-            raise SocketsUnavailable(f"Octavia took no status: {error.fault_string}") from error
+            raise DriverAgentUnavailable(f"Octavia took no status: {error.fault_string}") from error
 
     # The socket's backlog is short, and a busy one refuses at once.
     @tenacity.retry(
@@ -79,8 +88,9 @@ class Sockets:
     )
     def _get(self, method: str, object_id: str) -> Any:
         try:
-            return getattr(self._library, method)(object_id)
+            with self._readers:
+                return getattr(self._library, method)(object_id)
         except (exceptions.DriverError, exceptions.DriverAgentTimeout) as error:
             # octavia-lib's own error says only that it is unknown.
             cause = error.__cause__ or error
-            raise SocketsUnavailable("Octavia's driver agent is not answering.") from cause
+            raise DriverAgentUnavailable("Octavia's driver agent is not answering.") from cause

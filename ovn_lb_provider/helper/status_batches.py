@@ -16,12 +16,12 @@ MAX_COST = 2000
 """In plain statuses. It keeps a message well within that time."""
 
 
-class Piece(NamedTuple):
+class StatusBatch(NamedTuple):
     statuses: Mapping[Ref, Status]
     cost: int
 
 
-def pieces(statuses: Mapping[Ref, Status]) -> Iterator[Piece]:
+def status_batches(statuses: Mapping[Ref, Status]) -> Iterator[StatusBatch]:
     """In the order to send them. Whatever unlocks the load balancer is in the last."""
     rest = dict(statuses)
     while rest:
@@ -29,6 +29,8 @@ def pieces(statuses: Mapping[Ref, Status]) -> Iterator[Piece]:
         deleted = [ref for ref in members if rest[ref].provisioning == DELETED]
         each = 3 + len(members) // 7
         if len(deleted) * each <= MAX_COST:
-            yield Piece(rest, len(rest) + len(deleted) * each)
+            yield StatusBatch(rest, len(rest) + len(deleted) * each)
             return
-        yield Piece({ref: rest.pop(ref) for ref in deleted[: MAX_COST // each or 1]}, MAX_COST)
+        yield StatusBatch(
+            {ref: rest.pop(ref) for ref in deleted[: MAX_COST // each or 1]}, MAX_COST
+        )

@@ -26,7 +26,7 @@ from ovn_lb_provider.helper.topology import (
     INTERFACES_ON,
     PORT,
     Acl,
-    Guard,
+    PortGroup,
     Topology,
 )
 from ovn_lb_provider.model.objects import Address, Cidr, Listener, LoadBalancer
@@ -37,14 +37,14 @@ _HAIRPIN_PRIORITY = 1003
 _EVERYONE = {4: ip_network("0.0.0.0/0"), 6: ip_network("::/0")}
 
 
-def guard(
+def plan_acls(
     lb: LoadBalancer,
     listeners: Iterable[Listener],
     refusing: Iterable[Listener],
     filtered_networks: Collection[str],
     attachments: Attachments,
     topology: Topology,
-) -> tuple[frozenset[Guard], Attachments]:
+) -> tuple[frozenset[PortGroup], Attachments]:
     """The guards, and the attachments less any that cannot be guarded."""
     ends = attachments.front_ends
     drops, refusals = list(_forbidden(listeners, ends)), list(_refused(refusing, ends))
@@ -92,11 +92,11 @@ def guard(
         *(Acl("to-lport", PRIORITY, f"{inward} && {each}", "drop") for each in drops),
         *(Acl("to-lport", PRIORITY - 1, f"{inward} && {each}", "reject") for each in refusals),
     ]
-    guards = [
-        Guard(f"{name}_switches", frozenset(anchors), frozenset(at_switches)),
-        Guard(f"{name}_routers", frozenset(entrances), frozenset(at_routers)),
+    port_groups = [
+        PortGroup(f"{name}_switches", frozenset(anchors), frozenset(at_switches)),
+        PortGroup(f"{name}_routers", frozenset(entrances), frozenset(at_routers)),
     ]
-    needed = frozenset(each for each in guards if each.ports and each.acls)
+    needed = frozenset(each for each in port_groups if each.ports and each.acls)
     return needed, attachments._replace(switches=switches)
 
 

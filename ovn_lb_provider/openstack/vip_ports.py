@@ -1,18 +1,21 @@
 """The Neutron ports that hold a load balancer's VIP addresses."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from ipaddress import ip_address
 
 import tenacity
 
-from ovn_lb_provider.clients.neutron import Neutron, Port
-from ovn_lb_provider.errors import AddressTaken, Refused, Unavailable
+from ovn_lb_provider.errors import AddressTaken, ApiRefused, Refused, Unavailable
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.objects import LoadBalancer, Vip
 from ovn_lb_provider.model.policy import Policy
+from ovn_lb_provider.openstack.neutron import Neutron, Port
 
-_briefly = tenacity.retry(
+_NO_ADDRESS = "already allocated", "No more IP addresses"
+
+_retry_briefly = tenacity.retry(
     retry=tenacity.retry_if_exception_type(Unavailable),
     stop=tenacity.stop_after_attempt(3) | tenacity.stop_after_delay(5),
     wait=tenacity.wait_exponential(0.5),
@@ -42,7 +45,7 @@ class VipPorts:
         self._neutron = neutron
 
     def provide(self, request: VipRequest, policy: Policy) -> list[Vip]:
-        """One VIP for each that is wanted. The user's own port is never changed."""
+        """Make or find a port for each wanted VIP. The user's own port is never changed."""
         given = self._neutron.ports(id=request.port_id) if request.port_id else []
         if request.port_id and not given:
             raise Refused(f"The VIP port {request.port_id} does not exist.")
@@ -69,15 +72,16 @@ class VipPorts:
             if own and port.id not in spared:
                 self._neutron.delete_port(port.id)
 
-    @_briefly
+    @_retry_briefly
     def set_qos_policy(self, port_id: str, policy_id: str | None) -> None:
-        self._neutron.set_qos_policy(port_id, policy_id)
+        with _as_refusal("set the VIP port's QoS policy"):
+            self._neutron.update_port(port_id, qos_policy_id=policy_id)
 
     def _create(self, request: VipRequest, index: int, wanted: WantedVip) -> Vip:
         name, device_id = names.vip_port(request.lb_id, index), names.vip_device(request.lb_id)
         tried = False
 
-        @_briefly
+        @_retry_briefly
         def find_or_create() -> Port:
             nonlocal tried
             # A call that timed out may have made the port all the same.
@@ -93,12 +97,26 @@ class VipPorts:
                 project_id=request.project_id,
             )
 
-        vip = _vip_on(find_or_create(), wanted)
+        with _as_refusal("create a port"):
+            vip = _vip_on(find_or_create(), wanted)
         if vip is None:
             raise AddressTaken(
                 "Neutron gave the VIP port no address. Name a subnet that has free ones."
             )
         return vip
+
+
+@contextmanager
+def _as_refusal(action: str) -> Iterator[None]:
+    """Pass on what the user can mend, such as a quota or an address outside its subnet."""
+    try:
+        yield
+    except ApiRefused as error:
+        if error.status == 409 and any(each in error.details for each in _NO_ADDRESS):
+            raise AddressTaken(error.details) from error
+        if error.status in (400, 409):
+            raise Refused(f"Neutron refused to {action}: {error.details}") from error
+        raise
 
 
 def _vip_on(port: Port, wanted: WantedVip) -> Vip | None:

@@ -10,9 +10,6 @@ from dataclasses import replace
 from oslo_context import context
 from oslo_log import log
 
-from ovn_lb_provider.clients.neutron import Neutron
-from ovn_lb_provider.clients.sockets import Sockets
-from ovn_lb_provider.clients.vip_ports import VipPorts, VipRequest
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.errors import ProviderError, Refused, Rejected, Unavailable
 from ovn_lb_provider.model import validate
@@ -21,6 +18,9 @@ from ovn_lb_provider.model.locate import locate
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Ref, Vip
 from ovn_lb_provider.model.record import Origin, Record, Request
 from ovn_lb_provider.model.wording import describe, describe_change, describe_tree
+from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.vip_ports import VipPorts, VipRequest
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.records import Stored
 from ovn_lb_provider.ovsdb.store import RecordStore
@@ -30,14 +30,16 @@ LOG = log.getLogger(__name__)
 Change = Callable[[LoadBalancer], LoadBalancer]
 
 
-class Intake:
-    def __init__(self, settings: Settings, neutron: Neutron, sockets: Sockets) -> None:
-        self.vetting = settings.vetting
+class RequestHandler:
+    def __init__(
+        self, settings: Settings, neutron: Neutron, driver_agent: DriverAgentClient
+    ) -> None:
+        self.field_validator = settings.field_validator
         self.vip_ports = VipPorts(neutron)
         self._policy = settings.policy
         self._store = RecordStore(settings.nb, settings.api_timeout)
         self._neutron = neutron
-        self._sockets = sockets
+        self._driver_agent = driver_agent
 
     def reserve(self, request: VipRequest) -> list[Vip]:
         """Make the VIP ports. If no `create` follows, the agent finds the record and cleans up."""
@@ -77,10 +79,10 @@ class Intake:
         lb_id: str,
         subjects: Collection[Ref],
         change: Change,
-        doubtful: bool = False,
+        needs_resync: bool = False,
         action: str = "",
     ) -> None:
-        """Accept a call about `subjects`. With `doubtful`, the agent compares with Octavia.
+        """Accept a call about `subjects`. With `needs_resync`, the agent compares with Octavia.
 
         `action` names the call in the log, where the change itself would not.
         """
@@ -94,20 +96,20 @@ class Intake:
                 record = self._from_octavia(lb_id, record)
                 changed = change(record.lb)
             checked = self._checked(record.lb, changed, ovn)
-            accepted = record.accept(checked, subjects, doubtful)
+            accepted = record.accept(checked, subjects, needs_resync)
             return _stamped(accepted, action or describe_change(record.lb, checked, subjects))
 
         self._store.change(lb_id, edit)
 
     def fail_over(self, lb_id: str) -> None:
         action = f"fail over {describe(Ref(Kind.LOAD_BALANCER, lb_id))}"
-        self.change(lb_id, [], lambda lb: lb, doubtful=True, action=action)
+        self.change(lb_id, [], lambda lb: lb, needs_resync=True, action=action)
 
     def change_pool(self, pool_id: str, subjects: Collection[Ref], change: Change) -> None:
         try:
             lb_id = self._store.owner_of_pool(pool_id)
         except KeyError:
-            lb_id = self._sockets.owner_of_pool(pool_id) or ""
+            lb_id = self._driver_agent.owner_of_pool(pool_id) or ""
         if not lb_id:
             raise Rejected(f"Pool {pool_id} belongs to no load balancer.")
         self.change(lb_id, [Ref(Kind.POOL, pool_id), *subjects], change)
@@ -135,7 +137,7 @@ class Intake:
 
     def _from_octavia(self, lb_id: str, previous: Record | None) -> Record:
         """The state before this call, which is not committed yet."""
-        lb = self._sockets.load_balancer(lb_id)
+        lb = self._driver_agent.load_balancer(lb_id)
         if lb is None:
             raise Rejected(f"Octavia does not know the load balancer {lb_id}.")
         located = locate(lb, previous.lb if previous else None, self._neutron)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ovn_lb_provider.errors import Refused
-from ovn_lb_provider.helper.guards import complement
+from ovn_lb_provider.helper.acls import complement
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.objects import Listener, Pool
 from tests.unit.builders import World, acls, lb, member, monitor, names, planned, served, uuid
@@ -21,8 +21,8 @@ def guarded(*ranges, port=80):
 
 
 def matches(model, topology=None):
-    guards = planned(model, topology or World().router("r", "front")).guards
-    found = sorted(acl.match for guard in guards for acl in guard.acls)
+    port_groups = planned(model, topology or World().router("r", "front")).port_groups
+    found = sorted(acl.match for guard in port_groups for acl in guard.acls)
     whole = [each for each in found if "is_frag" not in each]
     assert set(found) - set(whole) == {
         re.sub(r"tcp.dst == {.*?}", "tcp && ip.is_frag", each) for each in whole
@@ -57,8 +57,8 @@ def test_listeners_with_the_same_ranges_share_a_rule():
 def test_every_way_in_has_a_port_in_a_group():
     topology = World().switch("public", provider=True).switch("vlan", provider=True)
     topology.router("r", "front", "back", "vlan", gateway="public")
-    guards = planned(lb(*guarded("10.0.0.0/8")), topology).guards
-    assert {(acl.direction, each.ports) for each in guards for acl in each.acls} == {
+    port_groups = planned(lb(*guarded("10.0.0.0/8")), topology).port_groups
+    assert {(acl.direction, each.ports) for each in port_groups for acl in each.acls} == {
         ("from-lport", frozenset(map(uuid, ["r-front", "r-back"]))),
         ("to-lport", frozenset(map(uuid, ["r-vlan", "r-public"]))),
     }
@@ -110,8 +110,8 @@ def test_the_outside_is_refused_only_while_no_member_can_serve(protocol, members
     topology = World().machines(A).verdict(A, False).router("r", "front", gateway="public")
     topology.floating_ip("vip-10.0.0.200", "10.0.0.200", "172.24.4.1")
     model = lb(*served(protocol=protocol), monitor(), *members)
-    guards = planned(model, topology, fast_refusal=fast).guards
-    assert [acl.action for each in guards for acl in each.acls] == ["reject"] * refused
+    port_groups = planned(model, topology, fast_refusal=fast).port_groups
+    assert [acl.action for each in port_groups for acl in each.acls] == ["reject"] * refused
 
 
 def test_a_member_with_security_groups_may_answer_itself_and_nobody_else_is_let_in():
@@ -122,7 +122,7 @@ def test_a_member_with_security_groups_may_answer_itself_and_nobody_else_is_let_
         "flags.loopback == 1 && ip4.src == {10.0.0.200, 172.24.4.1}",
         "flags.loopback == 1 && ip6.src == {fd00::c8}",
     ]
-    (guard,) = wanted.guards
+    (guard,) = wanted.port_groups
     assert guard.ports == {uuid("r-front")}
     # Neutron's security groups end at 1002.
     assert {(acl.direction, acl.priority > 1002) for acl in guard.acls} == {("to-lport", True)}
@@ -130,11 +130,11 @@ def test_a_member_with_security_groups_may_answer_itself_and_nobody_else_is_let_
 
 def test_a_member_without_security_groups_needs_no_acl():
     topology = World().router("r", "front").machines(A)
-    assert not planned(lb(*served(), member(A)), topology).guards
+    assert not planned(lb(*served(), member(A)), topology).port_groups
 
 
 def test_source_ranges_hold_for_a_member_that_calls_itself():
     topology = World().router("r", "front").machines(A, has_security_groups=True)
-    (guard,) = planned(lb(*guarded("192.0.2.0/24"), member(A)), topology).guards
+    (guard,) = planned(lb(*guarded("192.0.2.0/24"), member(A)), topology).port_groups
     directions = {(acl.action, acl.direction) for acl in guard.acls}
     assert directions == {("drop", "from-lport"), ("allow", "to-lport")}

@@ -1,28 +1,36 @@
-"""A user's own connection to OpenStack, from clouds.yaml or the OS_* variables."""
+"""Logs in as a user, from clouds.yaml or the OS_* variables."""
 
 import getpass
 import os
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import yaml
 from keystoneauth1 import exceptions as keystone
+from keystoneauth1.session import TCPKeepAliveAdapter
 from openstack.config import loader
 from openstack.connection import Connection
 from openstack.exceptions import SDKException
 
-from ovn_lb_provider.clients.keystone import check_auth_url
 from ovn_lb_provider.errors import BadConfiguration, Unavailable
+from ovn_lb_provider.openstack.credentials import check_auth_url
 
 _SERVICES = {"load-balancer": "Octavia", "network": "Neutron"}
+_CONNECTIONS = 64
 
 
-def connect(cloud: str | None, timeout: float) -> Connection:
-    """Log in to a cloud of clouds.yaml, or else by the variables. No error quotes a secret."""
+def connect(
+    cloud: str | None, timeout: float, app_name: str, needed: Collection[str] = _SERVICES
+) -> Connection:
+    """Log in to a cloud of clouds.yaml, or else by the variables. No error quotes a secret.
+
+    The catalog must have the `needed` service types.
+    """
     source = f"the cloud {cloud!r}" if cloud else "the OS_* variables"
     try:
-        region = _region(cloud, timeout)
+        region = _region(cloud, timeout, app_name)
         check_auth_url(region.auth.get("auth_url"), source)
         connection = Connection(config=region)
         session = connection.session
@@ -40,9 +48,11 @@ def connect(cloud: str | None, timeout: float) -> Connection:
             f"Cannot use {source}: a setting is unknown or in the wrong place. In clouds.yaml, "
             "credentials go under clouds: NAME: auth:."
         ) from None
+    for scheme in "http://", "https://":
+        session.mount(scheme, TCPKeepAliveAdapter(pool_maxsize=_CONNECTIONS))
     try:
         session.get_token()
-        lacking = [name for kind, name in _SERVICES.items() if not _is_listed(connection, kind)]
+        lacking = [_SERVICES[kind] for kind in needed if not _is_listed(connection, kind)]
     except (keystone.BadRequest, keystone.Unauthorized, keystone.Forbidden) as error:
         # Keystone's own message can quote the request.
         raise BadConfiguration(
@@ -61,10 +71,10 @@ def connect(cloud: str | None, timeout: float) -> Connection:
     return connection
 
 
-def _region(cloud: str | None, timeout: float) -> Any:
+def _region(cloud: str | None, timeout: float, app_name: str) -> Any:
     _parse_first("OS_CLIENT_CONFIG_FILE", loader.CONFIG_FILES)
     _parse_first("OS_CLIENT_SECURE_FILE", loader.SECURE_FILES)
-    config: Any = loader.OpenStackConfig(app_name="ovn-lb", pw_func=_password)
+    config: Any = loader.OpenStackConfig(app_name=app_name, pw_func=_password)
     if cloud and cloud not in config.get_cloud_names():
         if not config.config_filename:
             raise BadConfiguration(
@@ -77,7 +87,7 @@ def _region(cloud: str | None, timeout: float) -> Any:
 
 
 def _parse_first(variable: str, paths: list[str]) -> None:
-    """openstacksdk may go on to the next file, with a warning that can quote a password."""
+    """Fail on bad YAML. openstacksdk would go on, with a warning that can quote a password."""
     readable = (each for each in (os.getenv(variable, ""), *paths) if os.access(each, os.R_OK))
     if (path := next(readable, None)) and not path.endswith(".json"):
         with Path(path).open(encoding="utf-8") as file:
@@ -85,7 +95,7 @@ def _parse_first(variable: str, paths: list[str]) -> None:
 
 
 def _password(prompt: str | None = None) -> str:
-    """The clouds.yaml that Horizon gives out has none."""
+    """Get the password elsewhere. The clouds.yaml that Horizon gives out has none."""
     if password := os.environ.get("OS_PASSWORD"):
         return password
     if not sys.stdin.isatty():

@@ -8,7 +8,7 @@ from ovn_lb_provider.model.objects import LoadBalancer, Ref
 from ovn_lb_provider.model.record import Record, Request, Status
 
 
-def restate(
+def rebuild_from_octavia(
     previous: Record | None, lb: LoadBalancer, statuses: Mapping[Ref, Status] | None
 ) -> Record:
     """The record that agrees with Octavia's model `lb` and its statuses.

@@ -25,7 +25,7 @@ STATUSES = (
 Tally = Counter[tuple[Kind, str]]
 
 
-class Census:
+class StatusCounts:
     def __init__(self) -> None:
         self._mutex = threading.Lock()
         self._totals: Tally = Counter()

@@ -8,7 +8,7 @@ from ovn_lb_provider.model.objects import Listener, LoadBalancer, Member, Monito
 
 
 @dataclass(frozen=True)
-class Service:
+class ServedPool:
     """An enabled pool behind at least one enabled listener."""
 
     pool: Pool
@@ -31,14 +31,14 @@ class Service:
         return special and self.monitor is not None
 
 
-def services(lb: LoadBalancer) -> Iterator[Service]:
+def served_pools(lb: LoadBalancer) -> Iterator[ServedPool]:
     """This is where admin state takes effect, at all five levels."""
     for pool in lb.pools.values():
         listeners = tuple(each for each in lb.listeners_of(pool.id) if each.enabled)
         if lb.enabled and pool.enabled and listeners:
             enabled = [each for each in lb.members_of(pool.id) if each.enabled]
             monitor = lb.monitor_of(pool.id)
-            yield Service(
+            yield ServedPool(
                 pool,
                 listeners,
                 members=tuple(each for each in enabled if each.weight),

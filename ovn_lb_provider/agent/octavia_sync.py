@@ -13,13 +13,13 @@ from typing import TypeVar
 from octavia_lib.common import constants
 from oslo_log import log
 
-from ovn_lb_provider.clients.neutron import Neutron
-from ovn_lb_provider.clients.octavia import Octavia
-from ovn_lb_provider.clients.sockets import Sockets
 from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.model.locate import locate
+from ovn_lb_provider.model.rebuild import rebuild_from_octavia
 from ovn_lb_provider.model.record import Record, Status
-from ovn_lb_provider.model.restate import restate
+from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import Octavia
 
 LOG = log.getLogger(__name__)
 
@@ -39,10 +39,12 @@ class NotYet(Exception):
         self.delay = delay
 
 
-class Authority:
-    def __init__(self, octavia: Octavia, sockets: Sockets, neutron: Neutron, grace: float) -> None:
+class OctaviaSync:
+    def __init__(
+        self, octavia: Octavia, driver_agent: DriverAgentClient, neutron: Neutron, grace: float
+    ) -> None:
         self._octavia = octavia
-        self._sockets = sockets
+        self._driver_agent = driver_agent
         self._neutron = neutron
         self._grace = grace
         self._api_rests_until: float | None = None
@@ -56,14 +58,14 @@ class Authority:
                 pending = bool(status and status.pending)
             except Unavailable:
                 grace = min(grace, _BLIND_GRACE_SECONDS)
-        if pending and record.request and not record.request.doubtful:
+        if pending and record.request and not record.request.needs_resync:
             return record.confirm_deletion() if record.deleting else record
         if not pending:
             if age < grace:
                 raise NotYet(grace - age if record.reserved else min(max(0.05, age / 2), 1))
             # This write waits for the row lock of an API call that is still open.
             current = record.reported.get(record.lb.id, constants.OFFLINE)
-            self._sockets.send({record.lb.ref: Status(operating=current)})
+            self._driver_agent.send({record.lb.ref: Status(operating=current)})
         rebuilt = self.rebuild(record.lb.id, record, age)
         if rebuilt and rebuilt.deleting and not record.deleting and age < self._grace:
             # Giving up on a load balancer cannot be undone, so it never takes the short grace.
@@ -80,7 +82,7 @@ class Authority:
             if deletes and age < _BLIND_DELETE_SECONDS:
                 raise NotYet(1) from None
             statuses = None
-        lb = self._sockets.load_balancer(lb_id)
+        lb = self._driver_agent.load_balancer(lb_id)
         if lb is None:
             if previous and (previous.request or previous.deleting):
                 LOG.info("Octavia never committed, or has deleted, load balancer %s", lb_id)
@@ -90,10 +92,10 @@ class Authority:
             LOG.warning("The VIP security groups of load balancer %s filter nothing", lb_id)
         located = locate(lb, previous.lb if previous else None, self._neutron)
         # Empty statuses for a load balancer that exists mean that it was committed in between.
-        return restate(previous, located, statuses or None)
+        return rebuild_from_octavia(previous, located, statuses or None)
 
     def knows(self, lb_id: str) -> bool:
-        return self._sockets.load_balancer(lb_id) is not None
+        return self._driver_agent.load_balancer(lb_id) is not None
 
     def _ask(self, question: Callable[[], T]) -> T:
         """Ask the REST API, unless it was just slow to fail: requests must not queue for it."""

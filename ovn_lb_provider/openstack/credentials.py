@@ -1,9 +1,10 @@
-"""Authenticated sessions, from the sections that Octavia itself uses."""
+"""Logs in with the sections of octavia.conf that Octavia itself uses."""
 
 from contextlib import suppress
 from typing import Any
 
 from keystoneauth1 import exceptions, loading, session
+from openstack.connection import Connection
 from oslo_config import cfg
 
 from ovn_lb_provider.errors import BadConfiguration
@@ -18,8 +19,29 @@ _OLDER_NAMES = {
 """In `[neutron]`. They are the only names that Octavia 12 has."""
 
 
+def connect(conf: cfg.ConfigOpts, service_type: str) -> Connection:
+    """Return a connection for `network`, or for `load-balancer`."""
+    if service_type == "network":
+        credentials = Credentials(conf, "neutron", "service_auth")
+        # An endpoint in [service_auth] is Octavia's.
+        override = Credentials(conf, "neutron").get("endpoint_override")
+        location = credentials.location()
+        return Connection(
+            session=credentials.session(), network_endpoint_override=override, **location
+        )
+    credentials = Credentials(conf, "octavia", "service_auth")
+    login, location = credentials.session(), credentials.location()
+    override = credentials.get("endpoint_override")
+    # [service_auth] may name Keystone's region, or none. Octavia is where its Neutron is.
+    nearby = location | {"region_name": Credentials(conf, "octavia", "neutron").get("region_name")}
+    with suppress(exceptions.EndpointNotFound):
+        if nearby["region_name"] and login.get_endpoint(service_type=service_type, **nearby):
+            location = nearby
+    return Connection(session=login, load_balancer_endpoint_override=override, **location)
+
+
 def check_auth_url(url: object, source: str) -> None:
-    """keystoneauth would take anything else for a path, and look for its host in the catalog."""
+    """Require a scheme. keystoneauth would take anything else for a path in the catalog."""
     if url and not str(url).lower().startswith(("http://", "https://")):
         raise BadConfiguration(f"The auth_url of {source} must begin with https:// or http://.")
 

@@ -1,1 +1,0 @@
-"""Neutron and Octavia. Their libraries' errors and data types stop here."""

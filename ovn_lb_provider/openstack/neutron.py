@@ -1,0 +1,156 @@
+"""The Neutron client."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import ip_address, ip_network
+from typing import Any
+
+from neutron_lib import constants
+
+from ovn_lb_provider.errors import ApiError, ApiUnavailable
+from ovn_lb_provider.helper.topology import Route, SubnetRoutes
+from ovn_lb_provider.model.objects import Address, Subnet
+from ovn_lb_provider.openstack import Json
+from ovn_lb_provider.openstack.service import Service
+
+ROUTER_INTERFACES = list(constants.ROUTER_INTERFACE_OWNERS)
+"""The values of `device_owner` that a router's inside ports have."""
+
+
+@dataclass(frozen=True)
+class Port:
+    id: str
+    name: str
+    network_id: str
+    addresses: tuple[tuple[str, Address], ...]
+    """Pairs of a subnet's id and an address in it."""
+    device_id: str = ""
+    device_owner: str = ""
+    project_id: str = ""
+
+
+class Neutron(Service):
+    name, service_type, prefix = "Neutron", "network", "v2.0"
+
+    @cached_property
+    def extensions(self) -> frozenset[str]:
+        return frozenset(each["alias"] for each in self.list("extensions"))
+
+    def ping(self) -> None:
+        self.call("GET", "networks", params={"limit": 1})
+
+    def require_started(self) -> None:
+        """Raise if Neutron shows no subnet. For a moment after it starts, it hides everything."""
+        if not self.call("GET", "subnets", params={"limit": 1}).get("subnets"):
+            raise ApiUnavailable(self.name, "it shows no subnet at all", 200)
+
+    def update(self, collection: str, obj: Json, **fields: object) -> None:
+        """Change an object. Neutron answers 412 if it has changed since it was read."""
+        body = {collection.removesuffix("s"): fields}
+        headers = {"If-Match": f"revision_number={obj['revision_number']}"}
+        self.call("PUT", f"{collection}/{obj['id']}", body, headers=headers)
+
+    def tag(self, collection: str, obj: Json, add: Iterable[str], drop: Iterable[str] = ()) -> None:
+        """Add and drop tags, and keep the object's others."""
+        tags = set(obj["tags"]) - set(drop) | set(add)
+        if tags != set(obj["tags"]):
+            self.call("PUT", f"{collection}/{obj['id']}/tags", {"tags": sorted(tags)})
+
+    def port_forwardings(self, floating_ip_id: str) -> list[Json]:
+        """List a floating IP's port forwardings: none, where Neutron lacks the extension."""
+        try:
+            return self.list(f"floatingips/{floating_ip_id}/port_forwardings")
+        except ApiError as error:
+            if error.status == 404:
+                return []
+            raise
+
+    # Ports
+
+    def ports(self, **filters: Any) -> list[Port]:
+        return [_port(each) for each in self.list("ports", **filters)]
+
+    def create_port(
+        self, network_id: str, subnet_id: str | None, address: str | None = None, **fields: Any
+    ) -> Port:
+        wanted = {"subnet_id": subnet_id, "ip_address": address}
+        if fixed_ip := {key: value for key, value in wanted.items() if value}:
+            fields["fixed_ips"] = [fixed_ip]
+        made = self.call("POST", "ports", {"port": {"network_id": network_id, **fields}})
+        return _port(self._unwrap(made, "port"))
+
+    def update_port(self, port_id: str, **fields: object) -> None:
+        self.call("PUT", f"ports/{port_id}", {"port": fields})
+
+    def delete_port(self, port_id: str) -> None:
+        self.call("DELETE", f"ports/{port_id}")
+
+    # Subnets
+
+    def subnets(self, ids: Collection[str]) -> list[Subnet]:
+        """Return those of the subnets that exist."""
+        found = self._once_started(lambda: self.find("subnets", "id", ids), len(ids))
+        return [_subnet(each) for each in found]
+
+    def subnets_on(self, network_id: str) -> list[Subnet]:
+        return [_subnet(each) for each in self._subnets_on([network_id])]
+
+    def subnets_of(self, project_id: str) -> list[Subnet]:
+        return [_subnet(each) for each in self.list("subnets", project_id=project_id)]
+
+    def subnet_routes(self, network_ids: Collection[str]) -> dict[str, tuple[SubnetRoutes, ...]]:
+        """Return the gateway and the host routes of each network's subnets."""
+        routes = dict.fromkeys(network_ids, tuple[SubnetRoutes, ...]())
+        for subnet in sorted(self._subnets_on(network_ids), key=lambda each: str(each["id"])):
+            routes[subnet["network_id"]] += (routes_of(subnet),)
+        return routes
+
+    def subnets_routed_to(self, network_id: str, project_id: str) -> list[Subnet]:
+        """Return the project's subnets, and the external ones, one router from the network."""
+        interfaces = self.ports(network_id=network_id, device_owner=ROUTER_INTERFACES)
+        router_ids = {port.device_id for port in interfaces} | {
+            router["id"]
+            for router in self.list("routers", project_id=project_id)
+            if (router.get("external_gateway_info") or {}).get("network_id") == network_id
+        }
+        ports = [_port(each) for each in self.find("ports", "device_id", router_ids)]
+        gateways = [each for each in ports if each.device_owner == constants.DEVICE_OWNER_ROUTER_GW]
+        external = {port.network_id for port in gateways}
+        return [
+            subnet
+            for subnet in self.subnets({each for port in ports for each, _ in port.addresses})
+            if subnet.project_id == project_id or subnet.network_id in external
+        ]
+
+    def _subnets_on(self, ids: Collection[str]) -> list[Json]:
+        return self._once_started(lambda: self.find("subnets", "network_id", ids), len(ids))
+
+    def _once_started(self, ask: Callable[[], list[Json]], expected: int) -> list[Json]:
+        """Believe a short list only from a Neutron that has started. Members would go unmapped."""
+        if len(found := ask()) >= expected:
+            return found
+        self.require_started()
+        return ask()
+
+    def _fault(self, body: Json) -> tuple[str, str]:
+        return body["NeutronError"]["type"], body["NeutronError"]["message"]
+
+
+def routes_of(subnet: Json) -> SubnetRoutes:
+    """Return the routes that a subnet gives its machines."""
+    routes = [(each["destination"], each["nexthop"]) for each in subnet.get("host_routes") or []]
+    if subnet["gateway_ip"]:
+        routes.append(("0.0.0.0/0" if subnet["ip_version"] == 4 else "::/0", subnet["gateway_ip"]))
+    parsed = (Route(ip_network(to, strict=False), ip_address(via)) for to, via in sorted(routes))
+    return SubnetRoutes(ip_network(subnet["cidr"]), tuple(parsed))
+
+
+def _port(port: Json) -> Port:
+    addresses = tuple((ip["subnet_id"], ip_address(ip["ip_address"])) for ip in port["fixed_ips"])
+    owner = port["device_id"], port["device_owner"], port["project_id"] or ""
+    return Port(port["id"], port["name"], port["network_id"], addresses, *owner)
+
+
+def _subnet(found: Json) -> Subnet:
+    return Subnet(found["id"], found["network_id"], ip_network(found["cidr"]), found["project_id"])
