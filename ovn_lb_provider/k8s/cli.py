@@ -67,9 +67,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def _controller(arguments: argparse.Namespace) -> None:
     settings = config.load(arguments.config_file, SECTIONS)
-    parts = [part for part in PARTS if getattr(getattr(settings, part.name), part.switch)]
+    parts = [part for part in PARTS if getattr(getattr(settings, part.name), part.enabled_by)]
     if not parts:
-        switches = " or ".join(f"[{part.name}] {part.switch}" for part in PARTS)
+        switches = " or ".join(f"[{part.name}] {part.enabled_by}" for part in PARTS)
         raise ConfigError(f"{arguments.config_file}: nothing is turned on; set {switches}")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     # Only our own loggers: the libraries' debug output has whole requests in it.

@@ -15,7 +15,7 @@ from ovn_lb_provider.k8s.runtime import config, leader, manager
 def terminate():
     os.kill(os.getpid(), signal.SIGTERM)
 
-def claim_and_terminate(self, claim=leader.Leadership._claim):
+def claim_and_terminate(self, claim=leader.LeaderElection._claim):
     terminate()
     claim(self)
 
@@ -29,7 +29,7 @@ process.run()
     ("moment", "status"),
     [
         ("process.task('t', terminate)", 0),
-        ("leader.Leadership._claim = claim_and_terminate", 0),
+        ("leader.LeaderElection._claim = claim_and_terminate", 0),
         ("process.task('t', lambda: 1 / 0)", 1),
     ],
     ids=["signal while leading", "signal while winning", "a thread fails"],

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from ovn_lb_provider.k8s.runtime.errors import KubeError, NotLeader
-from ovn_lb_provider.k8s.runtime.events import Events, Ref
+from ovn_lb_provider.k8s.runtime.events import Events, ObjectRef
 from ovn_lb_provider.k8s.runtime.informer import Informer
 from ovn_lb_provider.k8s.runtime.kube import EVENT, LEASE, Kind, Kube
-from ovn_lb_provider.k8s.runtime.leader import Leadership
+from ovn_lb_provider.k8s.runtime.leader import LeaderElection
 from ovn_lb_provider.k8s.runtime.manifests import resource
 from sandbox.relay import Relay
 from sandbox.waiting import wait_for
@@ -112,7 +112,9 @@ def test_an_unreadable_object_keeps_its_last_value_and_text_stays_whole(watched)
 
 
 def test_a_leader_that_is_cut_off_stops_writing_before_another_starts(cluster, namespace, relay):
-    first, second = (Leadership(kube, namespace, "l", 2) for kube in (relay.kube, cluster.admin))
+    first, second = (
+        LeaderElection(kube, namespace, "l", 2) for kube in (relay.kube, cluster.admin)
+    )
     background(first.run)
     wait_for(lambda: first.held, "a leader")
     background(second.run)
@@ -134,7 +136,9 @@ def test_a_leader_that_is_cut_off_stops_writing_before_another_starts(cluster, n
 
 
 def test_a_repeated_event_is_counted_even_after_it_expired(cluster, namespace):
-    about = Ref.to(cluster.admin.create(NOTE, {"metadata": {"namespace": namespace, "name": "x"}}))
+    about = ObjectRef.to(
+        cluster.admin.create(NOTE, {"metadata": {"namespace": namespace, "name": "x"}})
+    )
     events = Events(cluster.admin)
 
     def record(times):

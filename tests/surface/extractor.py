@@ -373,8 +373,11 @@ def metrics():
         if isinstance(each, MetricWrapperBase)
         for family in each.describe()
     ]
-    ledger = SimpleNamespace(census=lambda: {mock.Mock(node="", network_id=""): Counter()})
-    pools = SimpleNamespace(ledger=lambda: nullcontext(ledger))
+    counts = {mock.Mock(node="", network_id=""): Counter()}
+    # `census` and `ledger` are the first release's names.
+    inventory = SimpleNamespace(pool_counts=counts.copy, census=counts.copy)
+    pools = SimpleNamespace(inventory=lambda: nullcontext(inventory))
+    pools.ledger = pools.inventory
     found += [(family, family.samples[0].labels) for family in Sizes(pools).collect()]
     for family, labels in found:
         yield f"metric {family.name} is {family.type}"

@@ -67,7 +67,7 @@ class _Attachment:
         with pod_links(request.netns) as pod, closing(self._connect()) as kube:
             if pod.get(request.ifname):
                 raise CniError(Code.CANNOT_WIRE, f"the pod already has {request.ifname}")
-            wiring = self._patiently(lambda: self._wiring(kube))
+            wiring = self._retry(lambda: self._wiring(kube))
             way = self._way(wiring)
             with ExitStack() as unless_done:
                 unless_done.callback(self._undo)
@@ -83,7 +83,7 @@ class _Attachment:
                 pod.label(request.ifname, request.label)
                 pod.configure(request.ifname, wiring)
                 if host_mac:
-                    self._patiently(lambda: self._require_forwarding(wiring))
+                    self._retry(lambda: self._require_forwarding(wiring))
                 unless_done.pop_all()
         return request.result(wiring, host_mac)
 
@@ -178,7 +178,7 @@ class _Attachment:
         if not wiring.vlan and interface.ids.get("ovn-installed") != "true":
             raise CniError(code, f"ovn-controller has not claimed the port {wiring.port_id}")
 
-    def _patiently(self, attempt: Callable[[], T]) -> T:
+    def _retry(self, attempt: Callable[[], T]) -> T:
         pause = _FIRST_PAUSE
         while True:
             try:

@@ -10,7 +10,7 @@ from typing import Any
 
 from typing_extensions import Self
 
-from ovn_lb_provider.k8s.ports.model import Holder
+from ovn_lb_provider.k8s.ports.model import PodId
 from ovn_lb_provider.k8s.ports.podport import Wiring
 
 Json = dict[str, Any]
@@ -108,11 +108,11 @@ class Request:
         )
 
     @property
-    def pod(self) -> Holder:
+    def pod(self) -> PodId:
         if missing := [name for name in _POD_ARGUMENTS if not self.arguments.get(name)]:
             raise CniError(Code.INVALID_ENVIRONMENT, f"CNI_ARGS lacks {', '.join(missing)}")
         namespace, name, uid = (self.arguments[each] for each in _POD_ARGUMENTS)
-        return Holder(f"{namespace}/{name}", uid)
+        return PodId(f"{namespace}/{name}", uid)
 
     @property
     def label(self) -> str:

@@ -6,25 +6,25 @@ default that Octavia fills in elsewhere cannot look like a change.
 
 from dataclasses import asdict
 
-from ovn_lb_provider.k8s.lb import abilities
-from ovn_lb_provider.k8s.lb.found import BORROWS
+from ovn_lb_provider.k8s.lb import capabilities
 from ovn_lb_provider.k8s.lb.model import Listener, LoadBalancer, Member, Vip
+from ovn_lb_provider.k8s.lb.observed import USER_PORT_TAG
 from ovn_lb_provider.k8s.runtime.kube import Json
 
-SETS = "ovn-lb-sets="
+TIMEOUT_TAG = "ovn-lb-sets="
 """Tags a listener with each timeout that was set, which is how one is known to need resetting."""
 
 _MONITOR_TYPES = {"TCP": "TCP", "UDP": "UDP-CONNECT", "SCTP": "SCTP"}
-_SHORTEST_UDP_DELAY = 3
-_LONGEST_NAME = 255
+_MIN_UDP_DELAY = 3
+_MAX_NAME = 255
 
 
 def load_balancer(lb: LoadBalancer, tags: list[str]) -> Json:
     """The whole tree, for one POST."""
     first, *others = lb.vips
-    own_tags = [*tags, BORROWS] if lb.port_id else tags
-    body: Json = {"name": lb.name[:_LONGEST_NAME], "provider": lb.provider, "tags": own_tags}
-    body |= _given(
+    own_tags = [*tags, USER_PORT_TAG] if lb.port_id else tags
+    body: Json = {"name": lb.name[:_MAX_NAME], "provider": lb.provider, "tags": own_tags}
+    body |= _without_empty(
         vip_subnet_id=first.subnet.id,
         vip_address=first.address and str(first.address),
         vip_port_id=lb.port_id,
@@ -34,7 +34,7 @@ def load_balancer(lb: LoadBalancer, tags: list[str]) -> Json:
         listener(lb, each, tags)
         | {
             "default_pool": pool(lb, each, tags)
-            | _given(members=members(each), healthmonitor=monitor(lb, each, tags))
+            | _without_empty(members=members(each), healthmonitor=monitor(lb, each, tags))
         }
         for each in lb.listeners
     ]
@@ -47,9 +47,9 @@ def listener(lb: LoadBalancer, wanted: Listener, tags: list[str]) -> Json:
         "name": str(wanted),
         "protocol": wanted.protocol,
         "protocol_port": wanted.port,
-        "tags": [*tags, *(SETS + name for name in timeouts)],
+        "tags": [*tags, *(TIMEOUT_TAG + name for name in timeouts)],
         **timeouts,
-        **_given(allowed_cidrs=allowed_cidrs(lb)),
+        **_without_empty(allowed_cidrs=allowed_cidrs(lb)),
     }
 
 
@@ -63,7 +63,7 @@ def allowed_cidrs(lb: LoadBalancer) -> list[str]:
 
 def pool(lb: LoadBalancer, wanted: Listener, tags: list[str]) -> Json:
     fixed = {"name": str(wanted), "protocol": wanted.protocol, "tags": tags}
-    return fixed | _given(**pool_settings(lb, wanted))
+    return fixed | _without_empty(**pool_settings(lb, wanted))
 
 
 def pool_settings(lb: LoadBalancer, wanted: Listener) -> Json:
@@ -77,7 +77,7 @@ def pool_settings(lb: LoadBalancer, wanted: Listener) -> Json:
 
 
 def monitor(lb: LoadBalancer, wanted: Listener, tags: list[str]) -> Json | None:
-    if not lb.monitor or wanted.protocol not in abilities.provider(lb.provider).monitored:
+    if not lb.monitor or wanted.protocol not in capabilities.provider(lb.provider).monitored:
         return None
     fixed = {"name": str(wanted), "type": _MONITOR_TYPES[wanted.protocol], "tags": tags}
     return fixed | monitor_settings(lb, wanted)
@@ -85,7 +85,7 @@ def monitor(lb: LoadBalancer, wanted: Listener, tags: list[str]) -> Json | None:
 
 def monitor_settings(lb: LoadBalancer, wanted: Listener) -> Json:
     assert lb.monitor
-    delay = max(lb.monitor.delay, _SHORTEST_UDP_DELAY if wanted.protocol == "UDP" else 0)
+    delay = max(lb.monitor.delay, _MIN_UDP_DELAY if wanted.protocol == "UDP" else 0)
     return asdict(lb.monitor) | {"delay": delay, "admin_state_up": True}
 
 
@@ -97,7 +97,7 @@ def members(wanted: Listener) -> list[Json]:
 def _member(member: Member) -> Json:
     assert member.subnet
     return {
-        "name": member.name[:_LONGEST_NAME],
+        "name": member.name[:_MAX_NAME],
         "address": str(member.address),
         "protocol_port": member.port,
         "subnet_id": member.subnet.id,
@@ -108,9 +108,9 @@ def _member(member: Member) -> Json:
 
 
 def _additional(vip: Vip) -> Json:
-    return _given(subnet_id=vip.subnet.id, ip_address=vip.address and str(vip.address))
+    return _without_empty(subnet_id=vip.subnet.id, ip_address=vip.address and str(vip.address))
 
 
-def _given(**fields: object) -> Json:
+def _without_empty(**fields: object) -> Json:
     """An older Octavia refuses a field that it does not know, even an empty one."""
     return {name: value for name, value in fields.items() if value}

@@ -6,8 +6,8 @@ from enum import IntEnum
 from ipaddress import ip_network
 
 from ovn_lb_provider.k8s.lb import bodies
-from ovn_lb_provider.k8s.lb.found import Children, Found
 from ovn_lb_provider.k8s.lb.model import Listener, LoadBalancer
+from ovn_lb_provider.k8s.lb.observed import ObservedChildren, ObservedLoadBalancer
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 _REASONS = {"POST": "Created", "PUT": "Updated", "DELETE": "Deleted"}
@@ -37,18 +37,20 @@ class Write:
         return _REASONS[self.method]
 
 
-def diff(lb: LoadBalancer, found: Found, children: Children, tags: list[str]) -> list[Write]:
+def diff(
+    lb: LoadBalancer, found: ObservedLoadBalancer, children: ObservedChildren, tags: list[str]
+) -> list[Write]:
     """Any of the writes can be made now. One that needs another's result shows in a later diff.
 
     Among pools the one furthest behind goes first, so that constant change starves none.
     """
     writes = list(_Diff(lb, found, children, tags).writes())
     if not found.enabled and all(has_ranges(each, lb) for each in children.listeners):
-        writes.append(switch(found, on=True))
+        writes.append(set_admin_state(found, on=True))
     return sorted(writes, key=lambda write: (write.stage, -write.size))
 
 
-def switch(found: Found, on: bool) -> Write:
+def set_admin_state(found: ObservedLoadBalancer, on: bool) -> Write:
     body = {"loadbalancer": {"admin_state_up": on}}
     subject = f"load balancer {found.id}, now {'enabled' if on else 'disabled'}"
     return Write(Stage.BUILD, "PUT", f"loadbalancers/{found.id}", body, subject)
@@ -62,8 +64,8 @@ def has_ranges(listener: Json, lb: LoadBalancer) -> bool:
 @dataclass(frozen=True)
 class _Diff:
     lb: LoadBalancer
-    found: Found
-    children: Children
+    found: ObservedLoadBalancer
+    children: ObservedChildren
     tags: list[str]
 
     def writes(self) -> Iterator[Write]:
@@ -76,7 +78,7 @@ class _Diff:
                 yield _post("listeners", body | {"loadbalancer_id": self.found.id}, wanted)
                 continue
             pool = unclaimed.pop(listener.get("default_pool_id"), None)
-            if _broken(listener):
+            if _in_error(listener):
                 yield _delete("listeners", listener, wanted)
                 continue
             yield from self._listener(wanted, listener, has_own_pool=pool is not None)
@@ -98,25 +100,25 @@ class _Diff:
 
         timeouts = bodies.listener_timeouts(self.lb, wanted)
         settings = {"admin_state_up": True, **timeouts}
-        marks = {tag for tag in listener["tags"] if tag.startswith(bodies.SETS)}
-        wanted_marks = {bodies.SETS + name for name in timeouts}
+        marks = {tag for tag in listener["tags"] if tag.startswith(bodies.TIMEOUT_TAG)}
+        wanted_marks = {bodies.TIMEOUT_TAG + name for name in timeouts}
         if marks != wanted_marks:
             settings["tags"] = sorted(set(listener["tags"]) - marks | wanted_marks)
             # Null asks for Octavia's default.
-            settings |= {tag.removeprefix(bodies.SETS): None for tag in marks - wanted_marks}
+            settings |= {tag.removeprefix(bodies.TIMEOUT_TAG): None for tag in marks - wanted_marks}
         if not has_own_pool:
             settings["default_pool_id"] = None
         yield from _put("listeners", listener, settings, wanted)
 
     def _pool(self, wanted: Listener, pool: Json) -> Iterator[Write]:
-        if _broken(pool) or pool["protocol"] != wanted.protocol:
+        if _in_error(pool) or pool["protocol"] != wanted.protocol:
             yield _delete("pools", pool, wanted)
             return
         yield from _put("pools", pool, bodies.pool_settings(self.lb, wanted), wanted)
         yield from self._monitor(wanted, pool["id"])
 
         members = bodies.members(wanted)
-        if behind := _members_behind(members, self.children.members[pool["id"]]):
+        if behind := _count_member_changes(members, self.children.members[pool["id"]]):
             path, subject = f"pools/{pool['id']}/members", f"the members of {wanted}"
             yield Write(Stage.MEMBERS, "PUT", path, {"members": members}, subject, behind)
 
@@ -126,29 +128,29 @@ class _Diff:
         if monitor is None:
             if body:
                 yield _post("healthmonitors", body | {"pool_id": pool_id}, wanted)
-        elif body is None or _broken(monitor) or monitor["type"] != body["type"]:
+        elif body is None or _in_error(monitor) or monitor["type"] != body["type"]:
             yield _delete("healthmonitors", monitor, wanted)
         else:
             settings = bodies.monitor_settings(self.lb, wanted)
             yield from _put("healthmonitors", monitor, settings, wanted)
 
 
-def _members_behind(wanted: Sequence[Json], present: Sequence[Json]) -> int:
+def _count_member_changes(wanted: Sequence[Json], present: Sequence[Json]) -> int:
     extra = {(each["address"], each["protocol_port"]): each for each in present}
     wrong = 0
     for body in wanted:
         member = extra.pop((body["address"], body["protocol_port"]), None)
-        wrong += member is None or _broken(member) or not _agrees(body, member)
+        wrong += member is None or _in_error(member) or not _matches(body, member)
     return wrong + len(extra)
 
 
-def _agrees(wanted: object, present: object) -> bool:
+def _matches(wanted: object, present: object) -> bool:
     if isinstance(wanted, Mapping) and isinstance(present, Mapping):
-        return all(_agrees(value, present.get(name)) for name, value in wanted.items())
+        return all(_matches(value, present.get(name)) for name, value in wanted.items())
     return wanted == present
 
 
-def _broken(obj: Json) -> bool:
+def _in_error(obj: Json) -> bool:
     return bool(obj["provisioning_status"] == "ERROR")
 
 
@@ -159,11 +161,11 @@ def _post(collection: str, body: Json, name: object) -> Write:
 
 def _put(collection: str, obj: Json, settings: Json, name: object) -> Iterator[Write]:
     noun = collection.removesuffix("s")
-    if changes := {k: v for k, v in settings.items() if not _agrees(v, obj.get(k))}:
+    if changes := {k: v for k, v in settings.items() if not _matches(v, obj.get(k))}:
         subject = f"{', '.join(changes)} of {noun} {name}"
         yield Write(Stage.BUILD, "PUT", f"{collection}/{obj['id']}", {noun: changes}, subject)
 
 
 def _delete(collection: str, obj: Json, name: object) -> Write:
-    subject = f"{collection.removesuffix('s')} {name}{', in ERROR' if _broken(obj) else ''}"
+    subject = f"{collection.removesuffix('s')} {name}{', in ERROR' if _in_error(obj) else ''}"
     return Write(Stage.REMOVE, "DELETE", f"{collection}/{obj['id']}", None, subject)

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
 Address = IPv4Address | IPv6Address
-Network = IPv4Network | IPv6Network
+Cidr = IPv4Network | IPv6Network
 
 
 @dataclass(frozen=True)
 class Subnet:
     id: str
     network_id: str
-    cidr: Network
+    cidr: Cidr
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Listener:
 
 
 @dataclass(frozen=True)
-class Floating:
+class FloatingIp:
     """The floating IP of the IPv4 VIP: the one with `address`, or else a new one."""
 
     network_id: str | None = None
@@ -74,7 +74,7 @@ class LoadBalancer:
     provider: str = "ovn"
     port_id: str | None = None
     """The user's own port for the first VIP."""
-    floating: Floating | None = None
+    floating: FloatingIp | None = None
     keep_floating: bool = False
     """Leave a floating IP to the project, and not release it, when it is no longer needed."""
     algorithm: str | None = None
@@ -84,9 +84,9 @@ class LoadBalancer:
     monitor: Monitor | None = None
     timeouts: tuple[tuple[str, int], ...] = ()
     """Octavia's names for listener timeouts, with milliseconds."""
-    source_ranges: frozenset[Network] | None = None
+    source_ranges: frozenset[Cidr] | None = None
     """None admits everybody."""
-    open_members: bool = False
+    manage_security_group: bool = False
     """Give the members' ports a security group that admits this traffic."""
 
     def vip(self, family: int) -> Vip | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ovn_lb_provider.k8s.runtime.kube import Json
 
-Report = Callable[[str, str, str], object]
+RecordEvent = Callable[[str, str, str], object]
 """Takes an Event's type, reason and message."""
 
 _OWNER = "ovn-lb-owner="
@@ -34,7 +34,7 @@ class Scope:
 class Owner:
     scope: Scope
     uid: str
-    report: Report
+    report: RecordEvent
 
     @property
     def tags(self) -> list[str]:
@@ -45,7 +45,7 @@ class Owner:
         """Neutron tags an object only in a second call. This marks it from the first."""
         return " ".join(self.tags)
 
-    def did(self, reason: str, message: str) -> None:
+    def info(self, reason: str, message: str) -> None:
         self.report("Normal", reason, message)
 
     def warn(self, reason: str, message: str) -> None:

@@ -22,12 +22,12 @@ WEIGHT = f"{GROUP}/weight"
 CHANGED_AT = f"{GROUP}/changed-at"
 LAPSED = f"{GROUP}/lapsed"
 
-MOST_WEIGHT = 1000
+MAX_WEIGHT = 1000
 CLUSTER_ID_PATTERN = r"^[a-z0-9]([-a-z0-9]{0,46}[a-z0-9])?$"
 """A DNS label that leaves room for the namespace's prefix."""
 
 
-class Verdict(NamedTuple):
+class Reason(NamedTuple):
     """A condition's reason and message."""
 
     reason: str

@@ -15,7 +15,7 @@ from ovn_lb_provider.k8s.runtime.schema import (
     record,
 )
 
-_MOST_PORTS = 100
+_MAX_PORTS = 100
 _LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _TIME = TEXT | {"format": "date-time"}
 _MAP = {"type": "object", "additionalProperties": TEXT}
@@ -42,7 +42,7 @@ _CONDITIONS = array(
     ),
     key="type",
 )
-_VERDICT = record("reason", "message", reason=TEXT, message=TEXT)
+_REASON = record("reason", "message", reason=TEXT, message=TEXT)
 
 
 def definitions() -> list[Json]:
@@ -98,10 +98,10 @@ def _exported_service() -> Json:
     spec = record(
         *("type", "ports", "ipFamilies", "exportedAt"),
         type=_TYPE,
-        ports=_PORTS | {"maxItems": _MOST_PORTS},
+        ports=_PORTS | {"maxItems": _MAX_PORTS},
         ipFamilies=array(_FAMILY, 2),
         affinitySeconds=_AFFINITY,
-        weight=between(0, api.MOST_WEIGHT),
+        weight=between(0, api.MAX_WEIGHT),
         exportedAt=_TIME,
     )
     schema = record("spec", metadata=record(name=_HUB_NAME), spec=spec)
@@ -137,7 +137,7 @@ def _set_service() -> Json:
         cluster=TEXT,
         namespace=TEXT,
         serving=FLAG,
-        state=_VERDICT,
+        state=_REASON,
     )
     spec = record(
         *("type", "ports", "ipFamilies", "ips", "clusters", "state", "conflict"),
@@ -148,8 +148,8 @@ def _set_service() -> Json:
         affinitySeconds=_AFFINITY,
         loadBalancerID=TEXT,
         clusters=array(cluster),
-        state=_VERDICT,
-        conflict=_VERDICT,
+        state=_REASON,
+        conflict=_REASON,
     )
     schema = record("spec", metadata=record(name=_HUB_NAME), spec=spec)
     columns = {"Type": ".spec.type", "IP": ".spec.ips", "State": ".spec.state.reason"}

@@ -3,10 +3,10 @@
 import time
 
 from ovn_lb_provider.k8s.multicluster import api, exports, metrics, writes
-from ovn_lb_provider.k8s.multicluster.api import Verdict
-from ovn_lb_provider.k8s.multicluster.exports import Action, LocalService, LocalSlice, Offer
-from ovn_lb_provider.k8s.multicluster.link import LONGEST_BACKOFF, Link
-from ovn_lb_provider.k8s.multicluster.options import Options
+from ovn_lb_provider.k8s.multicluster.api import Reason
+from ovn_lb_provider.k8s.multicluster.exports import Action, ExportPlan, LocalService, LocalSlice
+from ovn_lb_provider.k8s.multicluster.hub_connection import MAX_BACKOFF, HubConnection
+from ovn_lb_provider.k8s.multicluster.options import MulticlusterOptions
 from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.errors import Conflict, Failure, KubeError
 from ovn_lb_provider.k8s.runtime.kube import Json
@@ -14,22 +14,24 @@ from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.services.objects import SERVICE_NAME
 
 _UNTIL_SYNCED = 0.5
-_NO_ANSWER = Verdict("Pending", "The hub has not answered. The controller's log says why.")
+_NO_ANSWER = Reason("Pending", "The hub has not answered. The controller's log says why.")
 
 
 class Exporter:
     """Both queues hold names on the hub. A slice's has its UID, so a namesake is another slice."""
 
-    def __init__(self, manager: Manager, link: Link, cluster_id: str, options: Options) -> None:
-        self._kube, self._link, self._cluster_id = manager.kube, link, cluster_id
+    def __init__(
+        self, manager: Manager, hub: HubConnection, cluster_id: str, options: MulticlusterOptions
+    ) -> None:
+        self._kube, self._hub, self._cluster_id = manager.kube, hub, cluster_id
         self._changed_at: dict[str, float] = {}
-        self._troubles: dict[str, Verdict] = {}
+        self._slice_errors: dict[str, Reason] = {}
         """Why a slice is not on the hub as it should be."""
         self._service_queue = manager.controller(
-            "multicluster-exports", self.reconcile_service, options.workers, LONGEST_BACKOFF
+            "multicluster-exports", self.reconcile_service, options.workers, MAX_BACKOFF
         )
         self._slice_queue = manager.controller(
-            "multicluster-slices", self.reconcile_slice, options.workers, LONGEST_BACKOFF
+            "multicluster-slices", self.reconcile_slice, options.workers, MAX_BACKOFF
         )
 
         self._exports = manager.informer(api.SERVICE_EXPORT, dict)
@@ -37,19 +39,19 @@ class Exporter:
         slices = manager.informer(kube.ENDPOINT_SLICE, LocalSlice.parse, labels=SERVICE_NAME)
         self._slices_of = slices.index(lambda each: [each.spec["service"]])
         self._slice_named = slices.index(lambda each: [self._name(each)])
-        self._hub_services = link.watch(api.EXPORTED_SERVICE, namespace=link.namespace)
-        self._hub_slices = link.watch(api.SLICE_EXPORT, namespace=link.namespace)
+        self._hub_services = hub.watch(api.EXPORTED_SERVICE, namespace=hub.namespace)
+        self._hub_slices = hub.watch(api.SLICE_EXPORT, namespace=hub.namespace)
 
         for local in self._exports, self._services:
             local.subscribe(lambda key, *_: self._add_service(api.hub_name(key)))
         slices.subscribe(self._slice_changed)
         self._hub_services.subscribe(lambda key, *_: self._add_service(_name_in(key)))
         self._hub_slices.subscribe(lambda key, *_: self._slice_queue.add(_name_in(key)))
-        link.services.subscribe(lambda name, *_: self._service_queue.add(name))
-        link.on_return = self.sweep
-        manager.every(options.audit_interval, "multicluster-sweep", self.sweep)
+        hub.services.subscribe(lambda name, *_: self._service_queue.add(name))
+        hub.on_reconnect = self.resync
+        manager.every(options.audit_interval, "multicluster-sweep", self.resync)
 
-    def sweep(self) -> None:
+    def resync(self) -> None:
         for key in self._exports.snapshot():
             self._add_service(api.hub_name(key))
         for key in self._hub_services.snapshot():
@@ -59,54 +61,54 @@ class Exporter:
 
     def reconcile_service(self, name: str) -> float | None:
         export = self._exports.get(api.service_key(name))
-        if not self._link.synced:
+        if not self._hub.synced:
             # What an earlier process said is more likely true than anything this one knows.
             if export and not export.get("status", {}).get("conditions"):
-                offer = self._offer(name)
-                self._report(export, name, offer, _NO_ANSWER if offer.spec else None)
+                plan = self._plan(name)
+                self._report(export, name, plan, _NO_ANSWER if plan.spec else None)
             return _UNTIL_SYNCED if export or self._on_hub(name) else None
 
-        offer, found = self._offer(name), self._on_hub(name)
+        plan, found = self._plan(name), self._on_hub(name)
         try:
-            if offer.spec:
-                wanted = {"metadata": self._metadata(name), "spec": offer.spec}
-                writes.put(self._link.kube, api.EXPORTED_SERVICE, wanted, found)
+            if plan.spec:
+                wanted = {"metadata": self._metadata(name), "spec": plan.spec}
+                writes.put(self._hub.kube, api.EXPORTED_SERVICE, wanted, found)
             else:
-                writes.remove(self._link.kube, api.EXPORTED_SERVICE, found)
+                writes.remove(self._hub.kube, api.EXPORTED_SERVICE, found)
         except Conflict:
             raise
         except Failure as error:
-            self._report(
-                export, name, offer, Verdict("Failed", f"Cannot write to the hub: {error}")
-            )
+            self._report(export, name, plan, Reason("Failed", f"Cannot write to the hub: {error}"))
             raise
-        troubles = (self._troubles.get(self._name(each)) for each in self._slices_of(name))
-        self._report(export, name, offer, next(filter(None, troubles), None))
+        errors = (self._slice_errors.get(self._name(each)) for each in self._slices_of(name))
+        self._report(export, name, plan, next(filter(None, errors), None))
         return None
 
     def reconcile_slice(self, name: str) -> float | None:
-        if not self._link.synced:
+        if not self._hub.synced:
             return _UNTIL_SYNCED
         local = next(iter(self._slice_named(name)), None)
-        found = self._hub_slices.get(f"{self._link.namespace}/{name}")
-        service = self._offer(local.spec["service"]).spec if local else None
+        found = self._hub_slices.get(f"{self._hub.namespace}/{name}")
+        service = self._plan(local.spec["service"]).spec if local else None
         action = exports.decide(local, bool(service), found["spec"]["sliceUID"] if found else None)
-        trouble = None
+        problem = None
         try:
             if action is Action.EXPORT and local and service:
                 self._export(name, local, service["type"] == "Headless", found)
             elif action is Action.UNEXPORT:
-                writes.remove(self._link.kube, api.SLICE_EXPORT, found)
+                writes.remove(self._hub.kube, api.SLICE_EXPORT, found)
             elif action is Action.COLLIDE:
                 taken = f"The hub's EndpointSliceExport {name} is linked to another slice."
-                trouble = Verdict("NameCollision", f"{taken} Delete it there.")
+                problem = Reason("NameCollision", f"{taken} Delete it there.")
         except Conflict:
             raise
         except KubeError as error:
-            self._note(name, local, Verdict("Failed", f"Cannot write a slice to the hub: {error}"))
+            self._set_slice_error(
+                name, local, Reason("Failed", f"Cannot write a slice to the hub: {error}")
+            )
             raise
         self._changed_at.pop(name, None)
-        self._note(name, local, trouble)
+        self._set_slice_error(name, local, problem)
         return None
 
     def _export(self, name: str, local: LocalSlice, headless: bool, found: Json | None) -> None:
@@ -116,28 +118,30 @@ class Exporter:
             "annotations": {api.CHANGED_AT: f"{changed_at or time.time():.3f}"},
         }
         wanted = {"metadata": metadata, "spec": local.spec}
-        if not writes.holds(found, wanted):
-            writes.put(self._link.kube, api.SLICE_EXPORT, wanted, found)
+        if not writes.is_up_to_date(found, wanted):
+            writes.put(self._hub.kube, api.SLICE_EXPORT, wanted, found)
             if changed_at:
                 metrics.EXPORT_SECONDS.observe(max(0, time.time() - changed_at))
 
-    def _offer(self, name: str) -> Offer:
+    def _plan(self, name: str) -> ExportPlan:
         key, last = api.service_key(name), self._on_hub(name)
-        return exports.offer(self._exports.get(key), self._services.get(key), last and last["spec"])
+        return exports.plan_export(
+            self._exports.get(key), self._services.get(key), last and last["spec"]
+        )
 
-    def _report(self, export: Json | None, name: str, offer: Offer, why: Verdict | None) -> None:
+    def _report(self, export: Json | None, name: str, plan: ExportPlan, why: Reason | None) -> None:
         if export and "deletionTimestamp" not in export["metadata"]:
-            merged = self._link.services.get(name)
-            said = exports.conditions(offer, merged and merged["spec"], self._link.namespace, why)
-            writes.set_status(self._kube, api.SERVICE_EXPORT, export, said)
+            merged = self._hub.services.get(name)
+            wanted = exports.conditions(plan, merged and merged["spec"], self._hub.namespace, why)
+            writes.set_status(self._kube, api.SERVICE_EXPORT, export, wanted)
 
-    def _note(self, name: str, local: LocalSlice | None, trouble: Verdict | None) -> None:
-        before = self._troubles.get(name)
-        if local and trouble:
-            self._troubles[name] = trouble
+    def _set_slice_error(self, name: str, local: LocalSlice | None, problem: Reason | None) -> None:
+        before = self._slice_errors.get(name)
+        if local and problem:
+            self._slice_errors[name] = problem
         else:
-            self._troubles.pop(name, None)
-        if local and trouble != before:
+            self._slice_errors.pop(name, None)
+        if local and problem != before:
             self._service_queue.add(local.spec["service"])
 
     def _add_service(self, name: str) -> None:
@@ -148,20 +152,20 @@ class Exporter:
     def _slice_changed(self, key: str, old: LocalSlice | None, new: LocalSlice | None) -> None:
         for each in filter(None, (old, new)):
             name = self._name(each)
-            if self._link.synced:
+            if self._hub.synced:
                 self._changed_at.setdefault(name, time.time())
-            if name in self._troubles:
+            if name in self._slice_errors:
                 self._service_queue.add(each.spec["service"])
             self._slice_queue.add(name)
 
     def _on_hub(self, name: str) -> Json | None:
-        return self._hub_services.get(f"{self._link.namespace}/{name}")
+        return self._hub_services.get(f"{self._hub.namespace}/{name}")
 
     def _name(self, local: LocalSlice) -> str:
         return api.slice_export_name(self._cluster_id, local.spec["sliceUID"])
 
     def _metadata(self, name: str) -> Json:
-        return {"namespace": self._link.namespace, "name": name}
+        return {"namespace": self._hub.namespace, "name": name}
 
 
 def _name_in(key: str) -> str:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from typing_extensions import Self
 
 from ovn_lb_provider.k8s.multicluster import api
-from ovn_lb_provider.k8s.multicluster.api import Verdict
+from ovn_lb_provider.k8s.multicluster.api import Reason
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.services.objects import SERVICE_NAME, Service
 
-VALID = Verdict("Valid", "The Service can be exported.")
+VALID = Reason("Valid", "The Service can be exported.")
 
 
 @dataclass(frozen=True)
@@ -58,35 +58,35 @@ class LocalSlice:
         return cls("deletionTimestamp" in meta, spec)
 
 
-class Offer(NamedTuple):
-    validity: Verdict
+class ExportPlan(NamedTuple):
+    validity: Reason
     spec: Json | None = None
     """That of the ExportedService, if there is to be one."""
 
 
-def offer(export: Json | None, service: LocalService | None, last: Json | None) -> Offer:
+def plan_export(export: Json | None, service: LocalService | None, last: Json | None) -> ExportPlan:
     """`last` is the spec that the hub has now."""
     if export is None or "deletionTimestamp" in export["metadata"]:
-        return Offer(Verdict("NoExport", "The ServiceExport is being deleted."))
+        return ExportPlan(Reason("NoExport", "The ServiceExport is being deleted."))
     if service is None or service.deleting:
-        return Offer(Verdict("NoService", "This namespace has no Service of this name."))
+        return ExportPlan(Reason("NoService", "This namespace has no Service of this name."))
     if service.type == "ExternalName":
-        return Offer(Verdict("InvalidServiceType", "An ExternalName Service has no endpoints."))
+        return ExportPlan(Reason("InvalidServiceType", "An ExternalName Service has no endpoints."))
 
     # Time without this Service earns no seniority over exports that were serving meanwhile.
     since = max(export["metadata"]["creationTimestamp"], service.created)
     spec = service.shape | {"exportedAt": since}
     text = export["metadata"].get("annotations", {}).get(api.WEIGHT)
     if text is None:
-        return Offer(VALID, spec)
-    if re.fullmatch(r"\s*\d{1,9}\s*", text, re.ASCII) and int(text) <= api.MOST_WEIGHT:
-        return Offer(VALID, spec | {"weight": int(text)})
-    message = f"{api.WEIGHT} must be a whole number from 0 to {api.MOST_WEIGHT}, not {text[:40]!r}."
+        return ExportPlan(VALID, spec)
+    if re.fullmatch(r"\s*\d{1,9}\s*", text, re.ASCII) and int(text) <= api.MAX_WEIGHT:
+        return ExportPlan(VALID, spec | {"weight": int(text)})
+    message = f"{api.WEIGHT} must be a whole number from 0 to {api.MAX_WEIGHT}, not {text[:40]!r}."
     if last is None:
-        return Offer(Verdict("InvalidWeight", message))
+        return ExportPlan(Reason("InvalidWeight", message))
     # A slip of the finger must not take a serving cluster out, nor put a drained one back.
-    kept = Verdict("InvalidWeight", f"{message} The export goes on with its former weight.")
-    return Offer(kept, spec | _only(last, "weight"))
+    kept = Reason("InvalidWeight", f"{message} The export goes on with its former weight.")
+    return ExportPlan(kept, spec | _only(last, "weight"))
 
 
 class Action(enum.Enum):
@@ -97,7 +97,7 @@ class Action(enum.Enum):
     """It should be exported, but another slice's object has its name."""
 
 
-def decide(local: LocalSlice | None, offered: bool, linked_uid: str | None) -> Action:
+def decide(local: LocalSlice | None, exported: bool, linked_uid: str | None) -> Action:
     """What to do about one name on the hub.
 
     `local` is the slice for which the name stands, and `offered` whether the Service that it names
@@ -105,7 +105,7 @@ def decide(local: LocalSlice | None, offered: bool, linked_uid: str | None) -> A
     """
     if local is None:
         return Action.SKIP if linked_uid is None else Action.UNEXPORT
-    wanted = offered and not local.deleting and local.spec["addressType"] != "FQDN"
+    wanted = exported and not local.deleting and local.spec["addressType"] != "FQDN"
     if linked_uid not in (None, local.spec["sliceUID"]):
         return Action.COLLIDE if wanted else Action.SKIP
     if wanted:
@@ -114,22 +114,22 @@ def decide(local: LocalSlice | None, offered: bool, linked_uid: str | None) -> A
 
 
 def conditions(
-    made: Offer, merged: Json | None, namespace: str, trouble: Verdict | None
-) -> dict[str, tuple[bool, Verdict]]:
+    plan: ExportPlan, merged: Json | None, namespace: str, problem: Reason | None
+) -> dict[str, tuple[bool, Reason]]:
     """`merged` is the ClusterSetService's spec, and `namespace` this member's on the hub."""
     entries = merged["clusters"] if merged else ()
     ours = next((each for each in entries if each["namespace"] == namespace), None)
-    conflict = Verdict("NoConflicts", "It has not been compared with other exports.")
-    if made.spec is None:
-        state = Verdict("Failed", made.validity.message)
+    conflict = Reason("NoConflicts", "It has not been compared with other exports.")
+    if plan.spec is None:
+        state = Reason("Failed", plan.validity.message)
     elif merged and ours:
-        state, conflict = Verdict(**ours["state"]), Verdict(**merged["conflict"])
+        state, conflict = Reason(**ours["state"]), Reason(**merged["conflict"])
     else:
         waiting = f"Waiting for the hub, whose namespace {namespace} needs a {api.CLUSTER_ID} label"
-        state = Verdict("Pending", f"{waiting} that no other has.")
-    state = trouble or state
+        state = Reason("Pending", f"{waiting} that no other has.")
+    state = problem or state
     return {
-        "Valid": (made.validity == VALID, made.validity),
+        "Valid": (plan.validity == VALID, plan.validity),
         "Ready": (state.reason == "Exported", state),
         "Conflict": (conflict.reason != "NoConflicts", conflict),
     }

@@ -9,23 +9,24 @@ from contextlib import suppress
 from ipaddress import ip_address
 
 from ovn_lb_provider.k8s import GROUP
-from ovn_lb_provider.k8s.lb.balancers import Balancers
-from ovn_lb_provider.k8s.lb.converge import Progress
 from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
 from ovn_lb_provider.k8s.lb.model import LoadBalancer, Monitor, Vip
-from ovn_lb_provider.k8s.lb.ownership import Report
-from ovn_lb_provider.k8s.multicluster import api, metrics, pools, writes
+from ovn_lb_provider.k8s.lb.ownership import RecordEvent
+from ovn_lb_provider.k8s.lb.reconciler import Progress
+from ovn_lb_provider.k8s.multicluster import api, metrics, writes
+from ovn_lb_provider.k8s.multicluster.listeners import merged_listeners
+from ovn_lb_provider.k8s.multicluster.membership import Membership
 from ovn_lb_provider.k8s.multicluster.merge import Export, merge
-from ovn_lb_provider.k8s.multicluster.options import Options
+from ovn_lb_provider.k8s.multicluster.options import MulticlusterOptions
 from ovn_lb_provider.k8s.multicluster.publish import published
-from ovn_lb_provider.k8s.multicluster.roster import Roster
-from ovn_lb_provider.k8s.runtime.events import Ref
+from ovn_lb_provider.k8s.runtime.events import ObjectRef
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.runtime.manager import Manager
 
 LOG = logging.getLogger(__name__)
 
-_BURST = 0.25
+_DEBOUNCE = 0.25
 """Seconds for which changes are gathered into one pass."""
 
 
@@ -38,12 +39,16 @@ class Hub:
     """The key is the owner's UID, which is all that an orphan in the cloud is known by."""
 
     def __init__(
-        self, manager: Manager, options: Options, balancers: Balancers | None, vips: tuple[Vip, ...]
+        self,
+        manager: Manager,
+        options: MulticlusterOptions,
+        load_balancers: LoadBalancerManager | None,
+        vips: tuple[Vip, ...],
     ) -> None:
         self._kube, self._events, self._options = manager.kube, manager.events, options
-        self._balancers, self._vips = balancers, vips
+        self._load_balancers, self._vips = load_balancers, vips
         self._changed_at: dict[str, float] = {}
-        self._last_said: dict[str, Json] = {}
+        self._last_written: dict[str, Json] = {}
         self._queue = manager.controller("multicluster-hub", self.reconcile, options.workers)
 
         self._exported = manager.informer(api.EXPORTED_SERVICE, dict)
@@ -52,7 +57,7 @@ class Hub:
         self._published_for = self._published.index(lambda each: [_owner(each)])
         self._slices = manager.informer(api.SLICE_EXPORT, dict)
         self._slices_for = self._slices.index(lambda each: [each["spec"]["service"]])
-        self._roster = Roster(manager, self._add_all)
+        self._membership = Membership(manager, self._add_all)
 
         self._exported.subscribe(self._export_changed)
         self._published.subscribe(self._published_changed)
@@ -60,22 +65,22 @@ class Hub:
         manager.every(options.audit_interval, "multicluster-audit", self.audit)
 
     def audit(self) -> None:
-        owners = self._balancers.audit() if self._balancers else set()
-        self._queue.sweep(owners | self._uids())
+        owners = self._load_balancers.audit() if self._load_balancers else set()
+        self._queue.resync(owners | self._uids())
 
     def reconcile(self, uid: str) -> float | None:
         # Taken first, so that a change which this pass may miss is timed by the next.
         changed_at = self._changed_at.pop(uid, None)
-        found, members = next(iter(self._published_for(uid)), None), self._roster.members()
+        found, members = next(iter(self._published_for(uid)), None), self._membership.members()
         exported = [e for e in self._exported_for(uid) if e["metadata"]["namespace"] in members]
-        report = functools.partial(self._events.record, Ref.to(found)) if found else _log
+        report = functools.partial(self._events.record, ObjectRef.to(found)) if found else _log
 
         if exported:
             name = exported[0]["metadata"]["name"]
             exports = [self._export(each, members) for each in exported]
             progress = self._serve(name, exports, found, report)
         else:
-            self._last_said.pop(uid, None)
+            self._last_written.pop(uid, None)
             progress = self._release(uid, found, report)
             if progress.finished:
                 writes.remove(self._kube, api.SET_SERVICE, found)
@@ -84,23 +89,23 @@ class Hub:
             self._changed_at[uid] = changed_at
         elif changed_at and progress.id:
             metrics.BALANCE_SECONDS.observe(max(0, time.time() - changed_at))
-        if progress.problem and progress.again is None:
+        if progress.problem and progress.requeue_after is None:
             report("Warning", progress.problem.reason, str(progress.problem))
             raise progress.problem
-        return progress.again
+        return progress.requeue_after
 
     def _serve(
-        self, name: str, exports: list[Export], found: Json | None, report: Report
+        self, name: str, exports: list[Export], found: Json | None, report: RecordEvent
     ) -> Progress:
         uid, before = owner_uid(name), found["spec"] if found else {}
         merged = merge(exports, [each["cluster"] for each in before.get("clusters", ())])
         families = [vip.family for vip in self._vips if f"IPv{vip.family}" in merged.families]
-        crowded_out: frozenset[str] = frozenset()
-        if merged.type == "Headless" or not (families and self._balancers):
+        truncated: frozenset[str] = frozenset()
+        if merged.type == "Headless" or not (families and self._load_balancers):
             progress = self._release(uid, found, report)
             shown = Progress(addresses=(), problem=self._unservable(merged.type, merged.families))
         else:
-            listeners, crowded_out = pools.pools(merged, families, self._options.drain)
+            listeners, truncated = merged_listeners(merged, families, self._options.drain)
             lb = LoadBalancer(
                 name=f"clusterset/{api.service_key(name)}",
                 # Every family has a VIP from the start: adding one would take a new load balancer.
@@ -109,18 +114,18 @@ class Hub:
                 provider=self._options.provider,
                 affinity=merged.affinity,
                 monitor=Monitor() if self._options.health_monitors else None,
-                open_members=self._options.manage_security_groups,
+                manage_security_group=self._options.manage_security_groups,
             )
             former = [ip_address(each) for each in before.get("ips", ())]
-            shown = progress = self._balancers.ensure(uid, lb, report, former)
-        spec = self._last_said[uid] = published(merged, shown, crowded_out, before)
+            shown = progress = self._load_balancers.ensure(uid, lb, report, former)
+        spec = self._last_written[uid] = published(merged, shown, truncated, before)
         writes.put(self._kube, api.SET_SERVICE, {"metadata": {"name": name}, "spec": spec}, found)
         return progress
 
-    def _release(self, uid: str, found: Json | None, report: Report) -> Progress:
+    def _release(self, uid: str, found: Json | None, report: RecordEvent) -> Progress:
         announced = found and "loadBalancerID" in found["spec"]
-        if self._balancers and (announced or self._balancers.may_own(uid)):
-            return self._balancers.release(uid, report)
+        if self._load_balancers and (announced or self._load_balancers.may_own(uid)):
+            return self._load_balancers.release(uid, report)
         return Progress()
 
     def _unservable(self, kind: str, families: Sequence[str]) -> Problem | None:
@@ -136,7 +141,7 @@ class Hub:
             for each in self._slices_for(name)
             if each["metadata"]["namespace"] == namespace and api.is_linked(each)
         ]
-        lapsed = self._roster.lease(namespace).lapsed
+        lapsed = self._membership.lease(namespace).lapsed
         return Export(members[namespace], namespace, exported["spec"], slices, lapsed)
 
     def _uids(self) -> set[str]:
@@ -145,23 +150,23 @@ class Hub:
 
     def _add_all(self) -> None:
         for uid in self._uids():
-            self._queue.add(uid, _BURST)
+            self._queue.add(uid, _DEBOUNCE)
 
     def _export_changed(self, key: str, *_: object) -> None:
-        self._queue.add(owner_uid(key.partition("/")[2]), _BURST)
+        self._queue.add(owner_uid(key.partition("/")[2]), _DEBOUNCE)
 
     def _published_changed(self, name: str, old: Json | None, new: Json | None) -> None:
         # Our own word of a failure must not cut short the back-off from it.
         uid = owner_uid(name)
-        if new is None or new["spec"] != self._last_said.get(uid):
-            self._queue.add(uid, _BURST)
+        if new is None or new["spec"] != self._last_written.get(uid):
+            self._queue.add(uid, _DEBOUNCE)
 
     def _slice_changed(self, key: str, old: Json | None, new: Json | None) -> None:
         for each in filter(None, (old, new)):
             uid = owner_uid(each["spec"]["service"])
             if self._slices.synced.is_set():
                 self._changed_at.setdefault(uid, _changed_at(new))
-            self._queue.add(uid, _BURST)
+            self._queue.add(uid, _DEBOUNCE)
 
 
 def _owner(service: Json) -> str:

@@ -2,12 +2,12 @@
 
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.multicluster import api, imports, writes
-from ovn_lb_provider.k8s.multicluster.api import Verdict
-from ovn_lb_provider.k8s.multicluster.link import Link
-from ovn_lb_provider.k8s.multicluster.options import Options
+from ovn_lb_provider.k8s.multicluster.api import Reason
+from ovn_lb_provider.k8s.multicluster.hub_connection import HubConnection
+from ovn_lb_provider.k8s.multicluster.options import MulticlusterOptions
 from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.errors import KubeError
-from ovn_lb_provider.k8s.runtime.events import Ref
+from ovn_lb_provider.k8s.runtime.events import ObjectRef
 from ovn_lb_provider.k8s.runtime.kube import Json, key_of
 from ovn_lb_provider.k8s.runtime.manager import Manager
 
@@ -17,8 +17,8 @@ _UNTIL_SYNCED = 0.5
 class Importer:
     """The key is the Service's name on the hub. While the hub is away, imports stay as they are."""
 
-    def __init__(self, manager: Manager, link: Link, options: Options) -> None:
-        self._kube, self._events, self._link = manager.kube, manager.events, link
+    def __init__(self, manager: Manager, hub: HubConnection, options: MulticlusterOptions) -> None:
+        self._kube, self._events, self._hub = manager.kube, manager.events, hub
         self._queue = manager.controller("multicluster-imports", self.reconcile, options.workers)
 
         self._open = manager.informer(
@@ -28,25 +28,25 @@ class Importer:
         ours = f"{imports.MANAGED_BY}={GROUP},{imports.IMPORT_NAME}"
         slices = manager.informer(kube.ENDPOINT_SLICE, dict, labels=ours)
         self._slices_of = slices.index(lambda each: [_imported_for(each)])
-        exported = link.watch(api.SLICE_EXPORT, labels=f"{api.HEADLESS}=true")
+        exported = hub.watch(api.SLICE_EXPORT, labels=f"{api.HEADLESS}=true")
         self._exported_for = exported.index(lambda each: [each["spec"]["service"]])
-        self._merged_in = link.services.index(lambda each: [key_of(each).partition(".")[0]])
+        self._merged_in = hub.services.index(lambda each: [key_of(each).partition(".")[0]])
 
         self._open.subscribe(self._namespace_changed)
         self._imports.subscribe(lambda key, *_: self._queue.add(api.hub_name(key)))
         slices.subscribe(self._slice_changed)
         exported.subscribe(self._export_changed)
-        link.services.subscribe(lambda name, *_: self._queue.add(name))
+        hub.services.subscribe(lambda name, *_: self._queue.add(name))
 
     def reconcile(self, name: str) -> float | None:
-        if not self._link.synced:
+        if not self._hub.synced:
             return _UNTIL_SYNCED
         key = api.service_key(name)
-        merged, found = self._link.services.get(name), self._imports.get(key)
+        merged, found = self._hub.services.get(name), self._imports.get(key)
         if found and not imports.is_ours(found):
             if merged:
                 message = f"It lacks the label {imports.MANAGED_BY}={GROUP}, so it is left alone."
-                self._events.warning(Ref.to(found), "NotManaged", message)
+                self._events.warning(ObjectRef.to(found), "NotManaged", message)
         elif merged and self._open.get(key.partition("/")[0]):
             self._import(name, merged["spec"], found)
         else:
@@ -57,7 +57,7 @@ class Importer:
     def _import(self, name: str, merged: Json, found: Json | None) -> None:
         wanted = imports.service_import(api.service_key(name), merged)
         current = writes.put(self._kube, api.SERVICE_IMPORT, wanted, found)
-        state = Verdict(**merged["state"])
+        state = Reason(**merged["state"])
         ready = state.reason == "Exported"
         writes.set_status(
             self._kube,

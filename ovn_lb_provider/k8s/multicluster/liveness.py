@@ -10,30 +10,31 @@ from typing import NamedTuple
 
 from typing_extensions import Self
 
-RENEWALS_PER_TERM = 5
+RENEWALS_PER_LEASE = 5
 
 
-class Pulse(NamedTuple):
-    term: float
+class Heartbeat(NamedTuple):
+    duration: float
     """The Lease's duration."""
     heard: float
     """When it was last seen to be renewed, or else first seen."""
     steady_since: float
 
     @classmethod
-    def first(cls, term: float, now: float) -> Self:
-        return cls(term, now, now)
+    def first(cls, duration: float, now: float) -> Self:
+        return cls(duration, now, now)
 
-    def renewed(self, term: float, now: float) -> "Pulse":
-        unbroken = now - self.heard <= term / 2
-        return Pulse(term, now, self.steady_since if unbroken else now)
+    def renewed(self, duration: float, now: float) -> "Heartbeat":
+        unbroken = now - self.heard <= duration / 2
+        return Heartbeat(duration, now, self.steady_since if unbroken else now)
 
 
-def silent(pulses: Mapping[str, Pulse]) -> set[str]:
+def silent(heartbeats: Mapping[str, Heartbeat]) -> set[str]:
     """An outage can hide between two renewals of a witness, so its own term must pass as well."""
     return {
         member
-        for member, pulse in pulses.items()
-        for witness in pulses.values()
-        if witness.heard - max(witness.steady_since, pulse.heard) >= max(pulse.term, witness.term)
+        for member, heartbeat in heartbeats.items()
+        for peer in heartbeats.values()
+        if peer.heard - max(peer.steady_since, heartbeat.heard)
+        >= max(heartbeat.duration, peer.duration)
     }

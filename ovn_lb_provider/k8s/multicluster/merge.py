@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ovn_lb_provider.k8s.multicluster.api import Verdict
+from ovn_lb_provider.k8s.multicluster.api import Reason
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 
@@ -28,99 +28,101 @@ class Merged:
     ports: Sequence[Json]
     families: Sequence[str]
     affinity: int | None
-    conflict: Verdict
+    conflict: Reason
 
-    def exclusion(self, export: Export) -> Verdict | None:
+    def exclusion(self, export: Export) -> Reason | None:
         """Why it is not among those that serve."""
         if export.spec["type"] != self.type:
             older = f"{self.type}, as in the older export of {self.exports[0].cluster}"
-            return Verdict("TypeConflict", f"Its endpoints are not used: the type is {older}.")
+            return Reason("TypeConflict", f"Its endpoints are not used: the type is {older}.")
         if export.lapsed:
-            return Verdict("LeaseLapsed", "The cluster has not renewed its Lease on the hub.")
+            return Reason("LeaseLapsed", "The cluster has not renewed its Lease on the hub.")
         return None
 
     @property
-    def alike(self) -> list[Export]:
+    def same_type(self) -> list[Export]:
         """Those of the type that won, lapsed or not."""
         return [each for each in self.exports if each.spec["type"] == self.type]
 
 
-def merge(exports: Iterable[Export], seniority: Sequence[str] = ()) -> Merged:
+def merge(exports: Iterable[Export], previous_order: Sequence[str] = ()) -> Merged:
     """A lapsed cluster keeps its say, so that its absence changes nothing but the endpoints.
 
     Ages are whole seconds. In a tie, the order of the last merge, `seniority`, stands.
     """
-    ranks = {cluster: rank for rank, cluster in enumerate(seniority)}
+    ranks = {cluster: rank for rank, cluster in enumerate(previous_order)}
     ordered = sorted(
         exports, key=lambda e: (e.spec["exportedAt"], ranks.get(e.cluster, len(ranks)), e.cluster)
     )
     oldest = ordered[0]
-    alike = [each for each in ordered if each.spec["type"] == oldest.spec["type"]]
-    ports, port_conflicts = _union_of_ports(alike)
-    conflicts = [*_type_conflicts(ordered), *port_conflicts, *_other_conflicts(alike)]
+    same_type = [each for each in ordered if each.spec["type"] == oldest.spec["type"]]
+    ports, port_conflicts = _union_of_ports(same_type)
+    conflicts = [*_type_conflicts(ordered), *port_conflicts, *_other_conflicts(same_type)]
     reasons = ",".join(dict.fromkeys(each.reason for each in conflicts))
     messages = " ".join(each.message for each in conflicts[:10])
     return Merged(
         exports=ordered,
         type=oldest.spec["type"],
         ports=ports,
-        families=[*dict.fromkeys(family for each in alike for family in each.spec["ipFamilies"])],
+        families=[
+            *dict.fromkeys(family for each in same_type for family in each.spec["ipFamilies"])
+        ],
         affinity=oldest.spec.get("affinitySeconds"),
-        conflict=Verdict(reasons or "NoConflicts", messages or "All exports agree."),
+        conflict=Reason(reasons or "NoConflicts", messages or "All exports agree."),
     )
 
 
-def number(port: Json) -> tuple[str, int]:
+def port_key(port: Json) -> tuple[str, int]:
     """What a client dials. A cluster serves a merged port if it exports one of the same number."""
     return port["protocol"], port["port"]
 
 
-def _union_of_ports(exports: Sequence[Export]) -> tuple[list[Json], list[Verdict]]:
+def _union_of_ports(exports: Sequence[Export]) -> tuple[list[Json], list[Reason]]:
     taken: list[tuple[Json, str]] = []
     messages = []
     for export in exports:
         for port in export.spec["ports"]:
             # A rival by number comes first: with one by name as well, the port still serves.
-            rivals = [each for each in taken if number(each[0]) == number(port)]
-            rivals += [each for each in taken if each[0]["name"] == port["name"]]
-            if not rivals:
+            clashes = [each for each in taken if port_key(each[0]) == port_key(port)]
+            clashes += [each for each in taken if each[0]["name"] == port["name"]]
+            if not clashes:
                 taken.append((port, export.cluster))
-            elif rivals[0][0] != port:
-                winner, cluster = rivals[0]
+            elif clashes[0][0] != port:
+                winner, cluster = clashes[0]
                 messages.append(
                     f"The port {_show(port)} of {export.cluster} gives way to {_show(winner)} of "
                     f"{cluster}, whose export is older."
                 )
     for export in exports:
-        has = {number(port) for port in export.spec["ports"]}
-        if lacking := [_show(port) for port, _ in taken if number(port) not in has]:
+        has = {port_key(port) for port in export.spec["ports"]}
+        if lacking := [_show(port) for port, _ in taken if port_key(port) not in has]:
             messages.append(f"The cluster {export.cluster} does not serve {', '.join(lacking)}.")
-    return [port for port, _ in taken], [Verdict("PortConflict", each) for each in messages]
+    return [port for port, _ in taken], [Reason("PortConflict", each) for each in messages]
 
 
-def _type_conflicts(exports: Sequence[Export]) -> Iterator[Verdict]:
+def _type_conflicts(exports: Sequence[Export]) -> Iterator[Reason]:
     oldest, *others = exports
     for other in others:
         if other.spec["type"] != oldest.spec["type"]:
-            yield Verdict(
+            yield Reason(
                 "TypeConflict",
                 f"The type {other.spec['type']} of {other.cluster} gives way to "
                 f"{oldest.spec['type']} of {oldest.cluster}, whose export is older.",
             )
 
 
-def _other_conflicts(exports: Sequence[Export]) -> Iterator[Verdict]:
+def _other_conflicts(exports: Sequence[Export]) -> Iterator[Reason]:
     oldest, *others = exports
     for other in others:
         won, lost = (each.spec.get("affinitySeconds") for each in (oldest, other))
         if won != lost:
-            yield Verdict(
+            yield Reason(
                 "SessionAffinityConfigConflict" if won and lost else "SessionAffinityConflict",
                 f"The session affinity of {other.cluster} gives way to that of {oldest.cluster}, "
                 "whose export is older.",
             )
         if differing := {*oldest.spec["ipFamilies"]} ^ {*other.spec["ipFamilies"]}:
-            yield Verdict(
+            yield Reason(
                 "IPFamilyConflict",
                 f"Of {oldest.cluster} and {other.cluster}, only one serves "
                 f"{' or '.join(sorted(differing))}.",

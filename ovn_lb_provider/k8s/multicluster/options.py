@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from oslo_config import cfg, types
 
-from ovn_lb_provider.k8s.lb.settings import Id
+from ovn_lb_provider.k8s.lb.option_checks import Id
 
 LEASE_DURATION = 40
 
@@ -51,7 +51,7 @@ OPTIONS = [
 
 
 @dataclass(frozen=True)
-class Options:
+class MulticlusterOptions:
     role: list[str]
     cluster_id: str | None
     hub_kubeconfig: str | None

@@ -2,15 +2,15 @@
 
 import logging
 
-from ovn_lb_provider.k8s.lb.balancers import Balancers
+from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
 from ovn_lb_provider.k8s.lb.model import Vip
-from ovn_lb_provider.k8s.lb.settings import blaming, vip_subnets
+from ovn_lb_provider.k8s.lb.option_checks import as_option_error, vip_subnets
 from ovn_lb_provider.k8s.multicluster import admission, api, crds
 from ovn_lb_provider.k8s.multicluster.exporter import Exporter
 from ovn_lb_provider.k8s.multicluster.hub import Hub
+from ovn_lb_provider.k8s.multicluster.hub_connection import HubConnection
 from ovn_lb_provider.k8s.multicluster.importer import Importer
-from ovn_lb_provider.k8s.multicluster.link import Link
-from ovn_lb_provider.k8s.multicluster.options import OPTIONS, Options
+from ovn_lb_provider.k8s.multicluster.options import OPTIONS, MulticlusterOptions
 from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.errors import ConfigError
 from ovn_lb_provider.k8s.runtime.manager import Manager
@@ -36,44 +36,44 @@ _HUB_RULES = (
 
 
 def _setup(manager: Manager) -> None:
-    options = Options(**vars(manager.config.multicluster))
+    options = MulticlusterOptions(**vars(manager.config.multicluster))
     if "member" in options.role:
         _set_up_member(manager, options)
     if "hub" in options.role:
         _set_up_hub(manager, options)
 
 
-def _set_up_member(manager: Manager, options: Options) -> None:
+def _set_up_member(manager: Manager, options: MulticlusterOptions) -> None:
     if not (options.cluster_id and options.hub_kubeconfig):
         raise ConfigError("[multicluster] role: a member needs cluster_id and hub_kubeconfig")
     admission.check_cluster_id(options.cluster_id, "[multicluster] cluster_id")
-    link = Link(
+    hub = HubConnection(
         manager,
         manager.connect(options.hub_kubeconfig, "[multicluster] hub_kubeconfig"),
         options.hub_namespace or api.member_namespace(options.cluster_id),
         options.member_lease_duration,
     )
-    Exporter(manager, link, options.cluster_id, options)
-    Importer(manager, link, options)
+    Exporter(manager, hub, options.cluster_id, options)
+    Importer(manager, hub, options)
 
 
-def _set_up_hub(manager: Manager, options: Options) -> None:
+def _set_up_hub(manager: Manager, options: MulticlusterOptions) -> None:
     subnet_ids = options.subnet_id or manager.config.services.subnet_id
     if not subnet_ids:
         LOG.warning("[multicluster] subnet_id is unset, so only headless Services are served")
         Hub(manager, options, None, ())
         return
-    balancers = Balancers(manager.openstack, manager.cluster_uid, PART.name)
-    subnets = vip_subnets(balancers.neutron, subnet_ids, "[multicluster] subnet_id")
-    with blaming("[multicluster] provider"):
-        balancers.octavia.check_provider(options.provider)
-    Hub(manager, options, balancers, tuple(map(Vip, subnets)))
+    load_balancers = LoadBalancerManager(manager.openstack, manager.cluster_uid, PART.name)
+    subnets = vip_subnets(load_balancers.neutron, subnet_ids, "[multicluster] subnet_id")
+    with as_option_error("[multicluster] provider"):
+        load_balancers.octavia.check_provider(options.provider)
+    Hub(manager, options, load_balancers, tuple(map(Vip, subnets)))
 
 
 PART = Part(
     name="multicluster",
     options=OPTIONS,
-    switch="role",
+    enabled_by="role",
     setup=_setup,
     rules=[kube.NAMESPACE.rule("list", "watch"), *_MEMBER_RULES, *_HUB_RULES],
     manifests=lambda image: crds.definitions(),

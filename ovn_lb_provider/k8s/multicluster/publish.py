@@ -2,20 +2,20 @@
 
 from collections.abc import Collection
 
-from ovn_lb_provider.k8s.lb.converge import Progress
-from ovn_lb_provider.k8s.multicluster.api import Verdict
+from ovn_lb_provider.k8s.lb.reconciler import Progress
+from ovn_lb_provider.k8s.multicluster.api import Reason
+from ovn_lb_provider.k8s.multicluster.listeners import MAX_MEMBERS
 from ovn_lb_provider.k8s.multicluster.merge import Export, Merged
-from ovn_lb_provider.k8s.multicluster.pools import MOST_MEMBERS
 from ovn_lb_provider.k8s.runtime.kube import Json
 
-_PENDING = Verdict("Pending", "Waiting for Octavia.")
-_CROWDED = Verdict(
+_PENDING = Reason("Pending", "Waiting for Octavia.")
+_TRUNCATED = Reason(
     "TooManyEndpoints",
-    f"Some endpoints are left out: a pool holds {MOST_MEMBERS}, and older exports come first.",
+    f"Some endpoints are left out: a pool holds {MAX_MEMBERS}, and older exports come first.",
 )
 
 
-def published(merged: Merged, lb: Progress, crowded_out: Collection[str], before: Json) -> Json:
+def published(merged: Merged, lb: Progress, truncated: Collection[str], before: Json) -> Json:
     """A ClusterSetService's spec. A change of endpoints, done or under way, leaves it `before`."""
     headless = merged.type == "Headless"
     known = before.get("ips", ()) if lb.addresses is None else map(str, lb.addresses)
@@ -25,25 +25,25 @@ def published(merged: Merged, lb: Progress, crowded_out: Collection[str], before
 
     outcome = None
     if lb.problem:
-        outcome = Verdict(lb.problem.reason, str(lb.problem))
-    elif lb.again is None:
+        outcome = Reason(lb.problem.reason, str(lb.problem))
+    elif lb.requeue_after is None:
         served = "Its slices are imported." if headless else f"Serving on {', '.join(ips)}."
-        outcome = Verdict("Exported", served)
+        outcome = Reason("Exported", served)
     earlier = before if before.get("type") == merged.type else {}
     served_before = {e["namespace"]: e for e in earlier.get("clusters", ()) if e["serving"]}
 
-    def state(former: Json) -> Verdict:
-        return outcome or (Verdict(**former["state"]) if former else _PENDING)
+    def state(former: Json) -> Reason:
+        return outcome or (Reason(**former["state"]) if former else _PENDING)
 
     def entry(export: Export) -> Json:
         excluded = merged.exclusion(export)
-        crowded = _CROWDED if export.cluster in crowded_out else None
-        verdict = excluded or crowded or state(served_before.get(export.namespace, {}))
+        too_many = _TRUNCATED if export.cluster in truncated else None
+        reason = excluded or too_many or state(served_before.get(export.namespace, {}))
         return {
             "cluster": export.cluster,
             "namespace": export.namespace,
             "serving": not excluded,
-            "state": verdict._asdict(),
+            "state": reason._asdict(),
         }
 
     optional = {

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
-from ovn_lb_provider.k8s.multicluster.api import MEMBER_LEASE, Verdict
+from ovn_lb_provider.k8s.multicluster.api import MEMBER_LEASE, Reason
 from ovn_lb_provider.k8s.runtime.errors import NotFound
 from ovn_lb_provider.k8s.runtime.kube import LEASE, Json, Kind, Kube, key_of, timestamp
 
-_LONGEST_MESSAGE = 4000
+_MAX_MESSAGE = 4000
 
 
-def holds(found: Json | None, wanted: Json) -> bool:
+def is_up_to_date(found: Json | None, wanted: Json) -> bool:
     """Others may add labels. Empty and absent are the same, as they are to the API server."""
     if found is None:
         return False
@@ -25,7 +25,7 @@ def put(kube: Kube, kind: Kind, wanted: Json, found: Json | None) -> Json:
     """Returns the object as it now is. Raises `Conflict` if `found` was out of date."""
     if found is None:
         return kube.create(kind, wanted)
-    if holds(found, wanted):
+    if is_up_to_date(found, wanted):
         return found
     old, new = found["metadata"], wanted["metadata"]
     merged = {each: old.get(each, {}) | new.get(each, {}) for each in ("labels", "annotations")}
@@ -38,13 +38,13 @@ def remove(kube: Kube, kind: Kind, found: Json | None) -> None:
 
 
 def set_status(
-    kube: Kube, kind: Kind, obj: Json, said: Mapping[str, tuple[bool, Verdict]], **fields: object
+    kube: Kube, kind: Kind, obj: Json, wanted: Mapping[str, tuple[bool, Reason]], **fields: object
 ) -> None:
     """Conditions of other types stay as they are."""
     old = obj.get("status", {})
-    conditions = _conditions(old.get("conditions", ()), said, obj["metadata"]["generation"])
+    conditions = _conditions(old.get("conditions", ()), wanted, obj["metadata"]["generation"])
     new = old | fields | {"conditions": conditions}
-    if not holds({"metadata": {}, **old}, {"metadata": {}, **new}):
+    if not is_up_to_date({"metadata": {}, **old}, {"metadata": {}, **new}):
         kube.replace(kind, obj | {"status": new}, "status")
 
 
@@ -61,17 +61,17 @@ def patch_lease(kube: Kube, namespace: str, patch: Json) -> None:
 
 
 def _conditions(
-    old: Iterable[Json], said: Mapping[str, tuple[bool, Verdict]], generation: int
+    old: Iterable[Json], wanted: Mapping[str, tuple[bool, Reason]], generation: int
 ) -> list[Json]:
     conditions = {each["type"]: each for each in old}
-    for name, (status, verdict) in said.items():
+    for name, (status, reason) in wanted.items():
         before = conditions.get(name, {})
         unchanged = before.get("status") == str(status)
         conditions[name] = {
             "type": name,
             "status": str(status),
-            "reason": verdict.reason,
-            "message": verdict.message[:_LONGEST_MESSAGE],
+            "reason": reason.reason,
+            "message": reason.message[:_MAX_MESSAGE],
             "lastTransitionTime": before["lastTransitionTime"] if unchanged else timestamp(),
             "observedGeneration": generation,
         }

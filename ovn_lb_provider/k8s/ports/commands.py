@@ -11,13 +11,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from ovn_lb_provider.k8s import NAME
+from ovn_lb_provider.k8s.ports.command_controller import ACTIONS, LIFETIME, QUERY, REQUEST
 from ovn_lb_provider.k8s.ports.options import parse_ids
-from ovn_lb_provider.k8s.ports.upkeep import ACTIONS, LIFETIME, QUERY, REQUEST
 from ovn_lb_provider.k8s.runtime.errors import Failure, KubeError, NotFound
 from ovn_lb_provider.k8s.runtime.kube import Json, Kube, key_of
 from ovn_lb_provider.k8s.runtime.part import Commands
 
-MOST_IDLE = 1000
+MAX_IDLE = 1000
 
 _POLL = 0.1
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
@@ -72,7 +72,7 @@ def add_commands(commands: Commands) -> None:
     populate = add("populate", "fill pools ahead of need", 300)
     populate.add_argument(
         "--count",
-        type=lambda text: _number(text, MOST_IDLE),
+        type=lambda text: _number(text, MAX_IDLE),
         help="idle ports to have on each node (default: pool_batch, or pool_min if greater)",
     )
     populate.add_argument(
@@ -154,8 +154,8 @@ def _name(text: str) -> str:
     raise argparse.ArgumentTypeError(f"{text!r} cannot be the name of a Kubernetes object")
 
 
-def _number(text: str, most: int) -> int:
+def _number(text: str, maximum: int) -> int:
     with suppress(ValueError):
-        if 1 <= int(text) <= most:
+        if 1 <= int(text) <= maximum:
             return int(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {most}")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {maximum}")

@@ -3,7 +3,7 @@
 from ovn_lb_provider.k8s.runtime.errors import Failure
 
 
-class Unplaceable(Failure):
+class PortRequestError(Failure):
     """A pod, its namespace or its node asks for what cannot be done."""
 
 

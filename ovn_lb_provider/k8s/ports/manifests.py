@@ -1,9 +1,9 @@
 """The port pools' resources, and the rights of their controller and their operators."""
 
 from ovn_lb_provider.k8s import NAME
-from ovn_lb_provider.k8s.ports.commands import MOST_IDLE
+from ovn_lb_provider.k8s.ports.command_controller import ACTIONS, QUERY, REQUEST
+from ovn_lb_provider.k8s.ports.commands import MAX_IDLE
 from ovn_lb_provider.k8s.ports.podport import POD_PORT
-from ovn_lb_provider.k8s.ports.upkeep import ACTIONS, QUERY, REQUEST
 from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.kube import Json, Kind
 from ovn_lb_provider.k8s.runtime.manifests import resource
@@ -61,7 +61,7 @@ def _pod_ports() -> Json:
 def _requests(kind: Kind) -> Json:
     spec = record("action", action=one_of(*ACTIONS[kind]), nodes=array(TEXT), networkID=TEXT)
     if kind is REQUEST:
-        count = between(1, MOST_IDLE)
+        count = between(1, MAX_IDLE)
         spec["properties"] |= {"namespace": TEXT, "count": count, "securityGroupID": TEXT}
         rule = "self.action != 'drop-group' || has(self.securityGroupID)"
         spec["x-kubernetes-validations"] = [{"rule": rule, "message": "it needs securityGroupID"}]

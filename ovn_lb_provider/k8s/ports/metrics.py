@@ -7,7 +7,7 @@ from prometheus_client import Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from ovn_lb_provider.k8s.ports.pools import Pools
+from ovn_lb_provider.k8s.ports.pools import PortPools
 from ovn_lb_provider.k8s.runtime.metrics import PREFIX
 
 HITS = Counter(f"{PREFIX}_pool_hits", "Pods that found an idle port with their groups.")
@@ -23,20 +23,20 @@ WAIT_SECONDS = Histogram(
 class Sizes(Collector):
     """Counted when asked, so a pool that has gone leaves no series behind."""
 
-    def __init__(self, pools: Pools) -> None:
+    def __init__(self, pools: PortPools) -> None:
         self._pools = pools
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        with self._pools.ledger() as ledger:
-            census = ledger.census()
+        with self._pools.inventory() as inventory:
+            pool_counts = inventory.pool_counts()
         sizes: dict[tuple[str, str], Tally[str]] = {}
-        for key, counts in census.items():
+        for key, counts in pool_counts.items():
             sizes.setdefault((key.node, key.network_id), Tally()).update(counts)
         labels = ["node", "network"]
         ports = GaugeMetricFamily(f"{PREFIX}_pool_ports", "Ports.", labels=[*labels, "state"])
         waiting = GaugeMetricFamily(f"{PREFIX}_pool_waiting_pods", "Pods waiting.", labels=labels)
         for pool, counts in sizes.items():
-            for state in "idle", "held", "recycling":
-                ports.add_metric([*pool, state], counts[state])
+            for state_label in "idle", "held", "recycling":
+                ports.add_metric([*pool, state_label], counts[state_label])
             waiting.add_metric(pool, counts["waiting"])
         yield from (ports, waiting)

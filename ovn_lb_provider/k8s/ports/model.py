@@ -36,7 +36,7 @@ class PoolKey:
 
 
 @dataclass(frozen=True)
-class Port:
+class PoolPort:
     id: str
     key: PoolKey
     mac: str
@@ -44,7 +44,7 @@ class Port:
     groups: Groups | None
     """None after an update whose outcome is unknown."""
     name: str = ""
-    has_lent_groups: bool = False
+    has_service_groups: bool = False
     """Whether Services have added groups of their own, which are not among `groups`."""
     has_address_pairs: bool = False
     """Somebody has let its pod use further addresses, which the next pod must not inherit."""
@@ -59,7 +59,7 @@ class Port:
         return self.active and not self.key.trunk_id
 
 
-class Holder(NamedTuple):
+class PodId(NamedTuple):
     """One pod. Its namesakes have other UIDs."""
 
     key: str
@@ -67,7 +67,7 @@ class Holder(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Limits:
+class PoolLimits:
     """On the idle ports of one pool."""
 
     minimum: int
@@ -75,11 +75,11 @@ class Limits:
     batch: int
 
 
-UNPOOLED = Limits(minimum=0, maximum=0, batch=1)
+UNPOOLED = PoolLimits(minimum=0, maximum=0, batch=1)
 
 
 @dataclass(frozen=True)
-class Subnet:
+class PodSubnet:
     id: str
     prefix: Prefix
     gateway: Address | None
@@ -87,14 +87,14 @@ class Subnet:
 
 
 @dataclass(frozen=True)
-class Network:
+class PodNetwork:
     """A network with those of its subnets that a pod gets an address in."""
 
     id: str
     project_id: str
     """Whose ports are made on it."""
     mtu: int
-    subnets: tuple[Subnet, ...]
+    subnets: tuple[PodSubnet, ...]
     default_groups: Groups
     secured: bool = True
 

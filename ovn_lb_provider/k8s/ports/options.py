@@ -8,7 +8,7 @@ from oslo_config import cfg
 from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP
-from ovn_lb_provider.k8s.ports.model import MULTI, NESTED, NEUTRON, NOOP, Groups, Limits
+from ovn_lb_provider.k8s.ports.model import MULTI, NESTED, NEUTRON, NOOP, Groups, PoolLimits
 from ovn_lb_provider.k8s.runtime.errors import ConfigError
 
 DRIVER_LABEL = f"{GROUP}/port-driver"
@@ -60,14 +60,14 @@ def parse_ids(text: str) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Options:
+class PortOptions:
     drivers: dict[str | None, str]
     """By the value of a node's label. The key None is for nodes without it."""
     by_label: bool
     subnet_ids: tuple[str, ...]
     groups: Groups | None
     allowed_groups: Groups
-    limits: Limits
+    limits: PoolLimits
     noop_on_trunks: bool
     node_subnet_id: str | None
 
@@ -89,7 +89,7 @@ class Options:
             subnet_ids,
             Groups(_ids(section, "security_groups")) or None,
             Groups(_ids(section, "allowed_security_groups")),
-            Limits(section.pool_min, section.pool_max or None, section.pool_batch),
+            PoolLimits(section.pool_min, section.pool_max or None, section.pool_batch),
             section.noop_attachment == "trunk",
             node_subnet_id,
         )

@@ -1,16 +1,16 @@
 """The port pools as a part of the controller."""
 
 from ovn_lb_provider.k8s.ports.commands import add_commands
+from ovn_lb_provider.k8s.ports.controller import PoolController
 from ovn_lb_provider.k8s.ports.manifests import RULES, manifests
 from ovn_lb_provider.k8s.ports.options import OPTIONS
-from ovn_lb_provider.k8s.ports.service import PortService
 from ovn_lb_provider.k8s.runtime.part import Part
 
 PART = Part(
     name="ports",
     options=OPTIONS,
-    switch="driver",
-    setup=PortService,
+    enabled_by="driver",
+    setup=PoolController,
     rules=RULES,
     manifests=lambda image: manifests(),
     host_network=True,

@@ -6,7 +6,7 @@ from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface, ip
 from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP
-from ovn_lb_provider.k8s.ports.model import Address, Network, Port, Prefix
+from ovn_lb_provider.k8s.ports.model import Address, PodNetwork, PoolPort, Prefix
 from ovn_lb_provider.k8s.runtime.kube import Json, Kind
 
 POD_PORT = Kind(f"{GROUP}/v1", "PodPort", "podports")
@@ -29,7 +29,7 @@ class Wiring:
     """With `vlan`: that of the node's interface which is the trunk."""
 
     @classmethod
-    def for_port(cls, port: Port, network: Network, parent_mac: str | None) -> Self:
+    def for_port(cls, port: PoolPort, network: PodNetwork, parent_mac: str | None) -> Self:
         addresses = []
         routes: dict[Prefix, Address] = {}
         for address in port.addresses:

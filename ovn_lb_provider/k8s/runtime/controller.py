@@ -33,7 +33,7 @@ class Controller:
         """A short `after` turns a burst of changes into one pass."""
         self._queue.add(key, after, urgent=True)
 
-    def sweep(self, keys: Iterable[str]) -> None:
+    def resync(self, keys: Iterable[str]) -> None:
         """Look at these too, whenever no change is waiting."""
         for key in keys:
             self._queue.add(key)

@@ -15,11 +15,11 @@ from ovn_lb_provider.k8s.runtime.kube import EVENT, Json, Kube, key_of, timestam
 
 LOG = logging.getLogger(__name__)
 
-_BACKLOG = _REMEMBERED = 4096
-_LONGEST_MESSAGE = 1000
+_BACKLOG = _MAX_REMEMBERED = 4096
+_MAX_MESSAGE = 1000
 
 
-class Ref(NamedTuple):
+class ObjectRef(NamedTuple):
     """The object that an Event is about."""
 
     api_version: str
@@ -37,7 +37,7 @@ class Ref(NamedTuple):
 
 
 class _Event(NamedTuple):
-    about: Ref
+    about: ObjectRef
     type: str
     reason: str
     message: str
@@ -51,13 +51,13 @@ class Events:
         self._backlog: queue.Queue[_Event | None] = queue.Queue(_BACKLOG)
         self._written: OrderedDict[_Event, tuple[str, int]] = OrderedDict()
 
-    def warning(self, about: Ref, reason: str, message: str) -> None:
+    def warning(self, about: ObjectRef, reason: str, message: str) -> None:
         self.record(about, "Warning", reason, message)
 
-    def record(self, about: Ref, kind: str, reason: str, message: str) -> None:
+    def record(self, about: ObjectRef, kind: str, reason: str, message: str) -> None:
         LOG.info("%s %s/%s: %s: %r", about.kind, about.namespace, about.name, reason, message)
         with suppress(queue.Full):
-            self._backlog.put_nowait(_Event(about, kind, reason, message[:_LONGEST_MESSAGE]))
+            self._backlog.put_nowait(_Event(about, kind, reason, message[:_MAX_MESSAGE]))
 
     def run(self) -> None:
         while event := self._backlog.get():
@@ -81,7 +81,7 @@ class Events:
         if not count:
             key = key_of(self._kube.create(EVENT, _body(event)))
         self._written[event] = key, count + 1
-        if len(self._written) > _REMEMBERED:
+        if len(self._written) > _MAX_REMEMBERED:
             self._written.popitem(last=False)
 
 

@@ -16,10 +16,10 @@ LOG = logging.getLogger(__name__)
 
 # The rest of the term is for writes that are under way to land before a successor's.
 _WRITABLE_SHARE = 2 / 3
-_ATTEMPTS_PER_TERM = 7
+_ATTEMPTS_PER_LEASE = 7
 
 
-class Leadership:
+class LeaderElection:
     def __init__(self, kube: Kube, namespace: str, name: str, seconds: int) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._kube, self._seconds = kube, seconds
@@ -30,7 +30,7 @@ class Leadership:
         """The Lease's last known spec, and when it was first seen."""
         self.standing_by = False
         """Whether another replica has been seen to hold the Lease."""
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._released = threading.Event()
         metrics.LEADER.set_function(lambda: self.held)
 
@@ -46,19 +46,19 @@ class Leadership:
     def run(self) -> None:
         while not self._released.is_set():
             try:
-                with self._turn:
+                with self._lock:
                     if not self._released.is_set():
                         self._claim()
             except Conflict:
                 LOG.debug("Another replica wrote the Lease first")
             except KubeError as error:
                 LOG.warning("Cannot claim the Lease %s: %s", self._key, error)
-            self._released.wait(self._seconds / _ATTEMPTS_PER_TERM)
+            self._released.wait(self._seconds / _ATTEMPTS_PER_LEASE)
 
     def release(self) -> None:
         """Spare the successor the wait. Call only once nothing is writing."""
         self._released.set()
-        with self._turn, suppress(KubeError):
+        with self._lock, suppress(KubeError):
             held, self._writable_until = self.held, -math.inf
             lease = self._kube.get(LEASE, self._key) if held else None
             if lease and lease["spec"].get("holderIdentity") == self.identity:

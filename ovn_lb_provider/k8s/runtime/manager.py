@@ -18,7 +18,7 @@ from ovn_lb_provider.k8s.runtime.errors import ConfigError, Failure
 from ovn_lb_provider.k8s.runtime.events import Events
 from ovn_lb_provider.k8s.runtime.informer import Informer
 from ovn_lb_provider.k8s.runtime.kube import NAMESPACE, Json, Kind, Kube
-from ovn_lb_provider.k8s.runtime.leader import Leadership
+from ovn_lb_provider.k8s.runtime.leader import LeaderElection
 from ovn_lb_provider.monitoring import MonitoringServer
 
 LOG = logging.getLogger(__name__)
@@ -39,8 +39,8 @@ class Manager:
         self.stopping = threading.Event()
         options = config.kubernetes
         unguarded = Kube.connect(options.kubeconfig)
-        self._leadership = Leadership(unguarded, options.namespace, NAME, options.lease_duration)
-        self.kube = unguarded.guarded(self._leadership.check)
+        self._election = LeaderElection(unguarded, options.namespace, NAME, options.lease_duration)
+        self.kube = unguarded.guarded(self._election.check)
         self.events = Events(self.kube)
         self._informers: dict[Informer[Any], bool] = {}
         self._controllers: list[Controller] = []
@@ -53,7 +53,7 @@ class Manager:
     def openstack(self) -> Connection:
         """Logs in on first use, so a part that needs no cloud needs no credentials."""
         options = self.config.openstack
-        return cloud.connect(options.cloud, options.timeout, self._leadership.check)
+        return cloud.connect(options.cloud, options.timeout, self._election.check)
 
     @functools.cached_property
     def cluster_uid(self) -> str:
@@ -62,7 +62,7 @@ class Manager:
 
     def connect(self, kubeconfig: str, option: str) -> Kube:
         """A client for another cluster, which also writes only while this replica leads."""
-        return Kube.connect(kubeconfig, option).guarded(self._leadership.check)
+        return Kube.connect(kubeconfig, option).guarded(self._election.check)
 
     def informer(
         self,
@@ -115,14 +115,14 @@ class Manager:
         for informer in self._informers:
             self._spawn(informer.kind.plural, functools.partial(informer.run, self.stopping))
         try:
-            if self._wait_until(lambda: not self._unlisted()):
-                self._spawn("lease", self._leadership.run)
-                LOG.info("Standing for the Lease as %s", self._leadership.identity)
-                if self._wait_until(lambda: self._leadership.held):
+            if self._wait_until(lambda: not self._unsynced()):
+                self._spawn("lease", self._election.run)
+                LOG.info("Standing for the Lease as %s", self._election.identity)
+                if self._wait_until(lambda: self._election.held):
                     self._lead()
                 else:
                     # The Lease may have been won in the last moment.
-                    self._leadership.release()
+                    self._election.release()
         finally:
             self.stopping.set()
         if self._crashed:
@@ -135,7 +135,7 @@ class Manager:
         recorder = self._spawn("events", self.events.run)
         workers = [(c.name, c.work) for c in self._controllers for _ in range(c.workers)]
         threads = [self._spawn(name, run) for name, run in [*self._tasks, *workers]]
-        if self._wait_until(lambda: not self._leadership.held):
+        if self._wait_until(lambda: not self._election.held):
             raise Failure("stopping, because the Lease is lost")
 
         self.stopping.set()
@@ -147,7 +147,7 @@ class Manager:
         self.events.close()
         recorder.join(2)
         if not any(thread.is_alive() for thread in threads):
-            self._leadership.release()
+            self._election.release()
 
     def _wait_until(self, condition: Callable[[], bool]) -> bool:
         """False if it is time to stop first."""
@@ -157,7 +157,7 @@ class Manager:
             time.sleep(_TICK)
         return False
 
-    def _unlisted(self) -> list[str]:
+    def _unsynced(self) -> list[str]:
         required = [informer for informer, needed in self._informers.items() if needed]
         return [f"the list of {each.kind.plural}" for each in required if not each.synced.is_set()]
 
@@ -173,8 +173,8 @@ class Manager:
         """A replica that stands by is ready, or a rolling update would wait for ever."""
         if self._leading:
             return [what for what, condition in self._conditions.items() if not condition()]
-        standing_by = self._leadership.standing_by and not self._leadership.held
-        return self._unlisted() or ([] if standing_by else ["the Lease"])
+        standing_by = self._election.standing_by and not self._election.held
+        return self._unsynced() or ([] if standing_by else ["the Lease"])
 
     def _spawn(self, name: str, run: Callable[[], object]) -> threading.Thread:
         def supervised() -> None:

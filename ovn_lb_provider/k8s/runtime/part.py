@@ -18,7 +18,7 @@ class Part:
     name: str
     """Also its section of the configuration file."""
     options: Sequence[cfg.Opt]
-    switch: str
+    enabled_by: str
     """The option that turns it on by being set."""
     setup: Callable[[Manager], object]
     """Registers its informers and controllers. It may read, but not write, and may raise

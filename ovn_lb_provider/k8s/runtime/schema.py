@@ -15,17 +15,17 @@ def record(*required: str, **fields: Json) -> Json:
     return {"type": "object", "properties": fields, **needs}
 
 
-def array(items: Json, most: int | None = None, key: str | None = None) -> Json:
+def array(items: Json, maximum: int | None = None, key: str | None = None) -> Json:
     keyed = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]} if key else {}
-    return {"type": "array", "items": items, **keyed} | ({"maxItems": most} if most else {})
+    return {"type": "array", "items": items, **keyed} | ({"maxItems": maximum} if maximum else {})
 
 
 def one_of(*words: str) -> Json:
     return TEXT | {"enum": [*words]}
 
 
-def between(least: int, most: int) -> Json:
-    return NUMBER | {"minimum": least, "maximum": most}
+def between(minimum: int, maximum: int) -> Json:
+    return NUMBER | {"minimum": minimum, "maximum": maximum}
 
 
 def definition(

@@ -10,7 +10,7 @@ from typing import Any
 from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP
-from ovn_lb_provider.k8s.lb.abilities import ALGORITHMS
+from ovn_lb_provider.k8s.lb.capabilities import ALGORITHMS
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.services.objects import ID_ANNOTATION
 from ovn_lb_provider.k8s.services.options import IP_MODES, MEMBERS

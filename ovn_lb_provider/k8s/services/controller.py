@@ -4,34 +4,38 @@ import functools
 import logging
 from collections.abc import Sequence
 
-from ovn_lb_provider.k8s.lb.balancers import Balancers
-from ovn_lb_provider.k8s.lb.converge import Progress
 from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
+from ovn_lb_provider.k8s.lb.reconciler import Progress
 from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.services import annotations, translate
-from ovn_lb_provider.k8s.services.objects import CLASS, SERVICE_NAME, Node, Service, Slice
-from ovn_lb_provider.k8s.services.options import Options
-from ovn_lb_provider.k8s.services.status import Status
+from ovn_lb_provider.k8s.services.objects import CLASS, SERVICE_NAME, EndpointSlice, Node, Service
+from ovn_lb_provider.k8s.services.options import ServiceOptions
+from ovn_lb_provider.k8s.services.status import StatusWriter
 
 LOG = logging.getLogger(__name__)
 
-_BURST = 0.25
+_DEBOUNCE = 0.25
 """Seconds for which changes are gathered into one pass."""
 
 
 class Services:
-    def __init__(self, manager: Manager, options: Options, balancers: Balancers) -> None:
+    def __init__(
+        self, manager: Manager, options: ServiceOptions, load_balancers: LoadBalancerManager
+    ) -> None:
         self._kube, self._events = manager.kube, manager.events
-        self._options, self._balancers = options, balancers
+        self._options, self._load_balancers = options, load_balancers
         self._audited = False
-        self._told: dict[str, Sequence[str]] = {}
+        self._recorded: dict[str, Sequence[str]] = {}
         self._queue = manager.controller("services", self.reconcile, options.workers)
 
         self._services = manager.informer(kube.SERVICE, Service.parse)
         self._by_uid = self._services.index(lambda service: [service.ref.uid])
         self._services.subscribe(self._service_changed)
-        self._slices = manager.informer(kube.ENDPOINT_SLICE, Slice.parse, labels=SERVICE_NAME)
+        self._slices = manager.informer(
+            kube.ENDPOINT_SLICE, EndpointSlice.parse, labels=SERVICE_NAME
+        )
         self._slices_of = self._slices.index(lambda each: [each.service_key])
         self._slices.subscribe(self._slice_changed)
         self._nodes = manager.informer(kube.NODE, Node.parse)
@@ -41,59 +45,61 @@ class Services:
     def reconcile(self, uid: str) -> float | None:
         service = next(iter(self._by_uid(uid)), None)
         if service is None:
-            self._told.pop(uid, None)
+            self._recorded.pop(uid, None)
             progress = self._release(uid, None)
         elif service.deleting or not translate.is_served(service, self._options):
-            progress = self._withdraw(service)
+            progress = self._clean_up(service)
         else:
             progress = self._serve(service)
-        if progress.problem and progress.again is None:
+        if progress.problem and progress.requeue_after is None:
             if service:
                 self._events.warning(service.ref, progress.problem.reason, str(progress.problem))
             raise progress.problem
-        return progress.again
+        return progress.requeue_after
 
     def audit(self) -> None:
         """At the start, this is the first look at the Services that were ready."""
         first, self._audited = not self._audited, True
         try:
-            owners = self._balancers.audit(self._without_uncached)
+            owners = self._load_balancers.audit(self._without_uncached)
         except Exception:
             # They must not wait for a survey that may never succeed.
-            self._queue.sweep(self._cached() if first else ())
+            self._queue.resync(self._cached() if first else ())
             raise
-        self._queue.sweep(owners | self._cached())
+        self._queue.resync(owners | self._cached())
 
     def _cached(self) -> set[str]:
         return {each.ref.uid for each in self._services.snapshot().values()}
 
     def _without_uncached(self, owners: set[str]) -> set[str]:
         """Only the API server itself can say that a Service is gone: the cache may be behind."""
-        strangers = owners - self._cached()
-        alive = self._kube.list(kube.SERVICE) if strangers else []
-        return owners - (strangers & {each["metadata"]["uid"] for each in alive})
+        uncached = owners - self._cached()
+        alive = self._kube.list(kube.SERVICE) if uncached else []
+        return owners - (uncached & {each["metadata"]["uid"] for each in alive})
 
     def _serve(self, service: Service) -> Progress:
-        uid, status = service.ref.uid, Status(self._kube, service)
+        uid, status = service.ref.uid, StatusWriter(self._kube, service)
         slices, nodes = self._slices_of(service.key), self._nodes.snapshot().values()
         try:
-            wish = translate.translate(
-                service, slices, nodes, self._options, self._balancers.neutron
+            translation = translate.translate(
+                service, slices, nodes, self._options, self._load_balancers.neutron
             )
         except Problem as problem:
             status.publish(None, (False, problem.reason, str(problem)))
             return Progress(problem=problem)
-        self._tell(service, "Warning", "Unsupported", wish.skipped)
+        self._record_once(service, "Warning", "Unsupported", translation.skipped)
 
-        status.claim()
+        status.add_finalizer()
         report = functools.partial(self._events.record, service.ref)
-        progress = self._balancers.ensure(uid, wish.lb, report, former=service.published)
-        trouble = progress.problem or wish.problem
+        progress = self._load_balancers.ensure(
+            uid, translation.lb, report, former=service.published
+        )
+        error = progress.problem or translation.problem
 
         condition = None
-        if trouble:
-            condition = False, trouble.reason, str(trouble)
-        elif progress.again is None:
+        if error:
+            condition = False, error.reason, str(error)
+        elif progress.requeue_after is None:
             condition = (
                 True,
                 "Ready",
@@ -102,52 +108,59 @@ class Services:
         elif not service.condition:
             condition = False, "Provisioning", "Waiting for Octavia."
         if progress.id:
-            status.identify(progress.id)
+            status.set_load_balancer_id(progress.id)
         ingress = None
         if progress.addresses is not None and translate.is_exposed(service, self._options):
-            ingress = wish.ingress(progress.addresses)
+            ingress = translation.ingress(progress.addresses)
         status.publish(ingress, condition)
-        return Progress(again=progress.again, problem=trouble)
+        return Progress(requeue_after=progress.requeue_after, problem=error)
 
-    def _withdraw(self, service: Service) -> Progress:
+    def _clean_up(self, service: Service) -> Progress:
         if not service.deleting:
             why = translate.why_skipped(service, self._options)
-            self._tell(service, "Normal", "Skipped", [why] if why else [])
-        status, progress = Status(self._kube, service), self._release(service.ref.uid, service)
+            self._record_once(service, "Normal", "Skipped", [why] if why else [])
+        status, progress = (
+            StatusWriter(self._kube, service),
+            self._release(service.ref.uid, service),
+        )
         if problem := progress.problem:
             status.publish(None, (False, problem.reason, str(problem)))
-        elif progress.again is None:
-            status.disown(clear_ingress=service.has_finalizer and service.lb_class in (None, CLASS))
+        elif progress.requeue_after is None:
+            status.clear(clear_ingress=service.has_finalizer and service.lb_class in (None, CLASS))
         return progress
 
     def _release(self, uid: str, service: Service | None) -> Progress:
-        if not (self._balancers.may_own(uid) or (service and service.has_finalizer)):
+        if not (self._load_balancers.may_own(uid) or (service and service.has_finalizer)):
             return Progress()
         if service:
             report = functools.partial(self._events.record, service.ref)
             keep = annotations.keeps_floating_ip(service.annotations)
-            return self._balancers.release(uid, report, keep)
-        return self._balancers.release(
+            return self._load_balancers.release(uid, report, keep)
+        return self._load_balancers.release(
             uid, lambda kind, reason, text: LOG.info("The Service %s is gone. %s", uid, text)
         )
 
-    def _tell(self, service: Service, kind: str, reason: str, messages: Sequence[str]) -> None:
+    def _record_once(
+        self, service: Service, kind: str, reason: str, messages: Sequence[str]
+    ) -> None:
         """Once for as long as each holds."""
         for message in messages:
-            if message not in self._told.get(service.ref.uid, ()):
+            if message not in self._recorded.get(service.ref.uid, ()):
                 self._events.record(service.ref, kind, reason, message)
-        self._told[service.ref.uid] = messages
+        self._recorded[service.ref.uid] = messages
 
     def _service_changed(self, key: str, old: Service | None, new: Service | None) -> None:
         # A retry is due anyway. An error with a request's id in it would defeat the back-off.
-        if old and new and new.only_fails_otherwise(old):
+        if old and new and new.differs_only_in_error(old):
             return
         if new and new.ready and not self._services.synced.is_set():
             return
         for service in filter(None, (old, new)):
-            self._queue.add(service.ref.uid, _BURST)
+            self._queue.add(service.ref.uid, _DEBOUNCE)
 
-    def _slice_changed(self, key: str, old: Slice | None, new: Slice | None) -> None:
+    def _slice_changed(
+        self, key: str, old: EndpointSlice | None, new: EndpointSlice | None
+    ) -> None:
         if self._slices.synced.is_set():
             for each in filter(None, (old, new)):
                 self._add_if_served(self._services.get(each.service_key))
@@ -159,4 +172,4 @@ class Services:
 
     def _add_if_served(self, service: Service | None) -> None:
         if service and translate.is_served(service, self._options):
-            self._queue.add(service.ref.uid, _BURST)
+            self._queue.add(service.ref.uid, _DEBOUNCE)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from ovn_lb_provider.k8s.lb.model import Member
-from ovn_lb_provider.k8s.services.objects import Endpoint, Node, Port, Service, Slice
+from ovn_lb_provider.k8s.services.objects import Endpoint, EndpointSlice, Node, Service, ServicePort
 
 
 class Selection(Protocol):
@@ -16,18 +16,20 @@ class Selection(Protocol):
     def publish_not_ready(self) -> bool: ...
 
 
-def pods(service: Selection, port: Port, slices: Sequence[Slice]) -> frozenset[Member]:
+def pods(
+    service: Selection, port: ServicePort, slices: Sequence[EndpointSlice]
+) -> frozenset[Member]:
     return _distinct(
         Member(endpoint.address, number, f"{endpoint.name}:{number}", weight)
         for family in service.families
-        for endpoint, number, weight in _weighed(service, port, slices, family)
+        for endpoint, number, weight in _weighted(service, port, slices, family)
     )
 
 
 def nodes(
     service: Service,
-    port: Port,
-    slices: Sequence[Slice],
+    port: ServicePort,
+    slices: Sequence[EndpointSlice],
     every_node: Iterable[Node],
     selector: Mapping[str, str | None],
 ) -> frozenset[Member]:
@@ -42,8 +44,8 @@ def nodes(
             if address.version == family
         }
         if service.local:
-            weighed = _weighed(service, port, slices, family, on=addresses)
-            weights = [(endpoint.node or "", weight) for endpoint, _, weight in weighed]
+            weighted = _weighted(service, port, slices, family, on=addresses)
+            weights = [(endpoint.node or "", weight) for endpoint, _, weight in weighted]
         else:
             present = [node for node in eligible if node.name in addresses]
             fit = {node.name for node in present if node.ready and not node.leaving}
@@ -56,10 +58,10 @@ def nodes(
     return _distinct(members)
 
 
-def _weighed(
+def _weighted(
     service: Selection,
-    port: Port,
-    slices: Sequence[Slice],
+    port: ServicePort,
+    slices: Sequence[EndpointSlice],
     family: int,
     on: Mapping[str, object] | None = None,
 ) -> Iterator[tuple[Endpoint, int, int]]:

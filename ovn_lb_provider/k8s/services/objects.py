@@ -9,7 +9,7 @@ from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.lb.model import Address
-from ovn_lb_provider.k8s.runtime.events import Ref
+from ovn_lb_provider.k8s.runtime.events import ObjectRef
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 CLASS = f"{GROUP}/ovn"
@@ -20,10 +20,10 @@ SERVICE_NAME = "kubernetes.io/service-name"
 DEFAULT_AFFINITY = 10800
 
 _EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
-_DOOMED = "ToBeDeletedByClusterAutoscaler"
+_AUTOSCALER_TAINT = "ToBeDeletedByClusterAutoscaler"
 
 
-class Port(NamedTuple):
+class ServicePort(NamedTuple):
     name: str
     protocol: str
     port: int
@@ -32,12 +32,12 @@ class Port(NamedTuple):
 
 @dataclass(frozen=True)
 class Service:
-    ref: Ref
+    ref: ObjectRef
     type: str
     lb_class: str | None
     cluster_ips: tuple[Address, ...]
     families: tuple[int, ...]
-    ports: tuple[Port, ...]
+    ports: tuple[ServicePort, ...]
     annotations: Mapping[str, str]
     requested_ip: str
     source_ranges: tuple[str, ...]
@@ -56,13 +56,15 @@ class Service:
         sticky = spec.get("sessionAffinity") == "ClientIP"
         conditions = {each["type"]: each for each in status.get("conditions") or ()}
         return cls(
-            ref=Ref.to(obj),
+            ref=ObjectRef.to(obj),
             type=spec["type"],
             lb_class=spec.get("loadBalancerClass"),
             cluster_ips=_addresses(spec.get("clusterIPs") or []),
             families=tuple(int(family[-1]) for family in spec.get("ipFamilies") or ()),
             ports=tuple(
-                Port(each.get("name", ""), each["protocol"], each["port"], each.get("nodePort"))
+                ServicePort(
+                    each.get("name", ""), each["protocol"], each["port"], each.get("nodePort")
+                )
                 for each in spec.get("ports") or ()
             ),
             annotations=meta.get("annotations") or {},
@@ -89,7 +91,7 @@ class Service:
     def ready(self) -> bool:
         return not self.deleting and (self.condition or {}).get("status") == "True"
 
-    def only_fails_otherwise(self, before: Self) -> bool:
+    def differs_only_in_error(self, before: Self) -> bool:
         """Whether all that has changed is why it is not ready."""
         failing = all((each.condition or {}).get("status") == "False" for each in (self, before))
         return failing and replace(before, condition=self.condition) == self
@@ -106,7 +108,7 @@ class Endpoint(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Slice:
+class EndpointSlice:
     service_key: str
     ports: Mapping[tuple[str, str], int]
     """By name and protocol."""
@@ -161,7 +163,7 @@ class Node:
             addresses=_addresses(listed),
             labels=meta.get("labels") or {},
             ready=conditions.get("Ready", "True") == "True",
-            leaving="deletionTimestamp" in meta or _DOOMED in taints,
+            leaving="deletionTimestamp" in meta or _AUTOSCALER_TAINT in taints,
         )
 
     @property

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from oslo_config import cfg
 
-from ovn_lb_provider.k8s.lb.settings import Id
+from ovn_lb_provider.k8s.lb.option_checks import Id
 
 MEMBERS = ("nodes", "pods")
 IP_MODES = ("VIP", "Proxy")
@@ -63,7 +63,7 @@ OPTIONS = [
 
 
 @dataclass(frozen=True)
-class Options:
+class ServiceOptions:
     subnet_id: list[str]
     floating_network_id: str | None
     members: str

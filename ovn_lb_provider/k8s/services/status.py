@@ -6,18 +6,18 @@ from ovn_lb_provider.k8s.runtime.errors import NotFound
 from ovn_lb_provider.k8s.runtime.kube import SERVICE, Json, Kube, timestamp
 from ovn_lb_provider.k8s.services.objects import CONDITION, FINALIZER, ID_ANNOTATION, Service
 
-_LONGEST_MESSAGE = 4000
+_MAX_MESSAGE = 4000
 
 
-class Status:
+class StatusWriter:
     def __init__(self, kube: Kube, service: Service) -> None:
         self._kube, self._service = kube, service
 
-    def claim(self) -> None:
+    def add_finalizer(self) -> None:
         if not self._service.has_finalizer:
             self._patch({"finalizers": [FINALIZER]})
 
-    def identify(self, lb_id: str) -> None:
+    def set_load_balancer_id(self, lb_id: str) -> None:
         if self._service.annotations.get(ID_ANNOTATION) != lb_id:
             self._patch({"annotations": {ID_ANNOTATION: lb_id}})
 
@@ -31,7 +31,7 @@ class Status:
         if condition:
             ready, reason, message = condition
             old = self._service.condition or {}
-            new = {"status": str(ready), "reason": reason, "message": message[:_LONGEST_MESSAGE]}
+            new = {"status": str(ready), "reason": reason, "message": message[:_MAX_MESSAGE]}
             if not new.items() <= old.items():
                 same = old.get("status") == new["status"]
                 since = old["lastTransitionTime"] if same else timestamp()
@@ -39,7 +39,7 @@ class Status:
         if status:
             self._patch({}, status)
 
-    def disown(self, clear_ingress: bool) -> None:
+    def clear(self, clear_ingress: bool) -> None:
         """Remove every trace, the finalizer last."""
         service = self._service
         with suppress(NotFound):

@@ -9,19 +9,25 @@ from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import (
     Address,
-    Floating,
+    Cidr,
+    FloatingIp,
     Listener,
     LoadBalancer,
     Member,
     Monitor,
-    Network,
     Subnet,
     Vip,
 )
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.services import annotations, members
-from ovn_lb_provider.k8s.services.objects import CLASS, DEFAULT_AFFINITY, Node, Service, Slice
-from ovn_lb_provider.k8s.services.options import Options
+from ovn_lb_provider.k8s.services.objects import (
+    CLASS,
+    DEFAULT_AFFINITY,
+    EndpointSlice,
+    Node,
+    Service,
+)
+from ovn_lb_provider.k8s.services.options import ServiceOptions
 
 _RANGES_ANNOTATION = "service.beta.kubernetes.io/load-balancer-source-ranges"
 
@@ -33,7 +39,9 @@ class Maps(Protocol):
 
     def subnets_of_port(self, port_id: str) -> list[Subnet]: ...
 
-    def homes(self, addresses: Collection[Address], network_id: str) -> dict[Address, Subnet]: ...
+    def member_subnets(
+        self, addresses: Collection[Address], network_id: str
+    ) -> dict[Address, Subnet]: ...
 
 
 @dataclass(frozen=True)
@@ -52,19 +60,19 @@ class Translation:
         return tuple({"ip": str(each), "ipMode": self.ip_mode} for each in addresses)
 
 
-def is_exposed(service: Service, options: Options) -> bool:
+def is_exposed(service: Service, options: ServiceOptions) -> bool:
     """Whether its `status.loadBalancer` is ours to fill."""
     mine = service.lb_class == CLASS or (service.lb_class is None and options.classless)
     return service.type == "LoadBalancer" and mine
 
 
-def is_served(service: Service, options: Options) -> bool:
+def is_served(service: Service, options: ServiceOptions) -> bool:
     return bool(service.cluster_ips) and (
         is_exposed(service, options) or bool(options.cluster_ip_subnet_id)
     )
 
 
-def why_skipped(service: Service, options: Options) -> str | None:
+def why_skipped(service: Service, options: ServiceOptions) -> str | None:
     """For a Service that is not served, if anybody might have expected it to be."""
     if service.type == "LoadBalancer" and service.cluster_ips:
         if service.lb_class:
@@ -80,30 +88,36 @@ def why_skipped(service: Service, options: Options) -> str | None:
 
 
 def translate(
-    service: Service, slices: Sequence[Slice], nodes: Collection[Node], options: Options, maps: Maps
+    service: Service,
+    slices: Sequence[EndpointSlice],
+    nodes: Collection[Node],
+    options: ServiceOptions,
+    resolver: Maps,
 ) -> Translation:
     """Raises a `Problem` if the Service cannot be understood."""
-    return _Translator(service, options, maps).translate(slices, nodes)
+    return _Translator(service, options, resolver).translate(slices, nodes)
 
 
 class _Translator:
-    def __init__(self, service: Service, options: Options, maps: Maps) -> None:
-        self._service, self._options, self._maps = service, options, maps
+    def __init__(self, service: Service, options: ServiceOptions, resolver: Maps) -> None:
+        self._service, self._options, self._resolver = service, options, resolver
         self._exposed = is_exposed(service, options)
         given = service.annotations
         if not self._exposed:
             # The others are meant for whoever else gives it a load balancer.
             given = {key: text for key, text in given.items() if key.startswith(f"{GROUP}/")}
-        self._asked = annotations.Annotations.parse(given)
+        self._settings = annotations.Annotations.parse(given)
         self._skipped = [
             f"The annotation {key} has no effect." for key in annotations.ignored(given)
         ]
 
-    def translate(self, slices: Sequence[Slice], nodes: Collection[Node]) -> Translation:
-        service, options, asked = self._service, self._options, self._asked
+    def translate(self, slices: Sequence[EndpointSlice], nodes: Collection[Node]) -> Translation:
+        service, options, settings = self._service, self._options, self._settings
         on_cluster_ips = bool(options.cluster_ip_subnet_id)
-        vips, floating = self._front(self._cluster_vips() if on_cluster_ips else self._vips())
-        listeners, problem = self._located(self._listeners(slices, nodes, vips), vips)
+        vips, floating = self._apply_load_balancer_ip(
+            self._cluster_vips() if on_cluster_ips else self._vips()
+        )
+        listeners, problem = self._with_member_subnets(self._listeners(slices, nodes, vips), vips)
         tcp = any(port.protocol == "TCP" for port in service.ports)
         if tcp and service.affinity not in (None, DEFAULT_AFFINITY):
             self._skipped.append("Octavia takes no sessionAffinity timeout for TCP ports.")
@@ -111,48 +125,50 @@ class _Translator:
             name=service.key,
             vips=vips,
             listeners=listeners,
-            provider=asked.provider or options.provider,
-            port_id=None if on_cluster_ips else asked.port_id,
+            provider=settings.provider or options.provider,
+            port_id=None if on_cluster_ips else settings.port_id,
             floating=floating,
-            keep_floating=bool(asked.keep_floating_ip),
-            algorithm=asked.algorithm,
+            keep_floating=bool(settings.keep_floating_ip),
+            algorithm=settings.algorithm,
             affinity=service.affinity,
             monitor=self._monitor(),
-            timeouts=tuple(asked.with_prefix("timeout_").items()),
+            timeouts=tuple(settings.with_prefix("timeout_").items()),
             source_ranges=self._source_ranges(),
             # A cluster IP's clients reach the pods already, and a group would admit everybody.
-            open_members=options.manage_security_groups and self._exposed,
+            manage_security_group=options.manage_security_groups and self._exposed,
         )
-        return Translation(lb, self._skipped, problem, asked.hostname, asked.ip_mode or "VIP")
+        return Translation(lb, self._skipped, problem, settings.hostname, settings.ip_mode or "VIP")
 
     def _cluster_vips(self) -> tuple[Vip, ...]:
-        if self._asked.subnet_id or self._asked.port_id:
+        if self._settings.subnet_id or self._settings.port_id:
             self._skipped.append("The VIP is the cluster IP, so subnet-id and port-id do nothing.")
-        subnets = [self._maps.subnet(each) for each in self._options.cluster_ip_subnet_id]
-        homes = {
+        subnets = [self._resolver.subnet(each) for each in self._options.cluster_ip_subnet_id]
+        subnet_of = {
             ip: subnet
             for subnet in subnets
             for ip in self._service.cluster_ips
             if ip in subnet.cidr
         }
-        if outside := [str(ip) for ip in self._service.cluster_ips if ip not in homes]:
+        if outside := [str(ip) for ip in self._service.cluster_ips if ip not in subnet_of]:
             message = f"No subnet in [services] cluster_ip_subnet_id holds {' or '.join(outside)}."
             raise Problem("UnknownSubnet", message)
-        return tuple(Vip(homes[ip], ip) for ip in self._service.cluster_ips)
+        return tuple(Vip(subnet_of[ip], ip) for ip in self._service.cluster_ips)
 
     def _vips(self) -> tuple[Vip, ...]:
         """A family with no subnet named takes the only one that it has on the same network."""
-        asked, maps = self._asked, self._maps
-        if asked.port_id and not asked.subnet_id:
-            named = maps.subnets_of_port(asked.port_id)
+        settings, resolver = self._settings, self._resolver
+        if settings.port_id and not settings.subnet_id:
+            named = resolver.subnets_of_port(settings.port_id)
         else:
-            named = [maps.subnet(each) for each in asked.subnet_id or self._options.subnet_id]
+            named = [
+                resolver.subnet(each) for each in settings.subnet_id or self._options.subnet_id
+            ]
         if not named:
-            raise Problem("UnknownSubnet", f"The port {asked.port_id} has no address.")
+            raise Problem("UnknownSubnet", f"The port {settings.port_id} has no address.")
         vips, missing = [], []
         for family in self._service.families:
             subnet = next((each for each in named if each.cidr.version == family), None)
-            if subnet := subnet or maps.only_subnet(named[0].network_id, family):
+            if subnet := subnet or resolver.only_subnet(named[0].network_id, family):
                 vips.append(Vip(subnet))
             else:
                 missing.append(
@@ -164,11 +180,13 @@ class _Translator:
         self._skipped += missing
         return tuple(vips)
 
-    def _front(self, vips: tuple[Vip, ...]) -> tuple[tuple[Vip, ...], Floating | None]:
+    def _apply_load_balancer_ip(
+        self, vips: tuple[Vip, ...]
+    ) -> tuple[tuple[Vip, ...], FloatingIp | None]:
         """A loadBalancerIP within a VIP's subnet is that VIP. Any other is a floating IP."""
         if not self._exposed:
             return vips, None
-        asked, address = self._asked, self._requested_address()
+        settings, address = self._settings, self._requested_address()
         for vip in vips:
             if address and address in vip.subnet.cidr and vip.address in (None, address):
                 vips = tuple(Vip(vip.subnet, address) if each is vip else each for each in vips)
@@ -176,19 +194,19 @@ class _Translator:
                     return vips, None
                 address = None
         has_ipv4 = any(vip.family == 4 for vip in vips)
-        if address and (asked.internal or address.version == 6 or not has_ipv4):
+        if address and (settings.internal or address.version == 6 or not has_ipv4):
             subnets = " or ".join(str(vip.address or vip.subnet.cidr) for vip in vips)
             message = (
                 f"The loadBalancerIP {address} cannot be a floating IP, and is not in {subnets}."
             )
             raise Problem("InvalidService", message)
-        if asked.internal:
+        if settings.internal:
             return vips, None
-        network_id = asked.floating_network_id
-        if asked.floating_subnet_id and not network_id:
-            network_id = self._maps.subnet(asked.floating_subnet_id).network_id
+        network_id = settings.floating_network_id
+        if settings.floating_subnet_id and not network_id:
+            network_id = self._resolver.subnet(settings.floating_subnet_id).network_id
         network_id = network_id or self._options.floating_network_id
-        floating = Floating(network_id, asked.floating_subnet_id, address)
+        floating = FloatingIp(network_id, settings.floating_subnet_id, address)
         return vips, floating if network_id or address else None
 
     def _requested_address(self) -> Address | None:
@@ -200,16 +218,18 @@ class _Translator:
             raise Problem("InvalidService", message) from None
 
     def _listeners(
-        self, slices: Sequence[Slice], nodes: Collection[Node], vips: tuple[Vip, ...]
+        self, slices: Sequence[EndpointSlice], nodes: Collection[Node], vips: tuple[Vip, ...]
     ) -> list[Listener]:
         service = replace(self._service, families=tuple(vip.family for vip in vips))
         usual = "pods" if self._options.cluster_ip_subnet_id else self._options.members
         listeners = []
         for port in service.ports:
-            if (self._asked.members or usual) == "pods":
+            if (self._settings.members or usual) == "pods":
                 found = members.pods(service, port, slices)
             elif port.node_port:
-                found = members.nodes(service, port, slices, nodes, self._asked.node_selector or {})
+                found = members.nodes(
+                    service, port, slices, nodes, self._settings.node_selector or {}
+                )
             else:
                 message = (
                     f"The port {port.protocol}:{port.port} has no node port. Set "
@@ -220,23 +240,23 @@ class _Translator:
             listeners.append(Listener(port.protocol, port.port, found))
         return listeners
 
-    def _located(
+    def _with_member_subnets(
         self, listeners: list[Listener], vips: tuple[Vip, ...]
     ) -> tuple[tuple[Listener, ...], Problem | None]:
         addresses = {member.address for each in listeners for member in each.members}
-        named = [self._maps.subnet(each) for each in self._asked.member_subnet_id or ()]
+        named = [self._resolver.subnet(each) for each in self._settings.member_subnet_id or ()]
         by_family = {subnet.cidr.version: subnet for subnet in named}
-        homes = {each: by_family.get(each.version) for each in addresses}
+        subnet_of = {each: by_family.get(each.version) for each in addresses}
         unknown: set[Address] = set()
         if self._options.network_mode == "layer2":
-            unnamed = {address for address, subnet in homes.items() if subnet is None}
-            found = self._maps.homes(unnamed, vips[0].subnet.network_id)
-            homes |= found
+            unnamed = {address for address, subnet in subnet_of.items() if subnet is None}
+            found = self._resolver.member_subnets(unnamed, vips[0].subnet.network_id)
+            subnet_of |= found
             unknown = unnamed - found.keys()
 
         def placed(these: frozenset[Member]) -> frozenset[Member]:
             known = (each for each in these if each.address not in unknown)
-            return frozenset(replace(each, subnet=homes[each.address]) for each in known)
+            return frozenset(replace(each, subnet=subnet_of[each.address]) for each in known)
 
         listed = ", ".join(sorted(map(str, unknown))[:5])
         message = f"{len(unknown)} members are left out, having no single Neutron port: {listed}."
@@ -244,13 +264,13 @@ class _Translator:
         return located, Problem("UnknownMemberSubnet", message) if unknown else None
 
     def _monitor(self) -> Monitor | None:
-        wanted, prefix = self._asked.health_monitor, "health_monitor_"
+        wanted, prefix = self._settings.health_monitor, "health_monitor_"
         if not (self._options.health_monitors if wanted is None else wanted):
             return None
-        given = self._asked.with_prefix(prefix)
+        given = self._settings.with_prefix(prefix)
         return Monitor(**{name.removeprefix(prefix): value for name, value in given.items()})
 
-    def _source_ranges(self) -> frozenset[Network] | None:
+    def _source_ranges(self) -> frozenset[Cidr] | None:
         annotated = self._service.annotations.get(_RANGES_ANNOTATION, "").split(",")
         texts = [text.strip() for text in self._service.source_ranges or annotated if text.strip()]
         if not (texts and self._exposed):

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 from requests import Response
 
-from ovn_lb_provider.k8s.lb.balancers import Balancers
+from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
 
 _NEW = {"provisioning_status": "ACTIVE", "admin_state_up": True, "created_at": ""}
 _NEW_IP = {"port_id": None, "description": "", "tags": [], "revision_number": 0, "created_at": ""}
@@ -29,12 +29,12 @@ class Cloud:
         versions = respond(200, {"versions": [{"id": "v2.28"}]})
         proxy = SimpleNamespace(request=self._request, get_endpoint=str, get=lambda url: versions)
         connection = SimpleNamespace(load_balancer=proxy, network=proxy, current_project_id="p")
-        self.balancers = Balancers(connection, "cluster", "part")
+        self.load_balancers = LoadBalancerManager(connection, "cluster", "part")
 
     def settle(self, lb, uid="owner"):
         for _ in range(10):
-            progress = self.balancers.ensure(uid, lb, lambda *event: None)
-            if progress.again is None:
+            progress = self.load_balancers.ensure(uid, lb, lambda *event: None)
+            if progress.requeue_after is None:
                 return progress
         raise AssertionError(f"it does not settle: {self.writes}")
 

@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from ovn_lb_provider.k8s.ports.errors import NeutronError
-from ovn_lb_provider.k8s.ports.ledger import Agenda, Shelf
-from ovn_lb_provider.k8s.ports.model import Holder, Limits, PoolKey
-from ovn_lb_provider.k8s.ports.pools import Pools
+from ovn_lb_provider.k8s.ports.inventory import PendingWork, PortState
+from ovn_lb_provider.k8s.ports.model import PodId, PoolKey, PoolLimits
+from ovn_lb_provider.k8s.ports.pools import PortPools
 
 METAL = PoolKey("metal", "neutron", "project", "net", ("subnet",), host="metal")
 VM = PoolKey("vm", "nested", "project", "net", ("subnet",), trunk_id="trunk")
@@ -15,33 +15,33 @@ UNPLUG_TIMEOUT = 60
 
 
 def pod(name):
-    return Holder(f"ns/{name}", f"uid-{name}")
+    return PodId(f"ns/{name}", f"uid-{name}")
 
 
 class Rig:
     """One life of the controller's process."""
 
-    def __init__(self, neutron, minimum=2, maximum=None, batch=3, held=None):
-        self.neutron, self.todo, self.now = neutron, Agenda(), 0
-        limits = Limits(minimum, maximum, batch)
-        self.pools = Pools(neutron, limits, self._schedule, UNPLUG_TIMEOUT, lambda: self.now)
+    def __init__(self, store, minimum=2, maximum=None, batch=3, held=None):
+        self.store, self.todo, self.now = store, PendingWork(), 0
+        limits = PoolLimits(minimum, maximum, batch)
+        self.pools = PortPools(store, limits, self._schedule, UNPLUG_TIMEOUT, lambda: self.now)
         self.pools.recover(lambda port: (held or {}).get(port.id))
 
     def __getattr__(self, name):
         """The ledger's methods."""
 
         def locked(*arguments):
-            with self.pools.ledger() as ledger:
-                return getattr(ledger, name)(*arguments)
+            with self.pools.inventory() as inventory:
+                return getattr(inventory, name)(*arguments)
 
         return locked
 
-    def get(self, holder, key=METAL, groups=RED):
+    def get(self, pod_id, key=METAL, groups=RED):
         """A port as a pod would get it, waiting for a fill if need be."""
-        if not self.take(holder, key, groups):
+        if not self.take(pod_id, key, groups):
             self.work()
-        port = self.take(holder, key, groups)
-        return port and self.pools.dress(port, groups, port.name)
+        port = self.take(pod_id, key, groups)
+        return port and self.pools.update_held_port(port, groups, port.name)
 
     def fill(self, key):
         self.todo.fill.discard(key)
@@ -69,9 +69,11 @@ class Rig:
 
     def idle(self, key=METAL):
         entries = self.entries().values()
-        return [each.port for each in entries if each.place is Shelf.IDLE and each.port.key == key]
+        return [
+            each.port for each in entries if each.place is PortState.IDLE and each.port.key == key
+        ]
 
-    def _schedule(self, agenda):
-        self.todo.wake |= agenda.wake
-        self.todo.fill |= agenda.fill
-        self.todo.recycle |= agenda.recycle
+    def _schedule(self, work):
+        self.todo.wake |= work.wake
+        self.todo.fill |= work.fill
+        self.todo.recycle |= work.recycle

@@ -5,8 +5,8 @@ from ipaddress import ip_network
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Subnet
 from ovn_lb_provider.k8s.services import translate
-from ovn_lb_provider.k8s.services.objects import CLASS, Node, Service, Slice
-from ovn_lb_provider.k8s.services.options import OPTIONS, Options
+from ovn_lb_provider.k8s.services.objects import CLASS, EndpointSlice, Node, Service
+from ovn_lb_provider.k8s.services.options import OPTIONS, ServiceOptions
 
 
 def uuid(digit):
@@ -21,7 +21,7 @@ CLUSTER = Subnet(uuid("9"), "cluster", ip_network("10.96.0.0/16"))
 HTTP = {"name": "http", "protocol": "TCP", "port": 80, "nodePort": 30080}
 
 
-class Maps:
+class FakeSubnetResolver:
     every = V4, V6, PODS, PUBLIC, CLUSTER
 
     def subnet(self, subnet_id):
@@ -34,7 +34,7 @@ class Maps:
         alike = (s for s in self.every if (s.network_id, s.cidr.version) == (network_id, family))
         return next(alike, None)
 
-    def homes(self, addresses, network_id):
+    def member_subnets(self, addresses, network_id):
         return {each: PODS for each in addresses if each in PODS.cidr}
 
 
@@ -61,7 +61,7 @@ def endpoint(host, node=None, pod=None, **conditions):
 def endpoint_slice(*endpoints, port=8080, name="http", protocol="TCP", kind="IPv4"):
     ports = [{"name": name, "protocol": protocol, "port": port}] if port else None
     body = {"addressType": kind, "ports": ports, "endpoints": [*endpoints] or None}
-    return Slice.parse({"metadata": {"namespace": "ns"}, **body})
+    return EndpointSlice.parse({"metadata": {"namespace": "ns"}, **body})
 
 
 def node(host, ready="True", labels=None):
@@ -76,8 +76,8 @@ def node(host, ready="True", labels=None):
 
 def options(**given):
     usual = {"subnet_id": [V4.id], "floating_network_id": "public", "members": "pods"}
-    return Options(**{each.dest: each.default for each in OPTIONS} | usual | given)
+    return ServiceOptions(**{each.dest: each.default for each in OPTIONS} | usual | given)
 
 
-def translated(wish, slices=(), nodes=(), **given):
-    return translate.translate(wish, slices, nodes, options(**given), Maps())
+def translated(wanted, slices=(), nodes=(), **given):
+    return translate.translate(wanted, slices, nodes, options(**given), FakeSubnetResolver())

@@ -43,7 +43,7 @@ def test_changes_and_repairs_go_ahead_of_a_sweep_and_failures_do_not(first_pass,
         return controller.add("x") if first_pass == "changes" else 0
 
     controller = Controller("test", reconcile, max_backoff=0)
-    controller.sweep("abc")
+    controller.resync("abc")
     if first_pass == "fails":
         controller.add("x")
     controller.work()

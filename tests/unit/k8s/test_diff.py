@@ -8,13 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ovn_lb_provider.k8s.lb import abilities, firewall
+from ovn_lb_provider.k8s.lb import capabilities, security_groups
 from ovn_lb_provider.k8s.lb.diff import Stage, diff
-from ovn_lb_provider.k8s.lb.found import Children, Found, FoundVip
 from ovn_lb_provider.k8s.lb.model import Listener, LoadBalancer, Member, Monitor, Vip
+from ovn_lb_provider.k8s.lb.observed import ObservedChildren, ObservedLoadBalancer, ObservedVip
 from tests.unit.k8s.service_builders import PODS, V4, V6
 
-FOUND = Found("lb", "ovn", "ACTIVE", True, (FoundVip(V4.id, ip_address("10.0.0.5"), "port"),))
+FOUND = ObservedLoadBalancer(
+    "lb", "ovn", "ACTIVE", True, (ObservedVip(V4.id, ip_address("10.0.0.5"), "port"),)
+)
 RANGES = frozenset([ip_network("192.0.2.0/24")])
 DEFAULTS = {
     "listeners": {"default_pool_id": None, "allowed_cidrs": None, "timeout_client_data": 50000},
@@ -31,7 +33,7 @@ class Octavia:
     def writes(self, lb, found=FOUND):
         listeners, pools, monitors = (list(table.values()) for table in self.tables.values())
         monitors = {each["pool_id"]: each for each in monitors}
-        return diff(lb, found, Children(listeners, pools, self.members, monitors), ["tag"])
+        return diff(lb, found, ObservedChildren(listeners, pools, self.members, monitors), ["tag"])
 
     def converge(self, lb, pick=lambda writes: writes[0]):
         made = []
@@ -82,7 +84,7 @@ class Octavia:
 
 def wish(*listeners, provider="amphora", **fields):
     lb = LoadBalancer("ns/web", (Vip(V4),), listeners, provider, **fields)
-    return abilities.adapt(lb, (2, 29))[0]
+    return capabilities.adapt(lb, (2, 29))[0]
 
 
 def listener(port, *hosts, protocol="TCP", weight=1):
@@ -163,7 +165,7 @@ def test_an_open_listener_that_is_yet_to_be_deleted_keeps_it_disabled():
 )
 def test_what_needs_a_new_load_balancer(change, kept, in_the_way):
     lb = replace(wish(provider="ovn"), **change)
-    assert (FOUND.can_become(lb), FOUND.obstructs(lb)) == (kept, in_the_way)
+    assert (FOUND.can_become(lb), FOUND.conflicts_with(lb)) == (kept, in_the_way)
 
 
 @pytest.mark.parametrize(
@@ -172,4 +174,4 @@ def test_what_needs_a_new_load_balancer(change, kept, in_the_way):
 )
 def test_members_admit_clients_or_the_proxy(provider, ranges, source):
     lb = wish(listener(80, 1, 2), provider=provider, source_ranges=ranges)
-    assert firewall.rules(lb) == {("ingress", "IPv4", "tcp", 8080, 8080, source)}
+    assert security_groups.rules(lb) == {("ingress", "IPv4", "tcp", 8080, 8080, source)}

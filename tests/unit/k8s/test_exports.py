@@ -19,7 +19,7 @@ def export(weight=None, **metadata):
 
 
 @pytest.mark.parametrize(
-    ("source", "offered", "linked", "action"),
+    ("source", "exported", "linked", "action"),
     [
         (local(), True, None, Action.EXPORT),
         (local(), True, "ours", Action.EXPORT),
@@ -37,8 +37,8 @@ def export(weight=None, **metadata):
         (None, False, "ours", Action.UNEXPORT),
     ],
 )
-def test_skip_export_or_unexport(source, offered, linked, action):
-    assert exports.decide(source, offered, linked) is action
+def test_skip_export_or_unexport(source, exported, linked, action):
+    assert exports.decide(source, exported, linked) is action
 
 
 @pytest.mark.parametrize(
@@ -52,27 +52,27 @@ def test_skip_export_or_unexport(source, offered, linked, action):
     ],
 )
 def test_what_is_not_valid_is_withdrawn(asked, service, reason):
-    made = exports.offer(asked, service, last={"type": "ClusterSetIP"})
+    made = exports.plan_export(asked, service, last={"type": "ClusterSetIP"})
     assert (made.validity.reason, made.spec) == (reason, None)
 
 
 @pytest.mark.parametrize(("created", "since"), [("day 1", "day 2"), ("day 3", "day 3")])
 def test_an_export_is_no_older_than_its_service(created, since):
-    made = exports.offer(export(creationTimestamp=created), SERVICE, last=None)
+    made = exports.plan_export(export(creationTimestamp=created), SERVICE, last=None)
     assert made.spec["exportedAt"] == since
 
 
 @pytest.mark.parametrize(("text", "weight"), [(None, None), ("0", 0), (" 7 ", 7), ("1000", 1000)])
 def test_a_weight_is_passed_on(text, weight):
-    made = exports.offer(export(text), SERVICE, last={"weight": 5})
+    made = exports.plan_export(export(text), SERVICE, last={"weight": 5})
     assert (made.validity, made.spec.get("weight")) == (exports.VALID, weight)
 
 
 @pytest.mark.parametrize("text", ["", "-1", "1.5", "1001", "1_0", "٣", "\x1c1", "9" * 5000])
 def test_a_bad_weight_starts_no_export_and_ends_none(text):
-    assert exports.offer(export(text), SERVICE, last=None).spec is None
-    assert "weight" not in exports.offer(export(text), SERVICE, last={}).spec
-    made = exports.offer(export(text), SERVICE, last={"weight": 0})
+    assert exports.plan_export(export(text), SERVICE, last=None).spec is None
+    assert "weight" not in exports.plan_export(export(text), SERVICE, last={}).spec
+    made = exports.plan_export(export(text), SERVICE, last={"weight": 0})
     assert (made.validity.reason, made.spec["weight"]) == ("InvalidWeight", 0)
     assert len(made.validity.message) < 250
 

@@ -6,15 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from ovn_lb_provider.k8s.lb import neutron as lb_neutron
-from ovn_lb_provider.k8s.lb.model import Floating, Listener, LoadBalancer, Vip
+from ovn_lb_provider.k8s.lb import subnets as lb_neutron
+from ovn_lb_provider.k8s.lb.model import FloatingIp, Listener, LoadBalancer, Vip
 from ovn_lb_provider.k8s.lb.rest import Rest
-from ovn_lb_provider.k8s.lb.survey import Survey
-from ovn_lb_provider.k8s.ports import neutron as ports_neutron
+from ovn_lb_provider.k8s.lb.snapshot import CloudSnapshot
+from ovn_lb_provider.k8s.ports import store as ports_neutron
 from tests.unit.k8s.lb_cloud import Cloud, respond
 from tests.unit.k8s.service_builders import V4
 
-PUBLIC = LoadBalancer("web", (Vip(V4),), (Listener("TCP", 80),), floating=Floating("public"))
+PUBLIC = LoadBalancer("web", (Vip(V4),), (Listener("TCP", 80),), floating=FloatingIp("public"))
 ADDRESS = ip_address("10.0.0.5")
 
 
@@ -68,7 +68,7 @@ def subnet(name, network_id, cidr):
 
 
 def pools_client(**tables):
-    return ports_neutron.Neutron(Server(**tables).connection, "cluster")
+    return ports_neutron.PortStore(Server(**tables).connection, "cluster")
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_each_filter_is_applied_to_the_answer(name, value, passing, failing, opt
 def test_a_survey_applies_every_filter():
     rows = [port("ours", tags=["a", "b"]), port("one tag", tags=["b"])]
     rows.append(port("theirs", tags=["a", "b"], project_id="other"))
-    survey = Survey(Rest("Neutron", None), {"ports": rows})
+    survey = CloudSnapshot(Rest("Neutron", None), {"ports": rows})
     assert survey.list("ports", project_id="p", tags="a,b") == rows[:1]
 
 
@@ -129,7 +129,7 @@ def test_only_the_requested_floating_ip_is_taken():
     cloud = Cloud()
     spare, requested = cloud.floating_ip(), cloud.floating_ip()
     address = ip_address(requested["floating_ip_address"])
-    wanted = replace(PUBLIC, floating=Floating("public", address=address))
+    wanted = replace(PUBLIC, floating=FloatingIp("public", address=address))
     assert list(cloud.settle(wanted).addresses) == [address]
     assert spare["port_id"] is None
 
@@ -141,8 +141,8 @@ def test_our_tags_in_another_project_are_neither_counted_nor_deleted():
         each["project_id"] = "other"
     cloud.restart()
     cloud.writes.clear()
-    assert cloud.balancers.audit() == set()
-    assert cloud.balancers.release("owner", print).finished
+    assert cloud.load_balancers.audit() == set()
+    assert cloud.load_balancers.release("owner", print).finished
     assert cloud.writes == []
 
 
@@ -189,7 +189,7 @@ def test_only_a_group_with_a_lenders_tag_counts_as_lent():
             {"id": "lent", "tags": ["ovn-lb-part=services"]},
         ],
     ).ports()
-    assert (ours.groups, ours.has_lent_groups) == ({"own"}, True)
+    assert (ours.groups, ours.has_service_groups) == ({"own"}, True)
 
 
 def test_a_nodes_trunk_has_its_address_on_the_named_subnet():

@@ -5,23 +5,23 @@ from random import Random
 import pytest
 
 from ovn_lb_provider.k8s.multicluster import api
-from ovn_lb_provider.k8s.multicluster.liveness import RENEWALS_PER_TERM, Pulse, silent
-from ovn_lb_provider.k8s.multicluster.roster import Lease
+from ovn_lb_provider.k8s.multicluster.liveness import RENEWALS_PER_LEASE, Heartbeat, silent
+from ovn_lb_provider.k8s.multicluster.membership import MemberLease
 
 TERM = 40
 
 
 def steadily(start, end):
-    return [*range(start, end + 1, TERM // RENEWALS_PER_TERM)]
+    return [*range(start, end + 1, TERM // RENEWALS_PER_LEASE)]
 
 
 def lapses(terms=None, **renewals):
     """When each member is first found silent, given the times of the renewals."""
     terms = dict.fromkeys(renewals, TERM) | (terms or {})
-    pulses, found = {member: Pulse.first(term, 0) for member, term in terms.items()}, {}
+    heartbeats, found = {member: Heartbeat.first(term, 0) for member, term in terms.items()}, {}
     for now, member in sorted((t, name) for name, times in renewals.items() for t in times):
-        pulses[member] = pulses[member].renewed(terms[member], now)
-        found = dict.fromkeys(silent(pulses), now) | found
+        heartbeats[member] = heartbeats[member].renewed(terms[member], now)
+        found = dict.fromkeys(silent(heartbeats), now) | found
     return found
 
 
@@ -70,4 +70,4 @@ def test_a_member_with_a_long_term_is_a_witness_after_that_term():
 )
 def test_a_mark_holds_only_until_the_next_renewal(renewed, mark, lapsed):
     obj = {"metadata": {"annotations": {api.LAPSED: mark}}, "spec": {"renewTime": renewed}}
-    assert Lease.parse(obj).lapsed == lapsed
+    assert MemberLease.parse(obj).lapsed == lapsed

@@ -25,7 +25,7 @@ def test_the_page_on_port_pools_has_every_option_and_an_example_that_loads(tmp_p
         assert f"\n| `{option.name}` |" in page
     (example,) = re.findall(r"```ini\n(.*?)```", page, re.DOTALL)
     (tmp_path / "f").write_text(example)
-    assert port_options.Options.checked(config.load(tmp_path / "f", SECTIONS).ports).groups
+    assert port_options.PortOptions.checked(config.load(tmp_path / "f", SECTIONS).ports).groups
 
 
 def test_the_example_configuration_loads(tmp_path):

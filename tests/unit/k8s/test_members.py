@@ -7,8 +7,8 @@ ENDED = {"ready": False, "serving": False, "terminating": True}
 EXCLUDED = {"node.kubernetes.io/exclude-from-external-load-balancers": ""}
 
 
-def weights(wish, *objects, **options):
-    (listener,) = translated(wish, *objects, **options).lb.listeners
+def weights(wanted, *objects, **options):
+    (listener,) = translated(wanted, *objects, **options).lb.listeners
     found = {
         f"{str(m.address).removeprefix('10.0.1.')}:{m.port}": m.weight for m in listener.members
     }
@@ -62,8 +62,8 @@ def test_members_are_named_after_their_pods():
     ],
 )
 def test_nodes(nodes, selector, expected):
-    wish = service({"loadbalancer.openstack.org/node-selector": selector})
-    assert weights(wish, [], nodes, members="nodes") == {
+    wanted = service({"loadbalancer.openstack.org/node-selector": selector})
+    assert weights(wanted, [], nodes, members="nodes") == {
         f"{n}:30080": w for n, w in expected.items()
     }
 
@@ -83,6 +83,6 @@ def test_nodes(nodes, selector, expected):
 )
 def test_nodes_under_the_local_policy(endpoints, expected):
     nodes = [node(1), node(2), node(3, labels=EXCLUDED)]
-    wish, slices = service(externalTrafficPolicy="Local"), [endpoint_slice(*endpoints)]
-    found = weights(wish, slices, nodes, members="nodes")
+    wanted, slices = service(externalTrafficPolicy="Local"), [endpoint_slice(*endpoints)]
+    found = weights(wanted, slices, nodes, members="nodes")
     assert found == {f"{n}:30080": weight for n, weight in expected.items()}

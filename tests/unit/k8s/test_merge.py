@@ -6,10 +6,10 @@ from random import Random
 
 import pytest
 
-from ovn_lb_provider.k8s.lb.converge import Progress
 from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.k8s.lb.reconciler import Progress
+from ovn_lb_provider.k8s.multicluster.listeners import MAX_MEMBERS, member_weights, merged_listeners
 from ovn_lb_provider.k8s.multicluster.merge import Export, merge
-from ovn_lb_provider.k8s.multicluster.pools import MOST_MEMBERS, member_weights, pools
 from ovn_lb_provider.k8s.multicluster.publish import published
 
 ENDING = {"ready": False, "serving": True, "terminating": True}
@@ -31,7 +31,7 @@ def export(cluster, *addresses, age=0, lapsed=False, state=None, targets=None, *
 
 
 def weights(*exports, families=(4,), drain=True):
-    (listener,) = pools(merge(exports), families, drain).listeners
+    (listener,) = merged_listeners(merge(exports), families, drain).listeners
     return {str(each.address): each.weight for each in listener.members}
 
 
@@ -88,14 +88,20 @@ def test_no_newer_export_takes_anything_from_older_ones(seed):
     assert (after.type, after.ports[: len(before.ports)]) == (before.type, before.ports)
     for field in "name", "port":
         assert len({each[field] for each in after.ports}) == len(after.ports)
-    for old, new in zip(pools(before, [4]).listeners, pools(after, [4]).listeners, strict=False):
+    for old, new in zip(
+        merged_listeners(before, [4]).listeners,
+        merged_listeners(after, [4]).listeners,
+        strict=False,
+    ):
         assert old.members <= new.members
 
 
 def test_each_cluster_serves_a_port_by_its_own_name_and_target():
     unnamed = export("b", "10.0.0.2", ports=[port("", 80)], targets=[port("", 8080)])
     elsewhere = export("c", "10.0.0.3", ports=[port("web", 81)])
-    (listener,) = pools(merge([export("a", "10.0.0.1", age=1), unnamed, elsewhere]), [4]).listeners
+    (listener,) = merged_listeners(
+        merge([export("a", "10.0.0.1", age=1), unnamed, elsewhere]), [4]
+    ).listeners
     names = {each.name for each in listener.members}
     assert names == {"a/shop/10.0.0.1:80", "b/shop/10.0.0.2:8080"}
 
@@ -133,7 +139,10 @@ def test_a_lapsed_cluster_stays_for_the_ports_and_families_that_only_it_serves()
     both = {"ports": [WEB, port("admin", 81)], "ipFamilies": ["IPv4", "IPv6"]}
     lapsed = export("b", "10.0.0.2", "fd00::2", lapsed=True, **both)
     merged = merge([export("a", "10.0.0.1"), lapsed])
-    served = [{str(m.address) for m in each.members} for each in pools(merged, [4, 6]).listeners]
+    served = [
+        {str(m.address) for m in each.members}
+        for each in merged_listeners(merged, [4, 6]).listeners
+    ]
     assert served == [{"10.0.0.1", "fd00::2"}, {"10.0.0.2", "fd00::2"}]
 
 
@@ -164,16 +173,16 @@ def test_addresses_that_no_pod_has_never_reach_octavia():
 def test_a_pods_name_reaches_octavia_as_plain_text():
     odd = export("a", "10.0.0.1")
     odd.slices[0]["endpoints"][0]["targetRef"] = {"name": "web-0.x\0\n\U0001f600"}
-    (listener,) = pools(merge([odd]), [4]).listeners
+    (listener,) = merged_listeners(merge([odd]), [4]).listeners
     assert [each.name for each in listener.members] == ["a/shop/web-0.x___:80"]
 
 
 def test_a_full_pool_is_kept_for_the_older_export():
-    many = [str(ip_address("10.1.0.0") + n) for n in range(MOST_MEMBERS)]
+    many = [str(ip_address("10.1.0.0") + n) for n in range(MAX_MEMBERS)]
     merged = merge([export("a", *many), export("z", "10.2.0.1", age=1)])
-    (listener,), crowded_out = pools(merged, [4])
-    assert Counter(each.name[0] for each in listener.members) == {"z": 1, "a": MOST_MEMBERS - 1}
-    told = published(merged, Progress(addresses=()), crowded_out, {})["clusters"]
+    (listener,), truncated = merged_listeners(merged, [4])
+    assert Counter(each.name[0] for each in listener.members) == {"z": 1, "a": MAX_MEMBERS - 1}
+    told = published(merged, Progress(addresses=()), truncated, {})["clusters"]
     assert [each["state"]["reason"] for each in told] == ["Exported", "TooManyEndpoints"]
 
 
@@ -181,7 +190,7 @@ def test_what_is_published_holds_while_octavia_works_or_fails():
     def reasons(spec):
         return [each["state"]["reason"] for each in spec["clusters"]]
 
-    alone, busy = merge([export("a")]), Progress(again=1)
+    alone, busy = merge([export("a")]), Progress(requeue_after=1)
     assert reasons(published(alone, busy, (), {})) == ["Pending"]
     done = Progress("id", (ip_address("fd00::9"), ip_address("10.0.0.9")))
     before = published(alone, done, (), {})

@@ -5,16 +5,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from ovn_lb_provider.k8s.ports.drivers import Drivers
-from ovn_lb_provider.k8s.ports.errors import NeutronError, Unplaceable
-from ovn_lb_provider.k8s.ports.model import Limits
-from ovn_lb_provider.k8s.ports.options import Options
+from ovn_lb_provider.k8s.ports.errors import NeutronError, PortRequestError
+from ovn_lb_provider.k8s.ports.model import PoolLimits
+from ovn_lb_provider.k8s.ports.objects import GROUPS_ANNOTATION
+from ovn_lb_provider.k8s.ports.options import PortOptions
 from ovn_lb_provider.k8s.ports.podport import POD_PORT
 from ovn_lb_provider.k8s.ports.pods import PodController
-from ovn_lb_provider.k8s.ports.wishes import GROUPS_ANNOTATION
+from ovn_lb_provider.k8s.ports.resolver import PoolResolver
 from ovn_lb_provider.k8s.runtime.kube import NAMESPACE, NODE, POD, key_of
-from tests.unit.k8s.neutron import FakeNeutron
 from tests.unit.k8s.pools import Rig
+from tests.unit.k8s.port_store import FakePortStore
 
 OLD, NEW, KEPT, ALLOWED = (f"{letter * 8}-0000-4000-8000-000000000000" for letter in "abcd")
 
@@ -34,21 +34,21 @@ class World:
     """Stands in for the manager and the API server, with one node, namespace and pod."""
 
     def __init__(self):
-        self.neutron, self.caches, self.warnings = FakeNeutron(), {}, []
-        self.rig = Rig(self.neutron)
+        self.store, self.caches, self.warnings = FakePortStore(), {}, []
+        self.rig = Rig(self.store)
         self.kube = self.events = self
         self.config = SimpleNamespace(ports=SimpleNamespace(name_ports=False))
-        options = Options(
+        options = PortOptions(
             drivers={None: "neutron"},
             by_label=False,
             subnet_ids=("subnet",),
             groups=None,
             allowed_groups=frozenset([ALLOWED]),
-            limits=Limits(2, None, 3),
+            limits=PoolLimits(2, None, 3),
             noop_on_trunks=False,
             node_subnet_id=None,
         )
-        PodController(self, options, self.rig.pools, Drivers(self.neutron, options))
+        PodController(self, options, self.rig.pools, PoolResolver(self.store, options))
         self.create(NODE, {"metadata": {"name": "metal"}})
 
     def controller(self, name, reconcile, *_, **__):
@@ -75,11 +75,11 @@ class World:
         metadata |= named("pod", pod) | {"namespace": "ns"}
         self.create(POD, {"metadata": metadata, "spec": {"nodeName": "metal"}})
         for _ in range(3):
-            with suppress(Unplaceable, NeutronError):
+            with suppress(PortRequestError, NeutronError):
                 self.reconcile("ns/pod")
             self.rig.work()
         record = self.caches[POD_PORT].get("ns/pod")
-        return record and self.neutron.stored[record.port_id].groups
+        return record and self.store.stored[record.port_id].groups
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ class World:
 def test_a_refused_annotation_keeps_only_what_is_still_offered(before, after, groups, mishap):
     world = World()
     world.settle(*before)
-    world.neutron.script = [None, mishap]
+    world.store.script = [None, mishap]
     assert world.settle(*after) == groups
     assert set(world.warnings) == {"PortNotUpdated"}
 
@@ -112,4 +112,4 @@ def test_a_terminating_pod_follows_its_namespace():
 def test_a_terminating_pod_gets_no_port():
     world = World()
     assert world.settle(OLD, None, deletionTimestamp="soon") is None
-    assert not world.neutron.stored
+    assert not world.store.stored

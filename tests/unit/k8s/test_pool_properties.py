@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from ovn_lb_provider.k8s.ports.errors import NeutronError
-from ovn_lb_provider.k8s.ports.ledger import Shelf
-from ovn_lb_provider.k8s.ports.model import Holder
-from tests.unit.k8s.neutron import FakeNeutron, Killed
+from ovn_lb_provider.k8s.ports.inventory import PortState
+from ovn_lb_provider.k8s.ports.model import PodId
 from tests.unit.k8s.pools import BLUE, METAL, RED, UNPLUG_TIMEOUT, UNPOOLED, VM, Rig, pod
+from tests.unit.k8s.port_store import FakePortStore, Killed
 
 KEYS = st.sampled_from([METAL, VM, UNPOOLED])
 GROUPS = st.sampled_from([RED, BLUE, RED | BLUE])
@@ -45,7 +45,7 @@ class PoolMachine(RuleBasedStateMachine):
         addresses=st.sampled_from([7, 1000]),
     )
     def start(self, limits, tags_in_bulk, addresses):
-        self.limits, self.neutron = limits, FakeNeutron(tags_in_bulk, addresses)
+        self.limits, self.store = limits, FakePortStore(tags_in_bulk, addresses)
         self.names = itertools.count()
         self.pods = {}
         """What each living pod wants."""
@@ -65,7 +65,7 @@ class PoolMachine(RuleBasedStateMachine):
         def performing(steps):
             return lambda: [self.do(*step) for step in steps]
 
-        self.neutron.script = [performing(x) if isinstance(x, list) else x for x in script]
+        self.store.script = [performing(x) if isinstance(x, list) else x for x in script]
         try:
             performing(steps)()
         except Killed:
@@ -77,8 +77,8 @@ class PoolMachine(RuleBasedStateMachine):
 
     @rule(number=PICK, groups=GROUPS, mishap=MISHAPS)
     def regroup_and_back(self, number, groups, mishap):
-        if holder := picked(self.pods, number):
-            steps = [("regroup", number, each) for each in (groups, self.pods[holder][1])]
+        if pod_id := picked(self.pods, number):
+            steps = [("regroup", number, each) for each in (groups, self.pods[pod_id][1])]
             self.step(steps, [mishap])
 
     @rule(meanwhile=SOME_STEPS)
@@ -92,8 +92,8 @@ class PoolMachine(RuleBasedStateMachine):
 
     @rule()
     def restart(self):
-        self.neutron.script = []
-        self.rig = Rig(self.neutron, *self.limits, {p: h for h, p in self.records.items()})
+        self.store.script = []
+        self.rig = Rig(self.store, *self.limits, {p: h for h, p in self.records.items()})
         self.rig.todo.wake |= self.pods.keys()
 
     def do(self, name, *arguments):
@@ -113,71 +113,71 @@ class PoolMachine(RuleBasedStateMachine):
                 self.busy.remove(key)
 
     def schedule(self, key, groups):
-        holder = pod(next(self.names))
-        self.pods[holder] = key, groups
-        self.reconcile(holder)
+        pod_id = pod(next(self.names))
+        self.pods[pod_id] = key, groups
+        self.reconcile(pod_id)
 
     def regroup(self, number, groups):
-        if holder := picked(self.pods, number):
-            self.pods[holder] = self.pods[holder][0], groups
-            self.reconcile(holder)
+        if pod_id := picked(self.pods, number):
+            self.pods[pod_id] = self.pods[pod_id][0], groups
+            self.reconcile(pod_id)
 
     def end(self, number, by_force):
-        if holder := picked(self.pods, number):
-            del self.pods[holder]
-            port_id = self.records.get(holder)
-            self.ending[holder] = by_force or holder in self.busy
+        if pod_id := picked(self.pods, number):
+            del self.pods[pod_id]
+            port_id = self.records.get(pod_id)
+            self.ending[pod_id] = by_force or pod_id in self.busy
             if by_force and port_id:
                 self.lingering.add(port_id)
             elif port_id:
                 self.unplug(port_id)
-            self.reconcile(holder)
+            self.reconcile(pod_id)
 
     def serve(self, number):
         self.reconcile(picked(self.rig.todo.wake, number))
 
-    def reconcile(self, holder):
-        with self.worker(holder) as free:
-            if holder:
-                self.rig.todo.wake.add(holder)
+    def reconcile(self, pod_id):
+        with self.worker(pod_id) as free:
+            if pod_id:
+                self.rig.todo.wake.add(pod_id)
             if not free:
                 return
-            self.rig.todo.wake.remove(holder)
+            self.rig.todo.wake.remove(pod_id)
             try:
-                (self.hand_out if holder in self.pods else self.retire)(holder)
+                (self.hand_out if pod_id in self.pods else self.retire)(pod_id)
             except NeutronError:
-                self.rig.todo.wake.add(holder)
+                self.rig.todo.wake.add(pod_id)
 
-    def hand_out(self, holder):
-        key, groups = self.pods[holder]
-        if not (port := self.rig.take(holder, key, groups)):
+    def hand_out(self, pod_id):
+        key, groups = self.pods[pod_id]
+        if not (port := self.rig.take(pod_id, key, groups)):
             return
-        self.rig.pools.dress(port, groups, port.name)
+        self.rig.pools.update_held_port(port, groups, port.name)
         if port.id not in self.meddled:
-            assert self.neutron.stored[port.id].groups == groups
-        if self.records.get(holder) == port.id:
+            assert self.store.stored[port.id].groups == groups
+        if self.records.get(pod_id) == port.id:
             return
         assert port.key == key
         assert port.id not in self.records.values(), "handed out twice"
         if port.id not in self.meddled:
             assert port.id not in self.lingering, "its old pod still answers"
-            assert self.neutron.subports.get(port.id, ("", None)) == (key.trunk_id, port.vlan)
-        self.records[holder] = port.id
-        if key.host and port.id in self.neutron.stored and holder in self.pods:
-            self.neutron.change(port.id, active=True)
+            assert self.store.subports.get(port.id, ("", None)) == (key.trunk_id, port.vlan)
+        self.records[pod_id] = port.id
+        if key.host and port.id in self.store.stored and pod_id in self.pods:
+            self.store.change(port.id, active=True)
 
-    def retire(self, holder):
-        if self.ending.get(holder):
-            self.rig.pools.cut_off(holder)
-        self.records.pop(holder, None)
-        self.rig.release(holder)
-        self.ending.pop(holder, None)
-        self.released.append(holder)
+    def retire(self, pod_id):
+        if self.ending.get(pod_id):
+            self.rig.pools.delete_if_subport(pod_id)
+        self.records.pop(pod_id, None)
+        self.rig.release(pod_id)
+        self.ending.pop(pod_id, None)
+        self.released.append(pod_id)
 
     def release_again(self, number):
-        if holder := picked(self.released, number):
+        if pod_id := picked(self.released, number):
             before = self.rig.entries()
-            self.rig.release(holder)
+            self.rig.release(pod_id)
             assert self.rig.entries() == before
 
     def fill(self, number):
@@ -209,44 +209,44 @@ class PoolMachine(RuleBasedStateMachine):
         elif action == "drop":
             self.rig.drop_group("blue")
         else:
-            self.rig.pools.retire_pools({key})
+            self.rig.pools.close_unused_pools({key})
 
     def meddle(self, action, number):
-        port_id = picked(self.neutron.stored, number)
+        port_id = picked(self.store.stored, number)
         if action == "wait":
             self.rig.now += UNPLUG_TIMEOUT
         elif action == "unplug":
             self.unplug(picked(self.lingering, number))
         elif port_id:
             self.meddled.add(port_id)
-            self.neutron.subports.pop(port_id, None)
+            self.store.subports.pop(port_id, None)
             if action == "delete":
-                self.neutron.destroy(port_id)
+                self.store.destroy(port_id)
 
     def unplug(self, port_id):
         self.lingering.discard(port_id)
-        if port_id in self.neutron.stored and port_id not in self.neutron.subports:
-            self.neutron.change(port_id, active=False)
+        if port_id in self.store.stored and port_id not in self.store.subports:
+            self.store.change(port_id, active=False)
 
     @invariant()
     def each_port_is_in_one_place(self):
         entries = self.rig.entries()
-        holders = Counter(e.place for e in entries.values() if isinstance(e.place, Holder))
-        assert set(holders.values()) <= {1}
-        for holder in holders:
-            assert entries[self.rig.port_of(holder).id].place == holder
+        port_owners = Counter(e.place for e in entries.values() if isinstance(e.place, PodId))
+        assert set(port_owners.values()) <= {1}
+        for pod_id in port_owners:
+            assert entries[self.rig.port_of(pod_id).id].place == pod_id
         for port_id, entry in entries.items():
-            if entry.place in (Shelf.RETURNED, Shelf.CONDEMNED):
+            if entry.place in (PortState.RETURNED, PortState.TO_DELETE):
                 assert port_id in self.rig.todo.recycle, "nobody will see to it"
-            if entry.place is Shelf.IDLE:
-                assert port_id in self.neutron.stored or port_id in self.meddled
+            if entry.place is PortState.IDLE:
+                assert port_id in self.store.stored or port_id in self.meddled
 
     @invariant()
     def a_living_pod_keeps_its_port(self):
-        for holder, port_id in self.records.items():
-            if holder in self.pods and port_id not in self.meddled:
-                assert self.rig.port_of(holder).id == port_id
-                assert port_id in self.neutron.stored
+        for pod_id, port_id in self.records.items():
+            if pod_id in self.pods and port_id not in self.meddled:
+                assert self.rig.port_of(pod_id).id == port_id
+                assert port_id in self.store.stored
 
     @invariant()
     def no_pool_is_above_its_maximum(self):
@@ -258,17 +258,17 @@ class PoolMachine(RuleBasedStateMachine):
         """Once nothing fails any more, every pod is served, and in the end nothing is left."""
         if not hasattr(self, "rig"):
             return
-        self.neutron.script, self.neutron.addresses = [], 1000
+        self.store.script, self.store.addresses = [], 1000
         self.settle()
-        assert self.rig.entries().keys() == self.neutron.stored.keys()
-        for holder, (_, groups) in self.pods.items():
-            assert self.neutron.stored[self.records[holder]].groups == groups
+        assert self.rig.entries().keys() == self.store.stored.keys()
+        for pod_id, (_, groups) in self.pods.items():
+            assert self.store.stored[self.records[pod_id]].groups == groups
         while self.pods:
             self.end(0, by_force=False)
         for key in METAL, VM, UNPOOLED:
             self.rig.close(key)
         self.settle()
-        assert (self.neutron.stored, self.neutron.subports, self.rig.entries()) == ({}, {}, {})
+        assert (self.store.stored, self.store.subports, self.rig.entries()) == ({}, {}, {})
 
     def settle(self):
         self.rig.todo.wake |= self.ending.keys()

@@ -3,9 +3,9 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from ovn_lb_provider.k8s.lb import abilities
+from ovn_lb_provider.k8s.lb import capabilities
 from ovn_lb_provider.k8s.lb.errors import Problem
-from ovn_lb_provider.k8s.lb.model import Floating, Monitor, Vip
+from ovn_lb_provider.k8s.lb.model import FloatingIp, Monitor, Vip
 from ovn_lb_provider.k8s.services import annotations, translate
 from tests.unit.k8s.service_builders import (
     CLUSTER,
@@ -51,25 +51,25 @@ def ranges(*texts):
     ],
 )
 def test_which_services_are_served(spec, given, served, why):
-    wish, chosen = service(**spec), options(**given)
-    assert translate.is_served(wish, chosen) == served
+    wanted, chosen = service(**spec), options(**given)
+    assert translate.is_served(wanted, chosen) == served
     if not served:
-        reason = translate.why_skipped(wish, chosen)
+        reason = translate.why_skipped(wanted, chosen)
         assert why in reason if why else reason is None
 
 
 @pytest.mark.parametrize(
     ("asked", "spec", "field", "expected"),
     [
-        ({}, {}, "floating", Floating("public")),
+        ({}, {}, "floating", FloatingIp("public")),
         ({f"{OURS}internal": " True "}, {}, "floating", None),
         ({f"{BETA}openstack-internal-load-balancer": "true"}, {}, "floating", None),
-        ({f"{CPO}floating-subnet-id": PUBLIC.id}, {}, "floating", Floating("public", PUBLIC.id)),
+        ({f"{CPO}floating-subnet-id": PUBLIC.id}, {}, "floating", FloatingIp("public", PUBLIC.id)),
         (
             {},
             {"loadBalancerIP": "192.0.2.9"},
             "floating",
-            Floating("public", None, ip_address("192.0.2.9")),
+            FloatingIp("public", None, ip_address("192.0.2.9")),
         ),
         ({}, {"loadBalancerIP": "10.0.0.9"}, "floating", None),
         ({}, {"loadBalancerIP": "10.0.0.9"}, "vips", (Vip(V4, ip_address("10.0.0.9")),)),
@@ -134,15 +134,15 @@ def test_a_cluster_ip_is_the_vip_and_gets_no_floating_ip():
 
 def test_a_member_with_no_known_subnet_is_left_out():
     slices = [endpoint_slice(endpoint(1), endpoint("10.9.9.9"))]
-    wish = translated(service(), slices, network_mode="layer2")
-    assert [each.subnet for each in wish.lb.listeners[0].members] == [PODS]
-    assert "10.9.9.9" in str(wish.problem)
+    wanted = translated(service(), slices, network_mode="layer2")
+    assert [each.subnet for each in wanted.lb.listeners[0].members] == [PODS]
+    assert "10.9.9.9" in str(wanted.problem)
 
 
 def test_the_ingress_has_the_ip_mode_and_foreign_annotations_are_mentioned():
-    wish = translated(service({f"{OURS}ip-mode": "proxy", f"{CPO}proxy-protocol": "true"}))
-    assert wish.ingress([ip_address("10.0.0.1")]) == ({"ip": "10.0.0.1", "ipMode": "Proxy"},)
-    assert wish.skipped == [f"The annotation {CPO}proxy-protocol has no effect."]
+    wanted = translated(service({f"{OURS}ip-mode": "proxy", f"{CPO}proxy-protocol": "true"}))
+    assert wanted.ingress([ip_address("10.0.0.1")]) == ({"ip": "10.0.0.1", "ipMode": "Proxy"},)
+    assert wanted.skipped == [f"The annotation {CPO}proxy-protocol has no effect."]
 
 
 @pytest.mark.parametrize(("text", "kept"), [("", False), ("False", False), ("ture", True)])
@@ -174,7 +174,7 @@ def test_in_doubt_a_floating_ip_is_kept(text, kept):
     ],
 )
 def test_what_the_cloud_cannot_do_is_left_out(asked, spec, octavia, field, expected, note):
-    lb, skipped = abilities.adapt(translated(service(asked, **spec)).lb, octavia)
+    lb, skipped = capabilities.adapt(translated(service(asked, **spec)).lb, octavia)
     assert getattr(lb, field) == expected
     assert [note in each for each in skipped] == ([True] if note else [])
 
@@ -182,7 +182,7 @@ def test_what_the_cloud_cannot_do_is_left_out(asked, spec, octavia, field, expec
 @pytest.mark.parametrize(("kind", "opened"), [("LoadBalancer", True), ("ClusterIP", False)])
 def test_a_service_for_the_cluster_alone_opens_no_port(kind, opened):
     given = {"cluster_ip_subnet_id": [CLUSTER.id], "manage_security_groups": True}
-    assert translated(service(type=kind), **given).lb.open_members == opened
+    assert translated(service(type=kind), **given).lb.manage_security_group == opened
 
 
 def test_a_new_wording_of_a_failure_is_no_reason_for_a_pass():

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from ovn_lb_provider.k8s.lb.rest import Rest
-from ovn_lb_provider.k8s.ports.neutron import Neutron
+from ovn_lb_provider.k8s.ports.store import PortStore
 
 
 @pytest.mark.parametrize(
@@ -25,5 +25,5 @@ def test_another_projects_trunk_counts_only_on_the_named_subnet(
         "trunk_details": {"trunk_id": "trunk"},
     }
     monkeypatch.setattr(Rest, "list", lambda *_, **__: [parent])
-    neutron = Neutron(SimpleNamespace(network=None, current_project_id="own"), "cluster")
+    neutron = PortStore(SimpleNamespace(network=None, current_project_id="own"), "cluster")
     assert len(neutron.trunks_at([ip_address("10.0.0.5")], subnet_id, "pods")) == found

@@ -15,26 +15,26 @@ ALGORITHMS = ("ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT")
 
 
 @dataclass(frozen=True)
-class Provider:
+class Capabilities:
     algorithms: tuple[str, ...] = ALGORITHMS
     """The first is the usual one."""
     proxy: bool = True
     """A proxy has timeouts, and members see its address and not the client's."""
     monitored: tuple[str, ...] = ("TCP", "UDP", "SCTP")
-    longest_affinity: int = 86400
+    max_affinity: int = 86400
 
 
 _KNOWN = {
     # ROUND_ROBIN would be the same hash, and ovn-octavia-provider and some operators refuse it.
-    "ovn": Provider(("SOURCE_IP_PORT", "SOURCE_IP"), False, ("TCP", "UDP"), 65535),
-    "amphora": Provider(ALGORITHMS[:3]),
-    "amphorav2": Provider(ALGORITHMS[:3]),
+    "ovn": Capabilities(("SOURCE_IP_PORT", "SOURCE_IP"), False, ("TCP", "UDP"), 65535),
+    "amphora": Capabilities(ALGORITHMS[:3]),
+    "amphorav2": Capabilities(ALGORITHMS[:3]),
 }
 
 
-def provider(name: str) -> Provider:
+def provider(name: str) -> Capabilities:
     """An unknown one is asked for everything, and may refuse."""
-    return _KNOWN.get(name, Provider())
+    return _KNOWN.get(name, Capabilities())
 
 
 def adapt(lb: LoadBalancer, octavia: Version) -> tuple[LoadBalancer, list[str]]:
@@ -42,7 +42,7 @@ def adapt(lb: LoadBalancer, octavia: Version) -> tuple[LoadBalancer, list[str]]:
 
     Source ranges are never left out. They come back empty if none is of a family that is served.
     """
-    able, skipped = provider(lb.provider), []
+    supported, skipped = provider(lb.provider), []
     who, api = f"The provider {lb.provider}", "Octavia's API {}.{}".format(*octavia)
 
     if len(lb.vips) > 1 and octavia < ADDITIONAL_VIPS:
@@ -51,21 +51,21 @@ def adapt(lb: LoadBalancer, octavia: Version) -> tuple[LoadBalancer, list[str]]:
     if octavia < SCTP and any(each.protocol == "SCTP" for each in lb.listeners):
         skipped.append(f"{api} has no SCTP, so those ports are not served.")
         lb = replace(lb, listeners=tuple(each for each in lb.listeners if each.protocol != "SCTP"))
-    if lb.algorithm not in able.algorithms:
+    if lb.algorithm not in supported.algorithms:
         if lb.algorithm:
-            skipped.append(f"{who} has no {lb.algorithm}, so {able.algorithms[0]} is used.")
-        lb = replace(lb, algorithm=able.algorithms[0])
-    if lb.timeouts and not able.proxy:
+            skipped.append(f"{who} has no {lb.algorithm}, so {supported.algorithms[0]} is used.")
+        lb = replace(lb, algorithm=supported.algorithms[0])
+    if lb.timeouts and not supported.proxy:
         skipped.append(f"{who} is not a proxy, so listener timeouts do not apply.")
         lb = replace(lb, timeouts=())
-    if lb.affinity and lb.affinity > able.longest_affinity:
-        skipped.append(f"{who} keeps a client's affinity for {able.longest_affinity} s at most.")
-        lb = replace(lb, affinity=able.longest_affinity)
+    if lb.affinity and lb.affinity > supported.max_affinity:
+        skipped.append(f"{who} keeps a client's affinity for {supported.max_affinity} s at most.")
+        lb = replace(lb, affinity=supported.max_affinity)
     if lb.monitor:
         skipped += [
             f"{who} cannot check {each.protocol}, so {each} has no monitor."
             for each in lb.listeners
-            if each.protocol not in able.monitored
+            if each.protocol not in supported.monitored
         ]
     if lb.floating and not lb.vip(4):
         lb = replace(lb, floating=None)

@@ -13,7 +13,7 @@ from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Address, Subnet
 from ovn_lb_provider.k8s.lb.ownership import Owner, Scope
 from ovn_lb_provider.k8s.lb.rest import Rest
-from ovn_lb_provider.k8s.lb.survey import Survey
+from ovn_lb_provider.k8s.lb.snapshot import CloudSnapshot
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 _ADDRESSES_PER_CALL = 50
@@ -26,7 +26,7 @@ _ROUTER_PORTS = [
 _EXTENSIONS = {"floatingips": "router", "security-groups": "security-group"}
 
 
-class Holder(NamedTuple):
+class AddressPort(NamedTuple):
     """The port that has an address."""
 
     port: Json
@@ -56,7 +56,7 @@ class Neutron:
         lists = {name: self.rest.whole(name, project_id=self._project_id) for name in offered}
         self.forget()
         surveyed = copy.copy(self)
-        surveyed.rest = Survey(self.rest, lists)
+        surveyed.rest = CloudSnapshot(self.rest, lists)
         return surveyed
 
     def subnet(self, subnet_id: str) -> Subnet:
@@ -83,7 +83,9 @@ class Neutron:
         if not (self.rest.get("networks", network_id) or {}).get("router:external"):
             raise Problem("UnknownNetwork", f"This project sees no external network {network_id}.")
 
-    def homes(self, addresses: Collection[Address], network_id: str) -> dict[Address, Subnet]:
+    def member_subnets(
+        self, addresses: Collection[Address], network_id: str
+    ) -> dict[Address, Subnet]:
         """The subnet of each address that has exactly one port, preferably near the network."""
         homes = self._homes
         missing = [each for each in addresses if (network_id, each) not in homes]
@@ -93,18 +95,18 @@ class Neutron:
 
     def holders(
         self, addresses: Iterable[Address], network_id: str, anywhere: bool = False
-    ) -> dict[Address, Holder]:
+    ) -> dict[Address, AddressPort]:
         """The one port with each address on the network, or one router away from it.
 
         With `anywhere`, an address that has none there may have its only port elsewhere.
         """
         asked = list(addresses)
-        candidates: dict[Address, dict[str, Holder]] = defaultdict(dict)
+        candidates: dict[Address, dict[str, AddressPort]] = defaultdict(dict)
         for start in range(0, len(asked), _ADDRESSES_PER_CALL):
             batch = [f"ip_address={each}" for each in asked[start : start + _ADDRESSES_PER_CALL]]
             for port in self.rest.list("ports", fixed_ips=batch):
                 for fixed in port["fixed_ips"]:
-                    holder = Holder(port, fixed["subnet_id"])
+                    holder = AddressPort(port, fixed["subnet_id"])
                     candidates[ip_address(fixed["ip_address"])][port["id"]] = holder
         seen = {each.port["network_id"] for found in candidates.values() for each in found.values()}
         near = self._routed_to(network_id) if seen - {network_id} else {network_id}

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from ovn_lb_provider.k8s.lb.errors import Problem
-from ovn_lb_provider.k8s.lb.model import Floating, Listener, LoadBalancer, Vip
+from ovn_lb_provider.k8s.lb.model import FloatingIp, Listener, LoadBalancer, Vip
 from tests.unit.k8s.lb_cloud import Cloud
 from tests.unit.k8s.service_builders import V4
 
 WEB = LoadBalancer("web", (Vip(V4),), (Listener("TCP", 80),))
-PUBLIC = replace(WEB, floating=Floating("public"))
+PUBLIC = replace(WEB, floating=FloatingIp("public"))
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def test_the_listeners_and_pools_of_others_stay_though_octavia_does_not_filter(c
     assert cloud.writes == ["POST loadbalancers"] * 2
 
 
-@pytest.mark.parametrize("floating", [None, Floating("elsewhere")])
+@pytest.mark.parametrize("floating", [None, FloatingIp("elsewhere")])
 @pytest.mark.parametrize("keep", [True, False])
 def test_the_edit_that_gives_up_a_floating_ip_says_whether_it_is_kept(cloud, floating, keep):
     cloud.settle(replace(PUBLIC, keep_floating=not keep))
@@ -39,7 +39,7 @@ def test_an_audit_of_many_that_are_well_reads_each_list_once(cloud):
     before = [cloud.settle(PUBLIC, uid) for uid in uids]
     cloud.reads.clear()
     cloud.writes.clear()
-    assert cloud.balancers.audit() == set(uids)
+    assert cloud.load_balancers.audit() == set(uids)
     assert [cloud.settle(PUBLIC, uid) for uid in uids] == before
     assert (sorted(cloud.reads), cloud.writes) == (sorted(cloud.tables), [])
 
@@ -49,18 +49,18 @@ def test_after_a_restart_only_the_owners_that_an_audit_has_vetted_may_own_someth
     for uid in uids:
         cloud.settle(WEB, uid)
     cloud.restart()
-    assert cloud.balancers.audit(lambda owners: owners - {"uncached"}) == {"orphan"}
-    assert [cloud.balancers.may_own(uid) for uid in uids] == [True, False]
+    assert cloud.load_balancers.audit(lambda owners: owners - {"uncached"}) == {"orphan"}
+    assert [cloud.load_balancers.may_own(uid) for uid in uids] == [True, False]
 
-    assert any(cloud.balancers.release("orphan", print).finished for _ in range(10))
-    assert (len(cloud.all("loadbalancers")), cloud.balancers.may_own("orphan")) == (1, False)
+    assert any(cloud.load_balancers.release("orphan", print).finished for _ in range(10))
+    assert (len(cloud.all("loadbalancers")), cloud.load_balancers.may_own("orphan")) == (1, False)
 
 
 def test_no_write_rests_on_a_survey(cloud):
     cloud.settle(WEB)
     (pool,) = cloud.all("pools")
     pool["admin_state_up"] = False
-    cloud.balancers.audit()
+    cloud.load_balancers.audit()
     pool["admin_state_up"] = True
     assert cloud.settle(WEB).finished
     assert cloud.writes == ["POST loadbalancers"]
@@ -69,11 +69,11 @@ def test_no_write_rests_on_a_survey(cloud):
 @pytest.mark.parametrize("meanwhile", ["changed", "released"])
 def test_a_survey_is_not_believed_after_the_owners_own_writes(cloud, meanwhile):
     cloud.settle(WEB)
-    cloud.balancers.audit()
+    cloud.load_balancers.audit()
     if meanwhile == "changed":
         cloud.settle(replace(WEB, algorithm="SOURCE_IP"))
     else:
-        while not cloud.balancers.release("owner", lambda *event: None).finished:
+        while not cloud.load_balancers.release("owner", lambda *event: None).finished:
             pass
     lb_id = cloud.settle(WEB).id
     assert [each["id"] for each in cloud.all("loadbalancers")] == [lb_id]
@@ -83,7 +83,7 @@ def test_a_survey_is_not_believed_after_the_owners_own_writes(cloud, meanwhile):
 def test_a_survey_judges_no_later_wish(cloud):
     theirs, borrowed = cloud.floating_ip(port_id="theirs"), replace(WEB, port_id="theirs")
     cloud.settle(borrowed)
-    cloud.balancers.audit()
+    cloud.load_balancers.audit()
     cloud.settle(borrowed)
     del cloud.tables["floatingips"][theirs["id"]]
     (address,) = cloud.settle(replace(PUBLIC, port_id="theirs")).addresses
@@ -92,7 +92,7 @@ def test_a_survey_judges_no_later_wish(cloud):
 
 def test_a_floating_ip_that_neutron_hides_as_it_starts_is_kept(cloud, monkeypatch):
     before = cloud.settle(PUBLIC).addresses
-    monkeypatch.setattr(cloud.balancers.neutron, "owned", lambda collection, owner: [])
+    monkeypatch.setattr(cloud.load_balancers.neutron, "owned", lambda collection, owner: [])
     assert cloud.settle(replace(PUBLIC, keep_floating=True)).addresses == before
 
 
@@ -100,13 +100,13 @@ def test_pages_that_repeat_end_in_a_problem(cloud):
     cloud.settle(WEB)
     cloud.links = [{"rel": "next"}]
     with pytest.raises(Problem, match="allow_sorting"):
-        cloud.balancers.audit()
+        cloud.load_balancers.audit()
 
 
 def spoil(cloud):
     (lb,) = cloud.all("loadbalancers")
     lb["provisioning_status"] = "ERROR"
-    cloud.balancers.audit()
+    cloud.load_balancers.audit()
     return lb
 
 

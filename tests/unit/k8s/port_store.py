@@ -6,7 +6,7 @@ from dataclasses import replace
 from ipaddress import ip_address, ip_network
 
 from ovn_lb_provider.k8s.ports.errors import Exhausted, Missing, NeutronError, Refused
-from ovn_lb_provider.k8s.ports.model import Network, Port, Subnet, Trunk
+from ovn_lb_provider.k8s.ports.model import PodNetwork, PodSubnet, PoolPort, Trunk
 
 
 class Killed(BaseException):
@@ -36,7 +36,7 @@ def request(method):
     return scripted
 
 
-class FakeNeutron:
+class FakePortStore:
     def __init__(self, tags_in_bulk=True, addresses=1000):
         self.tags_in_bulk, self.addresses = tags_in_bulk, addresses
         self.stored = {}
@@ -44,7 +44,7 @@ class FakeNeutron:
         """A trunk and a VLAN id, by port."""
         self.floating = set()
         """The ports that have a floating IP."""
-        self.subnets = [Subnet("subnet", ip_network("0.0.0.0/16"), gateway=None)]
+        self.subnets = [PodSubnet("subnet", ip_network("0.0.0.0/16"), gateway=None)]
         self.script, self.requests = [], []
         self._numbers = itertools.count(1)
 
@@ -57,7 +57,7 @@ class FakeNeutron:
 
     @request
     def network(self, subnet_ids):
-        return Network("net", "project", 1442, tuple(self.subnets), frozenset(["default"]))
+        return PodNetwork("net", "project", 1442, tuple(self.subnets), frozenset(["default"]))
 
     @request
     def require_groups(self, groups):
@@ -72,7 +72,9 @@ class FakeNeutron:
         stored = replace(key, trunk_id="", **({} if self.tags_in_bulk else {"node": ""}))
         made = []
         for n in itertools.islice(self._numbers, count):
-            made.append(Port(f"p{n}", stored, f"mac{n}", (ip_address(n),), groups, "ovn-lb-pool"))
+            made.append(
+                PoolPort(f"p{n}", stored, f"mac{n}", (ip_address(n),), groups, "ovn-lb-pool")
+            )
             self.stored[f"p{n}"] = made[-1]
         return made
 
@@ -94,7 +96,7 @@ class FakeNeutron:
         return port_id in self.floating
 
     @request
-    def update_port(self, port_id, groups, name, keep_lent):
+    def update_port(self, port_id, groups, name, keep_service_groups):
         self._require(port_id)
         self.change(port_id, groups=groups, name=name)
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ovn_lb_provider.k8s.multicluster import api, metrics, writes
-from ovn_lb_provider.k8s.multicluster.liveness import RENEWALS_PER_TERM
-from ovn_lb_provider.k8s.multicluster.roster import Lease
+from ovn_lb_provider.k8s.multicluster.liveness import RENEWALS_PER_LEASE
+from ovn_lb_provider.k8s.multicluster.membership import MemberLease
 from ovn_lb_provider.k8s.runtime.errors import Failure
 from ovn_lb_provider.k8s.runtime.informer import Informer
 from ovn_lb_provider.k8s.runtime.kube import LEASE, Json, Kind, Kube, timestamp
@@ -14,24 +14,27 @@ from ovn_lb_provider.k8s.runtime.manager import Manager
 
 LOG = logging.getLogger(__name__)
 
-LONGEST_BACKOFF = 5
+MAX_BACKOFF = 5
 """Seconds. What changed during an outage should follow its end closely."""
 
 
-class Link:
+class HubConnection:
     """Nothing of the hub's is required for the start: the other parts must run while it is down."""
 
-    def __init__(self, manager: Manager, hub: Kube, namespace: str, term: int) -> None:
+    def __init__(self, manager: Manager, hub: Kube, namespace: str, duration: int) -> None:
         self.namespace = namespace
         self.kube = hub.guarded(self._before_write)
-        self.on_return: Callable[[], object] = lambda: None
+        self.on_reconnect: Callable[[], object] = lambda: None
         """Called when the hub is in sight again, ahead of the renewal that says so."""
-        self._manager, self._hub, self._term = manager, hub, term
+        self._manager, self._unguarded, self._duration = manager, hub, duration
         self._identity = manager.cluster_uid
         self._informers: list[Informer[Any]] = []
         self.services = self.watch(api.SET_SERVICE)
         self._leases = self._watch(
-            LEASE, Lease.parse, namespace=namespace, fields=f"metadata.name={api.MEMBER_LEASE}"
+            LEASE,
+            MemberLease.parse,
+            namespace=namespace,
+            fields=f"metadata.name={api.MEMBER_LEASE}",
         )
         manager.task("multicluster-lease", self._keep_renewing)
 
@@ -44,15 +47,17 @@ class Link:
         return all(each.synced.is_set() for each in self._informers)
 
     def _watch(self, kind: Kind, parse: Callable[[Json], Any], **scope: str) -> Informer[Any]:
-        informer = self._manager.informer(kind, parse, kube=self._hub, required=False, **scope)
+        informer = self._manager.informer(
+            kind, parse, kube=self._unguarded, required=False, **scope
+        )
         self._informers.append(informer)
         return informer
 
     def _before_write(self) -> None:
-        self._check_tenancy()
+        self._check_lease_holder()
         metrics.HUB_WRITES.inc()
 
-    def _check_tenancy(self) -> None:
+    def _check_lease_holder(self) -> None:
         """Two clusters with one configuration would each delete the other's exports for ever."""
         key = f"{self.namespace}/{api.MEMBER_LEASE}"
         lease = self._leases.get(key)
@@ -63,28 +68,28 @@ class Link:
             )
 
     def _keep_renewing(self) -> None:
-        stopping, away = self._manager.stopping, False
+        stopping, disconnected = self._manager.stopping, False
         while not stopping.is_set():
             # A member that cannot see the hub cannot vouch for what it has there.
             if not all(each.current for each in self._informers):
-                away = True
+                disconnected = True
                 stopping.wait(0.1)
                 continue
-            if away:
-                self.on_return()
-                away = False
+            if disconnected:
+                self.on_reconnect()
+                disconnected = False
             try:
                 self._renew()
             except Failure as error:
                 LOG.warning("Cannot renew the Lease on the hub: %s", error)
-            stopping.wait(self._term / RENEWALS_PER_TERM)
+            stopping.wait(self._duration / RENEWALS_PER_LEASE)
 
     def _renew(self) -> None:
-        self._check_tenancy()
+        self._check_lease_holder()
         spec = {
             "holderIdentity": self._identity,
-            "leaseDurationSeconds": self._term,
+            "leaseDurationSeconds": self._duration,
             "renewTime": timestamp(micro=True),
         }
         patch = {"metadata": {"annotations": {api.LAPSED: None}}, "spec": spec}
-        writes.patch_lease(self._hub, self.namespace, patch)
+        writes.patch_lease(self._unguarded, self.namespace, patch)

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from openstack.connection import Connection
 
-from ovn_lb_provider.k8s.lb import abilities
-from ovn_lb_provider.k8s.lb.converge import Memory, Pass, Progress
+from ovn_lb_provider.k8s.lb import capabilities
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
-from ovn_lb_provider.k8s.lb.neutron import Neutron
 from ovn_lb_provider.k8s.lb.octavia import Octavia
-from ovn_lb_provider.k8s.lb.ownership import Owner, Report, Scope
+from ovn_lb_provider.k8s.lb.ownership import Owner, RecordEvent, Scope
+from ovn_lb_provider.k8s.lb.reconciler import Progress, ReconcileCache, Reconciler
+from ovn_lb_provider.k8s.lb.subnets import Neutron
 
 
 @dataclass
-class _Known:
+class _OwnerState:
     audit: int
     wanted: LoadBalancer | None = None
     skipped: Sequence[str] = ()
@@ -25,7 +25,7 @@ class _Known:
     """The result of the last pass, if it found all as wanted."""
     reached: bool = False
     """The present wish was met once, so any further write undoes somebody else's."""
-    memory: Memory = field(default_factory=Memory)
+    cache: ReconcileCache = field(default_factory=ReconcileCache)
 
 
 class _Surveyed(NamedTuple):
@@ -34,7 +34,7 @@ class _Surveyed(NamedTuple):
     outdated: set[str]
 
 
-class Balancers:
+class LoadBalancerManager:
     """Each owner has one, and is named by a UID of 47 characters at most.
 
     Calls for one owner must not overlap. A `Problem` is returned in the `Progress`, not raised.
@@ -43,7 +43,7 @@ class Balancers:
     def __init__(self, connection: Connection, cluster_uid: str, part: str) -> None:
         self.octavia, self.neutron = Octavia(connection), Neutron(connection)
         self._scope = Scope(cluster_uid, part)
-        self._known: dict[str, _Known] = {}
+        self._states: dict[str, _OwnerState] = {}
         """Of each owner that may have something in the cloud."""
         self._audit = 0
         self._survey: _Surveyed | None = None
@@ -51,25 +51,25 @@ class Balancers:
         """The owners that have had a pass since the last survey began."""
 
     def ensure(
-        self, uid: str, wanted: LoadBalancer, report: Report, former: Collection[Address] = ()
+        self, uid: str, wanted: LoadBalancer, report: RecordEvent, former: Collection[Address] = ()
     ) -> Progress:
         """Take one step. If nothing has changed since all was well, the cloud is not asked.
 
         If the load balancer has to be made anew, it gets its `former` addresses where it can.
         """
         owner = Owner(self._scope, uid, report)
-        wanted, skipped = abilities.adapt(wanted, self.octavia.version)
-        known = self._known.setdefault(uid, _Known(self._audit))
+        wanted, skipped = capabilities.adapt(wanted, self.octavia.version)
+        known = self._states.setdefault(uid, _OwnerState(self._audit))
         for message in skipped:
             if message not in known.skipped:
                 owner.warn("Unsupported", message)
         known.skipped = skipped
         if wanted != known.wanted:
             known.wanted, known.settled, known.reached = wanted, None, False
-            known.memory = replace(known.memory, written=set(), members={}, opened=False)
+            known.cache = replace(known.cache, written=set(), members={}, members_admitted=False)
         if known.audit != self._audit:
             known.audit = self._audit
-            known.memory = replace(known.memory, members={}, opened=False, front=None)
+            known.cache = replace(known.cache, members={}, members_admitted=False, addresses=None)
         elif known.settled:
             return known.settled
 
@@ -79,27 +79,27 @@ class Balancers:
         progress = self._confirm(uid, wanted, known) or self._step(
             owner, known, lambda live: live.ensure(wanted, former)
         )
-        if progress.again is None:
-            known.memory.members = {}
+        if progress.requeue_after is None:
+            known.cache.members = {}
             if not progress.problem:
                 known.settled, known.reached = progress, True
-                known.memory = Memory(front=known.memory.front, vips=known.memory.vips)
+                known.cache = ReconcileCache(addresses=known.cache.addresses, vips=known.cache.vips)
         return progress
 
-    def release(self, uid: str, report: Report, keep_floating: bool | None = None) -> Progress:
+    def release(self, uid: str, report: RecordEvent, keep_floating: bool | None = None) -> Progress:
         """Take one step towards having nothing. `keep_floating` overrides the last wish."""
-        known = self._known.get(uid)
+        known = self._states.get(uid)
         if known is None or known.wanted:
-            known = self._known[uid] = _Known(self._audit)
+            known = self._states[uid] = _OwnerState(self._audit)
         owner = Owner(self._scope, uid, report)
         progress = self._step(owner, known, lambda live: live.release(keep_floating))
         if progress.finished:
-            del self._known[uid]
+            del self._states[uid]
         return progress
 
     def may_own(self, uid: str) -> bool:
         """Whether a pass or an audit gives reason to think so. The cloud is not asked."""
-        return uid in self._known
+        return uid in self._states
 
     def audit(self, vet: Callable[[set[str]], set[str]] = set) -> set[str]:
         """Have each owner's next pass compare with the cloud.
@@ -112,32 +112,36 @@ class Balancers:
         self._audit += 1
         owners = vet(survey.octavia.owners(self._scope) | survey.neutron.owners(self._scope))
         for uid in owners:
-            self._known.setdefault(uid, _Known(self._audit))
+            self._states.setdefault(uid, _OwnerState(self._audit))
         return owners
 
-    def _confirm(self, uid: str, wanted: LoadBalancer, known: _Known) -> Progress | None:
+    def _confirm(self, uid: str, wanted: LoadBalancer, known: _OwnerState) -> Progress | None:
         """A pass on the last survey. It counts only if it finds nothing to do, and only once."""
-        survey, memory = self._survey, Memory()
+        survey, cache = self._survey, ReconcileCache()
         if survey and uid not in survey.outdated:
             survey.outdated.add(uid)
             owner = Owner(self._scope, uid, lambda *event: None)
             with suppress(Problem):
-                progress = Pass(survey.octavia, survey.neutron, owner, memory).ensure(wanted, ())
+                progress = Reconciler(survey.octavia, survey.neutron, owner, cache).ensure(
+                    wanted, ()
+                )
                 if progress.finished:
-                    known.memory = memory
+                    known.cache = cache
                     return progress
         return None
 
-    def _step(self, owner: Owner, known: _Known, step: Callable[[Pass], Progress]) -> Progress:
+    def _step(
+        self, owner: Owner, known: _OwnerState, step: Callable[[Reconciler], Progress]
+    ) -> Progress:
         try:
-            return step(Pass(self.octavia, self.neutron, owner, known.memory))
+            return step(Reconciler(self.octavia, self.neutron, owner, known.cache))
         except Problem as problem:
             return Progress(problem=problem)
         finally:
             self._touched.add(owner.uid)
 
 
-def _as_drift(report: Report) -> Report:
+def _as_drift(report: RecordEvent) -> RecordEvent:
     def drifted(kind: str, reason: str, message: str) -> None:
         if kind == "Normal":
             kind, reason, message = "Warning", "Drifted", f"The cloud was changed. {message}"

@@ -10,7 +10,7 @@ from ovn_lb_provider.k8s.lb.rest import Objects, Rest
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 
-class Survey(Rest):
+class CloudSnapshot(Rest):
     """Answers from its lists where it can. They are old, so no write may rest on them."""
 
     def __init__(self, live: Rest, lists: Mapping[str, Objects]) -> None:

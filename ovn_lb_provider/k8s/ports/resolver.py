@@ -3,20 +3,20 @@
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from ovn_lb_provider.k8s.ports.errors import Missing, Unplaceable
-from ovn_lb_provider.k8s.ports.model import Address, Groups, Network, PoolKey, Port, Trunk
-from ovn_lb_provider.k8s.ports.neutron import Neutron
-from ovn_lb_provider.k8s.ports.options import Options
+from ovn_lb_provider.k8s.ports.errors import Missing, PortRequestError
+from ovn_lb_provider.k8s.ports.model import Address, Groups, PodNetwork, PoolKey, PoolPort, Trunk
+from ovn_lb_provider.k8s.ports.objects import Node, PortRequest, driver_of
+from ovn_lb_provider.k8s.ports.options import PortOptions
 from ovn_lb_provider.k8s.ports.podport import Wiring
-from ovn_lb_provider.k8s.ports.wishes import Node, Wish, driver_of
+from ovn_lb_provider.k8s.ports.store import PortStore
 
 
-class Drivers:
+class PoolResolver:
     """Threads share it without a lock: the worst that a race costs is a second look-up."""
 
-    def __init__(self, neutron: Neutron, options: Options) -> None:
-        self._neutron, self._options = neutron, options
-        self._networks: dict[tuple[str, ...], Network] = {}
+    def __init__(self, store: PortStore, options: PortOptions) -> None:
+        self._store, self._options = store, options
+        self._networks: dict[tuple[str, ...], PodNetwork] = {}
         self._trunks: dict[frozenset[Address], Trunk] = {}
         self._groups: set[str] = set()
 
@@ -34,26 +34,26 @@ class Drivers:
             secured=network.secured,
         )
 
-    def groups(self, wish: Wish) -> Groups:
+    def groups(self, port_request: PortRequest) -> Groups:
         """They exist. So one pod's slip cannot fail a fill that others wait for."""
-        if wish.groups is None:
-            return self.network(wish.subnet_ids).default_groups
-        if unknown := wish.groups - self._groups:
-            self._neutron.require_groups(unknown)
+        if port_request.groups is None:
+            return self.network(port_request.subnet_ids).default_groups
+        if unknown := port_request.groups - self._groups:
+            self._store.require_groups(unknown)
             self._groups |= unknown
-        return wish.groups
+        return port_request.groups
 
-    def network(self, subnet_ids: tuple[str, ...]) -> Network:
+    def network(self, subnet_ids: tuple[str, ...]) -> PodNetwork:
         networks = self._networks
         if subnet_ids not in networks:
             networks |= self._read_network(subnet_ids)
         return networks[subnet_ids]
 
-    def wiring(self, port: Port) -> Wiring:
+    def wiring(self, port: PoolPort) -> Wiring:
         parent_mac = None
         if trunk_id := port.key.trunk_id:
             known = [trunk for trunk in self._trunks.copy().values() if trunk.id == trunk_id]
-            for trunk in known or self._neutron.trunks([port.id]):
+            for trunk in known or self._store.trunks([port.id]):
                 parent_mac = trunk.mac
             if not parent_mac:
                 raise Missing("Trunk", f"the port {port.id} has left the trunk {trunk_id}")
@@ -69,15 +69,15 @@ class Drivers:
     ) -> set[PoolKey]:
         """The pools that pods on these nodes would be served from now."""
         # Replaced as a whole, so that pods are served meanwhile, and if Neutron fails.
-        networks: dict[tuple[str, ...], Network] = {}
+        networks: dict[tuple[str, ...], PodNetwork] = {}
         for ids in subnet_ids:
-            with suppress(Missing, Unplaceable):
+            with suppress(Missing, PortRequestError):
                 networks |= self._read_network(ids)
         existing = [ids for ids in subnet_ids if ids in networks]
         self._networks = networks
         keys: set[PoolKey] = set()
         for node in nodes:
-            with suppress(Unplaceable):
+            with suppress(PortRequestError):
                 keys.update(self.key(node, ids) for ids in existing)
         return keys
 
@@ -90,7 +90,7 @@ class Drivers:
             if trunk.id in by_id and addresses & by_id[trunk.id].addresses
         }
 
-    def doubt(self, error: Exception, trunk_id: str = "") -> None:
+    def invalidate(self, error: Exception, trunk_id: str = "") -> None:
         """Look up again whatever Neutron has just said is missing."""
         kind = error.kind if isinstance(error, Missing) else None
         if kind == "Trunk":
@@ -98,9 +98,9 @@ class Drivers:
         elif kind == "SecurityGroup":
             self._groups = set()
 
-    def _read_network(self, subnet_ids: tuple[str, ...]) -> dict[tuple[str, ...], Network]:
+    def _read_network(self, subnet_ids: tuple[str, ...]) -> dict[tuple[str, ...], PodNetwork]:
         """Under both its names: a pool's key also has the subnets that Neutron adds."""
-        network = self._neutron.network(subnet_ids)
+        network = self._store.network(subnet_ids)
         return {subnet_ids: network, tuple(subnet.id for subnet in network.subnets): network}
 
     def _trunk(self, node: Node) -> Trunk:
@@ -108,13 +108,13 @@ class Drivers:
             return trunk
         subnet_id = self._options.node_subnet_id
         project_id = self.network(self._options.subnet_ids).project_id
-        found = self._neutron.trunks_at(node.addresses, subnet_id, project_id)
+        found = self._store.trunks_at(node.addresses, subnet_id, project_id)
         if len(found) != 1:
             addresses = ", ".join(sorted(map(str, node.addresses))) or "none"
             problem = "several trunks; set [ports] node_subnet_id" if found else "no trunk"
             if not (found or subnet_id):
                 problem += "; set [ports] node_subnet_id if it is in another project"
-            raise Unplaceable(
+            raise PortRequestError(
                 f"the internal addresses of the node {node.ref.name} ({addresses}) "
                 f"belong to {problem}"
             )

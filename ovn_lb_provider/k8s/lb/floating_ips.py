@@ -4,14 +4,14 @@ from collections.abc import Collection
 from ipaddress import ip_address
 
 from ovn_lb_provider.k8s.lb.errors import Problem, Refused
-from ovn_lb_provider.k8s.lb.found import FoundVip
-from ovn_lb_provider.k8s.lb.model import Address, Floating, LoadBalancer
-from ovn_lb_provider.k8s.lb.neutron import Neutron
+from ovn_lb_provider.k8s.lb.model import Address, FloatingIp, LoadBalancer
+from ovn_lb_provider.k8s.lb.observed import ObservedVip
 from ovn_lb_provider.k8s.lb.ownership import Owner
+from ovn_lb_provider.k8s.lb.subnets import Neutron
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 COLLECTION = "floatingips"
-_KEEP = "ovn-lb-keep"
+_KEEP_TAG = "ovn-lb-keep"
 """A tag, because the wish has to outlive an owner that is deleted by force."""
 
 
@@ -19,7 +19,9 @@ class FloatingIps:
     def __init__(self, neutron: Neutron, owner: Owner) -> None:
         self._neutron, self._owner = neutron, owner
 
-    def ensure(self, lb: LoadBalancer, vip: FoundVip, own_ports: Collection[str]) -> Address | None:
+    def ensure(
+        self, lb: LoadBalancer, vip: ObservedVip, own_ports: Collection[str]
+    ) -> Address | None:
         """The present one is let go only once its successor is in hand.
 
         `own_ports` are the VIP ports that one may be taken from. If the VIP's port is the
@@ -43,22 +45,22 @@ class FloatingIps:
         keeping = _ids([chosen] if chosen else [])
         for each in attached:
             if each["id"] not in keeping:
-                self._point(each, None)
+                self._associate(each, None)
         if chosen and chosen["port_id"] != vip.port_id:
-            self._point(chosen, vip)
+            self._associate(chosen, vip)
         for each in owned:
             if each["id"] in keeping:
-                tags = [*self._owner.tags, *([_KEEP] if lb.keep_floating else [])]
-                self._neutron.tag(COLLECTION, each, tags, drop=[_KEEP])
+                tags = [*self._owner.tags, *([_KEEP_TAG] if lb.keep_floating else [])]
+                self._neutron.tag(COLLECTION, each, tags, drop=[_KEEP_TAG])
             else:
-                self._let_go(each, lb.keep_floating)
+                self._release_or_keep(each, lb.keep_floating)
         return ip_address(chosen["floating_ip_address"]) if chosen else None
 
     def release(self, keep: bool | None) -> None:
         for each in self._neutron.owned(COLLECTION, self._owner):
-            self._let_go(each, keep)
+            self._release_or_keep(each, keep)
 
-    def _requested(self, wanted: Floating, owned: list[Json], own_ports: Collection[str]) -> Json:
+    def _requested(self, wanted: FloatingIp, owned: list[Json], own_ports: Collection[str]) -> Json:
         found = self._neutron.search(COLLECTION, floating_ip_address=str(wanted.address))
         if not found:
             missing = f"This project has no floating IP {wanted.address}"
@@ -78,7 +80,7 @@ class FloatingIps:
             raise Problem("FloatingIPUnavailable", message)
         return chosen
 
-    def _reusable(self, wanted: Floating, owned: list[Json]) -> Json | None:
+    def _reusable(self, wanted: FloatingIp, owned: list[Json]) -> Json | None:
         subnet = self._neutron.subnet(wanted.subnet_id) if wanted.subnet_id else None
         fitting = (
             each
@@ -88,7 +90,7 @@ class FloatingIps:
         )
         return next(fitting, None)
 
-    def _allocate(self, wanted: Floating, owned: list[Json]) -> Json:
+    def _allocate(self, wanted: FloatingIp, owned: list[Json]) -> Json:
         """Adds it to `owned`."""
         fields = {
             "floating_network_id": wanted.network_id,
@@ -98,30 +100,30 @@ class FloatingIps:
         }
         body = {"floatingip": {name: value for name, value in fields.items() if value}}
         made: Json = self._neutron.rest.call("POST", COLLECTION, body)["floatingip"]
-        self._owner.did("Created", f"Allocated the floating IP {made['floating_ip_address']}.")
+        self._owner.info("Created", f"Allocated the floating IP {made['floating_ip_address']}.")
         owned.append(made)
         return made
 
-    def _point(self, floating: Json, vip: FoundVip | None) -> None:
+    def _associate(self, floating: Json, vip: ObservedVip | None) -> None:
         address = floating["floating_ip_address"]
         if vip:
             fixed = str(vip.address)
             self._neutron.update(COLLECTION, floating, port_id=vip.port_id, fixed_ip_address=fixed)
-            self._owner.did("Updated", f"Attached the floating IP {address} to {fixed}.")
+            self._owner.info("Updated", f"Attached the floating IP {address} to {fixed}.")
         else:
             self._neutron.update(COLLECTION, floating, port_id=None)
-            self._owner.did("Updated", f"Detached the floating IP {address}.")
+            self._owner.info("Updated", f"Detached the floating IP {address}.")
 
-    def _let_go(self, floating: Json, keep: bool | None) -> None:
+    def _release_or_keep(self, floating: Json, keep: bool | None) -> None:
         address, path = floating["floating_ip_address"], f"{COLLECTION}/{floating['id']}"
-        if _KEEP in floating["tags"] if keep is None else keep:
+        if _KEEP_TAG in floating["tags"] if keep is None else keep:
             # The tags go last: until then they say both whose it is and that it is to be kept.
             self._neutron.rest.call("PUT", path, {"floatingip": {"description": ""}})
-            self._neutron.tag(COLLECTION, floating, (), drop=[*self._owner.tags, _KEEP])
-            self._owner.did("Updated", f"Left the floating IP {address} to the project.")
+            self._neutron.tag(COLLECTION, floating, (), drop=[*self._owner.tags, _KEEP_TAG])
+            self._owner.info("Updated", f"Left the floating IP {address} to the project.")
         else:
             self._neutron.rest.call("DELETE", path)
-            self._owner.did("Deleted", f"Released the floating IP {address}.")
+            self._owner.info("Deleted", f"Released the floating IP {address}.")
 
 
 def _ids(objects: list[Json]) -> set[str]:

@@ -10,13 +10,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ovn_lb_provider.k8s.ports.model import NOOP, UNPOOLED, Groups, Holder, Limits, PoolKey, Port
+from ovn_lb_provider.k8s.ports.model import (
+    NOOP,
+    UNPOOLED,
+    Groups,
+    PodId,
+    PoolKey,
+    PoolLimits,
+    PoolPort,
+)
 
-_LARGEST_SHORTFALL = 50
+_MAX_FILL = 50
 """A bulk create takes Neutron time for each port, and has to end before the request times out."""
 
 
-class Shelf(enum.Enum):
+class PortState(enum.Enum):
     """The places other than a pod. All but the first count as being recycled."""
 
     IDLE = "idle"
@@ -24,47 +32,47 @@ class Shelf(enum.Enum):
     """To be looked at in Neutron before it is handed out again."""
     SUSPECT = "suspect"
     """Seen faulty once. The next clean-up decides."""
-    CONDEMNED = "condemned"
+    TO_DELETE = "condemned"
     """To be deleted."""
 
 
-Place = Shelf | Holder
+Place = PortState | PodId
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
     """Replaced on every change, so `is` tells whether a port was touched since it was read."""
 
-    port: Port
+    port: PoolPort
     place: Place
 
 
-class Order(NamedTuple):
+class FillOrder(NamedTuple):
     groups: Groups
     size: int
 
 
 @dataclass
-class Agenda:
+class PendingWork:
     """The work that changes have made necessary."""
 
-    wake: set[Holder] = field(default_factory=set)
+    wake: set[PodId] = field(default_factory=set)
     fill: set[PoolKey] = field(default_factory=set)
     recycle: set[str] = field(default_factory=set)
 
 
 @dataclass
 class _Pool:
-    limits: Limits
+    limits: PoolLimits
     groups: Groups
     """For new ports: those last asked for."""
     idle: dict[Groups | None, dict[str, None]] = field(default_factory=dict)
     """Port ids by their groups. The set that was used longest ago is first."""
-    waiting: dict[Holder, Groups] = field(default_factory=dict)
-    goal: int = 0
+    waiting: dict[PodId, Groups] = field(default_factory=dict)
+    target: int = 0
     """Idle ports that an operator has asked for, until there are that many."""
     failure: str = ""
-    scarce: bool = False
+    exhausted: bool = False
     """Addresses or quota are running out, so a batch may fail where one port would not."""
 
     @property
@@ -75,140 +83,142 @@ class _Pool:
     def wanted(self) -> int:
         """How many ports to make now."""
         limits, room = self.limits, len(self.waiting) - self.size
-        shortfall = max(limits.minimum, self.goal) + room
+        shortfall = max(limits.minimum, self.target) + room
         if shortfall <= 0:
             return 0
-        if self.scarce:
+        if self.exhausted:
             return 1
-        count = min(shortfall, _LARGEST_SHORTFALL)
-        if self.goal <= limits.minimum:
+        count = min(shortfall, _MAX_FILL)
+        if self.target <= limits.minimum:
             count = max(count, limits.batch)
         return count if limits.maximum is None else min(count, limits.maximum + room)
 
 
-class Ledger:
-    def __init__(self, limits: Limits) -> None:
+class PortInventory:
+    def __init__(self, limits: PoolLimits) -> None:
         self._limits = limits
         self._entries: dict[str, Entry] = {}
         self._pools: dict[PoolKey, _Pool] = {}
-        self._held: dict[Holder, str] = {}
-        self._waiting: dict[Holder, PoolKey] = {}
+        self._held: dict[PodId, str] = {}
+        self._waiting: dict[PodId, PoolKey] = {}
         self._filling: set[PoolKey] = set()
         self._dropped: set[str] = set()
-        self._agenda = Agenda()
+        self._work = PendingWork()
 
     # Pods
 
-    def take(self, holder: Holder, key: PoolKey, groups: Groups) -> Port | None:
+    def take(self, pod_id: PodId, key: PoolKey, groups: Groups) -> PoolPort | None:
         """The holder's port, which may have other groups. Without one, it waits to be woken."""
         self._dropped -= groups
-        if port := self.port_of(holder):
+        if port := self.port_of(pod_id):
             return port
-        if self._waiting.get(holder) != key:
-            self._stop_waiting(holder)
+        if self._waiting.get(pod_id) != key:
+            self._stop_waiting(pod_id)
         pool = self._open(key, groups)
         pool.groups = groups
         if groups in pool.idle:
             pool.idle[groups] = pool.idle.pop(groups)
         if ids := pool.idle.get(groups) or next(iter(pool.idle.values()), None):
-            self._move(self._entries[next(iter(ids))].port, holder)
+            self._move(self._entries[next(iter(ids))].port, pod_id)
         else:
-            pool.waiting[holder], self._waiting[holder] = groups, key
-        self._review(key)
-        return self.port_of(holder)
+            pool.waiting[pod_id], self._waiting[pod_id] = groups, key
+        self._fill_if_short(key)
+        return self.port_of(pod_id)
 
-    def release(self, holder: Holder) -> None:
+    def release(self, pod_id: PodId) -> None:
         """Does nothing the second time, even if the port has a new holder by then."""
-        self._stop_waiting(holder)
-        if port := self.port_of(holder):
+        self._stop_waiting(pod_id)
+        if port := self.port_of(pod_id):
             # An update that got no answer may yet take effect, under the next holder.
-            unsound = port.fault or port.groups is None
-            self._move(port, Shelf.CONDEMNED if unsound else Shelf.RETURNED)
+            unusable = port.fault or port.groups is None
+            self._move(port, PortState.TO_DELETE if unusable else PortState.RETURNED)
 
     # What Neutron has done or said
 
-    def restore(self, port: Port, holder: Holder | None) -> None:
+    def restore(self, port: PoolPort, pod_id: PodId | None) -> None:
         """Enter a port that an earlier process left."""
         if not port.fault:
             self._open(port.key, port.groups or Groups())
-        if holder and holder not in self._held:
-            self._move(port, holder)
+        if pod_id and pod_id not in self._held:
+            self._move(port, pod_id)
         elif port.fault:
-            self._move(port, Shelf.SUSPECT)
-        elif port.plugged or port.has_lent_groups or port.has_address_pairs:
-            self._move(port, Shelf.RETURNED)
+            self._move(port, PortState.SUSPECT)
+        elif port.plugged or port.has_service_groups or port.has_address_pairs:
+            self._move(port, PortState.RETURNED)
         else:
-            self.offer(port)
-        self._review(port.key)
+            self.make_available(port)
+        self._fill_if_short(port.key)
 
-    def offer(self, port: Port) -> None:
+    def make_available(self, port: PoolPort) -> None:
         """Put a sound port to use: with the pod that has waited longest, or idle, or nowhere."""
         pool = self._pools.get(port.key)
         if pool and pool.waiting:
-            holder = next(iter(pool.waiting))
-            self._stop_waiting(holder)
-            self._move(port, holder)
-            self._agenda.wake.add(holder)
+            pod_id = next(iter(pool.waiting))
+            self._stop_waiting(pod_id)
+            self._move(port, pod_id)
+            self._work.wake.add(pod_id)
         elif not pool or (pool.limits.maximum is not None and pool.size >= pool.limits.maximum):
-            self._move(port, Shelf.CONDEMNED)
+            self._move(port, PortState.TO_DELETE)
         elif port.groups != self.without_dropped(port.groups):
-            self._move(port, Shelf.RETURNED)
+            self._move(port, PortState.RETURNED)
         else:
-            self._move(port, Shelf.IDLE)
+            self._move(port, PortState.IDLE)
 
-    def shelve(self, port: Port, shelf: Shelf) -> None:
+    def withdraw(self, port: PoolPort, state: PortState) -> None:
         """Take a port out of use. A pod's own is released instead."""
         entry = self._entries.get(port.id)
-        assert not entry or isinstance(entry.place, Shelf), f"{port.id} is held by {entry.place}"
-        self._move(port, shelf)
-        self._review(entry.port.key if entry else port.key)
+        assert not entry or isinstance(entry.place, PortState), (
+            f"{port.id} is held by {entry.place}"
+        )
+        self._move(port, state)
+        self._fill_if_short(entry.port.key if entry else port.key)
 
-    def amend(self, port: Port) -> None:
+    def update_held(self, port: PoolPort) -> None:
         """Note what a held port is like now, unless it was lost meanwhile."""
-        if (entry := self._entries.get(port.id)) and isinstance(entry.place, Holder):
+        if (entry := self._entries.get(port.id)) and isinstance(entry.place, PodId):
             self._move(port, entry.place)
 
     def forget(self, port_id: str) -> None:
         """The port no longer exists."""
         if entry := self._entries.get(port_id):
             self._move(entry.port, None)
-            self._review(entry.port.key)
+            self._fill_if_short(entry.port.key)
 
-    def alert(self, holder: Holder) -> None:
+    def wake(self, pod_id: PodId) -> None:
         """Its port is no longer as it left it."""
-        self._agenda.wake.add(holder)
+        self._work.wake.add(pod_id)
 
     # Filling
 
-    def begin_fill(self, key: PoolKey) -> Order | None:
+    def begin_fill(self, key: PoolKey) -> FillOrder | None:
         """What to make, if anything. An order is answered by `filled` or `fill_failed`."""
         pool = self._pools.get(key)
         if not pool or key in self._filling:
             return None
         if not pool.wanted:
-            pool.goal, pool.failure, pool.scarce = 0, "", False
+            pool.target, pool.failure, pool.exhausted = 0, "", False
             return None
         self._filling.add(key)
-        return Order(next(iter(pool.waiting.values()), pool.groups), pool.wanted)
+        return FillOrder(next(iter(pool.waiting.values()), pool.groups), pool.wanted)
 
-    def filled(self, key: PoolKey, ports: Iterable[Port]) -> None:
+    def filled(self, key: PoolKey, ports: Iterable[PoolPort]) -> None:
         self._filling.remove(key)
         for port in ports:
-            self.offer(port)
+            self.make_available(port)
         if pool := self._pools.get(key):
             pool.failure = ""
             if not pool.wanted:
-                pool.goal, pool.scarce = 0, False
-        self._review(key)
+                pool.target, pool.exhausted = 0, False
+        self._fill_if_short(key)
 
-    def fill_failed(self, key: PoolKey, failure: str, scarce: bool) -> None:
+    def fill_failed(self, key: PoolKey, failure: str, exhausted: bool) -> None:
         """Trying again is up to the caller: new pods do not cut its back-off short."""
         self._filling.remove(key)
         if pool := self._pools.get(key):
-            pool.failure, pool.scarce = failure, pool.scarce or scarce
-            self._agenda.wake.update(pool.waiting)
+            pool.failure, pool.exhausted = failure, pool.exhausted or exhausted
+            self._work.wake.update(pool.waiting)
 
-    def distrust(self, key: PoolKey, groups: Groups) -> None:
+    def deprioritize_groups(self, key: PoolKey, groups: Groups) -> None:
         """Let the pods that want other groups go first, so that the next fill has theirs."""
         if pool := self._pools.get(key):
             pool.waiting = dict(sorted(pool.waiting.items(), key=lambda each: each[1] == groups))
@@ -220,20 +230,20 @@ class Ledger:
         pool = self._open(key, groups)
         self._dropped -= groups
         maximum = pool.limits.maximum
-        pool.goal = count if maximum is None else min(count, maximum)
+        pool.target = count if maximum is None else min(count, maximum)
         pool.groups, pool.failure = groups, ""
-        self._agenda.fill.add(key)
-        return pool.goal
+        self._work.fill.add(key)
+        return pool.target
 
     def close(self, key: PoolKey) -> None:
         """Delete a pool's idle ports, and the others as they return. A take opens it again."""
         for entry in list(self._entries.values()):
-            if entry.port.key == key and entry.place in (Shelf.IDLE, Shelf.SUSPECT):
-                self._move(entry.port, Shelf.CONDEMNED)
+            if entry.port.key == key and entry.place in (PortState.IDLE, PortState.SUSPECT):
+                self._move(entry.port, PortState.TO_DELETE)
         if pool := self._pools.pop(key, None):
-            for holder in pool.waiting:
-                del self._waiting[holder]
-            self._agenda.wake.update(pool.waiting)
+            for pod_id in pool.waiting:
+                del self._waiting[pod_id]
+            self._work.wake.update(pool.waiting)
 
     def drop_group(self, group: str) -> None:
         """Keep a security group off all ports but held ones, until a pod asks for it again."""
@@ -241,15 +251,18 @@ class Ledger:
         for pool in self._pools.values():
             pool.groups -= {group}
         for entry in list(self._entries.values()):
-            if group in (entry.port.groups or ()) and entry.place in (Shelf.IDLE, Shelf.SUSPECT):
-                self._move(entry.port, Shelf.RETURNED)
+            if group in (entry.port.groups or ()) and entry.place in (
+                PortState.IDLE,
+                PortState.SUSPECT,
+            ):
+                self._move(entry.port, PortState.RETURNED)
 
     # Questions
 
-    def agenda(self) -> Agenda:
+    def take_pending_work(self) -> PendingWork:
         """Each item is returned once."""
-        agenda, self._agenda = self._agenda, Agenda()
-        return agenda
+        work, self._work = self._work, PendingWork()
+        return work
 
     def entry(self, port_id: str) -> Entry | None:
         return self._entries.get(port_id)
@@ -257,8 +270,8 @@ class Ledger:
     def entries(self) -> dict[str, Entry]:
         return dict(self._entries)
 
-    def port_of(self, holder: Holder) -> Port | None:
-        return self._entries[self._held[holder]].port if holder in self._held else None
+    def port_of(self, pod_id: PodId) -> PoolPort | None:
+        return self._entries[self._held[pod_id]].port if pod_id in self._held else None
 
     def open_pools(self) -> list[PoolKey]:
         return sorted(self._pools)
@@ -270,10 +283,10 @@ class Ledger:
         """Why the pool's last fill failed, if it did."""
         return self._pools[key].failure if key in self._pools else ""
 
-    def unsettled(self) -> set[PoolKey]:
+    def busy_pools(self) -> set[PoolKey]:
         """The pools with work under way, or yet to be tried."""
         short = {key for key, pool in self._pools.items() if pool.wanted and not pool.failure}
-        busy = Shelf.RETURNED, Shelf.CONDEMNED
+        busy = PortState.RETURNED, PortState.TO_DELETE
         return (
             short | self._filling | {e.port.key for e in self._entries.values() if e.place in busy}
         )
@@ -281,11 +294,11 @@ class Ledger:
     def without_dropped(self, groups: Groups | None) -> Groups:
         return (groups or Groups()) - self._dropped
 
-    def census(self) -> dict[PoolKey, Counter[str]]:
+    def pool_counts(self) -> dict[PoolKey, Counter[str]]:
         """For each pool, the ports that are idle, held and recycling, and the pods waiting."""
         counts = {key: Counter(waiting=len(pool.waiting)) for key, pool in self._pools.items()}
         for entry in self._entries.values():
-            counts.setdefault(entry.port.key, Counter())[state(entry.place)] += 1
+            counts.setdefault(entry.port.key, Counter())[state_label(entry.place)] += 1
         return counts
 
     def _open(self, key: PoolKey, groups: Groups) -> _Pool:
@@ -293,19 +306,19 @@ class Ledger:
             self._pools[key] = _Pool(UNPOOLED if key.driver == NOOP else self._limits, groups)
         return self._pools[key]
 
-    def _review(self, key: PoolKey) -> None:
+    def _fill_if_short(self, key: PoolKey) -> None:
         if (pool := self._pools.get(key)) and pool.wanted and not pool.failure:
-            self._agenda.fill.add(key)
+            self._work.fill.add(key)
 
-    def _stop_waiting(self, holder: Holder) -> None:
-        if key := self._waiting.pop(holder, None):
-            del self._pools[key].waiting[holder]
+    def _stop_waiting(self, pod_id: PodId) -> None:
+        if key := self._waiting.pop(pod_id, None):
+            del self._pools[key].waiting[pod_id]
 
-    def _move(self, port: Port, place: Place | None) -> None:
+    def _move(self, port: PoolPort, place: Place | None) -> None:
         if old := self._entries.pop(port.id, None):
-            if isinstance(old.place, Holder):
+            if isinstance(old.place, PodId):
                 del self._held[old.place]
-            elif old.place is Shelf.IDLE:
+            elif old.place is PortState.IDLE:
                 idle = self._pools[old.port.key].idle
                 del idle[old.port.groups][port.id]
                 if not idle[old.port.groups]:
@@ -313,16 +326,16 @@ class Ledger:
         if place is None:
             return
         self._entries[port.id] = Entry(port, place)
-        if isinstance(place, Holder):
+        if isinstance(place, PodId):
             self._held[place] = port.id
-        elif place is Shelf.IDLE:
+        elif place is PortState.IDLE:
             idle = self._pools[port.key].idle
             idle[port.groups] = idle.pop(port.groups, {}) | {port.id: None}
-        elif place is not Shelf.SUSPECT:
-            self._agenda.recycle.add(port.id)
+        elif place is not PortState.SUSPECT:
+            self._work.recycle.add(port.id)
 
 
-def state(place: Place) -> str:
-    if isinstance(place, Holder):
+def state_label(place: Place) -> str:
+    if isinstance(place, PodId):
         return "held"
-    return "idle" if place is Shelf.IDLE else "recycling"
+    return "idle" if place is PortState.IDLE else "recycling"

@@ -10,15 +10,29 @@ from openstack.connection import Connection
 
 from ovn_lb_provider.k8s.lb import errors as rest_errors
 from ovn_lb_provider.k8s.lb.rest import Rest
-from ovn_lb_provider.k8s.ports.errors import Exhausted, Missing, NeutronError, Refused, Unplaceable
-from ovn_lb_provider.k8s.ports.model import Address, Groups, Network, PoolKey, Port, Subnet, Trunk
+from ovn_lb_provider.k8s.ports.errors import (
+    Exhausted,
+    Missing,
+    NeutronError,
+    PortRequestError,
+    Refused,
+)
+from ovn_lb_provider.k8s.ports.model import (
+    Address,
+    Groups,
+    PodNetwork,
+    PodSubnet,
+    PoolKey,
+    PoolPort,
+    Trunk,
+)
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 IDLE_NAME = "ovn-lb-pool"
 # Not `compute:`, which would make Neutron tell Nova, and keep a project's members from deleting it.
 _OWNER = "ovn-lb:pod"
 _PART = "ovn-lb-part=ports"
-_LENDERS = "ovn-lb-part=services,ovn-lb-part=multicluster"
+_SERVICE_GROUP_TAGS = "ovn-lb-part=services,ovn-lb-part=multicluster"
 _NODE, _DRIVER = "ovn-lb-node=", "ovn-lb-driver="
 _ID = ("id",)
 _IDS_PER_CALL = 100
@@ -26,7 +40,7 @@ _EXHAUSTED = ("IpAddressGenerationFailure", "OverQuota")
 _AUTOMATIC = ("slaac", "dhcpv6-stateless")
 
 
-class Neutron:
+class PortStore:
     def __init__(self, connection: Connection, cluster_uid: str) -> None:
         self._rest = Rest("Neutron", connection.network)
         self._own_project_id = str(connection.current_project_id)
@@ -36,13 +50,13 @@ class Neutron:
     def extensions(self) -> frozenset[str]:
         return frozenset(each["alias"] for each in self._list("extensions"))
 
-    def network(self, subnet_ids: Collection[str]) -> Network:
+    def network(self, subnet_ids: Collection[str]) -> PodNetwork:
         named = list(self._by_id("subnets", subnet_ids))
         for absent in sorted({*subnet_ids} - {subnet["id"] for subnet in named}):
             raise Missing("Subnet", f"Neutron shows no subnet {absent} to these credentials")
         network_id, *others = {subnet["network_id"] for subnet in named}
         if others:
-            raise Unplaceable(f"the subnets {', '.join(subnet_ids)} are not on one network")
+            raise PortRequestError(f"the subnets {', '.join(subnet_ids)} are not on one network")
         network = self._call("read a network", "GET", f"networks/{network_id}")["network"]
         # Every port gets an address in these, asked for or not.
         subnets = [
@@ -55,7 +69,7 @@ class Neutron:
         secured = network.get("port_security_enabled", True)
         groups = Groups(each["id"] for each in default if secured)
         subnets.sort(key=lambda subnet: subnet.id)
-        return Network(network_id, project_id, network["mtu"], tuple(subnets), groups, secured)
+        return PodNetwork(network_id, project_id, network["mtu"], tuple(subnets), groups, secured)
 
     def require_groups(self, groups: Groups) -> None:
         found = {each["id"] for each in self._by_id("security-groups", groups, fields=_ID)}
@@ -63,7 +77,7 @@ class Neutron:
             message = f"Neutron shows no security group {absent} to these credentials"
             raise Missing("SecurityGroup", message)
 
-    def create_ports(self, key: PoolKey, groups: Groups, count: int) -> list[Port]:
+    def create_ports(self, key: PoolKey, groups: Groups, count: int) -> list[PoolPort]:
         """All or none, though the answer may be lost. A port has no node if it is untagged.
 
         Tags are dropped without the extension tag-ports-during-bulk-creation. Only the answer
@@ -87,7 +101,7 @@ class Neutron:
     def tag(self, port_id: str, key: PoolKey) -> None:
         self._call("tag a port", "PUT", f"ports/{port_id}/tags", {"tags": self._tags(key)})
 
-    def ports(self) -> list[Port]:
+    def ports(self) -> list[PoolPort]:
         """This cluster's. A subport's trunk is not filled in."""
         # For a moment after it starts, Neutron hides everything. Every pod would lose its port.
         if not self._call("list subnets", "GET", "subnets", params={"limit": 1})["subnets"]:
@@ -95,12 +109,12 @@ class Neutron:
         # In this order, a port that is tagged between the two requests is not missed.
         untagged = self._list("ports", description=self._mark, **{"not-tags": self._mark})
         found = {each["id"]: each for each in (*untagged, *self._list("ports", tags=self._mark))}
-        lent = self._lent_groups()
-        return [_port(each, lent) for each in found.values() if self._is_ours(each)]
+        service_groups = self._service_groups()
+        return [_port(each, service_groups) for each in found.values() if self._is_ours(each)]
 
-    def port(self, port_id: str) -> Port | None:
+    def port(self, port_id: str) -> PoolPort | None:
         with suppress(Missing):
-            return _port(self._read_port(port_id), self._lent_groups())
+            return _port(self._read_port(port_id), self._service_groups())
         return None
 
     def has_floating_ip(self, port_id: str) -> bool:
@@ -108,11 +122,13 @@ class Neutron:
             return False
         return bool(self._list("floatingips", port_id=port_id))
 
-    def update_port(self, port_id: str, groups: Groups, name: str, keep_lent: bool) -> None:
+    def update_port(
+        self, port_id: str, groups: Groups, name: str, keep_service_groups: bool
+    ) -> None:
         headers = {}
-        if keep_lent:
+        if keep_service_groups:
             now = self._read_port(port_id)
-            groups |= self._lent_groups().intersection(now.get("security_groups") or ())
+            groups |= self._service_groups().intersection(now.get("security_groups") or ())
             headers["If-Match"] = f"revision_number={now['revision_number']}"
         body = {"port": {"security_groups": sorted(groups), "name": name}}
         self._call("update a port", "PUT", f"ports/{port_id}", body, headers=headers)
@@ -176,9 +192,9 @@ class Neutron:
     def _read_port(self, port_id: str) -> Json:
         return dict(self._call("read a port", "GET", f"ports/{port_id}")["port"])
 
-    def _lent_groups(self) -> Groups:
+    def _service_groups(self) -> Groups:
         """Those that Services and a hub, which may be another cluster, put on members' ports."""
-        found = self._list("security-groups", fields=_ID, **{"tags-any": _LENDERS})
+        found = self._list("security-groups", fields=_ID, **{"tags-any": _SERVICE_GROUP_TAGS})
         return Groups(each["id"] for each in found)
 
     def _tags(self, key: PoolKey) -> list[str]:
@@ -215,7 +231,7 @@ def _translated(action: str) -> Iterator[None]:
         raise refusal(error.kind, message) from error
 
 
-def _port(port: Json, lent: Groups) -> Port:
+def _port(port: Json, service_groups: Groups) -> PoolPort:
     def tagged(prefix: str) -> str:
         return next((t.removeprefix(prefix) for t in port["tags"] if t.startswith(prefix)), "")
 
@@ -228,7 +244,7 @@ def _port(port: Json, lent: Groups) -> Port:
         fault = "it is disabled"
     elif host and port.get("binding:vif_type") == "binding_failed":
         fault = f"Neutron cannot bind it to the host {host}: is that the name of a live chassis?"
-    return Port(
+    return PoolPort(
         port["id"],
         PoolKey(
             tagged(_NODE),
@@ -241,9 +257,9 @@ def _port(port: Json, lent: Groups) -> Port:
         ),
         port["mac_address"],
         _addresses(port),
-        groups - lent,
+        groups - service_groups,
         port["name"],
-        has_lent_groups=bool(groups & lent),
+        has_service_groups=bool(groups & service_groups),
         has_address_pairs=bool(port.get("allowed_address_pairs")),
         active=port["status"] == "ACTIVE",
         fault=fault,
@@ -264,9 +280,9 @@ def _vlans(trunk: Json) -> dict[str, int]:
     return {each["port_id"]: each["segmentation_id"] for each in trunk["sub_ports"]}
 
 
-def _subnet(subnet: Json) -> Subnet:
+def _subnet(subnet: Json) -> PodSubnet:
     gateway = ip_address(subnet["gateway_ip"]) if subnet["gateway_ip"] else None
     routes = [
         (ip_network(r["destination"]), ip_address(r["nexthop"])) for r in subnet["host_routes"]
     ]
-    return Subnet(subnet["id"], ip_network(subnet["cidr"]), gateway, tuple(routes))
+    return PodSubnet(subnet["id"], ip_network(subnet["cidr"]), gateway, tuple(routes))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from typing_extensions import Self
 
 from ovn_lb_provider.k8s.multicluster import api, liveness, metrics, writes
-from ovn_lb_provider.k8s.multicluster.liveness import Pulse
+from ovn_lb_provider.k8s.multicluster.liveness import Heartbeat
 from ovn_lb_provider.k8s.multicluster.options import LEASE_DURATION
 from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.kube import Json
@@ -18,14 +18,14 @@ from ovn_lb_provider.k8s.runtime.manager import Manager
 LOG = logging.getLogger(__name__)
 
 
-class Lease(NamedTuple):
+class MemberLease(NamedTuple):
     """The hub's verdict is kept on the Lease, so that a restart does not revive the dead.
 
     It names the renewal after which the member fell silent. Any later one makes it void.
     """
 
     holder: str = ""
-    term: int = LEASE_DURATION
+    duration: int = LEASE_DURATION
     renewed: str = "never"
     lapsed: bool = False
 
@@ -41,7 +41,7 @@ class Lease(NamedTuple):
         )
 
 
-class _Home(NamedTuple):
+class _MemberNamespace(NamedTuple):
     created: str
     namespace: str
     cluster: str
@@ -54,18 +54,20 @@ class _Home(NamedTuple):
         return cls(meta["creationTimestamp"], meta["name"], cluster)
 
 
-class Roster:
+class Membership:
     def __init__(self, manager: Manager, changed: Callable[[], object]) -> None:
         self._kube, self._changed = manager.kube, changed
-        self._pulses: dict[str, Pulse] = {}
+        self._heartbeats: dict[str, Heartbeat] = {}
         self._renewals: dict[str, str] = {}
         """The last that each pulse counts. The cache may be ahead, and no mark may name that."""
         self._lock = threading.Lock()
-        self._judge = manager.controller("multicluster-leases", self._mark_the_silent)
-        self._homes = manager.informer(kube.NAMESPACE, _Home.parse, labels=api.CLUSTER_ID)
-        self._homes.subscribe(self._home_changed)
+        self._queue = manager.controller("multicluster-leases", self._mark_lapsed)
+        self._namespaces = manager.informer(
+            kube.NAMESPACE, _MemberNamespace.parse, labels=api.CLUSTER_ID
+        )
+        self._namespaces.subscribe(self._namespace_changed)
         self._leases = manager.informer(
-            kube.LEASE, Lease.parse, fields=f"metadata.name={api.MEMBER_LEASE}"
+            kube.LEASE, MemberLease.parse, fields=f"metadata.name={api.MEMBER_LEASE}"
         )
         self._leases.subscribe(self._lease_changed)
         metrics.MEMBERS.labels("alive").set_function(lambda: self._count(lapsed=False))
@@ -73,45 +75,49 @@ class Roster:
 
     def members(self) -> dict[str, str]:
         """Cluster ids by namespace. Of two namespaces with one id, the older counts."""
-        homes = sorted(self._homes.snapshot().values(), reverse=True)
-        namespaces = {each.cluster: each.namespace for each in homes if each.cluster}
+        listed = sorted(self._namespaces.snapshot().values(), reverse=True)
+        namespaces = {each.cluster: each.namespace for each in listed if each.cluster}
         return {namespace: cluster for cluster, namespace in namespaces.items()}
 
-    def lease(self, namespace: str) -> Lease:
-        return self._leases.get(f"{namespace}/{api.MEMBER_LEASE}") or Lease()
+    def lease(self, namespace: str) -> MemberLease:
+        return self._leases.get(f"{namespace}/{api.MEMBER_LEASE}") or MemberLease()
 
-    def _mark_the_silent(self, _: str) -> None:
+    def _mark_lapsed(self, _: str) -> None:
         members = self.members()
         leases = {namespace: self.lease(namespace) for namespace in members}
         with self._lock:
             now = time.monotonic()
-            pulses = {
-                namespace: self._pulses.setdefault(namespace, Pulse.first(lease.term, now))
+            heartbeats = {
+                namespace: self._heartbeats.setdefault(
+                    namespace, Heartbeat.first(lease.duration, now)
+                )
                 for namespace, lease in leases.items()
             }
-            judged = dict(self._renewals)
-        for namespace in liveness.silent(pulses):
+            renewals = dict(self._renewals)
+        for namespace in liveness.silent(heartbeats):
             if not leases[namespace].lapsed:
                 LOG.warning("The Lease of the cluster %s has lapsed", members[namespace])
-                mark = {api.LAPSED: judged.get(namespace, Lease().renewed)}
+                mark = {api.LAPSED: renewals.get(namespace, MemberLease().renewed)}
                 writes.patch_lease(self._kube, namespace, {"metadata": {"annotations": mark}})
 
-    def _lease_changed(self, key: str, old: Lease | None, new: Lease | None) -> None:
+    def _lease_changed(self, key: str, old: MemberLease | None, new: MemberLease | None) -> None:
         namespace, now = key.partition("/")[0], time.monotonic()
-        before, after = old or Lease(), new or Lease()
+        before, after = old or MemberLease(), new or MemberLease()
         if before.renewed != after.renewed:
             with self._lock:
-                pulse = self._pulses.get(namespace) or Pulse.first(after.term, now)
-                self._pulses[namespace] = pulse.renewed(after.term, now)
+                heartbeat = self._heartbeats.get(namespace) or Heartbeat.first(after.duration, now)
+                self._heartbeats[namespace] = heartbeat.renewed(after.duration, now)
                 self._renewals[namespace] = after.renewed
-            self._judge.add("all")
+            self._queue.add("all")
         if before.lapsed != after.lapsed:
             self._changed()
 
-    def _home_changed(self, namespace: str, old: _Home | None, new: _Home | None) -> None:
+    def _namespace_changed(
+        self, namespace: str, old: _MemberNamespace | None, new: _MemberNamespace | None
+    ) -> None:
         if new is None:
             with self._lock:
-                self._pulses.pop(namespace, None)
+                self._heartbeats.pop(namespace, None)
                 self._renewals.pop(namespace, None)
         self._changed()
 

@@ -10,22 +10,22 @@ from ipaddress import IPv6Address
 from typing import NamedTuple
 
 from ovn_lb_provider.k8s.lb.model import Address, Listener, Member
-from ovn_lb_provider.k8s.multicluster.merge import Export, Merged, number
+from ovn_lb_provider.k8s.multicluster.merge import Export, Merged, port_key
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.services import members
-from ovn_lb_provider.k8s.services.objects import Port, Slice
+from ovn_lb_provider.k8s.services.objects import EndpointSlice, ServicePort
 
-MOST_MEMBERS = 1000
+MAX_MEMBERS = 1000
 """The `ovn` provider refuses a larger pool outright, which would freeze it for every cluster."""
-_HEAVIEST = 256
+_MAX_MEMBER_WEIGHT = 256
 """Octavia's limit on a member's weight."""
-_UNFIT_FOR_A_NAME = re.compile(r"[^\w./:-]", re.ASCII)
+_UNSAFE_IN_NAME = re.compile(r"[^\w./:-]", re.ASCII)
 """Kubernetes takes any text as a targetRef's name. Octavia's database may not."""
 
 
-class Pools(NamedTuple):
+class MergedListeners(NamedTuple):
     listeners: tuple[Listener, ...]
-    crowded_out: frozenset[str]
+    truncated: frozenset[str]
     """The clusters with an endpoint that would serve, but for which a pool has no room."""
 
 
@@ -35,26 +35,28 @@ class _Selection(NamedTuple):
     """Kubernetes has already marked such a Service's endpoints ready."""
 
 
-def pools(merged: Merged, families: Sequence[int], drain: bool = True) -> Pools:
-    exports = merged.alike
+def merged_listeners(
+    merged: Merged, families: Sequence[int], drain: bool = True
+) -> MergedListeners:
+    exports = merged.same_type
     weights = {each.cluster: each.spec.get("weight") for each in exports}
     ranks = {each.cluster: rank for rank, each in enumerate(exports)}
-    listeners, crowded_out = [], set()
+    listeners, truncated = [], set()
     for port in merged.ports:
         chosen = (each for family in families for each in _chosen(exports, port, family))
         found = sorted(
             (each for each in chosen if each.weight or drain),
             key=lambda m: (not m.weight, ranks[_cluster(m)], m.address.version, m.address, m.port),
         )
-        kept = found[:MOST_MEMBERS]
-        crowded_out |= {_cluster(each) for each in found[MOST_MEMBERS:] if each.weight}
-        weighed = frozenset(
+        kept = found[:MAX_MEMBERS]
+        truncated |= {_cluster(each) for each in found[MAX_MEMBERS:] if each.weight}
+        weighted = frozenset(
             member
             for family in families
-            for member in _weighed([m for m in kept if m.address.version == family], weights)
+            for member in _weighted([m for m in kept if m.address.version == family], weights)
         )
-        listeners.append(Listener(*number(port), weighed))
-    return Pools(tuple(listeners), frozenset(crowded_out))
+        listeners.append(Listener(*port_key(port), weighted))
+    return MergedListeners(tuple(listeners), frozenset(truncated))
 
 
 def member_weights(shares: Mapping[str, int], pods: Mapping[str, int]) -> dict[str, int]:
@@ -69,7 +71,7 @@ def member_weights(shares: Mapping[str, int], pods: Mapping[str, int]) -> dict[s
         math.gcd(*(part.numerator for part in each.values())),
         math.lcm(*(part.denominator for part in each.values())),
     )
-    unit = max(unit, max(each.values()) / _HEAVIEST)
+    unit = max(unit, max(each.values()) / _MAX_MEMBER_WEIGHT)
     return {cluster: max(1, round(part / unit)) for cluster, part in each.items()}
 
 
@@ -85,21 +87,21 @@ def _members(exports: Sequence[Export], port: Json, family: int) -> list[Member]
     def pods(drained: bool) -> frozenset[Member]:
         these = (each for each in exports if (each.spec.get("weight") == 0) == drained)
         slices = [one for each in these for one in _slices(each, port)]
-        return members.pods(_Selection((family,)), Port("", *number(port)), slices)
+        return members.pods(_Selection((family,)), ServicePort("", *port_key(port)), slices)
 
     everyone = [*(replace(each, weight=0) for each in pods(drained=True)), *pods(drained=False)]
     return [*{(each.address, each.port): each for each in everyone}.values()]
 
 
-def _slices(export: Export, port: Json) -> Iterator[Slice]:
+def _slices(export: Export, port: Json) -> Iterator[EndpointSlice]:
     """Those of one cluster, with that port alone and unnamed: clusters may name it differently."""
-    names = [each["name"] for each in export.spec["ports"] if number(each) == number(port)]
+    names = [each["name"] for each in export.spec["ports"] if port_key(each) == port_key(port)]
     for spec in export.slices if names else ():
         namespace = f"{export.cluster}/{spec['service'].partition('.')[0]}"
-        parsed = Slice.parse({"metadata": {"namespace": namespace}, **spec})
+        parsed = EndpointSlice.parse({"metadata": {"namespace": namespace}, **spec})
         if target := parsed.ports.get((names[0], port["protocol"])):
             endpoints = tuple(
-                each._replace(name=_UNFIT_FOR_A_NAME.sub("_", each.name))
+                each._replace(name=_UNSAFE_IN_NAME.sub("_", each.name))
                 for each in parsed.endpoints
                 if _routable(each.address)
             )
@@ -115,7 +117,7 @@ def _routable(address: Address) -> bool:
     return not (any(odd) or address.is_reserved)
 
 
-def _weighed(found: Sequence[Member], weights: Mapping[str, int | None]) -> Sequence[Member]:
+def _weighted(found: Sequence[Member], weights: Mapping[str, int | None]) -> Sequence[Member]:
     """Until some cluster asks for a share, all pods are equal."""
     if not any(weights.values()):
         return found

@@ -8,7 +8,7 @@ from oslo_config import types
 
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Subnet
-from ovn_lb_provider.k8s.lb.neutron import Neutron
+from ovn_lb_provider.k8s.lb.subnets import Neutron
 from ovn_lb_provider.k8s.runtime.errors import ConfigError
 
 
@@ -21,7 +21,7 @@ class Id(types.String):
 
 
 def vip_subnets(neutron: Neutron, ids: Sequence[str], option: str) -> list[Subnet]:
-    with blaming(option):
+    with as_option_error(option):
         subnets = [neutron.subnet(each) for each in ids]
     families, networks = {e.cidr.version for e in subnets}, {e.network_id for e in subnets}
     if len(families) < len(subnets) or len(networks) > 1:
@@ -30,7 +30,7 @@ def vip_subnets(neutron: Neutron, ids: Sequence[str], option: str) -> list[Subne
 
 
 @contextmanager
-def blaming(option: str) -> Iterator[None]:
+def as_option_error(option: str) -> Iterator[None]:
     """What the cloud does not know is the option's fault. That it does not answer is not."""
     try:
         yield

@@ -9,17 +9,17 @@ from typing import NamedTuple
 import tenacity
 from typing_extensions import Self
 
-from ovn_lb_provider.k8s.lb import abilities
+from ovn_lb_provider.k8s.lb import capabilities
 from ovn_lb_provider.k8s.lb.errors import Problem, Refused
-from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer, Member, Network
-from ovn_lb_provider.k8s.lb.neutron import Neutron
+from ovn_lb_provider.k8s.lb.model import Address, Cidr, LoadBalancer, Member
 from ovn_lb_provider.k8s.lb.ownership import Owner
+from ovn_lb_provider.k8s.lb.subnets import Neutron
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 COLLECTION = "security-groups"
 
 # Several owners change the groups of one node's port.
-_until_unraced = tenacity.retry(
+_retry_on_conflict = tenacity.retry(
     retry=tenacity.retry_if_exception(lambda e: isinstance(e, Refused) and e.status == 412),
     stop=tenacity.stop_after_attempt(10),
     reraise=True,
@@ -42,9 +42,9 @@ class Rule(NamedTuple):
 def rules(lb: LoadBalancer) -> set[Rule]:
     """For an adapted load balancer."""
 
-    def sources(member: Member) -> list[Network | None]:
+    def sources(member: Member) -> list[Cidr | None]:
         assert member.subnet
-        if abilities.provider(lb.provider).proxy:
+        if capabilities.provider(lb.provider).proxy:
             return [member.subnet.cidr]
         if lb.source_ranges is None:
             return [None]
@@ -65,13 +65,13 @@ def rules(lb: LoadBalancer) -> set[Rule]:
     }
 
 
-class Firewall:
+class SecurityGroups:
     """`open` comes before the members change and `narrow` after, so no member is ever shut out."""
 
     def __init__(self, neutron: Neutron, owner: Owner) -> None:
         self._neutron, self._rest, self._owner = neutron, neutron.rest, owner
 
-    def open(self, lb: LoadBalancer) -> None:
+    def allow(self, lb: LoadBalancer) -> None:
         group = next(iter(self._neutron.owned(COLLECTION, self._owner)), None) or self._create(lb)
         self._neutron.tag(COLLECTION, group, self._owner.tags)
         present = {Rule.parse(rule): rule["id"] for rule in group["security_group_rules"]}
@@ -82,7 +82,7 @@ class Firewall:
         if missing := rules(lb) - present.keys():
             new = [rule._asdict() | {"security_group_id": group["id"]} for rule in missing]
             self._rest.call("POST", "security-group-rules", {"security_group_rules": new})
-            self._owner.did("Updated", f"Added rules to security group {group['id']}.")
+            self._owner.info("Updated", f"Added rules to security group {group['id']}.")
 
         ports, unknown = self._ports(lb)
         secured = (port for port in ports.values() if port.get("port_security_enabled", True))
@@ -91,7 +91,7 @@ class Firewall:
         ]:
             for port_id in lacking:
                 self._set_membership(port_id, group["id"], True)
-            self._owner.did("Updated", f"Added security group {group['id']} to members' ports.")
+            self._owner.info("Updated", f"Added security group {group['id']} to members' ports.")
         # The port of a member that drains may well be gone already.
         unknown &= {each.address for one in lb.listeners for each in one.members if each.weight}
         if unknown:
@@ -99,24 +99,24 @@ class Firewall:
             message = f"No single port near the VIP has {listed}, so no security group admits it."
             raise Problem("UnknownMemberPort", message)
 
-    def narrow(self, lb: LoadBalancer | None) -> None:
+    def prune(self, lb: LoadBalancer | None) -> None:
         """Remove what `lb` does not need. Without one, that is everything."""
         groups = self._neutron.owned(COLLECTION, self._owner)
-        if lb and lb.open_members and groups:
+        if lb and lb.manage_security_group and groups:
             group, needed = groups.pop(0), rules(lb)
-            self._take_off(group, except_from=set(self._ports(lb)[0]))
+            self._detach(group, except_from=set(self._ports(lb)[0]))
             for rule in group["security_group_rules"]:
                 if Rule.parse(rule) not in needed:
                     self._rest.call("DELETE", f"security-group-rules/{rule['id']}")
         for group in groups:
-            self._take_off(group, except_from=set())
+            self._detach(group, except_from=set())
             self._rest.call("DELETE", f"{COLLECTION}/{group['id']}")
-            self._owner.did("Deleted", f"Deleted security group {group['id']}.")
+            self._owner.info("Deleted", f"Deleted security group {group['id']}.")
 
     def _create(self, lb: LoadBalancer) -> Json:
         body = {"security_group": {"name": lb.name[:255], "description": self._owner.description}}
         group: Json = self._rest.call("POST", COLLECTION, body)["security_group"]
-        self._owner.did("Created", f"Created security group {group['id']}.")
+        self._owner.info("Created", f"Created security group {group['id']}.")
         return group
 
     def _ports(self, lb: LoadBalancer) -> tuple[dict[str, Json], set[Address]]:
@@ -133,12 +133,12 @@ class Firewall:
             unknown |= addresses - holders.keys()
         return ports, unknown
 
-    def _take_off(self, group: Json, except_from: set[str]) -> None:
+    def _detach(self, group: Json, except_from: set[str]) -> None:
         for port in self._rest.list("ports", security_groups=group["id"]):
             if port["id"] not in except_from:
                 self._set_membership(port["id"], group["id"], False)
 
-    @_until_unraced
+    @_retry_on_conflict
     def _set_membership(self, port_id: str, group_id: str, member: bool) -> None:
         if port := self._rest.get("ports", port_id):
             others = [each for each in port["security_groups"] if each != group_id]

@@ -10,24 +10,24 @@ from typing_extensions import Self
 from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
 from ovn_lb_provider.k8s.runtime.kube import Json
 
-BORROWS = "ovn-lb-borrows-port"
+USER_PORT_TAG = "ovn-lb-borrows-port"
 """Tags a load balancer whose VIP port is the user's. Octavia does not tell."""
 
 
-class FoundVip(NamedTuple):
+class ObservedVip(NamedTuple):
     subnet_id: str
     address: Address
     port_id: str
 
 
 @dataclass(frozen=True)
-class Found:
+class ObservedLoadBalancer:
     id: str
     provider: str
     status: str
     enabled: bool
-    vips: tuple[FoundVip, ...]
-    borrows: bool = False
+    vips: tuple[ObservedVip, ...]
+    on_user_port: bool = False
 
     @classmethod
     def parse(cls, lb: Json) -> Self:
@@ -35,9 +35,9 @@ class Found:
             (vip["subnet_id"], vip["ip_address"], vip.get("port_id") or lb["vip_port_id"])
             for vip in lb.get("additional_vips") or ()
         ]
-        vips = tuple(FoundVip(subnet, ip_address(ip), port) for subnet, ip, port in rows if ip)
+        vips = tuple(ObservedVip(subnet, ip_address(ip), port) for subnet, ip, port in rows if ip)
         status, enabled = lb["provisioning_status"], lb["admin_state_up"]
-        return cls(lb["id"], lb["provider"], status, enabled, vips, BORROWS in lb["tags"])
+        return cls(lb["id"], lb["provider"], status, enabled, vips, USER_PORT_TAG in lb["tags"])
 
     @property
     def busy(self) -> bool:
@@ -51,10 +51,12 @@ class Found:
             and self.status != "PENDING_DELETE"
             and addresses.keys() == {vip.subnet.id for vip in wanted.vips}
             and all(vip.address in (None, addresses[vip.subnet.id]) for vip in wanted.vips)
-            and (wanted.port_id == self.vips[0].port_id if wanted.port_id else not self.borrows)
+            and (
+                wanted.port_id == self.vips[0].port_id if wanted.port_id else not self.on_user_port
+            )
         )
 
-    def obstructs(self, wanted: LoadBalancer) -> bool:
+    def conflicts_with(self, wanted: LoadBalancer) -> bool:
         """Whether it holds an address or a port that its replacement needs."""
         needed = {(vip.subnet.id, vip.address) for vip in wanted.vips}
         return any(
@@ -64,7 +66,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Children:
+class ObservedChildren:
     """Octavia's own objects. Members and monitors are by their pool's id."""
 
     listeners: Sequence[Json] = ()

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ovn_lb_provider.k8s.ports.errors import Exhausted, Missing, NeutronError, Refused
-from ovn_lb_provider.k8s.ports.model import Groups, PoolKey, Port, Trunk
-from ovn_lb_provider.k8s.ports.neutron import Neutron
+from ovn_lb_provider.k8s.ports.model import Groups, PoolKey, PoolPort, Trunk
+from ovn_lb_provider.k8s.ports.store import PortStore
 
 _VLAN_IDS = frozenset(range(1, 4095))
 _ATTACH_ATTEMPTS = 3
@@ -15,77 +15,79 @@ _ATTACH_ATTEMPTS = 3
 class Unfinished(NeutronError):
     """Ports were made but are not usable. The caller has to see to their deletion."""
 
-    def __init__(self, cause: NeutronError, ports: list[Port]) -> None:
+    def __init__(self, cause: NeutronError, ports: list[PoolPort]) -> None:
         super().__init__(str(cause))
         self.ports = ports
 
 
-class Supply:
-    def __init__(self, neutron: Neutron) -> None:
-        self._neutron = neutron
+class Provisioner:
+    def __init__(self, store: PortStore) -> None:
+        self._store = store
 
-    def create(self, key: PoolKey, groups: Groups, count: int) -> list[Port]:
+    def create(self, key: PoolKey, groups: Groups, count: int) -> list[PoolPort]:
         # Looked for first, so that a full or vanished trunk costs no ports.
         vlans = self._free_vlans(key.trunk_id, count) if key.trunk_id else []
-        made = self._neutron.create_ports(key, groups, count)
+        made = self._store.create_ports(key, groups, count)
         ports = [replace(port, key=key) for port in made]
         try:
             for port in made:
                 if port.fault:
                     raise Refused("BindingFailed", f"a new port is of no use, as {port.fault}")
                 if not port.key.node:
-                    self._neutron.tag(port.id, key)
+                    self._store.tag(port.id, key)
             return self._attach(key.trunk_id, ports, vlans) if key.trunk_id else ports
         except NeutronError as error:
             raise Unfinished(error, ports) from error
 
-    def read(self, known: Port) -> Port | None:
+    def read(self, known: PoolPort) -> PoolPort | None:
         """The port as it is now, or None if it is gone."""
-        if not (port := self._neutron.port(known.id)):
+        if not (port := self._store.port(known.id)):
             return None
         trunk_id = known.key.trunk_id
         try:
-            vlans = self._neutron.vlans(trunk_id) if trunk_id else {}
+            vlans = self._store.vlans(trunk_id) if trunk_id else {}
         except Missing:
             vlans = {}
-        return _placed(port, trunk_id, vlans.get(port.id), parent_active=False)
+        return _with_trunk(port, trunk_id, vlans.get(port.id), parent_active=False)
 
-    def inventory(self) -> tuple[list[Port], Collection[Trunk]]:
+    def list_all(self) -> tuple[list[PoolPort], Collection[Trunk]]:
         """All of this cluster's ports, and the trunks that they are on."""
-        ports = self._neutron.ports()
-        trunks = self._neutron.trunks([port.id for port in ports if not port.key.host])
+        ports = self._store.ports()
+        trunks = self._store.trunks([port.id for port in ports if not port.key.host])
         places = {
             port_id: (trunk.id, vlan, trunk.active)
             for trunk, vlans in trunks.items()
             for port_id, vlan in vlans.items()
         }
-        return [_placed(port, *places.get(port.id, ("", None, False))) for port in ports], trunks
+        return [
+            _with_trunk(port, *places.get(port.id, ("", None, False))) for port in ports
+        ], trunks
 
-    def delete(self, port: Port) -> None:
+    def delete(self, port: PoolPort) -> None:
         if port.vlan:
-            self._neutron.remove_subport(port.key.trunk_id, port.id)
+            self._store.remove_subport(port.key.trunk_id, port.id)
         try:
-            self._neutron.delete_port(port.id)
+            self._store.delete_port(port.id)
         except Refused as error:
             if error.kind != "PortInUseAsSubPort":
                 raise
             # The answer to attaching it was lost, or somebody has moved it.
-            for trunk in self._neutron.trunks([port.id]):
-                self._neutron.remove_subport(trunk.id, port.id)
-            self._neutron.delete_port(port.id)
+            for trunk in self._store.trunks([port.id]):
+                self._store.remove_subport(trunk.id, port.id)
+            self._store.delete_port(port.id)
 
     def _free_vlans(self, trunk_id: str, count: int) -> list[int]:
-        free = _VLAN_IDS.difference(self._neutron.vlans(trunk_id).values())
+        free = _VLAN_IDS.difference(self._store.vlans(trunk_id).values())
         if len(free) < count:
             raise Exhausted("Vlan", f"the trunk {trunk_id} has {len(free)} VLAN ids left")
         # At random: others pick from this trunk too, and a node may be slow to let go of an id.
         return random.sample(sorted(free), count)
 
-    def _attach(self, trunk_id: str, ports: list[Port], vlans: list[int]) -> list[Port]:
+    def _attach(self, trunk_id: str, ports: list[PoolPort], vlans: list[int]) -> list[PoolPort]:
         for attempts_left in reversed(range(_ATTACH_ATTEMPTS)):
             by_port = {port.id: vlan for port, vlan in zip(ports, vlans, strict=True)}
             try:
-                self._neutron.add_subports(trunk_id, by_port)
+                self._store.add_subports(trunk_id, by_port)
                 break
             except Refused as error:
                 if error.kind != "DuplicateSubPort" or not attempts_left:
@@ -94,7 +96,7 @@ class Supply:
         return [replace(port, vlan=by_port[port.id]) for port in ports]
 
 
-def _placed(port: Port, trunk_id: str, vlan: int | None, parent_active: bool) -> Port:
+def _with_trunk(port: PoolPort, trunk_id: str, vlan: int | None, parent_active: bool) -> PoolPort:
     """Add what a port does not say of itself: its trunk, and whether it is attached at all."""
     fault = ""
     if vlan is not None:

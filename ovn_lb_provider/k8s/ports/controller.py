@@ -5,17 +5,17 @@ from contextlib import suppress
 
 from prometheus_client import REGISTRY
 
-from ovn_lb_provider.k8s.ports import metrics, rights
-from ovn_lb_provider.k8s.ports.drivers import Drivers
-from ovn_lb_provider.k8s.ports.errors import NeutronError, Unplaceable
-from ovn_lb_provider.k8s.ports.ledger import Agenda
+from ovn_lb_provider.k8s.ports import metrics, startup_checks
+from ovn_lb_provider.k8s.ports.command_controller import ACTIONS, PoolCommandController
+from ovn_lb_provider.k8s.ports.errors import NeutronError, PortRequestError
+from ovn_lb_provider.k8s.ports.inventory import PendingWork
 from ovn_lb_provider.k8s.ports.model import PoolKey
-from ovn_lb_provider.k8s.ports.neutron import Neutron
-from ovn_lb_provider.k8s.ports.options import Options
+from ovn_lb_provider.k8s.ports.objects import port_request
+from ovn_lb_provider.k8s.ports.options import PortOptions
 from ovn_lb_provider.k8s.ports.pods import PodController
-from ovn_lb_provider.k8s.ports.pools import Pools
-from ovn_lb_provider.k8s.ports.upkeep import ACTIONS, Upkeep
-from ovn_lb_provider.k8s.ports.wishes import wish
+from ovn_lb_provider.k8s.ports.pools import PortPools
+from ovn_lb_provider.k8s.ports.resolver import PoolResolver
+from ovn_lb_provider.k8s.ports.store import PortStore
 from ovn_lb_provider.k8s.runtime.errors import KubeError, NotLeader
 from ovn_lb_provider.k8s.runtime.manager import Manager
 
@@ -25,23 +25,25 @@ _START_RETRY = 2
 _RECYCLERS = 4
 
 
-class PortService:
+class PoolController:
     def __init__(self, manager: Manager) -> None:
         section = manager.config.ports
-        self._manager, self._options = manager, Options.checked(section)
-        self._neutron = Neutron(manager.openstack, manager.cluster_uid)
-        self._drivers = Drivers(self._neutron, self._options)
-        rights.check_reading(self._neutron, self._drivers, self._options)
+        self._manager, self._options = manager, PortOptions.checked(section)
+        self._store = PortStore(manager.openstack, manager.cluster_uid)
+        self._resolver = PoolResolver(self._store, self._options)
+        startup_checks.check_reading(self._store, self._resolver, self._options)
 
         limits = self._options.limits
-        self._pools = Pools(self._neutron, limits, self._schedule, section.unplug_timeout)
+        self._pools = PortPools(self._store, limits, self._schedule, section.unplug_timeout)
         self._keys: dict[str, PoolKey] = {}
         """A queue's keys are text."""
         self._fills = manager.controller("pool-fills", self._fill, section.concurrent_fills)
         self._returns = manager.controller("pool-returns", self._pools.recycle, _RECYCLERS)
-        self._pods = PodController(manager, self._options, self._pools, self._drivers)
+        self._pods = PodController(manager, self._options, self._pools, self._resolver)
         for kind in ACTIONS:
-            Upkeep(manager, kind, self._options, self._pools, self._drivers, self._pods)
+            PoolCommandController(
+                manager, kind, self._options, self._pools, self._resolver, self._pods
+            )
         manager.task("pool-recovery", self._start)
         manager.ready_when("the port pools", lambda: self._pods.started)
         manager.every(section.cleanup_interval, "pool-cleanup", self._clean_up)
@@ -50,8 +52,8 @@ class PortService:
     def _start(self) -> None:
         while not self._manager.stopping.is_set():
             try:
-                rights.check_writing(self._neutron, self._drivers, self._options)
-                self._pools.recover(self._pods.holders())
+                startup_checks.check_writing(self._store, self._resolver, self._options)
+                self._pools.recover(self._pods.port_owners())
             except (NeutronError, KubeError, NotLeader) as error:
                 LOG.warning("The port pools cannot be rebuilt yet: %s", error)
                 self._manager.stopping.wait(_START_RETRY)
@@ -62,13 +64,13 @@ class PortService:
             self._pods.start()
             return
 
-    def _schedule(self, agenda: Agenda) -> None:
-        for holder in agenda.wake:
-            self._pods.wake(holder)
-        for key in agenda.fill:
+    def _schedule(self, work: PendingWork) -> None:
+        for pod_id in work.wake:
+            self._pods.wake(pod_id)
+        for key in work.fill:
             self._keys[str(key)] = key
             self._fills.add(str(key))
-        for port_id in agenda.recycle:
+        for port_id in work.recycle:
             self._returns.add(port_id)
 
     def _fill(self, name: str) -> None:
@@ -76,7 +78,7 @@ class PortService:
         try:
             self._pools.fill(key)
         except NeutronError as error:
-            self._drivers.doubt(error, key.trunk_id)
+            self._resolver.invalidate(error, key.trunk_id)
             if node := self._pods.nodes.get(key.node):
                 self._manager.events.warning(node.ref, "PoolNotFilled", str(error))
             raise
@@ -84,20 +86,22 @@ class PortService:
     def _clean_up(self) -> None:
         if not self._pods.started:
             return
-        self._drivers.keep_trunks(self._pools.check_ports())
-        with self._pools.ledger() as ledger:
-            known = set(ledger.open_pools())
+        self._resolver.keep_trunks(self._pools.check_ports())
+        with self._pools.inventory() as inventory:
+            known = set(inventory.open_pools())
         try:
-            self._pools.retire_pools(known - self._keys_in_use())
+            self._pools.close_unused_pools(known - self._keys_in_use())
         except NeutronError as error:
             # A prompt retry would count as the second sighting of what was just found faulty.
             LOG.warning("Unused pools stay until the next clean-up: %s", error)
 
     def _keys_in_use(self) -> set[PoolKey]:
-        with self._pools.ledger() as ledger:
-            names = {key.node for key in ledger.open_pools()}
+        with self._pools.inventory() as inventory:
+            names = {key.node for key in inventory.open_pools()}
         subnet_ids = {self._options.subnet_ids}
         for namespace in self._pods.namespaces.snapshot().values():
-            with suppress(Unplaceable):
-                subnet_ids.add(wish(self._options, namespace).subnet_ids)
-        return self._drivers.keys_in_use(filter(None, map(self._pods.nodes.get, names)), subnet_ids)
+            with suppress(PortRequestError):
+                subnet_ids.add(port_request(self._options, namespace).subnet_ids)
+        return self._resolver.keys_in_use(
+            filter(None, map(self._pods.nodes.get, names)), subnet_ids
+        )

@@ -10,22 +10,22 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from ovn_lb_provider.k8s.lb import abilities, diff
+from ovn_lb_provider.k8s.lb import capabilities, diff
 from ovn_lb_provider.k8s.lb.diff import Stage, Write
 from ovn_lb_provider.k8s.lb.errors import Problem, Refused
-from ovn_lb_provider.k8s.lb.firewall import Firewall
-from ovn_lb_provider.k8s.lb.floating import FloatingIps
-from ovn_lb_provider.k8s.lb.found import Found, FoundVip
+from ovn_lb_provider.k8s.lb.floating_ips import FloatingIps
 from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
-from ovn_lb_provider.k8s.lb.neutron import Neutron
+from ovn_lb_provider.k8s.lb.observed import ObservedLoadBalancer, ObservedVip
 from ovn_lb_provider.k8s.lb.octavia import Octavia
 from ovn_lb_provider.k8s.lb.ownership import Owner
+from ovn_lb_provider.k8s.lb.security_groups import SecurityGroups
+from ovn_lb_provider.k8s.lb.subnets import Neutron
 from ovn_lb_provider.k8s.runtime.kube import Json
 
-_SHORTEST_POLL, _LONGEST_POLL = 0.2, 5
-_PATIENCE = 600
+_MIN_POLL, _MAX_POLL = 0.2, 5
+_PENDING_TIMEOUT = 600
 """Seconds after which a load balancer that is still PENDING_* is a problem."""
-_PASSING = (409, 429, 502, 503, 504)
+_TRANSIENT = (409, 429, 502, 503, 504)
 """Statuses that say nothing about the request itself."""
 
 
@@ -34,33 +34,38 @@ class Progress:
     id: str | None = None
     addresses: tuple[Address, ...] | None = None
     """What clients should use. None means whatever they were last told."""
-    again: float | None = None
+    requeue_after: float | None = None
     """Seconds until the next pass."""
     problem: Problem | None = None
     """Without `again`, back off before the next pass."""
 
     @property
     def finished(self) -> bool:
-        return self.again is None and not self.problem
+        return self.requeue_after is None and not self.problem
 
 
 @dataclass
-class Memory:
+class ReconcileCache:
     waiting_since: float | None = None
     written: set[str] = field(default_factory=set)
     """What was written for the present wish. A second need for it means that it did not hold."""
     members: dict[str, Sequence[Json]] = field(default_factory=dict)
-    opened: bool = False
-    front: tuple[object, tuple[Address, ...]] | None = None
+    members_admitted: bool = False
+    addresses: tuple[object, tuple[Address, ...]] | None = None
     """The addresses, and what they were worked out from."""
     vips: tuple[Address, ...] = ()
     """Where it last was. Behind a floating IP or a host name, nothing else records that."""
 
 
-class Pass:
-    def __init__(self, octavia: Octavia, neutron: Neutron, owner: Owner, memory: Memory) -> None:
-        self._octavia, self._owner, self._memory = octavia, owner, memory
-        self._floating, self._firewall = FloatingIps(neutron, owner), Firewall(neutron, owner)
+class Reconciler:
+    def __init__(
+        self, octavia: Octavia, neutron: Neutron, owner: Owner, cache: ReconcileCache
+    ) -> None:
+        self._octavia, self._owner, self._cache = octavia, owner, cache
+        self._floating, self._security_groups = (
+            FloatingIps(neutron, owner),
+            SecurityGroups(neutron, owner),
+        )
         self._problems: list[Problem] = []
 
     def ensure(self, lb: LoadBalancer, former: Collection[Address]) -> Progress:
@@ -68,20 +73,24 @@ class Pass:
         found = self._octavia.find(self._owner)
         if lb.source_ranges is not None:
             if not lb.source_ranges:
-                return self._shut(lb, found, "None of them is of an IP family that is served.")
-            if self._octavia.version < abilities.SOURCE_RANGES:
-                return self._shut(lb, found, "Octavia's API has them from version 2.12.")
+                return self._disable_unrestricted(
+                    lb, found, "None of them is of an IP family that is served."
+                )
+            if self._octavia.version < capabilities.SOURCE_RANGES:
+                return self._disable_unrestricted(
+                    lb, found, "Octavia's API has them from version 2.12."
+                )
         current = next((each for each in found if each.can_become(lb)), None)
         if current:
-            self._memory.vips = tuple(vip.address for vip in current.vips)
+            self._cache.vips = tuple(vip.address for vip in current.vips)
         if current and current.busy:
             return self._wait(current)
         if current and current.status == "ERROR":
-            return self._rescue(current)
-        if lb.open_members and not self._memory.opened:
-            with self._noting_problems():
-                self._firewall.open(lb)
-                self._memory.opened = True
+            return self._recover_from_error(current)
+        if lb.manage_security_group and not self._cache.members_admitted:
+            with self._collecting_problems():
+                self._security_groups.allow(lb)
+                self._cache.members_admitted = True
         progress = self._update(lb, current, found) if current else self._create(lb, found, former)
         return replace(progress, problem=progress.problem or next(iter(self._problems), None))
 
@@ -89,21 +98,23 @@ class Pass:
         if found := self._octavia.find(self._owner):
             return self._remove(found)
         self._floating.release(keep_floating)
-        self._firewall.narrow(None)
+        self._security_groups.prune(None)
         return Progress(addresses=())
 
-    def _create(self, lb: LoadBalancer, old: list[Found], former: Collection[Address]) -> Progress:
+    def _create(
+        self, lb: LoadBalancer, old: list[ObservedLoadBalancer], former: Collection[Address]
+    ) -> Progress:
         # Waiting for one that is being deleted lets the new one have its address.
-        if in_the_way := [o for o in old if o.obstructs(lb) or o.status == "PENDING_DELETE"]:
+        if in_the_way := [o for o in old if o.conflicts_with(lb) or o.status == "PENDING_DELETE"]:
             self._octavia.check_provider(lb.provider)
             return self._remove(in_the_way)
         try:
-            self._post(lb, () if old or lb.port_id else (*self._memory.vips, *former))
+            self._post(lb, () if old or lb.port_id else (*self._cache.vips, *former))
         except Refused as error:
             if lb.source_ranges and (old or error.status == 501):
-                return self._shut(lb, old, str(error))
+                return self._disable_unrestricted(lb, old, str(error))
             raise
-        return self._wrote("the load balancer")
+        return self._after_write("the load balancer")
 
     def _post(self, lb: LoadBalancer, former: Collection[Address]) -> None:
         vips = tuple(
@@ -120,21 +131,23 @@ class Pass:
                     raise
         return self._octavia.create(self._owner, lb)
 
-    def _update(self, lb: LoadBalancer, current: Found, found: list[Found]) -> Progress:
-        self._memory.waiting_since = None
-        children = self._octavia.children(current, self._memory.members)
-        self._memory.members = dict(children.members)
+    def _update(
+        self, lb: LoadBalancer, current: ObservedLoadBalancer, found: list[ObservedLoadBalancer]
+    ) -> Progress:
+        self._cache.waiting_since = None
+        children = self._octavia.children(current, self._cache.members)
+        self._cache.members = dict(children.members)
         writes = diff.diff(lb, current, children, self._owner.tags)
         progress = Progress()
         # A write that is refused, or does not hold, must not keep the others from their turn.
-        for write in sorted(writes, key=lambda each: each.subject in self._memory.written):
+        for write in sorted(writes, key=lambda each: each.subject in self._cache.written):
             try:
                 progress = self._write(write)
                 break
             except Refused as error:
                 unenforced = write.stage is Stage.RESTRICT and lb.source_ranges
-                if unenforced and error.status not in _PASSING:
-                    return self._shut(lb, found, str(error))
+                if unenforced and error.status not in _TRANSIENT:
+                    return self._disable_unrestricted(lb, found, str(error))
                 self._problems.append(error)
 
         others = [each for each in found if each is not current]
@@ -142,48 +155,52 @@ class Pass:
         if restricting or not current.enabled or (writes and others):
             return progress
         progress = replace(progress, id=None if others else current.id)
-        with self._noting_problems():
-            progress = replace(progress, addresses=self._front(lb, current, found))
+        with self._collecting_problems():
+            progress = replace(progress, addresses=self._client_addresses(lb, current, found))
             if others:
                 return replace(self._remove(others), id=current.id, addresses=progress.addresses)
         if not (writes or others):
-            with self._noting_problems():
-                self._firewall.narrow(lb)
+            with self._collecting_problems():
+                self._security_groups.prune(lb)
         return progress
 
     def _write(self, write: Write) -> Progress:
         if write.stage is Stage.MEMBERS:
-            self._memory.members.pop(write.path.split("/")[1], None)
+            self._cache.members.pop(write.path.split("/")[1], None)
         self._octavia.write(self._owner, write)
-        return self._wrote(write.subject)
+        return self._after_write(write.subject)
 
-    def _front(self, lb: LoadBalancer, current: Found, found: list[Found]) -> tuple[Address, ...]:
+    def _client_addresses(
+        self, lb: LoadBalancer, current: ObservedLoadBalancer, found: list[ObservedLoadBalancer]
+    ) -> tuple[Address, ...]:
         inputs = current.id, lb.floating, lb.keep_floating
-        if not self._memory.front or self._memory.front[0] != inputs:
-            self._memory.front = None
-            vips: dict[int, FoundVip] = {vip.address.version: vip for vip in current.vips}
+        if not self._cache.addresses or self._cache.addresses[0] != inputs:
+            self._cache.addresses = None
+            vips: dict[int, ObservedVip] = {vip.address.version: vip for vip in current.vips}
             ports = {vip.port_id for each in found for vip in each.vips}
             target = vips.get(4, current.vips[0])
             floating = self._floating.ensure(lb, target, ports)
             served = (vips[vip.family] for vip in lb.vips)
             addresses = tuple((vip is target and floating) or vip.address for vip in served)
-            self._memory.front = inputs, addresses
-        return self._memory.front[1]
+            self._cache.addresses = inputs, addresses
+        return self._cache.addresses[1]
 
-    def _rescue(self, broken: Found) -> Progress:
+    def _recover_from_error(self, broken: ObservedLoadBalancer) -> Progress:
         """A failover keeps the VIP in service, but by default only administrators may ask."""
         self._owner.warn("LoadBalancerError", f"Load balancer {broken.id} is in ERROR.")
         attempt = f"a failover of {broken.id}"
-        if attempt not in self._memory.written:
+        if attempt not in self._cache.written:
             try:
                 self._octavia.fail_over(self._owner, broken)
-                return self._wrote(attempt)
+                return self._after_write(attempt)
             except Refused as error:
-                if error.status in _PASSING:
+                if error.status in _TRANSIENT:
                     raise
         return self._remove([broken])
 
-    def _shut(self, lb: LoadBalancer, found: list[Found], why: str) -> Progress:
+    def _disable_unrestricted(
+        self, lb: LoadBalancer, found: list[ObservedLoadBalancer], why: str
+    ) -> Progress:
         """Disable whatever would admit more than the source ranges do."""
         serving = False
         for each in found:
@@ -195,36 +212,36 @@ class Pass:
                 # One in ERROR takes no update, but may still pass traffic.
                 return self._wait(each) if each.busy else self._remove([each])
             else:
-                self._octavia.write(self._owner, diff.switch(each, on=False))
+                self._octavia.write(self._owner, diff.set_admin_state(each, on=False))
         problem = Problem("SourceRangesNotEnforced", f"Cannot apply the source ranges. {why}")
         return Progress(addresses=None if serving else (), problem=problem)
 
-    def _remove(self, doomed: list[Found]) -> Progress:
-        for each in doomed:
+    def _remove(self, unwanted: list[ObservedLoadBalancer]) -> Progress:
+        for each in unwanted:
             if not each.busy:
                 self._octavia.delete(self._owner, each)
-                return self._wrote(f"the deletion of {each.id}")
-        return self._wait(doomed[0])
+                return self._after_write(f"the deletion of {each.id}")
+        return self._wait(unwanted[0])
 
-    def _wrote(self, subject: str) -> Progress:
-        self._memory.waiting_since = time.monotonic()
-        if subject in self._memory.written:
+    def _after_write(self, subject: str) -> Progress:
+        self._cache.waiting_since = time.monotonic()
+        if subject in self._cache.written:
             return Progress(problem=Problem("NotApplied", f"Had to ask again for {subject}."))
-        self._memory.written.add(subject)
-        return Progress(again=_SHORTEST_POLL)
+        self._cache.written.add(subject)
+        return Progress(requeue_after=_MIN_POLL)
 
-    def _wait(self, busy: Found) -> Progress:
-        self._memory.waiting_since = self._memory.waiting_since or time.monotonic()
-        waited = time.monotonic() - self._memory.waiting_since
-        if waited > _PATIENCE:
+    def _wait(self, busy: ObservedLoadBalancer) -> Progress:
+        self._cache.waiting_since = self._cache.waiting_since or time.monotonic()
+        waited = time.monotonic() - self._cache.waiting_since
+        if waited > _PENDING_TIMEOUT:
             message = (
                 f"Load balancer {busy.id} is stuck in {busy.status}. Ask the cloud's operator."
             )
             return Progress(problem=Problem("LoadBalancerStuck", message))
-        return Progress(again=min(max(waited / 4, _SHORTEST_POLL), _LONGEST_POLL))
+        return Progress(requeue_after=min(max(waited / 4, _MIN_POLL), _MAX_POLL))
 
     @contextmanager
-    def _noting_problems(self) -> Iterator[None]:
+    def _collecting_problems(self) -> Iterator[None]:
         try:
             yield
         except Problem as problem:

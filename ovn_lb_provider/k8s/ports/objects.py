@@ -7,10 +7,10 @@ from typing import NamedTuple
 from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP
-from ovn_lb_provider.k8s.ports.errors import Unplaceable
-from ovn_lb_provider.k8s.ports.model import Address, Groups, Holder
-from ovn_lb_provider.k8s.ports.options import DRIVER_LABEL, Options, parse_ids
-from ovn_lb_provider.k8s.runtime.events import Ref
+from ovn_lb_provider.k8s.ports.errors import PortRequestError
+from ovn_lb_provider.k8s.ports.model import Address, Groups, PodId
+from ovn_lb_provider.k8s.ports.options import DRIVER_LABEL, PortOptions, parse_ids
+from ovn_lb_provider.k8s.runtime.events import ObjectRef
 from ovn_lb_provider.k8s.runtime.kube import Json, key_of
 
 GROUPS_ANNOTATION = f"{GROUP}/security-groups"
@@ -20,14 +20,14 @@ HOST_ANNOTATION = f"{GROUP}/host"
 
 @dataclass(frozen=True)
 class Pod:
-    ref: Ref
-    holder: Holder
+    ref: ObjectRef
+    pod_id: PodId
     node: str
     groups: str | None
     addresses: frozenset[str]
     needs_port: bool
     terminating: bool
-    may_answer: bool
+    may_be_running: bool
     """Its kubelet has begun on it, and has not said that it has stopped."""
 
     @classmethod
@@ -35,19 +35,21 @@ class Pod:
         meta, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
         finished = status.get("phase") in ("Succeeded", "Failed")
         # The control plane also fails the pods of a node that it has merely lost touch with.
-        presumed = any(c.get("reason") == "DeletionByPodGC" for c in status.get("conditions") or ())
+        node_lost = any(
+            c.get("reason") == "DeletionByPodGC" for c in status.get("conditions") or ()
+        )
         addresses = frozenset(each["ip"] for each in status.get("podIPs") or ())
         # A pod is wired before its images are pulled, but its address is reported only after.
         begun = bool(addresses or status.get("startTime"))
         return cls(
-            Ref.to(obj),
-            Holder(key_of(obj), meta["uid"]),
+            ObjectRef.to(obj),
+            PodId(key_of(obj), meta["uid"]),
             spec.get("nodeName", ""),
             _annotation(obj, GROUPS_ANNOTATION),
             addresses,
             needs_port=bool(spec.get("nodeName")) and not spec.get("hostNetwork") and not finished,
             terminating="deletionTimestamp" in meta,
-            may_answer=begun and (presumed or not finished),
+            may_be_running=begun and (node_lost or not finished),
         )
 
 
@@ -68,7 +70,7 @@ class Namespace:
 
 @dataclass(frozen=True)
 class Node:
-    ref: Ref
+    ref: ObjectRef
     label: str | None
     host: str
     addresses: frozenset[Address]
@@ -77,20 +79,22 @@ class Node:
     def of(cls, obj: Json) -> Self:
         addresses = obj.get("status", {}).get("addresses") or ()
         return cls(
-            Ref.to(obj),
+            ObjectRef.to(obj),
             obj["metadata"].get("labels", {}).get(DRIVER_LABEL),
             (_annotation(obj, HOST_ANNOTATION) or "").strip() or key_of(obj),
             frozenset(ip_address(a["address"]) for a in addresses if a["type"] == "InternalIP"),
         )
 
 
-class Wish(NamedTuple):
+class PortRequest(NamedTuple):
     subnet_ids: tuple[str, ...]
     groups: Groups | None
     """None for the project's default group."""
 
 
-def wish(options: Options, namespace: Namespace, pod_groups: str | None = None) -> Wish:
+def port_request(
+    options: PortOptions, namespace: Namespace, pod_groups: str | None = None
+) -> PortRequest:
     """Whoever can annotate a namespace is trusted. A pod only chooses among what is offered."""
     owner = f"the namespace {namespace.name}"
     subnet_ids, groups = options.subnet_ids, options.groups
@@ -102,19 +106,19 @@ def wish(options: Options, namespace: Namespace, pod_groups: str | None = None) 
         offered = options.allowed_groups | (groups or Groups())
         groups = Groups(_ids(pod_groups, GROUPS_ANNOTATION, "the pod"))
         if refused := sorted(groups - offered):
-            raise Unplaceable(
+            raise PortRequestError(
                 f"the pod's annotation {GROUPS_ANNOTATION} names {', '.join(refused)}, which is "
                 "neither among its namespace's groups nor in [ports] allowed_security_groups"
             )
-    return Wish(subnet_ids, groups)
+    return PortRequest(subnet_ids, groups)
 
 
-def driver_of(options: Options, node: Node) -> str:
+def driver_of(options: PortOptions, node: Node) -> str:
     label = node.label if options.by_label else None
     if label not in options.drivers:
         has = "is missing" if label is None else f"is {label!r}"
         known = ", ".join(sorted(value for value in options.drivers if value))
-        raise Unplaceable(
+        raise PortRequestError(
             f"the label {DRIVER_LABEL} of the node {node.ref.name} {has}; "
             f"[ports] multi_drivers knows: {known}"
         )
@@ -132,4 +136,4 @@ def _ids(text: str, annotation: str, owner: str) -> tuple[str, ...]:
             return ids
         raise ValueError("it is empty")
     except ValueError as error:
-        raise Unplaceable(f"the annotation {annotation} of {owner}: {error}") from None
+        raise PortRequestError(f"the annotation {annotation} of {owner}: {error}") from None

@@ -4,16 +4,16 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from ovn_lb_provider.k8s.ports.drivers import Drivers
-from ovn_lb_provider.k8s.ports.errors import Unplaceable
-from ovn_lb_provider.k8s.ports.model import Limits, Network, Port, Subnet
-from ovn_lb_provider.k8s.ports.options import OPTIONS, Options
+from ovn_lb_provider.k8s.ports.errors import PortRequestError
+from ovn_lb_provider.k8s.ports.model import PodNetwork, PodSubnet, PoolLimits, PoolPort
+from ovn_lb_provider.k8s.ports.objects import Namespace, Node, Pod, driver_of, port_request
+from ovn_lb_provider.k8s.ports.options import OPTIONS, PortOptions
 from ovn_lb_provider.k8s.ports.podport import Wiring
-from ovn_lb_provider.k8s.ports.wishes import Namespace, Node, Pod, driver_of, wish
+from ovn_lb_provider.k8s.ports.resolver import PoolResolver
 from ovn_lb_provider.k8s.runtime import config
 from ovn_lb_provider.k8s.runtime.errors import ConfigError
-from tests.unit.k8s.neutron import FakeNeutron
 from tests.unit.k8s.pools import METAL
+from tests.unit.k8s.port_store import FakePortStore
 
 A, B, C, D = (f"{letter * 8}-0000-4000-8000-000000000000" for letter in "abcd")
 
@@ -23,7 +23,7 @@ def options(tmp_path):
     def load(**given):
         lines = (f"{k} = {v}\n" for k, v in ({"driver": "multi", "subnet_id": A} | given).items())
         (tmp_path / "conf").write_text("".join(["[ports]\n", *lines]))
-        return Options.checked(config.load(tmp_path / "conf", {"ports": OPTIONS}).ports)
+        return PortOptions.checked(config.load(tmp_path / "conf", {"ports": OPTIONS}).ports)
 
     return load
 
@@ -34,7 +34,7 @@ def obj(kind, labels=None, **body):
 
 
 def test_defaults_and_lists_as_people_type_them(options):
-    assert options().limits == Limits(minimum=5, maximum=None, batch=10)
+    assert options().limits == PoolLimits(minimum=5, maximum=None, batch=10)
     assert options(security_groups=f"{B.upper()} {C},\n  {D},").groups == {B, C, D}
 
 
@@ -92,10 +92,10 @@ def test_a_pod_chooses_only_among_the_groups_it_is_offered(options, namespace, p
         pod,
     )
     if isinstance(groups, set):
-        assert wish(*arguments).groups == groups
+        assert port_request(*arguments).groups == groups
     else:
-        with pytest.raises(Unplaceable, match=groups):
-            wish(*arguments)
+        with pytest.raises(PortRequestError, match=groups):
+            port_request(*arguments)
 
 
 ADDRESSED = {"podIPs": [{"ip": "10.0.0.5"}]}
@@ -103,7 +103,7 @@ GIVEN_UP = {"conditions": [{"type": "DisruptionTarget", "reason": "DeletionByPod
 
 
 @pytest.mark.parametrize(
-    ("spec", "status", "needs_port", "may_answer"),
+    ("spec", "status", "needs_port", "may_be_running"),
     [
         ({}, {"phase": "Pending"}, True, False),
         ({"nodeName": ""}, {"phase": "Pending"}, False, False),
@@ -116,19 +116,21 @@ GIVEN_UP = {"conditions": [{"type": "DisruptionTarget", "reason": "DeletionByPod
         ({}, {"phase": "Failed"} | ADDRESSED | GIVEN_UP, False, True),
     ],
 )
-def test_the_life_of_a_pod(spec, status, needs_port, may_answer):
+def test_the_life_of_a_pod(spec, status, needs_port, may_be_running):
     pod = Pod.of(obj("Pod", spec={"nodeName": "node"} | spec, status=status))
-    assert (pod.needs_port, pod.may_answer) == (needs_port, may_answer)
+    assert (pod.needs_port, pod.may_be_running) == (needs_port, may_be_running)
 
 
 def test_wiring_has_each_subnets_prefix_and_routes():
     host_route = ip_network("10.9.0.0/16"), ip_address("10.0.0.9")
     subnets = (
-        Subnet("v6", ip_network("fd00::/64"), gateway=None),
-        Subnet("v4", ip_network("10.0.0.0/24"), ip_address("10.0.0.1"), (host_route,)),
+        PodSubnet("v6", ip_network("fd00::/64"), gateway=None),
+        PodSubnet("v4", ip_network("10.0.0.0/24"), ip_address("10.0.0.1"), (host_route,)),
     )
-    port = Port("id", METAL, "mac", (ip_address("10.0.0.5"), ip_address("fd00::5")), frozenset())
-    wiring = Wiring.for_port(port, Network("net", "project", 1442, subnets, frozenset()), None)
+    port = PoolPort(
+        "id", METAL, "mac", (ip_address("10.0.0.5"), ip_address("fd00::5")), frozenset()
+    )
+    wiring = Wiring.for_port(port, PodNetwork("net", "project", 1442, subnets, frozenset()), None)
     status = wiring.status()
     assert status["addresses"] == ["10.0.0.5/24", "fd00::5/64"]
     assert status["routes"] == [
@@ -139,9 +141,9 @@ def test_wiring_has_each_subnets_prefix_and_routes():
 
 
 def test_a_port_with_an_address_in_a_new_slaac_subnet_is_wired_at_once(options):
-    neutron = FakeNeutron()
-    drivers = Drivers(neutron, options())
-    drivers.network(METAL.subnet_ids)
-    neutron.subnets.append(Subnet("v6", ip_network("fd00::/64"), gateway=None))
-    port = Port("id", METAL, "mac", (ip_address("0.0.0.5"), ip_address("fd00::5")), frozenset())
-    assert drivers.wiring(port).status()["addresses"] == ["0.0.0.5/16", "fd00::5/64"]
+    store = FakePortStore()
+    resolver = PoolResolver(store, options())
+    resolver.network(METAL.subnet_ids)
+    store.subnets.append(PodSubnet("v6", ip_network("fd00::/64"), gateway=None))
+    port = PoolPort("id", METAL, "mac", (ip_address("0.0.0.5"), ip_address("fd00::5")), frozenset())
+    assert resolver.wiring(port).status()["addresses"] == ["0.0.0.5/16", "fd00::5/64"]
