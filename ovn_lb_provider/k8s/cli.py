@@ -8,14 +8,11 @@ from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
-from keystoneauth1.exceptions import ClientException
-from openstack.exceptions import SDKException
-
+from ovn_lb_provider.errors import BadConfiguration, ProviderError
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.multicluster import admission, crds
 from ovn_lb_provider.k8s.parts import PARTS, SECTIONS
 from ovn_lb_provider.k8s.runtime import config, manifests
-from ovn_lb_provider.k8s.runtime.errors import ConfigError, Failure
 from ovn_lb_provider.k8s.runtime.manager import Manager
 
 
@@ -25,9 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     warnings.filterwarnings("ignore", module="openstack")
     try:
         return int(arguments.run(arguments) or 0)
-    except (Failure, SDKException, ClientException) as error:
+    except ProviderError as error:
         print(f"{NAME}: {error}", file=sys.stderr)
-        return 2 if isinstance(error, ConfigError) else 1
+        return 2 if isinstance(error, BadConfiguration) else 1
     except KeyboardInterrupt:
         return 130
 
@@ -70,7 +67,7 @@ def _controller(arguments: argparse.Namespace) -> None:
     parts = [part for part in PARTS if getattr(getattr(settings, part.name), part.enabled_by)]
     if not parts:
         switches = " or ".join(f"[{part.name}] {part.enabled_by}" for part in PARTS)
-        raise ConfigError(f"{arguments.config_file}: nothing is turned on; set {switches}")
+        raise BadConfiguration(f"{arguments.config_file}: nothing is turned on; set {switches}")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     # Only our own loggers: the libraries' debug output has whole requests in it.
     logging.getLogger(__package__).setLevel("DEBUG" if settings.DEFAULT.debug else "INFO")

@@ -91,11 +91,16 @@ class Service:
         return next(iter(self.list(collection, id=object_id)), None)
 
     def find(
-        self, path: str, field: str, values: Collection[object], **filters: Any
+        self,
+        path: str,
+        field: str,
+        values: Collection[object],
+        per_call: int = _VALUES_PER_CALL,
+        **filters: Any,
     ) -> "list[Json]":
         """List the objects whose `field` has any of the values, however many those are."""
         rest, found = iter(sorted(map(str, values))), []
-        while chunk := [*islice(rest, _VALUES_PER_CALL)]:
+        while chunk := [*islice(rest, per_call)]:
             found += self.list(path, **{field: chunk}, **filters)
         return found
 

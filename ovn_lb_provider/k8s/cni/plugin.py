@@ -9,18 +9,20 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from typing import TypeVar
 
+import tenacity
+
+from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s.cni.links import Link, NodeLinks, node_links, pod_links
 from ovn_lb_provider.k8s.cni.protocol import VERSIONS, CniError, Code, Json, Request, decode
 from ovn_lb_provider.k8s.cni.switch import Bridge, Switch
 from ovn_lb_provider.k8s.ports.podport import POD_PORT, Wiring
-from ovn_lb_provider.k8s.runtime.errors import ConfigError, KubeError
+from ovn_lb_provider.k8s.runtime.errors import KubeError
 from ovn_lb_provider.k8s.runtime.kube import Kube
 
 T = TypeVar("T")
 
 _CLAIM = "ovn-lb-claim"
 """An external id for what only one interface of a node may have: a port, or a VLAN of the trunk."""
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
 
 
 def main() -> int:
@@ -128,7 +130,7 @@ class _Attachment:
     def _connect(self) -> Kube:
         try:
             return Kube.connect(self._request.kubeconfig, "kubeconfig")
-        except ConfigError as error:
+        except BadConfiguration as error:
             raise CniError(Code.INVALID_CONFIGURATION, str(error)) from None
 
     def _wiring(self, kube: Kube) -> Wiring:
@@ -179,15 +181,15 @@ class _Attachment:
             raise CniError(code, f"ovn-controller has not claimed the port {wiring.port_id}")
 
     def _retry(self, attempt: Callable[[], T]) -> T:
-        pause = _FIRST_PAUSE
-        while True:
-            try:
-                return attempt()
-            except CniError as error:
-                if error.code is not Code.TRY_AGAIN_LATER or time.monotonic() > self._deadline:
-                    raise
-            time.sleep(pause)
-            pause = min(pause * 1.5, _LONGEST_PAUSE)
+        """Repeat `attempt` while it fails with TRY_AGAIN_LATER, until the request's deadline."""
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(
+                lambda error: isinstance(error, CniError) and error.code is Code.TRY_AGAIN_LATER
+            ),
+            stop=tenacity.stop_after_delay(self._deadline - time.monotonic()),
+            wait=tenacity.wait_exponential(0.01, max=0.5, exp_base=1.5),
+            reraise=True,
+        )(attempt)
 
     def _undo(self) -> None:
         # The first error is the one to report, and the runtime follows it with a DEL.

@@ -10,8 +10,6 @@ from ovn_lb_provider.k8s.lb.model import Listener, LoadBalancer
 from ovn_lb_provider.k8s.lb.observed import ObservedChildren, ObservedLoadBalancer
 from ovn_lb_provider.k8s.runtime.kube import Json
 
-_REASONS = {"POST": "Created", "PUT": "Updated", "DELETE": "Deleted"}
-
 
 class Stage(IntEnum):
     """Members come last, because they may never stop changing."""
@@ -31,10 +29,6 @@ class Write:
     subject: str
     """What is written, in words."""
     size: int = 0
-
-    @property
-    def reason(self) -> str:
-        return _REASONS[self.method]
 
 
 def diff(

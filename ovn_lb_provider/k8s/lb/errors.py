@@ -1,20 +1,20 @@
-"""Why a load balancer is not as wanted."""
+"""The error that says why a load balancer is not as wanted."""
 
-from ovn_lb_provider.k8s.runtime.errors import Failure
+from ovn_lb_provider.errors import ApiError, ProviderError
 
 
-class Problem(Failure):
-    """`reason` is a word for Events and conditions. The message names the cause."""
+class Problem(ProviderError):
+    """A failure to show the user. `reason` is the reason of its Event and its condition."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
 
 
-class Refused(Problem):
-    """OpenStack answered with an error. `kind` is Neutron's name for it."""
-
-    def __init__(self, status: int, message: str, kind: str = "") -> None:
-        full = status in (403, 409) and "quota" in message.lower()
-        super().__init__("QuotaExceeded" if full else "CloudRefused", message)
-        self.status, self.kind = status, kind
+def as_problem(error: Problem | ApiError) -> Problem:
+    """Give a failed request to OpenStack its Event reason."""
+    if isinstance(error, Problem):
+        return error
+    if error.status in (403, 409) and "quota" in error.details.lower():
+        return Problem("QuotaExceeded", str(error))
+    return Problem("CloudRefused" if error.status else "CloudUnreachable", str(error))

@@ -2,13 +2,16 @@
 
 from collections.abc import Collection
 from ipaddress import ip_address
+from typing import Any
 
-from ovn_lb_provider.k8s.lb.errors import Problem, Refused
+from ovn_lb_provider.errors import ApiError
+from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Address, FloatingIp, LoadBalancer
 from ovn_lb_provider.k8s.lb.observed import ObservedVip
-from ovn_lb_provider.k8s.lb.ownership import Owner
-from ovn_lb_provider.k8s.lb.subnets import Neutron
+from ovn_lb_provider.k8s.lb.ownership import Owner, neutron_collections, owned_in_neutron
+from ovn_lb_provider.k8s.lb.subnets import SubnetResolver
 from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.openstack.neutron import Neutron
 
 COLLECTION = "floatingips"
 _KEEP_TAG = "ovn-lb-keep"
@@ -16,8 +19,8 @@ _KEEP_TAG = "ovn-lb-keep"
 
 
 class FloatingIps:
-    def __init__(self, neutron: Neutron, owner: Owner) -> None:
-        self._neutron, self._owner = neutron, owner
+    def __init__(self, neutron: Neutron, subnets: SubnetResolver, owner: Owner) -> None:
+        self._neutron, self._subnets, self._owner = neutron, subnets, owner
 
     def ensure(
         self, lb: LoadBalancer, vip: ObservedVip, own_ports: Collection[str]
@@ -28,8 +31,8 @@ class FloatingIps:
         user's, so is a floating IP that they have put on it.
         """
         wanted = lb.floating
-        owned = self._neutron.owned(COLLECTION, self._owner)
-        attached = self._neutron.search(COLLECTION, port_id=vip.port_id)
+        owned = owned_in_neutron(self._neutron, COLLECTION, self._owner)
+        attached = self._list(port_id=vip.port_id)
         foreign = [each for each in attached if self._owner.scope.owner_of(each) != self._owner.uid]
         # For a moment after it starts, Neutron hides everything. That must not cost the address.
         owned += [e for e in attached if e not in foreign and e["id"] not in _ids(owned)]
@@ -57,18 +60,24 @@ class FloatingIps:
         return ip_address(chosen["floating_ip_address"]) if chosen else None
 
     def release(self, keep: bool | None) -> None:
-        for each in self._neutron.owned(COLLECTION, self._owner):
+        for each in owned_in_neutron(self._neutron, COLLECTION, self._owner):
             self._release_or_keep(each, keep)
 
+    def _list(self, **filters: Any) -> list[Json]:
+        supported = COLLECTION in neutron_collections(self._neutron)
+        return self._neutron.list(COLLECTION, **filters) if supported else []
+
     def _requested(self, wanted: FloatingIp, owned: list[Json], own_ports: Collection[str]) -> Json:
-        found = self._neutron.search(COLLECTION, floating_ip_address=str(wanted.address))
+        found = self._list(floating_ip_address=str(wanted.address))
         if not found:
             missing = f"This project has no floating IP {wanted.address}"
             if not wanted.network_id:
                 raise Problem("FloatingIPUnavailable", f"{missing}.")
             try:
                 return self._allocate(wanted, owned)
-            except Refused as error:
+            except ApiError as error:
+                if not error.status:
+                    raise
                 message = f"{missing}, and could not allocate it. {error}"
                 raise Problem("FloatingIPUnavailable", message) from error
         (chosen, *_) = found
@@ -81,7 +90,7 @@ class FloatingIps:
         return chosen
 
     def _reusable(self, wanted: FloatingIp, owned: list[Json]) -> Json | None:
-        subnet = self._neutron.subnet(wanted.subnet_id) if wanted.subnet_id else None
+        subnet = self._subnets.subnet(wanted.subnet_id) if wanted.subnet_id else None
         fitting = (
             each
             for each in sorted(owned, key=lambda each: not each["port_id"])
@@ -99,7 +108,7 @@ class FloatingIps:
             "description": self._owner.description,
         }
         body = {"floatingip": {name: value for name, value in fields.items() if value}}
-        made: Json = self._neutron.rest.call("POST", COLLECTION, body)["floatingip"]
+        made: Json = self._neutron.call("POST", COLLECTION, body)["floatingip"]
         self._owner.info("Created", f"Allocated the floating IP {made['floating_ip_address']}.")
         owned.append(made)
         return made
@@ -118,11 +127,11 @@ class FloatingIps:
         address, path = floating["floating_ip_address"], f"{COLLECTION}/{floating['id']}"
         if _KEEP_TAG in floating["tags"] if keep is None else keep:
             # The tags go last: until then they say both whose it is and that it is to be kept.
-            self._neutron.rest.call("PUT", path, {"floatingip": {"description": ""}})
+            self._neutron.call("PUT", path, {"floatingip": {"description": ""}})
             self._neutron.tag(COLLECTION, floating, (), drop=[*self._owner.tags, _KEEP_TAG])
             self._owner.info("Updated", f"Left the floating IP {address} to the project.")
         else:
-            self._neutron.rest.call("DELETE", path)
+            self._neutron.call("DELETE", path)
             self._owner.info("Deleted", f"Released the floating IP {address}.")
 
 

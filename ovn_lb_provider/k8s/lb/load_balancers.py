@@ -1,19 +1,19 @@
-"""The load balancers of one part of the controller. This is the way in to the package."""
+"""The entry to this package: ensures, releases and audits the load balancers of one part."""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
-from openstack.connection import Connection
-
+from ovn_lb_provider.errors import ApiError, Rejected
 from ovn_lb_provider.k8s.lb import capabilities
-from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.k8s.lb.errors import Problem, as_problem
 from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
-from ovn_lb_provider.k8s.lb.octavia import Octavia
-from ovn_lb_provider.k8s.lb.ownership import Owner, RecordEvent, Scope
+from ovn_lb_provider.k8s.lb.ownership import Owner, RecordEvent, Scope, find_owners
 from ovn_lb_provider.k8s.lb.reconciler import Progress, ReconcileCache, Reconciler
-from ovn_lb_provider.k8s.lb.subnets import Neutron
+from ovn_lb_provider.k8s.lb.snapshot import CloudSnapshot
+from ovn_lb_provider.k8s.lb.subnets import SubnetResolver
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import Octavia
 
 
 @dataclass
@@ -22,126 +22,124 @@ class _OwnerState:
     wanted: LoadBalancer | None = None
     skipped: Sequence[str] = ()
     settled: Progress | None = None
-    """The result of the last pass, if it found all as wanted."""
+    """The result of the last reconcile, if that found everything as wanted."""
     reached: bool = False
-    """The present wish was met once, so any further write undoes somebody else's."""
+    """Whether the cloud has matched `wanted` before. If so, any further write repairs drift."""
     cache: ReconcileCache = field(default_factory=ReconcileCache)
 
 
-class _Surveyed(NamedTuple):
-    octavia: Octavia
-    neutron: Neutron
-    outdated: set[str]
-
-
 class LoadBalancerManager:
-    """Each owner has one, and is named by a UID of 47 characters at most.
+    """Keeps one load balancer for each owner, which is named by a UID of up to 47 characters.
 
-    Calls for one owner must not overlap. A `Problem` is returned in the `Progress`, not raised.
+    Calls for one owner must not overlap. `ensure` and `release` return failures in the `Progress`.
     """
 
-    def __init__(self, connection: Connection, cluster_uid: str, part: str) -> None:
-        self.octavia, self.neutron = Octavia(connection), Neutron(connection)
+    def __init__(self, octavia: Octavia, neutron: Neutron, cluster_uid: str, part: str) -> None:
+        if octavia.version < capabilities.TAGS:
+            raise Rejected("Octavia's API is {}.{}, and tags need 2.5".format(*octavia.version))
+        self._octavia, self._neutron, self.subnets = octavia, neutron, SubnetResolver(neutron)
         self._scope = Scope(cluster_uid, part)
         self._states: dict[str, _OwnerState] = {}
-        """Of each owner that may have something in the cloud."""
+        """Has each owner that may have something in the cloud."""
         self._audit = 0
-        self._survey: _Surveyed | None = None
-        self._touched: set[str] = set()
-        """The owners that have had a pass since the last survey began."""
+        self._snapshot: tuple[CloudSnapshot, set[str]] | None = None
+        self._reconciled: set[str] = set()
+        """The owners reconciled since the last snapshot began. For them it is out of date."""
 
     def ensure(
         self, uid: str, wanted: LoadBalancer, report: RecordEvent, former: Collection[Address] = ()
     ) -> Progress:
-        """Take one step. If nothing has changed since all was well, the cloud is not asked.
+        """Take one step towards `wanted`. With no change or audit since success, send nothing.
 
-        If the load balancer has to be made anew, it gets its `former` addresses where it can.
+        A load balancer that has to be created again gets its `former` addresses where it can.
         """
         owner = Owner(self._scope, uid, report)
-        wanted, skipped = capabilities.adapt(wanted, self.octavia.version)
-        known = self._states.setdefault(uid, _OwnerState(self._audit))
+        wanted, skipped = capabilities.adapt(wanted, self._octavia.version)
+        state = self._states.setdefault(uid, _OwnerState(self._audit))
         for message in skipped:
-            if message not in known.skipped:
+            if message not in state.skipped:
                 owner.warn("Unsupported", message)
-        known.skipped = skipped
-        if wanted != known.wanted:
-            known.wanted, known.settled, known.reached = wanted, None, False
-            known.cache = replace(known.cache, written=set(), members={}, members_admitted=False)
-        if known.audit != self._audit:
-            known.audit = self._audit
-            known.cache = replace(known.cache, members={}, members_admitted=False, addresses=None)
-        elif known.settled:
-            return known.settled
+        state.skipped = skipped
+        if wanted != state.wanted:
+            state.wanted, state.settled, state.reached = wanted, None, False
+            state.cache = replace(state.cache, written=set(), members={}, members_admitted=False)
+        if state.audit != self._audit:
+            state.audit = self._audit
+            state.cache = replace(state.cache, members={}, members_admitted=False, addresses=None)
+        elif state.settled:
+            return state.settled
 
-        if known.reached:
+        if state.reached:
             owner = Owner(self._scope, uid, _as_drift(report))
-        known.settled = None
-        progress = self._confirm(uid, wanted, known) or self._step(
-            owner, known, lambda live: live.ensure(wanted, former)
+        state.settled = None
+        progress = self._check_snapshot(uid, wanted, state) or self._step(
+            owner, state.cache, lambda live: live.ensure(wanted, former)
         )
         if progress.requeue_after is None:
-            known.cache.members = {}
+            state.cache.members = {}
             if not progress.problem:
-                known.settled, known.reached = progress, True
-                known.cache = ReconcileCache(addresses=known.cache.addresses, vips=known.cache.vips)
+                state.settled, state.reached = progress, True
+                state.cache = ReconcileCache(addresses=state.cache.addresses, vips=state.cache.vips)
         return progress
 
     def release(self, uid: str, report: RecordEvent, keep_floating: bool | None = None) -> Progress:
-        """Take one step towards having nothing. `keep_floating` overrides the last wish."""
-        known = self._states.get(uid)
-        if known is None or known.wanted:
-            known = self._states[uid] = _OwnerState(self._audit)
+        """Take one step in deleting the owner's objects. `keep_floating` overrides the IP's tag."""
+        state = self._states.get(uid)
+        if state is None or state.wanted:
+            state = self._states[uid] = _OwnerState(self._audit)
         owner = Owner(self._scope, uid, report)
-        progress = self._step(owner, known, lambda live: live.release(keep_floating))
+        progress = self._step(owner, state.cache, lambda live: live.release(keep_floating))
         if progress.finished:
             del self._states[uid]
         return progress
 
     def may_own(self, uid: str) -> bool:
-        """Whether a pass or an audit gives reason to think so. The cloud is not asked."""
+        """Whether a reconcile or an audit suggests that it has cloud objects. Sends no request."""
         return uid in self._states
 
-    def audit(self, vet: Callable[[set[str]], set[str]] = set) -> set[str]:
-        """Have each owner's next pass compare with the cloud.
+    def audit(self, select: Callable[[set[str]], set[str]] = set) -> set[str]:
+        """Take a snapshot, and make each owner's next reconcile compare with the cloud.
 
-        Returns, and remembers for `may_own`, those who own something and whom `vet` lets through.
+        Return the owners that have cloud objects and pass `select`. `may_own` then knows them.
         """
-        self._survey, self._touched = None, set()
-        survey = _Surveyed(self.octavia.surveyed(), self.neutron.surveyed(), self._touched)
-        self._survey = survey
+        self._snapshot, self._reconciled = None, set()
+        snapshot = CloudSnapshot(self._octavia, self._neutron)
+        self._snapshot = snapshot, self._reconciled
+        # Only now, so that the cached subnets survive an outage.
+        self.subnets.clear()
         self._audit += 1
-        owners = vet(survey.octavia.owners(self._scope) | survey.neutron.owners(self._scope))
+        owners = select(find_owners(snapshot.octavia, snapshot.neutron, self._scope))
         for uid in owners:
             self._states.setdefault(uid, _OwnerState(self._audit))
         return owners
 
-    def _confirm(self, uid: str, wanted: LoadBalancer, known: _OwnerState) -> Progress | None:
-        """A pass on the last survey. It counts only if it finds nothing to do, and only once."""
-        survey, cache = self._survey, ReconcileCache()
-        if survey and uid not in survey.outdated:
-            survey.outdated.add(uid)
-            owner = Owner(self._scope, uid, lambda *event: None)
-            with suppress(Problem):
-                progress = Reconciler(survey.octavia, survey.neutron, owner, cache).ensure(
-                    wanted, ()
-                )
-                if progress.finished:
-                    known.cache = cache
+    def _check_snapshot(self, uid: str, lb: LoadBalancer, state: _OwnerState) -> Progress | None:
+        """Reconcile against the snapshot, once. Return None unless there is nothing to do."""
+        snapshot, reconciled = self._snapshot or (None, set())
+        if snapshot and uid not in reconciled:
+            reconciled.add(uid)
+            owner, cache = Owner(self._scope, uid, lambda *event: None), ReconcileCache()
+            dry_run = Reconciler(snapshot.octavia, snapshot.neutron, self.subnets, owner, cache)
+            with suppress(Problem, ApiError):
+                if (progress := dry_run.ensure(lb, ())).finished:
+                    state.cache = cache
                     return progress
         return None
 
     def _step(
-        self, owner: Owner, known: _OwnerState, step: Callable[[Reconciler], Progress]
+        self, owner: Owner, cache: ReconcileCache, step: Callable[[Reconciler], Progress]
     ) -> Progress:
         try:
-            return step(Reconciler(self.octavia, self.neutron, owner, known.cache))
-        except Problem as problem:
-            return Progress(problem=problem)
+            return step(Reconciler(self._octavia, self._neutron, self.subnets, owner, cache))
+        except (Problem, ApiError) as error:
+            return Progress(problem=as_problem(error))
         finally:
-            self._touched.add(owner.uid)
+            self._reconciled.add(owner.uid)
 
 
 def _as_drift(report: RecordEvent) -> RecordEvent:
+    """Turn the Normal Events of writes into `Drifted` Warnings."""
+
     def drifted(kind: str, reason: str, message: str) -> None:
         if kind == "Normal":
             kind, reason, message = "Warning", "Drifted", f"The cloud was changed. {message}"

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 from oslo_config import types
 
+from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Subnet
-from ovn_lb_provider.k8s.lb.subnets import Neutron
-from ovn_lb_provider.k8s.runtime.errors import ConfigError
+from ovn_lb_provider.k8s.lb.subnets import SubnetResolver
 
 
 class Id(types.String):
@@ -20,12 +20,12 @@ class Id(types.String):
             raise ValueError("give the ID, not the name") from None
 
 
-def vip_subnets(neutron: Neutron, ids: Sequence[str], option: str) -> list[Subnet]:
+def vip_subnets(resolver: SubnetResolver, ids: Sequence[str], option: str) -> list[Subnet]:
     with as_option_error(option):
-        subnets = [neutron.subnet(each) for each in ids]
+        subnets = [resolver.subnet(each) for each in ids]
     families, networks = {e.cidr.version for e in subnets}, {e.network_id for e in subnets}
     if len(families) < len(subnets) or len(networks) > 1:
-        raise ConfigError(f"{option}: name one subnet per IP family, on one network")
+        raise BadConfiguration(f"{option}: name one subnet per IP family, on one network")
     return subnets
 
 
@@ -35,6 +35,4 @@ def as_option_error(option: str) -> Iterator[None]:
     try:
         yield
     except Problem as problem:
-        if problem.reason.startswith("Unknown"):
-            raise ConfigError(f"{option}: {problem}") from None
-        raise
+        raise BadConfiguration(f"{option}: {problem}") from None

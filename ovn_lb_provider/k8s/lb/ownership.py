@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.openstack import Json
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import Octavia
 
 RecordEvent = Callable[[str, str, str], object]
 """Takes an Event's type, reason and message."""
 
 _OWNER = "ovn-lb-owner="
+_EXTENSIONS = {"floatingips": "router", "security-groups": "security-group"}
+"""The Neutron collections that can hold an owner's objects, and the extension that each needs."""
 
 
 @dataclass(frozen=True)
@@ -50,3 +55,42 @@ class Owner:
 
     def warn(self, reason: str, message: str) -> None:
         self.report("Warning", reason, message)
+
+
+def find_owners(octavia: Octavia, neutron: Neutron, scope: Scope) -> set[str]:
+    """Return the UID of every owner that has something in the cloud."""
+    found = list_in_project(octavia, "loadbalancers", tags=",".join(scope.tags))
+    for collection in neutron_collections(neutron):
+        found += list_in_project(neutron, collection)
+    return {uid for each in found if (uid := scope.owner_of(each))}
+
+
+def owned_in_octavia(octavia: Octavia, owner: Owner) -> list[Json]:
+    """Return the owner's load balancers, oldest first."""
+    return sorted(list_in_project(octavia, "loadbalancers", tags=",".join(owner.tags)), key=_age)
+
+
+def owned_in_neutron(neutron: Neutron, collection: str, owner: Owner) -> list[Json]:
+    """Return the owner's objects, oldest first, including any that a crash left untagged."""
+    found = {
+        each["id"]: each
+        for mark in ({"description": owner.description}, {"tags": ",".join(owner.tags)})
+        if collection in neutron_collections(neutron)
+        for each in list_in_project(neutron, collection, **mark)
+        if owner.scope.owner_of(each) == owner.uid
+    }
+    return sorted(found.values(), key=_age)
+
+
+def neutron_collections(neutron: Neutron) -> list[str]:
+    """Return those of `floatingips` and `security-groups` that this cloud has."""
+    return [name for name, extension in _EXTENSIONS.items() if extension in neutron.extensions]
+
+
+def list_in_project(client: Octavia | Neutron, collection: str, **query: Any) -> list[Json]:
+    """List only our project's objects. An administrator would also see the others'."""
+    return client.list(collection, project_id=client.project_id or None, **query)
+
+
+def _age(obj: Json) -> tuple[str, str]:
+    return obj["created_at"], obj["id"]

@@ -10,22 +10,25 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from ovn_lb_provider.k8s.lb import capabilities, diff
+from ovn_lb_provider.errors import ApiError
+from ovn_lb_provider.k8s.lb import bodies, capabilities, diff
 from ovn_lb_provider.k8s.lb.diff import Stage, Write
-from ovn_lb_provider.k8s.lb.errors import Problem, Refused
+from ovn_lb_provider.k8s.lb.errors import Problem, as_problem
 from ovn_lb_provider.k8s.lb.floating_ips import FloatingIps
 from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
-from ovn_lb_provider.k8s.lb.observed import ObservedLoadBalancer, ObservedVip
-from ovn_lb_provider.k8s.lb.octavia import Octavia
-from ovn_lb_provider.k8s.lb.ownership import Owner
+from ovn_lb_provider.k8s.lb.observed import ObservedChildren, ObservedLoadBalancer, ObservedVip
+from ovn_lb_provider.k8s.lb.ownership import Owner, owned_in_octavia
 from ovn_lb_provider.k8s.lb.security_groups import SecurityGroups
-from ovn_lb_provider.k8s.lb.subnets import Neutron
+from ovn_lb_provider.k8s.lb.subnets import SubnetResolver
 from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import Octavia
 
 _MIN_POLL, _MAX_POLL = 0.2, 5
 _PENDING_TIMEOUT = 600
 """Seconds after which a load balancer that is still PENDING_* is a problem."""
-_TRANSIENT = (409, 429, 502, 503, 504)
+_REASONS = {"POST": "Created", "PUT": "Updated", "DELETE": "Deleted"}
+_TRANSIENT = (0, 409, 429, 502, 503, 504)
 """Statuses that say nothing about the request itself."""
 
 
@@ -57,20 +60,30 @@ class ReconcileCache:
     """Where it last was. Behind a floating IP or a host name, nothing else records that."""
 
 
+def check_provider(octavia: Octavia, name: str) -> None:
+    names = [each["name"] for each in octavia.list("providers")]
+    if name not in names:
+        message = f"Octavia has no provider {name!r}, only {', '.join(names)}."
+        raise Problem("UnknownProvider", message)
+
+
 class Reconciler:
     def __init__(
-        self, octavia: Octavia, neutron: Neutron, owner: Owner, cache: ReconcileCache
+        self,
+        octavia: Octavia,
+        neutron: Neutron,
+        subnets: SubnetResolver,
+        owner: Owner,
+        cache: ReconcileCache,
     ) -> None:
         self._octavia, self._owner, self._cache = octavia, owner, cache
-        self._floating, self._security_groups = (
-            FloatingIps(neutron, owner),
-            SecurityGroups(neutron, owner),
-        )
+        self._floating = FloatingIps(neutron, subnets, owner)
+        self._security_groups = SecurityGroups(neutron, owner)
         self._problems: list[Problem] = []
 
     def ensure(self, lb: LoadBalancer, former: Collection[Address]) -> Progress:
         """A replacement is built before its predecessor goes, unless both need one address."""
-        found = self._octavia.find(self._owner)
+        found = self._find()
         if lb.source_ranges is not None:
             if not lb.source_ranges:
                 return self._disable_unrestricted(
@@ -95,7 +108,7 @@ class Reconciler:
         return replace(progress, problem=progress.problem or next(iter(self._problems), None))
 
     def release(self, keep_floating: bool | None) -> Progress:
-        if found := self._octavia.find(self._owner):
+        if found := self._find():
             return self._remove(found)
         self._floating.release(keep_floating)
         self._security_groups.prune(None)
@@ -106,17 +119,17 @@ class Reconciler:
     ) -> Progress:
         # Waiting for one that is being deleted lets the new one have its address.
         if in_the_way := [o for o in old if o.conflicts_with(lb) or o.status == "PENDING_DELETE"]:
-            self._octavia.check_provider(lb.provider)
+            check_provider(self._octavia, lb.provider)
             return self._remove(in_the_way)
         try:
-            self._post(lb, () if old or lb.port_id else (*self._cache.vips, *former))
-        except Refused as error:
-            if lb.source_ranges and (old or error.status == 501):
+            self._post_at(lb, () if old or lb.port_id else (*self._cache.vips, *former))
+        except ApiError as error:
+            if lb.source_ranges and error.status and (old or error.status == 501):
                 return self._disable_unrestricted(lb, old, str(error))
             raise
         return self._after_write("the load balancer")
 
-    def _post(self, lb: LoadBalancer, former: Collection[Address]) -> None:
+    def _post_at(self, lb: LoadBalancer, former: Collection[Address]) -> None:
         vips = tuple(
             replace(
                 vip, address=vip.address or next((a for a in former if a in vip.subnet.cidr), None)
@@ -125,30 +138,32 @@ class Reconciler:
         )
         if vips != lb.vips:
             try:
-                return self._octavia.create(self._owner, replace(lb, vips=vips))
-            except Refused as error:
+                return self._post(replace(lb, vips=vips))
+            except ApiError as error:
                 if error.status != 409:
                     raise
-        return self._octavia.create(self._owner, lb)
+        return self._post(lb)
 
     def _update(
         self, lb: LoadBalancer, current: ObservedLoadBalancer, found: list[ObservedLoadBalancer]
     ) -> Progress:
         self._cache.waiting_since = None
-        children = self._octavia.children(current, self._cache.members)
-        self._cache.members = dict(children.members)
+        children = self._read_children(current)
         writes = diff.diff(lb, current, children, self._owner.tags)
         progress = Progress()
         # A write that is refused, or does not hold, must not keep the others from their turn.
         for write in sorted(writes, key=lambda each: each.subject in self._cache.written):
             try:
-                progress = self._write(write)
+                self._send(write)
+                progress = self._after_write(write.subject)
                 break
-            except Refused as error:
+            except ApiError as error:
+                if not error.status:
+                    raise
                 unenforced = write.stage is Stage.RESTRICT and lb.source_ranges
                 if unenforced and error.status not in _TRANSIENT:
                     return self._disable_unrestricted(lb, found, str(error))
-                self._problems.append(error)
+                self._problems.append(as_problem(error))
 
         others = [each for each in found if each is not current]
         restricting = any(write.stage is Stage.RESTRICT for write in writes)
@@ -164,11 +179,33 @@ class Reconciler:
                 self._security_groups.prune(lb)
         return progress
 
-    def _write(self, write: Write) -> Progress:
+    def _find(self) -> list[ObservedLoadBalancer]:
+        return [*map(ObservedLoadBalancer.parse, owned_in_octavia(self._octavia, self._owner))]
+
+    def _read_children(self, lb: ObservedLoadBalancer) -> ObservedChildren:
+        """Read the listeners, pools and monitors, and the members that are not cached."""
+        pools, members, monitors = self._octavia.pools(lb.id), {}, {}
+        for pool in pools:
+            cached = self._cache.members.get(pool["id"], ())
+            same = {each["id"] for each in cached} == {each["id"] for each in pool["members"]}
+            members[pool["id"]] = cached if same else self._octavia.members(pool)
+            # Not `Octavia.monitor`: a snapshot can answer only a list request.
+            monitor_id = pool.get("healthmonitor_id")
+            if monitor_id and (monitor := self._octavia.get("healthmonitors", monitor_id)):
+                monitors[pool["id"]] = monitor
+        self._cache.members = dict(members)
+        return ObservedChildren(self._octavia.listeners(lb.id), pools, members, monitors)
+
+    def _post(self, lb: LoadBalancer) -> None:
+        body = {"loadbalancer": bodies.load_balancer(lb, self._owner.tags)}
+        made = self._octavia.call("POST", "loadbalancers", body)["loadbalancer"]
+        self._owner.info("Created", f"Created load balancer {made['id']} on {lb.provider}.")
+
+    def _send(self, write: Write) -> None:
         if write.stage is Stage.MEMBERS:
             self._cache.members.pop(write.path.split("/")[1], None)
-        self._octavia.write(self._owner, write)
-        return self._after_write(write.subject)
+        self._octavia.call(write.method, write.path, write.body)
+        self._owner.info(_REASONS[write.method], f"{_REASONS[write.method]} {write.subject}.")
 
     def _client_addresses(
         self, lb: LoadBalancer, current: ObservedLoadBalancer, found: list[ObservedLoadBalancer]
@@ -191,9 +228,10 @@ class Reconciler:
         attempt = f"a failover of {broken.id}"
         if attempt not in self._cache.written:
             try:
-                self._octavia.fail_over(self._owner, broken)
+                self._octavia.call("PUT", f"loadbalancers/{broken.id}/failover")
+                self._owner.info("Updated", f"Failed load balancer {broken.id} over.")
                 return self._after_write(attempt)
-            except Refused as error:
+            except ApiError as error:
                 if error.status in _TRANSIENT:
                     raise
         return self._remove([broken])
@@ -206,20 +244,21 @@ class Reconciler:
         for each in found:
             if not each.enabled or each.status == "PENDING_DELETE":
                 continue
-            if all(diff.has_ranges(one, lb) for one in self._octavia.listeners(each)):
+            if all(diff.has_ranges(one, lb) for one in self._octavia.listeners(each.id)):
                 serving = True
             elif each.status != "ACTIVE":
                 # One in ERROR takes no update, but may still pass traffic.
                 return self._wait(each) if each.busy else self._remove([each])
             else:
-                self._octavia.write(self._owner, diff.set_admin_state(each, on=False))
+                self._send(diff.set_admin_state(each, on=False))
         problem = Problem("SourceRangesNotEnforced", f"Cannot apply the source ranges. {why}")
         return Progress(addresses=None if serving else (), problem=problem)
 
     def _remove(self, unwanted: list[ObservedLoadBalancer]) -> Progress:
         for each in unwanted:
             if not each.busy:
-                self._octavia.delete(self._owner, each)
+                self._octavia.call("DELETE", f"loadbalancers/{each.id}", params={"cascade": "true"})
+                self._owner.info("Deleted", f"Deleted load balancer {each.id}.")
                 return self._after_write(f"the deletion of {each.id}")
         return self._wait(unwanted[0])
 
@@ -244,5 +283,5 @@ class Reconciler:
     def _collecting_problems(self) -> Iterator[None]:
         try:
             yield
-        except Problem as problem:
-            self._problems.append(problem)
+        except (Problem, ApiError) as error:
+            self._problems.append(as_problem(error))

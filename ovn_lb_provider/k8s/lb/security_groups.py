@@ -9,18 +9,20 @@ from typing import NamedTuple
 import tenacity
 from typing_extensions import Self
 
+from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.lb import capabilities
-from ovn_lb_provider.k8s.lb.errors import Problem, Refused
+from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Address, Cidr, LoadBalancer, Member
-from ovn_lb_provider.k8s.lb.ownership import Owner
-from ovn_lb_provider.k8s.lb.subnets import Neutron
+from ovn_lb_provider.k8s.lb.ownership import Owner, owned_in_neutron
+from ovn_lb_provider.k8s.lb.subnets import member_ports
 from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.openstack.neutron import Neutron
 
 COLLECTION = "security-groups"
 
 # Several owners change the groups of one node's port.
 _retry_on_conflict = tenacity.retry(
-    retry=tenacity.retry_if_exception(lambda e: isinstance(e, Refused) and e.status == 412),
+    retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and e.status == 412),
     stop=tenacity.stop_after_attempt(10),
     reraise=True,
 )
@@ -69,19 +71,20 @@ class SecurityGroups:
     """`open` comes before the members change and `narrow` after, so no member is ever shut out."""
 
     def __init__(self, neutron: Neutron, owner: Owner) -> None:
-        self._neutron, self._rest, self._owner = neutron, neutron.rest, owner
+        self._neutron, self._owner = neutron, owner
 
     def allow(self, lb: LoadBalancer) -> None:
-        group = next(iter(self._neutron.owned(COLLECTION, self._owner)), None) or self._create(lb)
+        groups = owned_in_neutron(self._neutron, COLLECTION, self._owner)
+        group = groups[0] if groups else self._create(lb)
         self._neutron.tag(COLLECTION, group, self._owner.tags)
         present = {Rule.parse(rule): rule["id"] for rule in group["security_group_rules"]}
         # A new group admits all egress, which the members' own groups may not.
         for rule, rule_id in present.items():
             if rule.direction == "egress":
-                self._rest.call("DELETE", f"security-group-rules/{rule_id}")
+                self._neutron.call("DELETE", f"security-group-rules/{rule_id}")
         if missing := rules(lb) - present.keys():
             new = [rule._asdict() | {"security_group_id": group["id"]} for rule in missing]
-            self._rest.call("POST", "security-group-rules", {"security_group_rules": new})
+            self._neutron.call("POST", "security-group-rules", {"security_group_rules": new})
             self._owner.info("Updated", f"Added rules to security group {group['id']}.")
 
         ports, unknown = self._ports(lb)
@@ -101,21 +104,21 @@ class SecurityGroups:
 
     def prune(self, lb: LoadBalancer | None) -> None:
         """Remove what `lb` does not need. Without one, that is everything."""
-        groups = self._neutron.owned(COLLECTION, self._owner)
+        groups = owned_in_neutron(self._neutron, COLLECTION, self._owner)
         if lb and lb.manage_security_group and groups:
             group, needed = groups.pop(0), rules(lb)
             self._detach(group, except_from=set(self._ports(lb)[0]))
             for rule in group["security_group_rules"]:
                 if Rule.parse(rule) not in needed:
-                    self._rest.call("DELETE", f"security-group-rules/{rule['id']}")
+                    self._neutron.call("DELETE", f"security-group-rules/{rule['id']}")
         for group in groups:
             self._detach(group, except_from=set())
-            self._rest.call("DELETE", f"{COLLECTION}/{group['id']}")
+            self._neutron.call("DELETE", f"{COLLECTION}/{group['id']}")
             self._owner.info("Deleted", f"Deleted security group {group['id']}.")
 
     def _create(self, lb: LoadBalancer) -> Json:
         body = {"security_group": {"name": lb.name[:255], "description": self._owner.description}}
-        group: Json = self._rest.call("POST", COLLECTION, body)["security_group"]
+        group: Json = self._neutron.call("POST", COLLECTION, body)["security_group"]
         self._owner.info("Created", f"Created security group {group['id']}.")
         return group
 
@@ -128,18 +131,18 @@ class SecurityGroups:
         ports: dict[str, Json] = {}
         unknown: set[Address] = set()
         for network_id, addresses in by_network.items():
-            holders = self._neutron.holders(addresses, network_id)
-            ports |= {each.port["id"]: each.port for each in holders.values()}
-            unknown |= addresses - holders.keys()
+            found = member_ports(self._neutron, addresses, network_id)
+            ports |= {port["id"]: port for port in found.values()}
+            unknown |= addresses - found.keys()
         return ports, unknown
 
     def _detach(self, group: Json, except_from: set[str]) -> None:
-        for port in self._rest.list("ports", security_groups=group["id"]):
+        for port in self._neutron.list("ports", security_groups=group["id"]):
             if port["id"] not in except_from:
                 self._set_membership(port["id"], group["id"], False)
 
     @_retry_on_conflict
     def _set_membership(self, port_id: str, group_id: str, member: bool) -> None:
-        if port := self._rest.get("ports", port_id):
+        if port := self._neutron.get("ports", port_id):
             others = [each for each in port["security_groups"] if each != group_id]
             self._neutron.update("ports", port, security_groups=others + [group_id] * member)

@@ -1,45 +1,53 @@
-"""A few lists of the whole project, which spare an audit most of its calls for each owner."""
+"""Lists of a whole project's objects, which save an audit most of its requests for each owner."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from ovn_lb_provider.k8s.lb.errors import Problem
-from ovn_lb_provider.k8s.lb.filters import values_of
-from ovn_lb_provider.k8s.lb.rest import Objects, Rest
-from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.k8s.lb.ownership import list_in_project, neutron_collections
+from ovn_lb_provider.openstack import Json
+from ovn_lb_provider.openstack.filters import values_of
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import Octavia
+
+_OCTAVIA_COLLECTIONS = "loadbalancers", "listeners", "pools", "healthmonitors"
+"""Members are not among them, because Octavia lists members only pool by pool."""
+_PAGE = 250
+"""Small enough for each page to arrive well within the time-out."""
 
 
-class CloudSnapshot(Rest):
-    """Answers from its lists where it can. They are old, so no write may rest on them."""
+class CloudSnapshot:
+    """Reads the lists once. Its `octavia` and `neutron` answer from them, and refuse to write."""
 
-    def __init__(self, live: Rest, lists: Mapping[str, Objects]) -> None:
-        super().__init__(live.name, live.proxy, live.prefix)
-        self._lists = lists
-        self._indexes: dict[tuple[str, str], dict[str, Objects]] = {}
+    def __init__(self, octavia: Octavia, neutron: Neutron) -> None:
+        self._lists = {
+            name: list_in_project(client, name, limit=_PAGE)
+            for client, names in (
+                (octavia, _OCTAVIA_COLLECTIONS),
+                (neutron, neutron_collections(neutron)),
+            )
+            for name in names
+        }
+        self._indexes: dict[tuple[str, str], dict[str, list[Json]]] = {}
+        self.octavia = octavia.with_cache(self._candidates, _refuse_writes)
+        self.neutron = neutron.with_cache(self._candidates, _refuse_writes)
 
-    def call(self, method: str, path: str, body: Json | None = None, **options: Any) -> Json:
-        if method != "GET":
-            raise Problem("Drifted", f"The survey calls for {method} {path}.")
-        return super().call(method, path, body, **options)
-
-    def _items(self, path: str, params: dict[str, object]) -> Iterable[Json]:
-        """Narrows a list by one filter, through an index. `list` applies the others."""
-        if path not in self._lists:
-            return super()._items(path, params)
-        name = next((each for each in params if each != "project_id"), None)
-        if not name:
-            return self._lists[path]
-        value = str(params[name])
-        # The last tag is the one that tells owners apart.
-        term = value.rpartition(",")[2] if name == "tags" else value
-        return self._index(path, name).get(term, ())
-
-    def _index(self, path: str, name: str) -> dict[str, Objects]:
+    def _candidates(self, path: str, query: Json) -> Iterable[Json] | None:
+        """Narrow a list by one filter, through an index. The client applies the others."""
+        name = next((each for each in query if each != "project_id"), None)
+        if path not in self._lists or not name:
+            return self._lists.get(path)
         if (path, name) not in self._indexes:
             index = defaultdict(list)
             for each in self._lists[path]:
-                for term in values_of(each, name):
-                    index[term].append(each)
+                for value in values_of(each, name):
+                    index[value].append(each)
             self._indexes[path, name] = index
-        return self._indexes[path, name]
+        # The last tag is the one that tells owners apart.
+        value = query[name].rpartition(",")[2] if name == "tags" else query[name]
+        return self._indexes[path, name].get(value, ())
+
+
+def _refuse_writes(service_type: str, method: str) -> None:
+    if method != "GET":
+        raise Problem("Drifted", "The snapshot may be out of date, so no write can rest on it.")

@@ -2,9 +2,9 @@
 
 import re
 
+from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.multicluster import api
-from ovn_lb_provider.k8s.runtime.errors import ConfigError
 from ovn_lb_provider.k8s.runtime.kube import LEASE, Json
 from ovn_lb_provider.k8s.runtime.manifests import grant, resource
 
@@ -18,7 +18,7 @@ _EVERYWHERE = (api.SET_SERVICE.rule("list", "watch"), api.SLICE_EXPORT.rule("lis
 
 def check_cluster_id(cluster_id: str, option: str) -> None:
     if not re.fullmatch(api.CLUSTER_ID_PATTERN, cluster_id):
-        raise ConfigError(
+        raise BadConfiguration(
             f"{option}: {cluster_id[:80]!r} is not 1 to 48 lower-case letters, digits and inner "
             "hyphens"
         )

@@ -2,13 +2,14 @@
 
 import time
 
+from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.k8s.multicluster import api, exports, metrics, writes
 from ovn_lb_provider.k8s.multicluster.api import Reason
 from ovn_lb_provider.k8s.multicluster.exports import Action, ExportPlan, LocalService, LocalSlice
 from ovn_lb_provider.k8s.multicluster.hub_connection import MAX_BACKOFF, HubConnection
 from ovn_lb_provider.k8s.multicluster.options import MulticlusterOptions
 from ovn_lb_provider.k8s.runtime import kube
-from ovn_lb_provider.k8s.runtime.errors import Conflict, Failure, KubeError
+from ovn_lb_provider.k8s.runtime.errors import Conflict, KubeError
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.services.objects import SERVICE_NAME
@@ -77,7 +78,7 @@ class Exporter:
                 writes.remove(self._hub.kube, api.EXPORTED_SERVICE, found)
         except Conflict:
             raise
-        except Failure as error:
+        except ProviderError as error:
             self._report(export, name, plan, Reason("Failed", f"Cannot write to the hub: {error}"))
             raise
         errors = (self._slice_errors.get(self._name(each)) for each in self._slices_of(name))

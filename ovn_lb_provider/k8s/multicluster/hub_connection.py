@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from ovn_lb_provider.errors import ProviderError, Rejected
 from ovn_lb_provider.k8s.multicluster import api, metrics, writes
 from ovn_lb_provider.k8s.multicluster.liveness import RENEWALS_PER_LEASE
 from ovn_lb_provider.k8s.multicluster.membership import MemberLease
-from ovn_lb_provider.k8s.runtime.errors import Failure
 from ovn_lb_provider.k8s.runtime.informer import Informer
 from ovn_lb_provider.k8s.runtime.kube import LEASE, Json, Kind, Kube, timestamp
 from ovn_lb_provider.k8s.runtime.manager import Manager
@@ -62,7 +62,7 @@ class HubConnection:
         key = f"{self.namespace}/{api.MEMBER_LEASE}"
         lease = self._leases.get(key)
         if lease and lease.holder not in ("", self._identity) and not lease.lapsed:
-            raise Failure(
+            raise Rejected(
                 f"Another cluster holds the hub's Lease {key}. Admit this one under an id of its "
                 "own, or delete the Lease if the other is gone."
             )
@@ -80,7 +80,7 @@ class HubConnection:
                 disconnected = False
             try:
                 self._renew()
-            except Failure as error:
+            except ProviderError as error:
                 LOG.warning("Cannot renew the Lease on the hub: %s", error)
             stopping.wait(self._duration / RENEWALS_PER_LEASE)
 

@@ -2,9 +2,11 @@
 
 import logging
 
+from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
 from ovn_lb_provider.k8s.lb.model import Vip
 from ovn_lb_provider.k8s.lb.option_checks import as_option_error, vip_subnets
+from ovn_lb_provider.k8s.lb.reconciler import check_provider
 from ovn_lb_provider.k8s.multicluster import admission, api, crds
 from ovn_lb_provider.k8s.multicluster.exporter import Exporter
 from ovn_lb_provider.k8s.multicluster.hub import Hub
@@ -12,7 +14,6 @@ from ovn_lb_provider.k8s.multicluster.hub_connection import HubConnection
 from ovn_lb_provider.k8s.multicluster.importer import Importer
 from ovn_lb_provider.k8s.multicluster.options import OPTIONS, MulticlusterOptions
 from ovn_lb_provider.k8s.runtime import kube
-from ovn_lb_provider.k8s.runtime.errors import ConfigError
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.runtime.part import Part
 
@@ -45,7 +46,7 @@ def _setup(manager: Manager) -> None:
 
 def _set_up_member(manager: Manager, options: MulticlusterOptions) -> None:
     if not (options.cluster_id and options.hub_kubeconfig):
-        raise ConfigError("[multicluster] role: a member needs cluster_id and hub_kubeconfig")
+        raise BadConfiguration("[multicluster] role: a member needs cluster_id and hub_kubeconfig")
     admission.check_cluster_id(options.cluster_id, "[multicluster] cluster_id")
     hub = HubConnection(
         manager,
@@ -63,10 +64,11 @@ def _set_up_hub(manager: Manager, options: MulticlusterOptions) -> None:
         LOG.warning("[multicluster] subnet_id is unset, so only headless Services are served")
         Hub(manager, options, None, ())
         return
-    load_balancers = LoadBalancerManager(manager.openstack, manager.cluster_uid, PART.name)
-    subnets = vip_subnets(load_balancers.neutron, subnet_ids, "[multicluster] subnet_id")
+    octavia, neutron = manager.octavia, manager.neutron
+    load_balancers = LoadBalancerManager(octavia, neutron, manager.cluster_uid, PART.name)
+    subnets = vip_subnets(load_balancers.subnets, subnet_ids, "[multicluster] subnet_id")
     with as_option_error("[multicluster] provider"):
-        load_balancers.octavia.check_provider(options.provider)
+        check_provider(octavia, options.provider)
     Hub(manager, options, load_balancers, tuple(map(Vip, subnets)))
 
 

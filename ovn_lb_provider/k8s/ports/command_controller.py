@@ -6,8 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
+from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s import GROUP
-from ovn_lb_provider.k8s.ports.errors import PortRequestError, Refused
+from ovn_lb_provider.k8s.ports.errors import (
+    PortRequestError,
+    refusal,
+)
 from ovn_lb_provider.k8s.ports.inventory import Entry, state_label
 from ovn_lb_provider.k8s.ports.model import NOOP, PodId, PoolKey
 from ovn_lb_provider.k8s.ports.objects import Namespace, port_request
@@ -122,7 +126,9 @@ class PoolCommandController:
                 request = port_request(self._options, namespace)
                 groups = self._resolver.groups(request)
                 key = self._resolver.key(node, request.subnet_ids)
-            except (PortRequestError, Refused) as error:
+            except (PortRequestError, ApiError) as error:
+                if isinstance(error, ApiError) and not refusal(error):
+                    raise
                 command.problems.append(str(error))
                 continue
             if key.driver == NOOP:

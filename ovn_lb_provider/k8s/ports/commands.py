@@ -5,15 +5,17 @@ import json
 import os
 import re
 import sys
-import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
+import tenacity
+
+from ovn_lb_provider.errors import Rejected, Unavailable
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.ports.command_controller import ACTIONS, LIFETIME, QUERY, REQUEST
 from ovn_lb_provider.k8s.ports.options import parse_ids
-from ovn_lb_provider.k8s.runtime.errors import Failure, KubeError, NotFound
+from ovn_lb_provider.k8s.runtime.errors import KubeError, NotFound
 from ovn_lb_provider.k8s.runtime.kube import Json, Kube, key_of
 from ovn_lb_provider.k8s.runtime.part import Commands
 
@@ -105,14 +107,17 @@ def _ask(kube: Kube, spec: Json, timeout: int) -> Json:
     try:
         made = kube.create(kind, {"metadata": {"generateName": f"{spec['action']}-"}, "spec": spec})
     except NotFound:
-        raise Failure(f"the cluster has no {kind.plural}: apply `{NAME} manifests`") from None
+        raise Rejected(f"the cluster has no {kind.plural}: apply `{NAME} manifests`") from None
+    poll = tenacity.Retrying(
+        retry=tenacity.retry_if_result(lambda obj: bool(obj) and "status" not in obj),
+        stop=tenacity.stop_after_delay(timeout),
+        wait=tenacity.wait_fixed(_POLL),
+        retry_error_callback=lambda _: None,
+    )
     try:
-        deadline = time.monotonic() + timeout
-        while time.monotonic() < deadline and (obj := kube.get(kind, key_of(made))):
-            if "status" in obj:
-                return dict(obj["status"])
-            time.sleep(_POLL)
-        raise Failure(
+        if answered := poll(kube.get, kind, key_of(made)):
+            return dict(answered["status"])
+        raise Unavailable(
             f"no answer within {timeout} s. Is the controller ready, with [ports] driver set? "
             "Work that it has begun goes on."
         )

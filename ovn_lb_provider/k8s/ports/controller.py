@@ -3,11 +3,16 @@
 import logging
 from contextlib import suppress
 
+import tenacity
 from prometheus_client import REGISTRY
 
+from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.ports import metrics, startup_checks
 from ovn_lb_provider.k8s.ports.command_controller import ACTIONS, PoolCommandController
-from ovn_lb_provider.k8s.ports.errors import NeutronError, PortRequestError
+from ovn_lb_provider.k8s.ports.errors import (
+    FillError,
+    PortRequestError,
+)
 from ovn_lb_provider.k8s.ports.inventory import PendingWork
 from ovn_lb_provider.k8s.ports.model import PoolKey
 from ovn_lb_provider.k8s.ports.objects import port_request
@@ -18,6 +23,7 @@ from ovn_lb_provider.k8s.ports.resolver import PoolResolver
 from ovn_lb_provider.k8s.ports.store import PortStore
 from ovn_lb_provider.k8s.runtime.errors import KubeError, NotLeader
 from ovn_lb_provider.k8s.runtime.manager import Manager
+from ovn_lb_provider.k8s.runtime.retry import retry_until_stopped
 
 LOG = logging.getLogger(__name__)
 
@@ -29,7 +35,7 @@ class PoolController:
     def __init__(self, manager: Manager) -> None:
         section = manager.config.ports
         self._manager, self._options = manager, PortOptions.checked(section)
-        self._store = PortStore(manager.openstack, manager.cluster_uid)
+        self._store = PortStore(manager.neutron, manager.cluster_uid)
         self._resolver = PoolResolver(self._store, self._options)
         startup_checks.check_reading(self._store, self._resolver, self._options)
 
@@ -50,19 +56,21 @@ class PoolController:
         REGISTRY.register(metrics.Sizes(self._pools))
 
     def _start(self) -> None:
-        while not self._manager.stopping.is_set():
-            try:
-                startup_checks.check_writing(self._store, self._resolver, self._options)
-                self._pools.recover(self._pods.port_owners())
-            except (NeutronError, KubeError, NotLeader) as error:
-                LOG.warning("The port pools cannot be rebuilt yet: %s", error)
-                self._manager.stopping.wait(_START_RETRY)
-                continue
-            # So that the first pod on each node finds its network and its trunk looked up.
-            with suppress(NeutronError):
-                self._keys_in_use()
-            self._pods.start()
-            return
+        retry_until_stopped(
+            self._manager.stopping,
+            self._recover,
+            (ApiError, PortRequestError, KubeError, NotLeader),
+            tenacity.wait_fixed(_START_RETRY),
+            lambda error: LOG.warning("The port pools cannot be rebuilt yet: %s", error),
+        )
+
+    def _recover(self) -> None:
+        startup_checks.check_writing(self._store, self._resolver, self._options)
+        self._pools.recover(self._pods.port_owners())
+        # Fill the resolver's caches, so that the first pod on each node does not wait for them.
+        with suppress(ApiError):
+            self._keys_in_use()
+        self._pods.start()
 
     def _schedule(self, work: PendingWork) -> None:
         for pod_id in work.wake:
@@ -77,7 +85,7 @@ class PoolController:
         key = self._keys[name]
         try:
             self._pools.fill(key)
-        except NeutronError as error:
+        except (ApiError, FillError) as error:
             self._resolver.invalidate(error, key.trunk_id)
             if node := self._pods.nodes.get(key.node):
                 self._manager.events.warning(node.ref, "PoolNotFilled", str(error))
@@ -91,7 +99,7 @@ class PoolController:
             known = set(inventory.open_pools())
         try:
             self._pools.close_unused_pools(known - self._keys_in_use())
-        except NeutronError as error:
+        except ApiError as error:
             # A prompt retry would count as the second sighting of what was just found faulty.
             LOG.warning("Unused pools stay until the next clean-up: %s", error)
 

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP
-from ovn_lb_provider.k8s.ports.errors import PortRequestError
+from ovn_lb_provider.k8s.ports.errors import (
+    PortRequestError,
+)
 from ovn_lb_provider.k8s.ports.model import Address, Groups, PodId
 from ovn_lb_provider.k8s.ports.options import DRIVER_LABEL, PortOptions, parse_ids
 from ovn_lb_provider.k8s.runtime.events import ObjectRef

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 from oslo_config import cfg
 from typing_extensions import Self
 
+from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.ports.model import MULTI, NESTED, NEUTRON, NOOP, Groups, PoolLimits
-from ovn_lb_provider.k8s.runtime.errors import ConfigError
 
 DRIVER_LABEL = f"{GROUP}/port-driver"
 
@@ -73,16 +73,16 @@ class PortOptions:
 
     @classmethod
     def checked(cls, section: SimpleNamespace) -> Self:
-        """Raises `ConfigError` for what no single option's type can refuse."""
+        """Raises `BadConfiguration` for what no single option's type can refuse."""
         if not (subnet_ids := _ids(section, "subnet_id")):
-            raise ConfigError("[ports] subnet_id: it has to be set")
+            raise BadConfiguration("[ports] subnet_id: it has to be set")
         if 0 < section.pool_max < section.pool_min:
-            raise ConfigError(
+            raise BadConfiguration(
                 f"[ports] pool_max: {section.pool_max} is less than pool_min, {section.pool_min}"
             )
         node_subnet_id, *more = _ids(section, "node_subnet_id") or [None]
         if more:
-            raise ConfigError("[ports] node_subnet_id: it takes one id")
+            raise BadConfiguration("[ports] node_subnet_id: it takes one id")
         return cls(
             _pairs(section) if section.driver == MULTI else {None: section.driver},
             section.driver == MULTI,
@@ -103,7 +103,7 @@ def _ids(section: SimpleNamespace, name: str) -> tuple[str, ...]:
     try:
         return parse_ids(value if isinstance(value, str) else ",".join(value))
     except ValueError as error:
-        raise ConfigError(f"[ports] {name}: {error}") from None
+        raise BadConfiguration(f"[ports] {name}: {error}") from None
 
 
 def _pairs(section: SimpleNamespace) -> dict[str | None, str]:
@@ -111,11 +111,11 @@ def _pairs(section: SimpleNamespace) -> dict[str | None, str]:
     for pair in filter(None, section.multi_drivers):
         value, _, driver = map(str.strip, pair.partition(":"))
         if not _LABEL_VALUE.fullmatch(value) or driver not in _DRIVERS:
-            raise ConfigError(
+            raise BadConfiguration(
                 f"[ports] multi_drivers: {pair!r} is not a label's value, a colon, and one of "
                 + ", ".join(_DRIVERS)
             )
         if value in drivers:
-            raise ConfigError(f"[ports] multi_drivers: {value!r} is there twice")
+            raise BadConfiguration(f"[ports] multi_drivers: {value!r} is there twice")
         drivers[value] = driver
     return drivers | ({None: section.multi_default} if section.multi_default else {})

@@ -13,8 +13,11 @@ from typing import NamedTuple
 
 from typing_extensions import Self
 
+from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.ports import metrics
-from ovn_lb_provider.k8s.ports.errors import Missing, NeutronError, PortRequestError
+from ovn_lb_provider.k8s.ports.errors import (
+    PortRequestError,
+)
 from ovn_lb_provider.k8s.ports.model import Groups, PodId, PoolPort
 from ovn_lb_provider.k8s.ports.objects import Namespace, Node, Pod, PortRequest, port_request
 from ovn_lb_provider.k8s.ports.options import PortOptions
@@ -142,7 +145,7 @@ class PodController:
             return
         try:
             self._serve(pod, pod_port if pod_port and pod_port.pod_id == wanted else None)
-        except (PortRequestError, NeutronError) as error:
+        except (PortRequestError, ApiError) as error:
             self._events.warning(pod.ref, "PortNotUpdated" if pod_port else "NoPort", str(error))
             raise
 
@@ -156,7 +159,7 @@ class PodController:
         tracked = self._tracked.setdefault(pod.pod_id.key, new)
         try:
             subnet_ids, groups = self._requested(pod, port, pod.groups)
-        except (PortRequestError, Missing):
+        except PortRequestError:
             if port and pod_port:
                 self._withdraw_groups(pod, tracked, port)
             raise

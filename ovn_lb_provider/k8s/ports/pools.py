@@ -11,11 +11,16 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.ports.cleanup import Cleanup
-from ovn_lb_provider.k8s.ports.errors import Exhausted, Missing, Refused
+from ovn_lb_provider.k8s.ports.errors import (
+    FillError,
+    is_exhausted,
+    refusal,
+)
 from ovn_lb_provider.k8s.ports.inventory import PendingWork, PortInventory, PortState
 from ovn_lb_provider.k8s.ports.model import Groups, PodId, PoolKey, PoolLimits, PoolPort, Trunk
-from ovn_lb_provider.k8s.ports.provisioner import Provisioner, Unfinished
+from ovn_lb_provider.k8s.ports.provisioner import Provisioner
 from ovn_lb_provider.k8s.ports.store import IDLE_NAME, PortStore
 
 LOG = logging.getLogger(__name__)
@@ -64,11 +69,12 @@ class PortPools:
                 # Writing the groups too could undo what a Service is adding at this moment.
                 self._store.rename_port(port.id, name)
             else:
-                self._store.update_port(port.id, groups, name, keep_service_groups=True)
-        except Refused as error:
+                self._store.set_groups(port.id, groups, name)
+        except ApiError as error:
             with self.inventory() as inventory:
-                inventory.update_held(port)
-                if isinstance(error, Missing) and error.kind == "Port":
+                if refusal(error):
+                    inventory.update_held(port)
+                if refusal(error) == "PortNotFound":
                     inventory.forget(port.id)
             raise
         port = replace(port, groups=groups, name=name)
@@ -95,10 +101,10 @@ class PortPools:
             ports = self._provisioner.create(key, order.groups, order.size)
         except Exception as error:
             with self.inventory() as inventory:
-                for port in error.ports if isinstance(error, Unfinished) else ():
+                for port in error.ports if isinstance(error, FillError) else ():
                     inventory.withdraw(port, PortState.TO_DELETE)
-                inventory.fill_failed(key, str(error), exhausted=isinstance(error, Exhausted))
-                if isinstance(error, Missing) and error.kind == "SecurityGroup":
+                inventory.fill_failed(key, str(error), exhausted=is_exhausted(error))
+                if refusal(error) == "SecurityGroupNotFound":
                     inventory.deprioritize_groups(key, order.groups)
             raise
         LOG.info("Made %d ports for the pool %s", len(ports), key)
@@ -154,7 +160,7 @@ class PortPools:
             groups = inventory.without_dropped(port.groups)
         clean = replace(port, groups=groups, name=IDLE_NAME, has_service_groups=False)
         if port != clean:
-            self._store.update_port(port.id, groups, IDLE_NAME, keep_service_groups=False)
+            self._store.reset_port(port.id, groups)
         with self.inventory() as inventory:
             inventory.make_available(clean)
         return None

@@ -4,20 +4,23 @@ import random
 from collections.abc import Collection
 from dataclasses import replace
 
-from ovn_lb_provider.k8s.ports.errors import Exhausted, Missing, NeutronError, Refused
+import tenacity
+
+from ovn_lb_provider.errors import ApiError
+from ovn_lb_provider.k8s.ports.errors import (
+    FillError,
+    ignoring_not_found,
+    refusal,
+)
 from ovn_lb_provider.k8s.ports.model import Groups, PoolKey, PoolPort, Trunk
 from ovn_lb_provider.k8s.ports.store import PortStore
 
 _VLAN_IDS = frozenset(range(1, 4095))
-_ATTACH_ATTEMPTS = 3
-
-
-class Unfinished(NeutronError):
-    """Ports were made but are not usable. The caller has to see to their deletion."""
-
-    def __init__(self, cause: NeutronError, ports: list[PoolPort]) -> None:
-        super().__init__(str(cause))
-        self.ports = ports
+_RETRY_TAKEN_VLANS = tenacity.Retrying(
+    retry=tenacity.retry_if_exception(lambda error: refusal(error) == "DuplicateSubPort"),
+    stop=tenacity.stop_after_attempt(3),
+    reraise=True,
+)
 
 
 class Provisioner:
@@ -29,25 +32,23 @@ class Provisioner:
         vlans = self._free_vlans(key.trunk_id, count) if key.trunk_id else []
         made = self._store.create_ports(key, groups, count)
         ports = [replace(port, key=key) for port in made]
+        if fault := next((port.fault for port in made if port.fault), ""):
+            raise FillError(f"a new port is of no use, as {fault}", ports)
         try:
             for port in made:
-                if port.fault:
-                    raise Refused("BindingFailed", f"a new port is of no use, as {port.fault}")
                 if not port.key.node:
                     self._store.tag(port.id, key)
             return self._attach(key.trunk_id, ports, vlans) if key.trunk_id else ports
-        except NeutronError as error:
-            raise Unfinished(error, ports) from error
+        except (ApiError, FillError) as error:
+            raise FillError(str(error), ports) from error
 
     def read(self, known: PoolPort) -> PoolPort | None:
         """The port as it is now, or None if it is gone."""
         if not (port := self._store.port(known.id)):
             return None
-        trunk_id = known.key.trunk_id
-        try:
+        trunk_id, vlans = known.key.trunk_id, {}
+        with ignoring_not_found():
             vlans = self._store.vlans(trunk_id) if trunk_id else {}
-        except Missing:
-            vlans = {}
         return _with_trunk(port, trunk_id, vlans.get(port.id), parent_active=False)
 
     def list_all(self) -> tuple[list[PoolPort], Collection[Trunk]]:
@@ -68,8 +69,8 @@ class Provisioner:
             self._store.remove_subport(port.key.trunk_id, port.id)
         try:
             self._store.delete_port(port.id)
-        except Refused as error:
-            if error.kind != "PortInUseAsSubPort":
+        except ApiError as error:
+            if refusal(error) != "PortInUseAsSubPort":
                 raise
             # The answer to attaching it was lost, or somebody has moved it.
             for trunk in self._store.trunks([port.id]):
@@ -79,20 +80,17 @@ class Provisioner:
     def _free_vlans(self, trunk_id: str, count: int) -> list[int]:
         free = _VLAN_IDS.difference(self._store.vlans(trunk_id).values())
         if len(free) < count:
-            raise Exhausted("Vlan", f"the trunk {trunk_id} has {len(free)} VLAN ids left")
+            raise FillError(f"the trunk {trunk_id} has {len(free)} VLAN ids left")
         # At random: others pick from this trunk too, and a node may be slow to let go of an id.
         return random.sample(sorted(free), count)
 
     def _attach(self, trunk_id: str, ports: list[PoolPort], vlans: list[int]) -> list[PoolPort]:
-        for attempts_left in reversed(range(_ATTACH_ATTEMPTS)):
-            by_port = {port.id: vlan for port, vlan in zip(ports, vlans, strict=True)}
-            try:
+        for attempt in _RETRY_TAKEN_VLANS.copy():
+            with attempt:
+                if attempt.retry_state.attempt_number > 1:
+                    vlans = self._free_vlans(trunk_id, len(ports))
+                by_port = {port.id: vlan for port, vlan in zip(ports, vlans, strict=True)}
                 self._store.add_subports(trunk_id, by_port)
-                break
-            except Refused as error:
-                if error.kind != "DuplicateSubPort" or not attempts_left:
-                    raise
-                vlans = self._free_vlans(trunk_id, len(ports))
         return [replace(port, vlan=by_port[port.id]) for port in ports]
 
 

@@ -3,7 +3,10 @@
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from ovn_lb_provider.k8s.ports.errors import Missing, PortRequestError
+from ovn_lb_provider.k8s.ports.errors import (
+    PortRequestError,
+    refusal,
+)
 from ovn_lb_provider.k8s.ports.model import Address, Groups, PodNetwork, PoolKey, PoolPort, Trunk
 from ovn_lb_provider.k8s.ports.objects import Node, PortRequest, driver_of
 from ovn_lb_provider.k8s.ports.options import PortOptions
@@ -56,7 +59,7 @@ class PoolResolver:
             for trunk in known or self._store.trunks([port.id]):
                 parent_mac = trunk.mac
             if not parent_mac:
-                raise Missing("Trunk", f"the port {port.id} has left the trunk {trunk_id}")
+                raise PortRequestError(f"the port {port.id} has left the trunk {trunk_id}")
         subnet_ids = port.key.subnet_ids
         known_prefixes = [subnet.prefix for subnet in self.network(subnet_ids).subnets]
         if not all(any(each in prefix for prefix in known_prefixes) for each in port.addresses):
@@ -71,7 +74,7 @@ class PoolResolver:
         # Replaced as a whole, so that pods are served meanwhile, and if Neutron fails.
         networks: dict[tuple[str, ...], PodNetwork] = {}
         for ids in subnet_ids:
-            with suppress(Missing, PortRequestError):
+            with suppress(PortRequestError):
                 networks |= self._read_network(ids)
         existing = [ids for ids in subnet_ids if ids in networks]
         self._networks = networks
@@ -92,10 +95,9 @@ class PoolResolver:
 
     def invalidate(self, error: Exception, trunk_id: str = "") -> None:
         """Look up again whatever Neutron has just said is missing."""
-        kind = error.kind if isinstance(error, Missing) else None
-        if kind == "Trunk":
+        if refusal(error) == "TrunkNotFound":
             self.keep_trunks(each for each in self._trunks.copy().values() if each.id != trunk_id)
-        elif kind == "SecurityGroup":
+        elif refusal(error) == "SecurityGroupNotFound":
             self._groups = set()
 
     def _read_network(self, subnet_ids: tuple[str, ...]) -> dict[tuple[str, ...], PodNetwork]:

@@ -4,13 +4,17 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ovn_lb_provider.k8s.ports.errors import Exhausted, PortRequestError, Refused
+from ovn_lb_provider.errors import ApiError, BadConfiguration
+from ovn_lb_provider.k8s.ports.errors import (
+    PortRequestError,
+    is_exhausted,
+    refusal,
+)
 from ovn_lb_provider.k8s.ports.model import PoolKey
 from ovn_lb_provider.k8s.ports.objects import PortRequest
 from ovn_lb_provider.k8s.ports.options import PortOptions
 from ovn_lb_provider.k8s.ports.resolver import PoolResolver
-from ovn_lb_provider.k8s.ports.store import IDLE_NAME, PortStore
-from ovn_lb_provider.k8s.runtime.errors import ConfigError
+from ovn_lb_provider.k8s.ports.store import PortStore
 
 LOG = logging.getLogger(__name__)
 
@@ -27,8 +31,8 @@ def check_reading(store: PortStore, resolver: PoolResolver, options: PortOptions
     if options.node_subnet_id:
         with _as_option_error("node_subnet_id"):
             store.network([options.node_subnet_id])
-    if any(map(options.on_trunks, options.drivers.values())) and "trunk" not in store.extensions:
-        raise ConfigError("[ports] driver: subports need Neutron's trunk service plugin")
+    if any(map(options.on_trunks, options.drivers.values())) and not store.supports_trunks:
+        raise BadConfiguration("[ports] driver: subports need Neutron's trunk service plugin")
 
 
 def check_writing(store: PortStore, resolver: PoolResolver, options: PortOptions) -> None:
@@ -48,18 +52,23 @@ def check_writing(store: PortStore, resolver: PoolResolver, options: PortOptions
         (port,) = store.create_ports(key, groups, 1)
         try:
             store.tag(port.id, key)
-            store.update_port(port.id, groups, IDLE_NAME, keep_service_groups=False)
+            store.reset_port(port.id, groups)
         finally:
             store.delete_port(port.id)
-    except Exhausted as error:
+    except ApiError as error:
+        if not refusal(error):
+            raise
+        if not is_exhausted(error):
+            message = f"[ports] driver: it has to be able to {needed}. {error}"
+            raise BadConfiguration(message) from error
         LOG.warning("The rights in Neutron were not checked: %s", error)
-    except Refused as error:
-        raise ConfigError(f"[ports] driver: it has to be able to {needed}. {error}") from error
 
 
 @contextmanager
 def _as_option_error(option: str) -> Iterator[None]:
     try:
         yield
-    except (Refused, PortRequestError) as error:
-        raise ConfigError(f"[ports] {option}: {error}") from error
+    except (PortRequestError, ApiError) as error:
+        if isinstance(error, ApiError) and not refusal(error):
+            raise
+        raise BadConfiguration(f"[ports] {option}: {error}") from error

@@ -1,22 +1,10 @@
 """What the port pools ask of Neutron, one request to a method where it can be. JSON stops here."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from collections.abc import Collection, Mapping
 from ipaddress import ip_address, ip_network
 from typing import Any
 
-from openstack.connection import Connection
-
-from ovn_lb_provider.k8s.lb import errors as rest_errors
-from ovn_lb_provider.k8s.lb.rest import Rest
-from ovn_lb_provider.k8s.ports.errors import (
-    Exhausted,
-    Missing,
-    NeutronError,
-    PortRequestError,
-    Refused,
-)
+from ovn_lb_provider.k8s.ports.errors import PortRequestError, ignoring_not_found
 from ovn_lb_provider.k8s.ports.model import (
     Address,
     Groups,
@@ -27,6 +15,7 @@ from ovn_lb_provider.k8s.ports.model import (
     Trunk,
 )
 from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.openstack.neutron import Neutron
 
 IDLE_NAME = "ovn-lb-pool"
 # Not `compute:`, which would make Neutron tell Nova, and keep a project's members from deleting it.
@@ -35,47 +24,41 @@ _PART = "ovn-lb-part=ports"
 _SERVICE_GROUP_TAGS = "ovn-lb-part=services,ovn-lb-part=multicluster"
 _NODE, _DRIVER = "ovn-lb-node=", "ovn-lb-driver="
 _ID = ("id",)
-_IDS_PER_CALL = 100
-_EXHAUSTED = ("IpAddressGenerationFailure", "OverQuota")
 _AUTOMATIC = ("slaac", "dhcpv6-stateless")
 
 
 class PortStore:
-    def __init__(self, connection: Connection, cluster_uid: str) -> None:
-        self._rest = Rest("Neutron", connection.network)
-        self._own_project_id = str(connection.current_project_id)
-        self._mark = f"ovn-lb-cluster={cluster_uid}"
+    """Reads and writes one cluster's pool ports, and their networks and trunks, in Neutron."""
 
-    @cached_property
-    def extensions(self) -> frozenset[str]:
-        return frozenset(each["alias"] for each in self._list("extensions"))
+    def __init__(self, neutron: Neutron, cluster_uid: str) -> None:
+        self._neutron, self._mark = neutron, f"ovn-lb-cluster={cluster_uid}"
+
+    @property
+    def supports_trunks(self) -> bool:
+        return "trunk" in self._neutron.extensions
 
     def network(self, subnet_ids: Collection[str]) -> PodNetwork:
-        named = list(self._by_id("subnets", subnet_ids))
-        for absent in sorted({*subnet_ids} - {subnet["id"] for subnet in named}):
-            raise Missing("Subnet", f"Neutron shows no subnet {absent} to these credentials")
+        """Read the network that these subnets are on."""
+        named = self._require("subnets", subnet_ids)
         network_id, *others = {subnet["network_id"] for subnet in named}
         if others:
             raise PortRequestError(f"the subnets {', '.join(subnet_ids)} are not on one network")
-        network = self._call("read a network", "GET", f"networks/{network_id}")["network"]
-        # Every port gets an address in these, asked for or not.
+        (network,) = self._require("networks", [network_id])
+        # Every port gets an address in a SLAAC subnet, whether it asks for one or not.
         subnets = [
             _subnet(each)
-            for each in self._list("subnets", network_id=network_id)
+            for each in self._neutron.list("subnets", network_id=network_id)
             if each["id"] in subnet_ids or each.get("ipv6_address_mode") in _AUTOMATIC
         ]
-        project_id = self._own_project_id if network["shared"] else network["project_id"]
-        default = self._list("security-groups", project_id=project_id, name="default", fields=_ID)
+        project_id = self._neutron.project_id if network["shared"] else network["project_id"]
+        default = self._neutron.list("security-groups", _ID, project_id=project_id, name="default")
         secured = network.get("port_security_enabled", True)
         groups = Groups(each["id"] for each in default if secured)
         subnets.sort(key=lambda subnet: subnet.id)
         return PodNetwork(network_id, project_id, network["mtu"], tuple(subnets), groups, secured)
 
     def require_groups(self, groups: Groups) -> None:
-        found = {each["id"] for each in self._by_id("security-groups", groups, fields=_ID)}
-        for absent in sorted(groups - found):
-            message = f"Neutron shows no security group {absent} to these credentials"
-            raise Missing("SecurityGroup", message)
+        self._require("security-groups", groups, fields=_ID)
 
     def create_ports(self, key: PoolKey, groups: Groups, count: int) -> list[PoolPort]:
         """All or none, though the answer may be lost. A port has no node if it is untagged.
@@ -95,49 +78,46 @@ class PortStore:
             "tags": self._tags(key),
             **({"binding:host_id": key.host} if key.host else {}),
         }
-        made = self._call("create ports", "POST", "ports", {"ports": [body] * count})
+        made = self._neutron.call("POST", "ports", {"ports": [body] * count})
         return [_port(each, Groups()) for each in made["ports"]]
 
     def tag(self, port_id: str, key: PoolKey) -> None:
-        self._call("tag a port", "PUT", f"ports/{port_id}/tags", {"tags": self._tags(key)})
+        self._neutron.tag("ports", {"id": port_id, "tags": []}, self._tags(key))
 
     def ports(self) -> list[PoolPort]:
-        """This cluster's. A subport's trunk is not filled in."""
-        # For a moment after it starts, Neutron hides everything. Every pod would lose its port.
-        if not self._call("list subnets", "GET", "subnets", params={"limit": 1})["subnets"]:
-            raise NeutronError("Neutron shows no subnet at all")
+        """List this cluster's pool ports. A subport's trunk is not filled in."""
+        # An empty list from a Neutron that is starting would cost every pod its port.
+        self._neutron.require_started()
         # In this order, a port that is tagged between the two requests is not missed.
-        untagged = self._list("ports", description=self._mark, **{"not-tags": self._mark})
-        found = {each["id"]: each for each in (*untagged, *self._list("ports", tags=self._mark))}
+        untagged = {"description": self._mark, "not-tags": self._mark}
+        queries: list[Json] = [untagged, {"tags": self._mark}]
+        found = {p["id"]: p for query in queries for p in self._neutron.list("ports", **query)}
         service_groups = self._service_groups()
         return [_port(each, service_groups) for each in found.values() if self._is_ours(each)]
 
     def port(self, port_id: str) -> PoolPort | None:
-        with suppress(Missing):
-            return _port(self._read_port(port_id), self._service_groups())
-        return None
+        found = self._neutron.show("ports", port_id)
+        return _port(found, self._service_groups()) if found else None
 
     def has_floating_ip(self, port_id: str) -> bool:
-        if "router" not in self.extensions:
-            return False
-        return bool(self._list("floatingips", port_id=port_id))
+        routers = "router" in self._neutron.extensions
+        return routers and bool(self._neutron.list("floatingips", port_id=port_id))
 
-    def update_port(
-        self, port_id: str, groups: Groups, name: str, keep_service_groups: bool
-    ) -> None:
-        headers = {}
-        if keep_service_groups:
-            now = self._read_port(port_id)
-            groups |= self._service_groups().intersection(now.get("security_groups") or ())
-            headers["If-Match"] = f"revision_number={now['revision_number']}"
-        body = {"port": {"security_groups": sorted(groups), "name": name}}
-        self._call("update a port", "PUT", f"ports/{port_id}", body, headers=headers)
+    def set_groups(self, port_id: str, groups: Groups, name: str) -> None:
+        """Set a held port's security groups and name, and keep the groups that Services added."""
+        now = self._neutron.call("GET", f"ports/{port_id}")["port"]
+        groups |= self._service_groups().intersection(now.get("security_groups") or ())
+        self._neutron.update("ports", now, security_groups=sorted(groups), name=name)
+
+    def reset_port(self, port_id: str, groups: Groups) -> None:
+        """Give a port exactly these security groups, and the name of an idle port."""
+        self._neutron.update_port(port_id, security_groups=sorted(groups), name=IDLE_NAME)
 
     def rename_port(self, port_id: str, name: str) -> None:
-        self._call("rename a port", "PUT", f"ports/{port_id}", {"port": {"name": name}})
+        self._neutron.update_port(port_id, name=name)
 
     def delete_port(self, port_id: str) -> None:
-        self._call("delete a port", "DELETE", f"ports/{port_id}")
+        self._neutron.delete_port(port_id)
 
     def trunks_at(
         self, addresses: Collection[Address], subnet_id: str | None, project_id: str
@@ -147,88 +127,62 @@ class PortStore:
         An admin sees every project's, and private addresses repeat. So without a subnet, only
         this project and the credentials' own count.
         """
-        projects = project_id, self._own_project_id
+        projects = project_id, self._neutron.project_id
         within = [f"subnet_id={subnet_id}"] if subnet_id else []
         parents = {
             port["id"]: port
             for address in addresses
-            for port in self._list("ports", fixed_ips=[f"ip_address={address}", *within])
+            for port in self._neutron.list("ports", fixed_ips=[f"ip_address={address}", *within])
             if port.get("trunk_details") and (subnet_id or port["project_id"] in projects)
         }
         return [_trunk(parent) for parent in parents.values()]
 
     def trunks(self, holding: Collection[str]) -> dict[Trunk, dict[str, int]]:
-        """The trunks that have any of these ports as a subport, with all their VLAN ids by port."""
-        if not holding or "trunk" not in self.extensions:
+        """Find the trunks that have any of these subports. Return all their VLAN ids, by port."""
+        if not (holding and self.supports_trunks):
             return {}
         wanted = set(holding)
-        vlans = {each["port_id"]: _vlans(each) for each in self._list("trunks")}
-        parents = self._by_id(
-            "ports", [parent for parent in vlans if wanted & vlans[parent].keys()]
-        )
+        vlans = {each["port_id"]: _vlans(each) for each in self._neutron.list("trunks")}
+        parents = self._neutron.find("ports", "id", [p for p in vlans if wanted & vlans[p].keys()])
         return {_trunk(each): vlans[each["id"]] for each in parents if each.get("trunk_details")}
 
     def vlans(self, trunk_id: str) -> dict[str, int]:
-        """VLAN ids by port."""
-        return _vlans(self._call("read a trunk", "GET", f"trunks/{trunk_id}")["trunk"])
+        """Return a trunk's VLAN ids, by port."""
+        return _vlans(self._neutron.call("GET", f"trunks/{trunk_id}")["trunk"])
 
     def add_subports(self, trunk_id: str, vlans: Mapping[str, int]) -> None:
         subports = [
             {"port_id": port_id, "segmentation_type": "vlan", "segmentation_id": vlan}
             for port_id, vlan in vlans.items()
         ]
-        path = f"trunks/{trunk_id}/add_subports"
-        self._call("add subports", "PUT", path, {"sub_ports": subports})
+        self._neutron.call("PUT", f"trunks/{trunk_id}/add_subports", {"sub_ports": subports})
 
     def remove_subport(self, trunk_id: str, port_id: str) -> None:
-        path = f"trunks/{trunk_id}/remove_subports"
-        with suppress(Missing):
-            self._call("remove a subport", "PUT", path, {"sub_ports": [{"port_id": port_id}]})
+        body = {"sub_ports": [{"port_id": port_id}]}
+        with ignoring_not_found():
+            self._neutron.call("PUT", f"trunks/{trunk_id}/remove_subports", body)
 
     def _is_ours(self, port: Json) -> bool:
         """Whether the pools made it. The cluster's tag alone does not say so."""
         return bool(port["description"] == self._mark or {self._mark, _PART} <= {*port["tags"]})
 
-    def _read_port(self, port_id: str) -> Json:
-        return dict(self._call("read a port", "GET", f"ports/{port_id}")["port"])
-
     def _service_groups(self) -> Groups:
         """Those that Services and a hub, which may be another cluster, put on members' ports."""
-        found = self._list("security-groups", fields=_ID, **{"tags-any": _SERVICE_GROUP_TAGS})
+        found = self._neutron.list(
+            "security-groups", fields=_ID, **{"tags-any": _SERVICE_GROUP_TAGS}
+        )
         return Groups(each["id"] for each in found)
 
     def _tags(self, key: PoolKey) -> list[str]:
         return [self._mark, _PART, _NODE + key.node, _DRIVER + key.driver]
 
-    def _by_id(self, path: str, ids: Collection[str], **filters: Any) -> Iterator[Json]:
-        ordered = sorted(ids)
-        for start in range(0, len(ordered), _IDS_PER_CALL):
-            yield from self._list(path, id=ordered[start : start + _IDS_PER_CALL], **filters)
-
-    def _list(self, path: str, **filters: Any) -> list[Json]:
-        with _translated(f"list {path.replace('-', ' ')}"):
-            return self._rest.list(path, **filters)
-
-    def _call(
-        self, action: str, method: str, path: str, body: Json | None = None, **options: Any
-    ) -> Json:
-        with _translated(action):
-            return self._rest.call(method, path, body, **options)
-
-
-@contextmanager
-def _translated(action: str) -> Iterator[None]:
-    try:
-        yield
-    except rest_errors.Problem as error:
-        message = f"cannot {action}: {error}"
-        # Only Neutron's own word counts: a proxy's 404 does not mean that a port is gone.
-        if not (isinstance(error, rest_errors.Refused) and error.kind and error.status < 500):
-            raise NeutronError(message) from error
-        if error.status == 404:
-            raise Missing(error.kind.removesuffix("NotFound"), message) from error
-        refusal = Exhausted if error.kind.startswith(_EXHAUSTED) else Refused
-        raise refusal(error.kind, message) from error
+    def _require(self, collection: str, ids: Collection[str], **query: Any) -> list[Json]:
+        """Read objects by id, and raise if any of them is missing."""
+        found = self._neutron.find(collection, "id", ids, **query)
+        for absent in sorted({*ids} - {each["id"] for each in found}):
+            noun = collection.removesuffix("s").replace("-", " ")
+            raise PortRequestError(f"Neutron shows no {noun} {absent} to these credentials")
+        return found
 
 
 def _port(port: Json, service_groups: Groups) -> PoolPort:

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 from oslo_config import cfg
 
+from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s import NAMESPACE
-from ovn_lb_provider.k8s.runtime.errors import ConfigError
 
 Sections = Mapping[str, Sequence[cfg.Opt]]
 Config = SimpleNamespace
@@ -53,10 +53,14 @@ def load(path: Path, sections: Sections) -> Config:
     given = _read(path)
     for section, values in given.items():
         if section not in sections:
-            raise ConfigError(f"{path}: there is no section [{section}]{_hint(section, sections)}")
+            raise BadConfiguration(
+                f"{path}: there is no section [{section}]{_hint(section, sections)}"
+            )
         names = [option.dest for option in sections[section]]
         for name in sorted(values.keys() - names):
-            raise ConfigError(f"{path}: [{section}] has no option {name!r}{_hint(name, names)}")
+            raise BadConfiguration(
+                f"{path}: [{section}] has no option {name!r}{_hint(name, names)}"
+            )
 
     def value(section: str, option: cfg.Opt) -> object:
         if not (text := given.get(section, {}).get(option.dest)):
@@ -66,7 +70,9 @@ def load(path: Path, sections: Sections) -> Config:
                 raise ValueError("an indented line continues the value above it")
             return option.type(text)
         except ValueError as error:
-            raise ConfigError(f"{path}: [{section}] {option.dest} = {text!r}: {error}") from None
+            raise BadConfiguration(
+                f"{path}: [{section}] {option.dest} = {text!r}: {error}"
+            ) from None
 
     return Config(
         **{
@@ -86,7 +92,7 @@ def _read(path: Path) -> dict[str, dict[str, str]]:
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         parser.read_file(data.decode("utf-16" if wide else "utf-8-sig").splitlines(), str(path))
     except (OSError, UnicodeError, configparser.Error) as error:
-        raise ConfigError(f"cannot read {path}: {error}") from None
+        raise BadConfiguration(f"cannot read {path}: {error}") from None
     return {
         section: {name: _unquoted(text) for name, text in parser[section].items()}
         for section in parser.sections()

@@ -3,11 +3,9 @@
 import logging
 from collections.abc import Callable, Iterable
 
-from keystoneauth1.exceptions import ClientException
-from openstack.exceptions import SDKException
-
+from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.k8s.runtime import metrics
-from ovn_lb_provider.k8s.runtime.errors import Conflict, Failure
+from ovn_lb_provider.k8s.runtime.errors import Conflict
 from ovn_lb_provider.workqueue import WorkQueue
 
 LOG = logging.getLogger(__name__)
@@ -56,7 +54,7 @@ class Controller:
             LOG.debug("%s %s: %s", self.name, key, error)
             self._queue.failed(key)
             return "conflict"
-        except (Failure, SDKException, ClientException) as error:
+        except ProviderError as error:
             LOG.warning("%s %s: %s", self.name, key, error)
         except Exception:
             LOG.exception("%s %s failed", self.name, key)

@@ -1,19 +1,13 @@
-"""Failures that are expected, and so are reported in a line and not with a traceback."""
+"""The errors of the Kubernetes API. Like any `ProviderError`, they are logged with no traceback."""
+
+from ovn_lb_provider.errors import ProviderError
 
 
-class Failure(Exception):
-    """The message names the cause, and is meant for a person."""
-
-
-class ConfigError(Failure):
-    """The controller cannot start as configured. The message names the option."""
-
-
-class NotLeader(Failure):
+class NotLeader(ProviderError):
     """A write was held back, because another replica may be writing by now."""
 
 
-class KubeError(Failure):
+class KubeError(ProviderError):
     """The API server refused a request, or with `code` 0 did not answer."""
 
     def __init__(self, code: int, message: str) -> None:

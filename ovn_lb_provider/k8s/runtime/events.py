@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from typing_extensions import Self
 
+from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.k8s import GROUP, NAME
-from ovn_lb_provider.k8s.runtime.errors import Failure, NotFound
+from ovn_lb_provider.k8s.runtime.errors import NotFound
 from ovn_lb_provider.k8s.runtime.kube import EVENT, Json, Kube, key_of, timestamp
 
 LOG = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ class Events:
         while event := self._backlog.get():
             try:
                 self._write(event)
-            except Failure as error:
+            except ProviderError as error:
                 LOG.info("The Event %s was not recorded: %s", event.reason, error)
 
     def close(self) -> None:

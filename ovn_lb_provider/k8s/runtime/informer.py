@@ -1,20 +1,22 @@
 """A cache of one kind of object that follows the API server."""
 
 import logging
-import random
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
+import tenacity
+
 from ovn_lb_provider.k8s.runtime import metrics
 from ovn_lb_provider.k8s.runtime.errors import KubeError
 from ovn_lb_provider.k8s.runtime.kube import Json, Kind, Kube, key_of
+from ovn_lb_provider.k8s.runtime.retry import retry_until_stopped
 
 LOG = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5
+_BACKOFF = tenacity.wait_random_exponential(0.2, max=7.5, min=0.1)
 
 
 class Informer(Generic[T]):
@@ -41,6 +43,8 @@ class Informer(Generic[T]):
         """False from a failure until the next list: the cache may be behind."""
         self._kube, self._parse, self._watch_seconds = kube, parse, watch_seconds
         self._scope = namespace, labels, fields
+        self._version = ""
+        """Where to resume the watch. If empty, a list comes first."""
         self._lock = threading.Lock()
         self._values: dict[str, T] = {}
         self._indexes: list[tuple[Callable[[T], Iterable[str]], dict[str, set[str]]]] = []
@@ -70,20 +74,15 @@ class Informer(Generic[T]):
         self._subscribers.append(changed)
 
     def run(self, stopping: threading.Event) -> None:
-        pause = _FIRST_PAUSE
+        def failed(error: object) -> None:
+            self.current, self._version = False, ""
+            if not stopping.is_set():
+                LOG.warning("Listing %s again: %s", self.kind.plural, error)
+                metrics.WATCH_FAILURES.labels(self.kind.plural).inc()
+
+        # Each watch that ends normally resets the back-off.
         while not stopping.is_set():
-            try:
-                version = self._list()
-                while not stopping.is_set():
-                    version = self._watch(version)
-                    pause = _FIRST_PAUSE
-            except KubeError as error:
-                self.current = False
-                if not stopping.is_set():
-                    LOG.warning("Listing %s again: %s", self.kind.plural, error)
-                    metrics.WATCH_FAILURES.labels(self.kind.plural).inc()
-                stopping.wait(pause * random.uniform(1, 1.5))
-                pause = min(pause * 2, _LONGEST_PAUSE)
+            retry_until_stopped(stopping, self._watch, (KubeError,), _BACKOFF, failed)
 
     def _list(self) -> str:
         found: dict[str, T | None] = dict.fromkeys(self.snapshot())
@@ -95,12 +94,13 @@ class Informer(Generic[T]):
         self.synced.set()
         return version
 
-    def _watch(self, version: str) -> str:
+    def _watch(self) -> None:
+        version = self._version or self._list()
         for change, obj in self._kube.watch(self.kind, version, self._watch_seconds, *self._scope):
             version = obj["metadata"]["resourceVersion"]
             if change != "BOOKMARK":
                 self._store({key_of(obj): None if change == "DELETED" else self._parsed(obj)})
-        return version
+        self._version = version
 
     def _parsed(self, obj: Json) -> T | None:
         obj["metadata"].pop("managedFields", None)

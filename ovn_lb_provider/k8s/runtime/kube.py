@@ -18,8 +18,9 @@ import yaml
 from lightkube.config import client_adapter
 from typing_extensions import Self
 
+from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s import NAME
-from ovn_lb_provider.k8s.runtime.errors import ConfigError, Conflict, KubeError, NotFound
+from ovn_lb_provider.k8s.runtime.errors import Conflict, KubeError, NotFound
 
 Json = dict[str, Any]
 
@@ -101,11 +102,11 @@ class Kube:
             http = client_adapter.Client(config, params)
         except yaml.YAMLError:
             # The parser's message quotes the file, which holds credentials.
-            raise ConfigError(f"{option}: {kubeconfig} is not valid YAML") from None
+            raise BadConfiguration(f"{option}: {kubeconfig} is not valid YAML") from None
         except Exception as error:
             cause = f"cannot use {kubeconfig}" if kubeconfig else "it is unset outside a cluster"
             detail = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise ConfigError(f"{option}: {cause}: {detail}") from error
+            raise BadConfiguration(f"{option}: {cause}: {detail}") from error
         http.headers["User-Agent"] = NAME
         return cls(http, config.namespace)
 

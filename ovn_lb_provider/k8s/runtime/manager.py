@@ -8,18 +8,23 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from keystoneauth1.exceptions import HTTPClientError
 from openstack.connection import Connection
 
+from ovn_lb_provider.errors import BadConfiguration, ProviderError
 from ovn_lb_provider.k8s import NAME
-from ovn_lb_provider.k8s.runtime import cloud
+from ovn_lb_provider.k8s.runtime import metrics
 from ovn_lb_provider.k8s.runtime.config import Config
 from ovn_lb_provider.k8s.runtime.controller import Controller, Reconcile
-from ovn_lb_provider.k8s.runtime.errors import ConfigError, Failure
+from ovn_lb_provider.k8s.runtime.errors import NotLeader
 from ovn_lb_provider.k8s.runtime.events import Events
 from ovn_lb_provider.k8s.runtime.informer import Informer
 from ovn_lb_provider.k8s.runtime.kube import NAMESPACE, Json, Kind, Kube
 from ovn_lb_provider.k8s.runtime.leader import LeaderElection
 from ovn_lb_provider.monitoring import MonitoringServer
+from ovn_lb_provider.openstack import login
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import Octavia
 
 LOG = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -47,13 +52,15 @@ class Manager:
         self._tasks: list[tuple[str, Callable[[], object]]] = []
         self._conditions: dict[str, Callable[[], bool]] = {}
         self._leading = self._signalled = False
-        self._crashed: Failure | None = None
+        self._crashed: ProviderError | None = None
 
     @functools.cached_property
-    def openstack(self) -> Connection:
-        """Logs in on first use, so a part that needs no cloud needs no credentials."""
-        options = self.config.openstack
-        return cloud.connect(options.cloud, options.timeout, self._election.check)
+    def neutron(self) -> Neutron:
+        return Neutron(self._login, self._before_cloud_request)
+
+    @functools.cached_property
+    def octavia(self) -> Octavia:
+        return Octavia(self._login, self._before_cloud_request)
 
     @functools.cached_property
     def cluster_uid(self) -> str:
@@ -86,9 +93,9 @@ class Manager:
         self._controllers.append(Controller(name, reconcile, workers, max_backoff))
         return self._controllers[-1]
 
-    def every(self, seconds: float, name: str, job: Callable[[], object]) -> None:
+    def every(self, seconds: float, name: str, job: Callable[[], None]) -> None:
         """Run `job` on becoming the leader, and then at intervals. If it raises, it is retried."""
-        controller = self.controller(name, lambda _: _ignoring_result(job), max_backoff=seconds)
+        controller = self.controller(name, lambda _: job(), max_backoff=seconds)
 
         def tick() -> None:
             controller.add("all")
@@ -129,6 +136,25 @@ class Manager:
             raise self._crashed
         LOG.info("Stopped")
 
+    @functools.cached_property
+    def _login(self) -> Connection:
+        """Log in on first use, so that a part which needs no cloud needs no credentials."""
+        options = self.config.openstack
+        try:
+            return login.connect(options.cloud, options.timeout, NAME, needed=())
+        except ProviderError as error:
+            # Any 4xx from Keystone, such as a 404 for a wrong auth_url, is a configuration error.
+            if isinstance(error, BadConfiguration) or isinstance(
+                error.__context__, HTTPClientError
+            ):
+                raise BadConfiguration(f"[openstack] cloud: {error}") from None
+            raise
+
+    def _before_cloud_request(self, service_type: str, method: str) -> None:
+        if method != "GET":
+            self._election.check()
+        metrics.CLOUD_REQUESTS.labels(service_type, method).inc()
+
     def _lead(self) -> None:
         LOG.info("Leading")
         self._leading = True
@@ -136,7 +162,7 @@ class Manager:
         workers = [(c.name, c.work) for c in self._controllers for _ in range(c.workers)]
         threads = [self._spawn(name, run) for name, run in [*self._tasks, *workers]]
         if self._wait_until(lambda: not self._election.held):
-            raise Failure("stopping, because the Lease is lost")
+            raise NotLeader("stopping, because the Lease is lost")
 
         self.stopping.set()
         for controller in self._controllers:
@@ -167,7 +193,7 @@ class Manager:
             MonitoringServer(address, port, self._waiting_for)
         except OSError as error:
             text = f"[health] port: cannot listen on {address} {port}: {error}"
-            raise ConfigError(text) from error
+            raise BadConfiguration(text) from error
 
     def _waiting_for(self) -> list[str]:
         """A replica that stands by is ready, or a rolling update would wait for ever."""
@@ -180,16 +206,12 @@ class Manager:
         def supervised() -> None:
             try:
                 run()
-            except ConfigError as error:
+            except BadConfiguration as error:
                 self._crashed = error
             except Exception:
                 LOG.exception("The thread %s failed", name)
-                self._crashed = Failure(f"stopping, because the thread {name} failed")
+                self._crashed = ProviderError(f"stopping, because the thread {name} failed")
 
         thread = threading.Thread(target=supervised, name=name, daemon=True)
         thread.start()
         return thread
-
-
-def _ignoring_result(job: Callable[[], object]) -> None:
-    job()

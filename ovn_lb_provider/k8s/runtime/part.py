@@ -22,7 +22,7 @@ class Part:
     """The option that turns it on by being set."""
     setup: Callable[[Manager], object]
     """Registers its informers and controllers. It may read, but not write, and may raise
-    `ConfigError`."""
+    `BadConfiguration`."""
     rules: Sequence[Json] = ()
     """What the controller must be allowed in every namespace."""
     manifests: Callable[[str], Sequence[Json]] = lambda image: ()

@@ -4,7 +4,8 @@ import functools
 import logging
 from collections.abc import Sequence
 
-from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.errors import ApiError
+from ovn_lb_provider.k8s.lb.errors import Problem, as_problem
 from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
 from ovn_lb_provider.k8s.lb.reconciler import Progress
 from ovn_lb_provider.k8s.runtime import kube
@@ -20,7 +21,7 @@ _DEBOUNCE = 0.25
 """Seconds for which changes are gathered into one pass."""
 
 
-class Services:
+class ServiceController:
     def __init__(
         self, manager: Manager, options: ServiceOptions, load_balancers: LoadBalancerManager
     ) -> None:
@@ -82,9 +83,10 @@ class Services:
         slices, nodes = self._slices_of(service.key), self._nodes.snapshot().values()
         try:
             translation = translate.translate(
-                service, slices, nodes, self._options, self._load_balancers.neutron
+                service, slices, nodes, self._options, self._load_balancers.subnets
             )
-        except Problem as problem:
+        except (Problem, ApiError) as failure:
+            problem = as_problem(failure)
             status.publish(None, (False, problem.reason, str(problem)))
             return Progress(problem=problem)
         self._record_once(service, "Warning", "Unsupported", translation.skipped)

@@ -1,27 +1,29 @@
 """Plugs Services into the controller."""
 
+from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
 from ovn_lb_provider.k8s.lb.option_checks import as_option_error, vip_subnets
+from ovn_lb_provider.k8s.lb.reconciler import check_provider
 from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.runtime.part import Part
-from ovn_lb_provider.k8s.services.controller import Services
+from ovn_lb_provider.k8s.services.controller import ServiceController
 from ovn_lb_provider.k8s.services.options import OPTIONS, ServiceOptions
 
 
 def _setup(manager: Manager) -> None:
     options = ServiceOptions(**vars(manager.config.services))
-    load_balancers = LoadBalancerManager(manager.openstack, manager.cluster_uid, PART.name)
-    vip_subnets(load_balancers.neutron, options.subnet_id, "[services] subnet_id")
-    vip_subnets(
-        load_balancers.neutron, options.cluster_ip_subnet_id, "[services] cluster_ip_subnet_id"
-    )
-    if options.floating_network_id:
-        with as_option_error("[services] floating_network_id"):
-            load_balancers.neutron.check_external(options.floating_network_id)
+    octavia, neutron = manager.octavia, manager.neutron
+    load_balancers = LoadBalancerManager(octavia, neutron, manager.cluster_uid, PART.name)
+    for name in "subnet_id", "cluster_ip_subnet_id":
+        vip_subnets(load_balancers.subnets, getattr(options, name), f"[services] {name}")
+    network_id = options.floating_network_id
+    if network_id and not (neutron.get("networks", network_id) or {}).get("router:external"):
+        message = f"This project sees no external network {network_id}."
+        raise BadConfiguration(f"[services] floating_network_id: {message}")
     with as_option_error("[services] provider"):
-        load_balancers.octavia.check_provider(options.provider)
-    Services(manager, options, load_balancers)
+        check_provider(octavia, options.provider)
+    ServiceController(manager, options, load_balancers)
 
 
 PART = Part(

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from ipaddress import ip_address, ip_network
-from typing import Protocol
 
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.lb.errors import Problem
@@ -15,9 +14,9 @@ from ovn_lb_provider.k8s.lb.model import (
     LoadBalancer,
     Member,
     Monitor,
-    Subnet,
     Vip,
 )
+from ovn_lb_provider.k8s.lb.subnets import SubnetResolver
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.services import annotations, members
 from ovn_lb_provider.k8s.services.objects import (
@@ -30,18 +29,6 @@ from ovn_lb_provider.k8s.services.objects import (
 from ovn_lb_provider.k8s.services.options import ServiceOptions
 
 _RANGES_ANNOTATION = "service.beta.kubernetes.io/load-balancer-source-ranges"
-
-
-class Maps(Protocol):
-    def subnet(self, subnet_id: str) -> Subnet: ...
-
-    def only_subnet(self, network_id: str, family: int) -> Subnet | None: ...
-
-    def subnets_of_port(self, port_id: str) -> list[Subnet]: ...
-
-    def member_subnets(
-        self, addresses: Collection[Address], network_id: str
-    ) -> dict[Address, Subnet]: ...
 
 
 @dataclass(frozen=True)
@@ -92,14 +79,14 @@ def translate(
     slices: Sequence[EndpointSlice],
     nodes: Collection[Node],
     options: ServiceOptions,
-    resolver: Maps,
+    resolver: SubnetResolver,
 ) -> Translation:
     """Raises a `Problem` if the Service cannot be understood."""
     return _Translator(service, options, resolver).translate(slices, nodes)
 
 
 class _Translator:
-    def __init__(self, service: Service, options: ServiceOptions, resolver: Maps) -> None:
+    def __init__(self, service: Service, options: ServiceOptions, resolver: SubnetResolver) -> None:
         self._service, self._options, self._resolver = service, options, resolver
         self._exposed = is_exposed(service, options)
         given = service.annotations

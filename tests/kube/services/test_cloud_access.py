@@ -1,32 +1,36 @@
 """The controller's way to OpenStack, in this process."""
 
 import json
+from contextlib import closing
 
 import pytest
 
-from ovn_lb_provider.k8s.lb.rest import Rest
-from ovn_lb_provider.k8s.runtime.cloud import connect
+from ovn_lb_provider.k8s.runtime import config
 from ovn_lb_provider.k8s.runtime.errors import NotLeader
+from ovn_lb_provider.k8s.runtime.manager import Manager
+from ovn_lb_provider.openstack.octavia import Octavia
 from tests.kube.services.world import ours, port
 from tests.scenario.api import eventually_answers
 
 
-def test_without_the_lease_a_clouds_yaml_login_reads_and_cannot_write(site, tmp_path, monkeypatch):
-    def refuse():
-        raise NotLeader
-
+def test_without_the_lease_a_clouds_yaml_login_reads_and_cannot_write(
+    cluster, site, tmp_path, monkeypatch
+):
     variables = site.cloud.environment(site.project).items()
     auth = {name[3:].lower(): value for name, value in variables if name.startswith("OS_")}
     entry = {"region_name": auth.pop("region_name"), "auth": auth}
     (tmp_path / "clouds.yaml").write_text(json.dumps({"clouds": {"mine": entry}}))
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(tmp_path / "clouds.yaml"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with connect("mine", 60, refuse) as connection:
+    file = tmp_path / "conf"
+    file.write_text(f"[openstack]\ncloud = mine\n[kubernetes]\nkubeconfig = {cluster.kubeconfig}")
+    manager = Manager(config.load(file, config.SECTIONS))
+    with closing(manager.kube):
         with pytest.raises(NotLeader):
-            connection.network.create_network(name="refused")
+            manager.neutron.call("POST", "networks", {"network": {"name": "refused"}})
         with pytest.raises(NotLeader):
-            Rest("Octavia", connection.load_balancer, "/lbaas").call("DELETE", "pools/any")
-        assert not list(connection.network.networks(name="refused"))
+            manager.octavia.call("DELETE", "pools/any")
+        assert not manager.neutron.list("networks", name="refused")
 
 
 @pytest.mark.long
@@ -34,7 +38,7 @@ def test_filters_hold_on_every_page_of_a_list(driver, service):
     driver.run()
     web = service(port(80), port(81), port(80, protocol="UDP"), annotations=ours(internal="true"))
     web.ready()
-    listed = Rest("Octavia", web.octavia, "/lbaas").list("listeners", protocol="TCP", limit=1)
+    listed = Octavia(web.site.tenant.connection).list("listeners", protocol="TCP", limit=1)
     assert sorted(each["name"] for each in listed) == ["TCP:80", "TCP:81"]
 
 
@@ -62,8 +66,8 @@ def test_services_keep_apart_on_an_octavia_that_ignores_filters(
     other.ready()
     assert len(list(web.octavia.load_balancers(name="no such name"))) == 2
 
-    rest = Rest("Octavia", web.octavia, "/lbaas")
-    listed = rest.list("listeners", fields=["name"], loadbalancer_id=other.lb_id, limit=1)
+    octavia = Octavia(web.site.tenant.connection)
+    listed = octavia.list("listeners", fields=["name"], loadbalancer_id=other.lb_id, limit=1)
     assert [each["name"] for each in listed] == ["TCP:81"]
 
     other.delete()

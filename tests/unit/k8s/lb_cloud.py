@@ -1,15 +1,14 @@
-"""Just enough of Octavia and Neutron for whole passes, without a cloud.
+"""Just enough of Octavia and Neutron for whole reconciles, without a cloud.
 
 Both ignore every filter here, as Octavia does with `allow_filtering = False`.
 """
 
 import itertools
-import json
-from types import SimpleNamespace
-
-from requests import Response
 
 from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import Octavia
+from tests import wire
 
 _NEW = {"provisioning_status": "ACTIVE", "admin_state_up": True, "created_at": ""}
 _NEW_IP = {"port_id": None, "description": "", "tags": [], "revision_number": 0, "created_at": ""}
@@ -26,10 +25,9 @@ class Cloud:
 
     def restart(self):
         """The controller forgets all that it knew."""
-        versions = respond(200, {"versions": [{"id": "v2.28"}]})
-        proxy = SimpleNamespace(request=self._request, get_endpoint=str, get=lambda url: versions)
-        connection = SimpleNamespace(load_balancer=proxy, network=proxy, current_project_id="p")
-        self.load_balancers = LoadBalancerManager(connection, "cluster", "part")
+        connection = wire.connection(self._answer, project_id="p")
+        clients = Octavia(connection), Neutron(connection)
+        self.load_balancers = LoadBalancerManager(*clients, "cluster", "part")
 
     def settle(self, lb, uid="owner"):
         for _ in range(10):
@@ -45,24 +43,26 @@ class Cloud:
         number = next(self._numbers)
         return self._add("floatingips", _NEW_IP | fields, floating_ip_address=f"192.0.2.{number}")
 
-    def _request(self, url, method, json=None, **options):
-        collection, key, detail = [*url.removeprefix("/lbaas").split("/")[1:], None, None][:3]
+    def _answer(self, method, path, query, body):
+        collection, key, detail = [*path, None, None, None][:3]
+        if not collection:
+            return 200, {"versions": [{"id": "v2.28"}]}
         if method == "GET":
             self.reads.append(collection)
             page = {collection: self._list(collection), f"{collection}_links": self.links}
-            return respond(200, page)
+            return 200, page
         self.writes.append(f"{method} {collection}")
         noun = collection.removesuffix("s")
         if detail == "failover":
-            return respond(self.failover_status, {"faultstring": "No."})
+            return self.failover_status, {"faultcode": "Client", "faultstring": "No."}
         if method == "POST":
             make = {"loadbalancers": self._load_balancer, "floatingips": self.floating_ip}
-            return respond(201, {noun: make[collection](**json[noun])})
+            return 201, {noun: make[collection](**body[noun])}
         if method == "DELETE":
             del self.tables[collection][key]
         else:
-            self.tables[collection][key] |= json if detail else json[noun]
-        return respond(200, {})
+            self.tables[collection][key] |= body if detail else body[noun]
+        return 200, {}
 
     def _list(self, collection):
         if collection == "extensions":
@@ -76,6 +76,8 @@ class Cloud:
         child = _NEW | {"loadbalancers": [{"id": lb["id"]}]}
         for listener in listeners:
             pool = self._add("pools", child | listener.pop("default_pool"), members=[])
+            if monitor := pool.pop("healthmonitor", None):
+                pool["healthmonitor_id"] = self._add("healthmonitors", _NEW | monitor)["id"]
             self._add("listeners", child | listener, default_pool_id=pool["id"])
         return lb
 
@@ -83,10 +85,3 @@ class Cloud:
         key = str(next(self._numbers))
         made = {"project_id": "p"} | fields | more | {"id": key}
         return self.tables[collection].setdefault(key, made)
-
-
-def respond(status, body):
-    response = Response()
-    response.status_code, response._content = status, json.dumps(body).encode()
-    response.headers["content-type"] = "application/json"
-    return response

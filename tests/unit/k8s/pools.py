@@ -1,8 +1,9 @@
-"""The real `Pools` on a fake Neutron, with its workers run by hand."""
+"""The real `PortPools` on a fake `PortStore`, with its workers run by hand."""
 
 from contextlib import suppress
 
-from ovn_lb_provider.k8s.ports.errors import NeutronError
+from ovn_lb_provider.errors import ApiError
+from ovn_lb_provider.k8s.ports.errors import FillError
 from ovn_lb_provider.k8s.ports.inventory import PendingWork, PortState
 from ovn_lb_provider.k8s.ports.model import PodId, PoolKey, PoolLimits
 from ovn_lb_provider.k8s.ports.pools import PortPools
@@ -28,7 +29,7 @@ class Rig:
         self.pools.recover(lambda port: (held or {}).get(port.id))
 
     def __getattr__(self, name):
-        """The ledger's methods."""
+        """The inventory's methods."""
 
         def locked(*arguments):
             with self.pools.inventory() as inventory:
@@ -47,14 +48,14 @@ class Rig:
         self.todo.fill.discard(key)
         try:
             self.pools.fill(key)
-        except NeutronError:
+        except (ApiError, FillError):
             self.todo.fill.add(key)
             raise
 
     def recycle(self, port_id):
         self.todo.recycle.discard(port_id)
         again = True
-        with suppress(NeutronError):
+        with suppress(ApiError, FillError):
             again = self.pools.recycle(port_id)
         if again:
             self.todo.recycle.add(port_id)
@@ -64,7 +65,7 @@ class Rig:
             for port_id in sorted(self.todo.recycle):
                 self.recycle(port_id)
             for key in sorted(self.todo.fill):
-                with suppress(NeutronError):
+                with suppress(ApiError, FillError):
                     self.fill(key)
 
     def idle(self, key=METAL):

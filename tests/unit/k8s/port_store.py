@@ -1,16 +1,20 @@
-"""Neutron in memory, for what the real one cannot do on demand: fail at a chosen request."""
+"""A `PortStore` in memory, which unlike a real Neutron can fail at a chosen request."""
 
 import functools
 import itertools
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
 
-from ovn_lb_provider.k8s.ports.errors import Exhausted, Missing, NeutronError, Refused
+from ovn_lb_provider.errors import ApiRefused, ApiUnavailable
 from ovn_lb_provider.k8s.ports.model import PodNetwork, PodSubnet, PoolPort, Trunk
 
 
 class Killed(BaseException):
     """The controller's process ends here."""
+
+
+def refused(status, kind, details="refused"):
+    return ApiRefused("Neutron", details, status, kind)
 
 
 def request(method):
@@ -21,12 +25,12 @@ def request(method):
         self.requests.append(method.__name__)
         mishap = self.script.pop(0) if self.script else None
         if mishap == "fail":
-            raise NeutronError("unreachable")
+            raise ApiUnavailable("Neutron", "unreachable")
         if mishap == "refuse":
-            raise Refused("PolicyNotAuthorized", "refused")
+            raise refused(403, "PolicyNotAuthorized")
         answer = method(self, *arguments, **options)
         if mishap == "lose the answer":
-            raise NeutronError("timed out")
+            raise ApiUnavailable("Neutron", "timed out")
         if mishap == "kill":
             raise Killed
         if callable(mishap):
@@ -66,9 +70,9 @@ class FakePortStore:
     @request
     def create_ports(self, key, groups, count):
         if "deleted" in groups:
-            raise Missing("SecurityGroup", "no such group")
+            raise refused(404, "SecurityGroupNotFound")
         if len(self.stored) + count > self.addresses:
-            raise Exhausted("IpAddressGenerationFailure", "no more addresses")
+            raise refused(409, "IpAddressGenerationFailure", "no more addresses")
         stored = replace(key, trunk_id="", **({} if self.tags_in_bulk else {"node": ""}))
         made = []
         for n in itertools.islice(self._numbers, count):
@@ -96,14 +100,17 @@ class FakePortStore:
         return port_id in self.floating
 
     @request
-    def update_port(self, port_id, groups, name, keep_service_groups):
+    def set_groups(self, port_id, groups, name):
         self._require(port_id)
         self.change(port_id, groups=groups, name=name)
+
+    def reset_port(self, port_id, groups):
+        self.set_groups(port_id, groups, "ovn-lb-pool")
 
     @request
     def delete_port(self, port_id):
         if port_id in self.subports:
-            raise Refused("PortInUseAsSubPort", "it is a subport")
+            raise refused(409, "PortInUseAsSubPort")
         self.destroy(port_id)
 
     @request
@@ -120,7 +127,7 @@ class FakePortStore:
         for port_id in vlans:
             self._require(port_id)
         if set(vlans.values()) & set(self._vlans(trunk_id).values()):
-            raise Refused("DuplicateSubPort", "the VLAN id is in use")
+            raise refused(409, "DuplicateSubPort")
         for port_id, vlan in vlans.items():
             self.subports[port_id] = trunk_id, vlan
             self.change(port_id, active=True)
@@ -135,4 +142,4 @@ class FakePortStore:
 
     def _require(self, port_id):
         if port_id not in self.stored:
-            raise Missing("Port", "no such port")
+            raise refused(404, "PortNotFound")

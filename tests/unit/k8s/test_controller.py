@@ -2,12 +2,13 @@ import threading
 
 import pytest
 
+from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.k8s.runtime.controller import Controller
-from ovn_lb_provider.k8s.runtime.errors import Conflict, Failure
+from ovn_lb_provider.k8s.runtime.errors import Conflict
 
 
 def test_a_failing_key_is_never_dropped_and_holds_up_no_other():
-    failures = [Failure("expected"), Conflict(409, "stale"), KeyError("a bug")] * 7
+    failures = [ProviderError("expected"), Conflict(409, "stale"), KeyError("a bug")] * 7
     finished = []
 
     def reconcile(key):
@@ -39,7 +40,7 @@ def test_changes_and_repairs_go_ahead_of_a_sweep_and_failures_do_not(first_pass,
         if len(order) > 1:
             return None
         if first_pass == "fails":
-            raise Failure("expected")
+            raise ProviderError("expected")
         return controller.add("x") if first_pass == "changes" else 0
 
     controller = Controller("test", reconcile, max_backoff=0)

@@ -2,9 +2,9 @@
 
 import pytest
 
+from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s.multicluster import admission, api, exports
 from ovn_lb_provider.k8s.multicluster.exports import Action, LocalService, LocalSlice
-from ovn_lb_provider.k8s.runtime.errors import ConfigError
 
 SERVICE = LocalService("ClusterIP", "day 2", False, {"type": "ClusterSetIP"})
 
@@ -95,5 +95,5 @@ def test_a_slice_is_exported_without_what_is_local_or_unusable():
 
 @pytest.mark.parametrize("cluster_id", ["", "East", "a.b", "-a", "a-", "a\n", "a" * 49])
 def test_a_cluster_id_must_fit_a_namespaces_name(cluster_id):
-    with pytest.raises(ConfigError, match=r"--admit: .* is not 1 to 48"):
+    with pytest.raises(BadConfiguration, match=r"--admit: .* is not 1 to 48"):
         admission.admit(cluster_id)

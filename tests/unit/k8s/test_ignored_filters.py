@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 from ipaddress import ip_address
-from types import SimpleNamespace
 
 import pytest
 
-from ovn_lb_provider.k8s.lb import subnets as lb_neutron
 from ovn_lb_provider.k8s.lb.model import FloatingIp, Listener, LoadBalancer, Vip
-from ovn_lb_provider.k8s.lb.rest import Rest
 from ovn_lb_provider.k8s.lb.snapshot import CloudSnapshot
-from ovn_lb_provider.k8s.ports import store as ports_neutron
-from tests.unit.k8s.lb_cloud import Cloud, respond
+from ovn_lb_provider.k8s.lb.subnets import SubnetResolver, member_ports
+from ovn_lb_provider.k8s.ports.store import PortStore
+from ovn_lb_provider.openstack.neutron import Neutron
+from ovn_lb_provider.openstack.octavia import Octavia
+from tests import wire
+from tests.unit.k8s.lb_cloud import Cloud
 from tests.unit.k8s.service_builders import V4
 
 PUBLIC = LoadBalancer("web", (Vip(V4),), (Listener("TCP", 80),), floating=FloatingIp("public"))
@@ -23,21 +24,20 @@ class Server:
 
     def __init__(self, **tables):
         self.tables = {"extensions": [{"alias": "trunk"}]} | tables
-        self.connection = SimpleNamespace(network=self, current_project_id="p")
+        connection = wire.connection(self._answer, project_id="p")
+        self.neutron, self.octavia = Neutron(connection), Octavia(connection)
 
-    def request(self, url, method, params=None, **options):
+    def _answer(self, method, path, query, body):
         assert method == "GET"
-        name, _, key = url[1:].replace("-", "_").partition("/")
+        name = path[0].replace("-", "_")
         rows = self.tables.get(name, [])
         ids = [each.get("id") for each in rows]
-        if key:
-            return respond(200, {name.removesuffix("s"): rows[ids.index(key)]})
-        rest = rows[ids.index(params["marker"]) + 1 :] if "marker" in params else rows
-        page = rest[: params.get("limit")]
-        if fields := params.get("fields"):
+        rest = rows[ids.index(query["marker"][0]) + 1 :] if "marker" in query else rows
+        page = rest[: int(query["limit"][0])] if "limit" in query else rest
+        if fields := query.get("fields"):
             page = [{field: each[field] for field in each if field in fields} for each in page]
         links = [{"rel": "next"}] if len(page) < len(rest) else []
-        return respond(200, {name: page, f"{name}_links": links})
+        return 200, {name: page, f"{name}_links": links}
 
 
 def fixed(address, subnet_id="nodes"):
@@ -67,8 +67,8 @@ def subnet(name, network_id, cidr):
     return usual | {"id": name, "network_id": network_id, "cidr": cidr}
 
 
-def pools_client(**tables):
-    return ports_neutron.PortStore(Server(**tables).connection, "cluster")
+def port_store(**tables):
+    return PortStore(Server(**tables).neutron, "cluster")
 
 
 @pytest.mark.parametrize(
@@ -107,15 +107,17 @@ def pools_client(**tables):
 @pytest.mark.parametrize("options", [{}, {"fields": ["name"], "limit": 1}])
 def test_each_filter_is_applied_to_the_answer(name, value, passing, failing, options):
     rows = [failing | {"id": "before"}, passing | {"id": "ours"}, failing | {"id": "after"}]
-    listed = Rest("Neutron", Server(ports=rows)).list("ports", **options, **{name: value})
+    listed = Server(ports=rows).neutron.list("ports", **options, **{name: value})
     assert [each["id"] for each in listed] == ["ours"]
 
 
-def test_a_survey_applies_every_filter():
+def test_a_snapshot_applies_every_filter():
     rows = [port("ours", tags=["a", "b"]), port("one tag", tags=["b"])]
     rows.append(port("theirs", tags=["a", "b"], project_id="other"))
-    survey = CloudSnapshot(Rest("Neutron", None), {"ports": rows})
-    assert survey.list("ports", project_id="p", tags="a,b") == rows[:1]
+    server = Server(loadbalancers=rows)
+    snapshot = CloudSnapshot(server.octavia, server.neutron)
+    server.tables.clear()
+    assert snapshot.octavia.list("loadbalancers", project_id="p", tags="a,b") == rows[:1]
 
 
 def test_the_floating_ip_of_another_port_is_not_detached():
@@ -148,9 +150,9 @@ def test_our_tags_in_another_project_are_neither_counted_nor_deleted():
 
 def test_the_only_subnet_is_of_the_network_and_the_family():
     server = Server(subnets=[subnet("theirs", "other", "fd01::/64")])
-    assert lb_neutron.Neutron(server.connection).only_subnet("net", 6) is None
+    assert SubnetResolver(server.neutron).only_subnet("net", 6) is None
     server.tables["subnets"] += subnet("v4", "net", "10.0.0.0/24"), subnet("v6", "net", "fd::/64")
-    assert lb_neutron.Neutron(server.connection).only_subnet("net", 6).id == "v6"
+    assert SubnetResolver(server.neutron).only_subnet("net", 6).id == "v6"
 
 
 def test_a_server_on_two_networks_is_not_taken_for_a_router():
@@ -158,11 +160,11 @@ def test_a_server_on_two_networks_is_not_taken_for_a_router():
         port("here", "10.0.1.1", device_id="vm"),
         port("far", network_id="far", device_id="vm"),
     ]
-    assert lb_neutron.Neutron(Server(ports=ports).connection).holders([ADDRESS], "net") == {}
+    assert member_ports(Server(ports=ports).neutron, [ADDRESS], "net") == {}
 
 
 def test_pods_get_only_their_networks_subnets_and_their_projects_default_group():
-    network = pools_client(
+    network = port_store(
         networks=[{"id": "net", "project_id": "p", "shared": False, "mtu": 1400}],
         subnets=[
             subnet("pods", "net", "10.0.0.0/24"),
@@ -177,16 +179,16 @@ def test_pods_get_only_their_networks_subnets_and_their_projects_default_group()
     assert ([each.id for each in network.subnets], network.default_groups) == (["pods"], {"ours"})
 
 
-def test_only_a_group_with_a_lenders_tag_counts_as_lent():
-    (ours,) = pools_client(
+def test_only_a_group_with_a_services_tag_counts_as_a_services():
+    (ours,) = port_store(
         subnets=[subnet("nodes", "net", "10.0.0.0/24")],
         ports=[
-            port("ours", description="ovn-lb-cluster=cluster", security_groups=["own", "lent"]),
+            port("ours", description="ovn-lb-cluster=cluster", security_groups=["own", "added"]),
             port("theirs"),
         ],
         security_groups=[
             {"id": "own", "tags": []},
-            {"id": "lent", "tags": ["ovn-lb-part=services"]},
+            {"id": "added", "tags": ["ovn-lb-part=services"]},
         ],
     ).ports()
     assert (ours.groups, ours.has_service_groups) == ({"own"}, True)
@@ -194,7 +196,7 @@ def test_only_a_group_with_a_lenders_tag_counts_as_lent():
 
 def test_a_nodes_trunk_has_its_address_on_the_named_subnet():
     ports = [port("node"), port("neighbour", "10.0.0.6"), port("twin", subnet_id="other")]
-    found = pools_client(ports=ports).trunks_at([ADDRESS], "nodes", "p")
+    found = port_store(ports=ports).trunks_at([ADDRESS], "nodes", "p")
     assert [each.id for each in found] == ["trunk-node"]
 
 
@@ -203,5 +205,14 @@ def test_only_the_trunk_that_holds_a_port_is_found():
         {"port_id": "node", "sub_ports": [{"port_id": "pod", "segmentation_id": 7}]},
         {"port_id": "theirs", "sub_ports": []},
     ]
-    found = pools_client(ports=[port("node"), port("theirs")], trunks=trunks).trunks(["pod"])
+    found = port_store(ports=[port("node"), port("theirs")], trunks=trunks).trunks(["pod"])
     assert [each.id for each in found] == ["trunk-node"]
+
+
+@pytest.mark.parametrize(
+    ("owner", "subnet_id", "found"),
+    [("pods", None, 1), ("p", None, 1), ("stranger", None, 0), ("stranger", "nodes", 1)],
+)
+def test_another_projects_trunk_counts_only_on_the_named_subnet(owner, subnet_id, found):
+    store = port_store(ports=[port("parent", project_id=owner)])
+    assert len(store.trunks_at([ADDRESS], subnet_id, "pods")) == found

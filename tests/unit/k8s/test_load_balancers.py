@@ -1,11 +1,13 @@
-"""Whole passes over an owner's load balancer."""
+"""Whole reconciles of an owner's load balancer."""
 
 from dataclasses import replace
 
 import pytest
 
-from ovn_lb_provider.k8s.lb.errors import Problem
-from ovn_lb_provider.k8s.lb.model import FloatingIp, Listener, LoadBalancer, Vip
+from ovn_lb_provider.errors import ApiError, ApiUnavailable
+from ovn_lb_provider.k8s.lb import floating_ips
+from ovn_lb_provider.k8s.lb.errors import as_problem
+from ovn_lb_provider.k8s.lb.model import FloatingIp, Listener, LoadBalancer, Monitor, Vip
 from tests.unit.k8s.lb_cloud import Cloud
 from tests.unit.k8s.service_builders import V4
 
@@ -36,15 +38,17 @@ def test_the_edit_that_gives_up_a_floating_ip_says_whether_it_is_kept(cloud, flo
 
 def test_an_audit_of_many_that_are_well_reads_each_list_once(cloud):
     uids = [f"owner-{number}" for number in range(20)]
-    before = [cloud.settle(PUBLIC, uid) for uid in uids]
+    wanted = replace(PUBLIC, monitor=Monitor())
+    before = [cloud.settle(wanted, uid) for uid in uids]
+    assert len(cloud.all("healthmonitors")) == len(uids)
     cloud.reads.clear()
     cloud.writes.clear()
     assert cloud.load_balancers.audit() == set(uids)
-    assert [cloud.settle(PUBLIC, uid) for uid in uids] == before
+    assert [cloud.settle(wanted, uid) for uid in uids] == before
     assert (sorted(cloud.reads), cloud.writes) == (sorted(cloud.tables), [])
 
 
-def test_after_a_restart_only_the_owners_that_an_audit_has_vetted_may_own_something(cloud):
+def test_after_a_restart_only_the_owners_that_an_audit_has_selected_may_own_something(cloud):
     uids = ["orphan", "uncached"]
     for uid in uids:
         cloud.settle(WEB, uid)
@@ -56,7 +60,7 @@ def test_after_a_restart_only_the_owners_that_an_audit_has_vetted_may_own_someth
     assert (len(cloud.all("loadbalancers")), cloud.load_balancers.may_own("orphan")) == (1, False)
 
 
-def test_no_write_rests_on_a_survey(cloud):
+def test_no_write_rests_on_a_snapshot(cloud):
     cloud.settle(WEB)
     (pool,) = cloud.all("pools")
     pool["admin_state_up"] = False
@@ -67,7 +71,7 @@ def test_no_write_rests_on_a_survey(cloud):
 
 
 @pytest.mark.parametrize("meanwhile", ["changed", "released"])
-def test_a_survey_is_not_believed_after_the_owners_own_writes(cloud, meanwhile):
+def test_a_snapshot_is_not_believed_after_the_owners_own_writes(cloud, meanwhile):
     cloud.settle(WEB)
     cloud.load_balancers.audit()
     if meanwhile == "changed":
@@ -80,7 +84,7 @@ def test_a_survey_is_not_believed_after_the_owners_own_writes(cloud, meanwhile):
     assert cloud.all("pools")[-1]["lb_algorithm"] == "SOURCE_IP_PORT"
 
 
-def test_a_survey_judges_no_later_wish(cloud):
+def test_a_snapshot_judges_no_later_change(cloud):
     theirs, borrowed = cloud.floating_ip(port_id="theirs"), replace(WEB, port_id="theirs")
     cloud.settle(borrowed)
     cloud.load_balancers.audit()
@@ -92,14 +96,14 @@ def test_a_survey_judges_no_later_wish(cloud):
 
 def test_a_floating_ip_that_neutron_hides_as_it_starts_is_kept(cloud, monkeypatch):
     before = cloud.settle(PUBLIC).addresses
-    monkeypatch.setattr(cloud.load_balancers.neutron, "owned", lambda collection, owner: [])
+    monkeypatch.setattr(floating_ips, "owned_in_neutron", lambda *arguments: [])
     assert cloud.settle(replace(PUBLIC, keep_floating=True)).addresses == before
 
 
-def test_pages_that_repeat_end_in_a_problem(cloud):
+def test_pages_that_repeat_end_in_an_error(cloud):
     cloud.settle(WEB)
     cloud.links = [{"rel": "next"}]
-    with pytest.raises(Problem, match="allow_sorting"):
+    with pytest.raises(ApiUnavailable, match="allow_sorting"):
         cloud.load_balancers.audit()
 
 
@@ -119,7 +123,7 @@ def test_one_in_error_is_rebuilt_at_a_vip_that_was_never_published(cloud):
     assert new["vip_address"] == broken["vip_address"]
 
 
-def test_a_passing_refusal_of_the_failover_deletes_nothing(cloud):
+def test_a_transient_refusal_of_the_failover_deletes_nothing(cloud):
     cloud.settle(WEB)
     broken, cloud.failover_status = spoil(cloud), 503
     assert "503" in str(cloud.settle(WEB).problem)
@@ -133,3 +137,17 @@ def test_a_users_port_is_given_back_with_its_floating_ip(cloud):
     (lb,) = cloud.all("loadbalancers")
     assert lb["vip_port_id"] != "theirs"
     assert theirs["port_id"] == "theirs"
+
+
+@pytest.mark.parametrize(
+    ("status", "details", "reason"),
+    [
+        (0, "timed out", "CloudUnreachable"),
+        (503, "Service Unavailable", "CloudRefused"),
+        (403, "Policy does not allow this request", "CloudRefused"),
+        (403, "Quota has been met for resources: Listener", "QuotaExceeded"),
+        (409, "Quota exceeded for resources: ['floatingip']", "QuotaExceeded"),
+    ],
+)
+def test_the_event_reason_of_a_failed_request(status, details, reason):
+    assert as_problem(ApiError("Octavia", details, status)).reason == reason

@@ -65,7 +65,7 @@ def test_the_oldest_export_wins(newer, ports, reason, words):
 def test_in_a_tie_the_one_that_was_there_first_wins():
     exports = export("a", type="Headless"), export("z")
     assert merge(exports).type == "Headless"
-    assert merge(exports, seniority=["z"]).type == "ClusterSetIP"
+    assert merge(exports, previous_order=["z"]).type == "ClusterSetIP"
 
 
 @pytest.mark.parametrize("seed", range(50))

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from ovn_lb_provider.k8s.ports.errors import NeutronError, PortRequestError
+from ovn_lb_provider.errors import ApiError
+from ovn_lb_provider.k8s.ports.errors import PortRequestError
 from ovn_lb_provider.k8s.ports.model import PoolLimits
 from ovn_lb_provider.k8s.ports.objects import GROUPS_ANNOTATION
 from ovn_lb_provider.k8s.ports.options import PortOptions
@@ -75,7 +76,7 @@ class World:
         metadata |= named("pod", pod) | {"namespace": "ns"}
         self.create(POD, {"metadata": metadata, "spec": {"nodeName": "metal"}})
         for _ in range(3):
-            with suppress(PortRequestError, NeutronError):
+            with suppress(PortRequestError, ApiError):
                 self.reconcile("ns/pod")
             self.rig.work()
         record = self.caches[POD_PORT].get("ns/pod")

@@ -9,7 +9,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from ovn_lb_provider.k8s.ports.errors import NeutronError
+from ovn_lb_provider.errors import ApiError
+from ovn_lb_provider.k8s.ports.errors import FillError
 from ovn_lb_provider.k8s.ports.inventory import PortState
 from ovn_lb_provider.k8s.ports.model import PodId
 from tests.unit.k8s.pools import BLUE, METAL, RED, UNPLUG_TIMEOUT, UNPOOLED, VM, Rig, pod
@@ -97,7 +98,7 @@ class PoolMachine(RuleBasedStateMachine):
         self.rig.todo.wake |= self.pods.keys()
 
     def do(self, name, *arguments):
-        with suppress(NeutronError):
+        with suppress(ApiError, FillError):
             getattr(self, name)(*arguments)
 
     @contextmanager
@@ -145,7 +146,7 @@ class PoolMachine(RuleBasedStateMachine):
             self.rig.todo.wake.remove(pod_id)
             try:
                 (self.hand_out if pod_id in self.pods else self.retire)(pod_id)
-            except NeutronError:
+            except (ApiError, FillError):
                 self.rig.todo.wake.add(pod_id)
 
     def hand_out(self, pod_id):

@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from ovn_lb_provider.k8s.ports.errors import Exhausted, Missing, NeutronError
+from ovn_lb_provider.errors import ApiError, ApiRefused
+from ovn_lb_provider.k8s.ports.errors import FillError
 from tests.unit.k8s.pools import BLUE, GREEN, METAL, RED, UNPLUG_TIMEOUT, UNPOOLED, VM, Rig, pod
 from tests.unit.k8s.port_store import FakePortStore, Killed
 
@@ -71,7 +72,7 @@ def test_pods_are_served_in_the_order_they_came(store):
         rig.take(pod_id, METAL, RED)
     rig.work()
     assert [bool(rig.port_of(pod_id)) for pod_id in (C, A, B)] == [True, True, False]
-    assert rig.failure(METAL) == "no more addresses"
+    assert rig.failure(METAL) == "Neutron answered 409: no more addresses"
     rig.release(C)
     rig.work()
     assert rig.port_of(B)
@@ -82,7 +83,7 @@ def test_a_failed_fill_holds_up_no_other_pool_and_is_not_hurried_by_new_pods(sto
     rig.take(A, METAL, RED)
     rig.todo.fill.clear()
     store.script = ["fail"]
-    with pytest.raises(NeutronError):
+    with pytest.raises((ApiError, FillError)):
         rig.pools.fill(METAL)
     rig.take(B, METAL, RED)
     rig.take(C, VM, RED)
@@ -129,7 +130,7 @@ def test_a_port_is_neither_lost_nor_misgrouped_when_regrouping_fails(store, mish
     rig = Rig(store, minimum=0, batch=2)
     rig.get(A)
     store.script = [mishap]
-    with pytest.raises(NeutronError):
+    with pytest.raises((ApiError, FillError)):
         rig.get(B, groups=BLUE)
     port = rig.get(B, groups=RED)
     assert store.stored[port.id].groups == RED
@@ -140,7 +141,7 @@ def test_a_port_found_gone_while_regrouping_is_replaced(store):
     rig = Rig(store, minimum=0, batch=2)
     rig.get(A)
     store.destroy(rig.idle()[0].id)
-    with pytest.raises(Missing):
+    with pytest.raises(ApiRefused, match="404"):
         rig.get(B, groups=BLUE)
     assert rig.get(B, groups=BLUE).id in store.stored
 
@@ -181,7 +182,7 @@ def test_a_fill_that_fails_midway_leaks_no_port_and_no_vlan(tags_in_bulk, mishap
     store.script = [None] * request_number + [mishap]
     rig.take(A, VM, RED)
     try:
-        with suppress(NeutronError):
+        with suppress(ApiError, FillError):
             rig.fill(VM)
         store.script = []
     except Killed:
@@ -223,7 +224,7 @@ def test_vlan_ids_come_from_the_trunk_even_if_it_changes_meanwhile(store):
     store.script = [None, lambda: take_all_but(8)]
     assert rig.get(A, VM).vlan == 8
     rig.take(B, VM, RED)
-    with pytest.raises(Exhausted, match="0 VLAN ids left"):
+    with pytest.raises(FillError, match="0 VLAN ids left"):
         rig.fill(VM)
 
 

@@ -4,6 +4,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
+from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s.ports.errors import PortRequestError
 from ovn_lb_provider.k8s.ports.model import PodNetwork, PodSubnet, PoolLimits, PoolPort
 from ovn_lb_provider.k8s.ports.objects import Namespace, Node, Pod, driver_of, port_request
@@ -11,7 +12,6 @@ from ovn_lb_provider.k8s.ports.options import OPTIONS, PortOptions
 from ovn_lb_provider.k8s.ports.podport import Wiring
 from ovn_lb_provider.k8s.ports.resolver import PoolResolver
 from ovn_lb_provider.k8s.runtime import config
-from ovn_lb_provider.k8s.runtime.errors import ConfigError
 from tests.unit.k8s.pools import METAL
 from tests.unit.k8s.port_store import FakePortStore
 
@@ -54,7 +54,7 @@ def test_defaults_and_lists_as_people_type_them(options):
     ],
 )
 def test_a_bad_option_is_named(options, given, message):
-    with pytest.raises(ConfigError, match=rf"\[ports\] {message}"):
+    with pytest.raises(BadConfiguration, match=rf"\[ports\] {message}"):
         options(**given)
 
 

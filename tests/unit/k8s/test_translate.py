@@ -190,7 +190,7 @@ def test_a_new_wording_of_a_failure_is_no_reason_for_a_pass():
         return replace(service(**spec), condition={"status": status, "message": message})
 
     failing = saying("False", "req-1")
-    assert saying("False", "req-2").only_fails_otherwise(failing)
-    assert not saying("False", "req-2", loadBalancerIP="10.0.0.9").only_fails_otherwise(failing)
-    assert not failing.only_fails_otherwise(saying("True", "Serving"))
-    assert not service().only_fails_otherwise(failing)
+    assert saying("False", "req-2").differs_only_in_error(failing)
+    assert not saying("False", "req-2", loadBalancerIP="10.0.0.9").differs_only_in_error(failing)
+    assert not failing.differs_only_in_error(saying("True", "Serving"))
+    assert not service().differs_only_in_error(failing)
