@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+from oslo_config import cfg
+from oslo_log import log
+
 from ovn_lb_provider.errors import BadConfiguration, ProviderError
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.multicluster import admission, crds
@@ -64,17 +67,29 @@ def _parser() -> argparse.ArgumentParser:
 
 def _controller(arguments: argparse.Namespace) -> None:
     settings = config.load(arguments.config_file, SECTIONS)
-    parts = [part for part in PARTS if getattr(getattr(settings, part.name), part.enabled_by)]
+    parts = [part for part in PARTS if settings[part.name][part.enabled_by]]
     if not parts:
         switches = " or ".join(f"[{part.name}] {part.enabled_by}" for part in PARTS)
         raise BadConfiguration(f"{arguments.config_file}: nothing is turned on; set {switches}")
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    # Only our own loggers: the libraries' debug output has whole requests in it.
-    logging.getLogger(__package__).setLevel("DEBUG" if settings.DEFAULT.debug else "INFO")
+    _set_up_logging(settings.debug)
     manager = Manager(settings)
     for part in parts:
         part.setup(manager)
     manager.run()
+
+
+def _set_up_logging(debug: bool) -> None:
+    conf = cfg.ConfigOpts()
+    log.register_options(conf)
+    conf([], default_config_files=[], default_config_dirs=[], use_env=False)
+    conf.set_default("use_stderr", True)
+    # Not oslo.log's own `debug`: the libraries would log whole requests, with their secrets.
+    levels = ["=WARNING", f"{__package__}={'DEBUG' if debug else 'INFO'}"]
+    conf.set_default("default_log_levels", levels)
+    log.setup(conf, NAME)
+    # oslo.log's formatter would repeat the error after every line logged in an `except` block.
+    for handler in logging.getLogger().handlers:
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
 
 
 def _manifests(arguments: argparse.Namespace) -> None:

@@ -1,12 +1,13 @@
 """Merges each Service's exports, keeps its load balancer, and publishes the result."""
 
 import functools
-import logging
 import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from ipaddress import ip_address
+
+from oslo_log import log as logging
 
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.lb.errors import Problem

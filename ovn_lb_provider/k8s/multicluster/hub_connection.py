@@ -1,8 +1,9 @@
 """A member's connection to the hub: what it has seen there, and its Lease."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
+
+from oslo_log import log as logging
 
 from ovn_lb_provider.errors import ProviderError, Rejected
 from ovn_lb_provider.k8s.multicluster import api, metrics, writes

@@ -1,11 +1,11 @@
 """The hub's list of members, and which of them have lapsed."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from oslo_log import log as logging
 from typing_extensions import Self
 
 from ovn_lb_provider.k8s.multicluster import api, liveness, metrics, writes

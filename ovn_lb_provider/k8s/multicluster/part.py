@@ -1,6 +1,6 @@
 """Plugs both roles into the controller."""
 
-import logging
+from oslo_log import log as logging
 
 from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
@@ -37,7 +37,7 @@ _HUB_RULES = (
 
 
 def _setup(manager: Manager) -> None:
-    options = MulticlusterOptions(**vars(manager.config.multicluster))
+    options = MulticlusterOptions(**manager.config.multicluster)
     if "member" in options.role:
         _set_up_member(manager, options)
     if "hub" in options.role:

@@ -1,10 +1,11 @@
 """Answers operators. A request is a Kubernetes object, so RBAC says who may make one."""
 
-import logging
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
+
+from oslo_log import log as logging
 
 from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s import GROUP

@@ -1,9 +1,9 @@
 """Joins the pools to the controller's runtime: the start, the workers and the clean-up."""
 
-import logging
 from contextlib import suppress
 
 import tenacity
+from oslo_log import log as logging
 from prometheus_client import REGISTRY
 
 from ovn_lb_provider.errors import ApiError

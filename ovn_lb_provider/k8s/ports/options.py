@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from types import SimpleNamespace
+from typing import Any
 
 from oslo_config import cfg
 from typing_extensions import Self
@@ -72,7 +72,7 @@ class PortOptions:
     node_subnet_id: str | None
 
     @classmethod
-    def checked(cls, section: SimpleNamespace) -> Self:
+    def checked(cls, section: Any) -> Self:
         """Raises `BadConfiguration` for what no single option's type can refuse."""
         if not (subnet_ids := _ids(section, "subnet_id")):
             raise BadConfiguration("[ports] subnet_id: it has to be set")
@@ -98,7 +98,7 @@ class PortOptions:
         return driver == NESTED or (driver == NOOP and self.noop_on_trunks)
 
 
-def _ids(section: SimpleNamespace, name: str) -> tuple[str, ...]:
+def _ids(section: Any, name: str) -> tuple[str, ...]:
     value = getattr(section, name) or ""
     try:
         return parse_ids(value if isinstance(value, str) else ",".join(value))
@@ -106,7 +106,7 @@ def _ids(section: SimpleNamespace, name: str) -> tuple[str, ...]:
         raise BadConfiguration(f"[ports] {name}: {error}") from None
 
 
-def _pairs(section: SimpleNamespace) -> dict[str | None, str]:
+def _pairs(section: Any) -> dict[str | None, str]:
     drivers: dict[str | None, str] = {}
     for pair in filter(None, section.multi_drivers):
         value, _, driver = map(str.strip, pair.partition(":"))

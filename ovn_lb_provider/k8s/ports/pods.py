@@ -4,13 +4,13 @@ The object is written after the port is taken and removed before it is released.
 finalizer, so after a crash the objects still name every port that a pod may be using.
 """
 
-import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from oslo_log import log as logging
 from typing_extensions import Self
 
 from ovn_lb_provider.errors import ApiError

@@ -4,12 +4,13 @@ It starts no thread. Whoever gets the agenda calls `fill` and `recycle`, for one
 and calls again if they raise. Calls for one holder must not overlap either.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+
+from oslo_log import log as logging
 
 from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.ports.cleanup import Cleanup

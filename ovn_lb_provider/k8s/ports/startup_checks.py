@@ -1,8 +1,9 @@
 """Checks at start: the configuration names what exists, and the credentials may do the work."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from oslo_log import log as logging
 
 from ovn_lb_provider.errors import ApiError, BadConfiguration
 from ovn_lb_provider.k8s.ports.errors import (

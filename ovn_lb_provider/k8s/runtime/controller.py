@@ -1,7 +1,8 @@
 """Workers that reconcile the keys of a queue. All retry policy is here."""
 
-import logging
 from collections.abc import Callable, Iterable
+
+from oslo_log import log as logging
 
 from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.k8s.runtime import metrics

@@ -1,12 +1,12 @@
 """Kubernetes Events, written in the background so that they never hold up the work."""
 
-import logging
 import queue
 import time
 from collections import OrderedDict
 from contextlib import suppress
 from typing import NamedTuple
 
+from oslo_log import log as logging
 from typing_extensions import Self
 
 from ovn_lb_provider.errors import ProviderError

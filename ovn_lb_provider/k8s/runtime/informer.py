@@ -1,12 +1,12 @@
 """A cache of one kind of object that follows the API server."""
 
-import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 import tenacity
+from oslo_log import log as logging
 
 from ovn_lb_provider.k8s.runtime import metrics
 from ovn_lb_provider.k8s.runtime.errors import KubeError

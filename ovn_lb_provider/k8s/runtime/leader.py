@@ -1,12 +1,13 @@
 """Leader election on a Lease. Hosts need not agree on the time: each trusts its own stopwatch."""
 
-import logging
 import math
 import socket
 import threading
 import time
 import uuid
 from contextlib import suppress
+
+from oslo_log import log as logging
 
 from ovn_lb_provider.k8s.runtime import metrics
 from ovn_lb_provider.k8s.runtime.errors import Conflict, KubeError, NotLeader

@@ -1,7 +1,6 @@
 """The controller's process: what a part is given, and how it all starts and stops."""
 
 import functools
-import logging
 import signal
 import threading
 import time
@@ -10,11 +9,12 @@ from typing import Any, TypeVar
 
 from keystoneauth1.exceptions import HTTPClientError
 from openstack.connection import Connection
+from oslo_config import cfg
+from oslo_log import log as logging
 
 from ovn_lb_provider.errors import BadConfiguration, ProviderError
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.runtime import metrics
-from ovn_lb_provider.k8s.runtime.config import Config
 from ovn_lb_provider.k8s.runtime.controller import Controller, Reconcile
 from ovn_lb_provider.k8s.runtime.errors import NotLeader
 from ovn_lb_provider.k8s.runtime.events import Events
@@ -39,7 +39,7 @@ class Manager:
     the leader. A write through `kube` or `openstack` raises `NotLeader` on any other.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: cfg.ConfigOpts) -> None:
         self.config = config
         self.stopping = threading.Event()
         options = config.kubernetes

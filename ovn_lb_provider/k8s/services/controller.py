@@ -1,8 +1,9 @@
 """Reconciles Services. The key is the UID, so a namesake is another Service altogether."""
 
 import functools
-import logging
 from collections.abc import Sequence
+
+from oslo_log import log as logging
 
 from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.lb.errors import Problem, as_problem

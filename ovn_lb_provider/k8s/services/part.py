@@ -12,7 +12,7 @@ from ovn_lb_provider.k8s.services.options import OPTIONS, ServiceOptions
 
 
 def _setup(manager: Manager) -> None:
-    options = ServiceOptions(**vars(manager.config.services))
+    options = ServiceOptions(**manager.config.services)
     octavia, neutron = manager.octavia, manager.neutron
     load_balancers = LoadBalancerManager(octavia, neutron, manager.cluster_uid, PART.name)
     for name in "subnet_id", "cluster_ip_subnet_id":

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -19,6 +20,9 @@ PLAIN = f"[openstack]\ncloud = a$b%c\n[services]\nsubnet_id = {SUBNET}\nmembers 
         PLAIN.encode("utf-16"),
         PLAIN.replace("pods", '"pods"  # or nodes').encode(),
         (PLAIN + "floating_network_id =\nworkers =\n").encode(),
+        "".join(f"  {line}\n" for line in PLAIN.splitlines()).encode(),
+        PLAIN.replace("members =", "\t; a note\nMEMBERS:").replace("]", "] note").encode(),
+        PLAIN.replace(SUBNET, f"\n\n  # the only one\n  {SUBNET} ; IPv4").encode(),
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
@@ -28,12 +32,42 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
     assert (read.services.members, read.services.workers) == ("pods", 8)
 
 
+@pytest.mark.parametrize("text", ["$debug", "${debug}", "$$", r"a\$b\\$", "a#b;c", "'a", "a = b"])
+def test_a_value_is_taken_literally(tmp_path, monkeypatch, text):
+    monkeypatch.setenv("OS_OPENSTACK__TIMEOUT", "1")
+    (tmp_path / "f").write_text(f"[openstack]\ncloud = {text}")
+    assert dict(config.load(tmp_path / "f", SECTIONS).openstack) == {"cloud": text, "timeout": 60}
+
+
+def test_debug_logs_our_own_steps_to_stderr_and_not_the_libraries(tmp_path):
+    (tmp_path / "f").write_text(f"[DEFAULT]\ndebug = true\n{PLAIN}")
+    script = """
+import logging, sys
+from ovn_lb_provider.k8s import cli
+from ovn_lb_provider.k8s.runtime.manager import LOG
+try:
+    cli.main(sys.argv[1:])
+    1 / 0
+except ZeroDivisionError:
+    LOG.debug("step")
+    LOG.warning("failure")
+    for name in "keystoneauth.session", "openstack", "urllib3", "httpx2":
+        logging.getLogger(name).info("secret")
+"""
+    command = [sys.executable, "-c", script, "controller", "--config-file", tmp_path / "f"]
+    result = subprocess.run(command, capture_output=True, text=True, env={})
+    logged = re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3}", "TIME", result.stderr).splitlines()
+    assert (result.stdout, logged[1:]) == ("", ["TIME DEBUG step", "TIME WARNING failure"])
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         (None, "cannot read"),
         ("", "nothing is turned on; set [services] subnet_id"),
         ("members = pods", "no section headers"),
+        ("[services]\nmembers", "at line 2, No ':' or '=' found"),
+        ("[DEFAULT]\nlog_config_append = x", "[DEFAULT] has no option 'log_config_append'"),
         ("[service]", "no section [service]; did you mean services?"),
         (PLAIN + "subnet = x", "[services] has no option 'subnet'; did you mean subnet_id?"),
         (PLAIN + "members = nodes", "option 'members' in section 'services' already exists"),
