@@ -53,12 +53,10 @@ class Exporter:
         manager.every(options.audit_interval, "multicluster-sweep", self.resync)
 
     def resync(self) -> None:
-        for key in self._exports.snapshot():
-            self._add_service(api.hub_name(key))
-        for key in self._hub_services.snapshot():
-            self._service_queue.add(_name_in(key))
-        for key in self._hub_slices.snapshot():
-            self._slice_queue.add(_name_in(key))
+        names = {*map(api.hub_name, self._exports.snapshot())}
+        self._service_queue.resync(names | {*map(_name_in, self._hub_services.snapshot())})
+        self._slice_queue.resync(self._name(s) for name in names for s in self._slices_of(name))
+        self._slice_queue.resync(map(_name_in, self._hub_slices.snapshot()))
 
     def reconcile_service(self, name: str) -> float | None:
         export = self._exports.get(api.service_key(name))

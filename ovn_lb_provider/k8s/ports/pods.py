@@ -108,10 +108,13 @@ class PodController:
         return owner_of
 
     def start(self) -> None:
-        """The ledger has been recovered."""
+        """Begin once the inventory is rebuilt. Pods that wait for a port go first."""
         self.started = True
-        for key in {*self._tracked, *self._pod_ports.snapshot(), *self._pods.snapshot()}:
-            self._queue.add(key)
+        pods, served = self._pods.snapshot(), self._pod_ports.snapshot()
+        self._queue.resync({*self._tracked, *served, *pods})
+        for key, pod in pods.items():
+            if pod.needs_port and not (key in served and served[key].pod_id == pod.pod_id):
+                self._queue.add(key)
 
     def wake(self, pod_id: PodId) -> None:
         self._add(pod_id.key)

@@ -37,6 +37,10 @@ class Controller:
         for key in keys:
             self._queue.add(key)
 
+    def demote_all(self) -> None:
+        """Put every queued key behind the changes that arrive from now on."""
+        self._queue.demote_all()
+
     def close(self) -> None:
         self._queue.close()
 

@@ -158,6 +158,9 @@ class Manager:
     def _lead(self) -> None:
         LOG.info("Leading")
         self._leading = True
+        # The previous leader has handled most of what this replica queued as a standby.
+        for controller in self._controllers:
+            controller.demote_all()
         recorder = self._spawn("events", self.events.run)
         workers = [(c.name, c.work) for c in self._controllers for _ in range(c.workers)]
         threads = [self._spawn(name, run) for name, run in [*self._tasks, *workers]]

@@ -62,6 +62,10 @@ class ServiceController:
     def audit(self) -> None:
         """At the start, this is the first look at the Services that were ready."""
         first, self._audited = not self._audited, True
+        # A Service that was made while no replica led must not wait behind the ready ones.
+        for service in self._services.snapshot().values() if first else ():
+            if not service.ready:
+                self._add_if_served(service)
         try:
             owners = self._load_balancers.audit(self._without_uncached)
         except Exception:

@@ -13,6 +13,7 @@ from ovn_lb_provider.k8s.ports.options import PortOptions
 from ovn_lb_provider.k8s.ports.podport import POD_PORT
 from ovn_lb_provider.k8s.ports.pods import PodController
 from ovn_lb_provider.k8s.ports.resolver import PoolResolver
+from ovn_lb_provider.k8s.runtime.controller import Controller
 from ovn_lb_provider.k8s.runtime.kube import NAMESPACE, NODE, POD, key_of
 from tests.unit.k8s.pools import Rig
 from tests.unit.k8s.port_store import FakePortStore
@@ -23,6 +24,9 @@ OLD, NEW, KEPT, ALLOWED = (f"{letter * 8}-0000-4000-8000-000000000000" for lette
 class Cache(dict):
     def __init__(self, parse):
         self.parse = parse
+
+    def snapshot(self):
+        return dict(self)
 
     def index(self, terms):
         pass
@@ -38,6 +42,7 @@ class World:
         self.store, self.caches, self.warnings = FakePortStore(), {}, []
         self.rig = Rig(self.store)
         self.kube = self.events = self
+        self.order = []
         self.config = SimpleNamespace(ports=SimpleNamespace(name_ports=False))
         options = PortOptions(
             drivers={None: "neutron"},
@@ -49,11 +54,18 @@ class World:
             noop_on_trunks=False,
             node_subnet_id=None,
         )
-        PodController(self, options, self.rig.pools, PoolResolver(self.store, options))
+        self.pods = PodController(self, options, self.rig.pools, PoolResolver(self.store, options))
         self.create(NODE, {"metadata": {"name": "metal"}})
 
     def controller(self, name, reconcile, *_, **__):
         self.reconcile = reconcile
+        self.queue = Controller(name, self._note)
+        return self.queue
+
+    def _note(self, key):
+        self.order.append(key)
+        if len(self.order) == len(self.caches[POD]):
+            self.queue.close()
 
     def informer(self, kind, parse, **_):
         return self.caches.setdefault(kind, Cache(parse))
@@ -114,3 +126,16 @@ def test_a_terminating_pod_gets_no_port():
     world = World()
     assert world.settle(OLD, None, deletionTimestamp="soon") is None
     assert not world.store.stored
+
+
+def test_a_new_leader_serves_a_waiting_pod_before_it_checks_the_running_ones():
+    world = World()
+    for name in range(500):
+        metadata = {"namespace": "ns", "name": f"{name}"}
+        world.create(POD, {"metadata": metadata, "spec": {"nodeName": "metal"}})
+        if name != 250:
+            body = {"spec": {"podUID": "uid"}, "status": {"portID": name}}
+            world.create(POD_PORT, {"metadata": metadata, **body})
+    world.pods.start()
+    world.queue.work()
+    assert (world.order[0], len(set(world.order))) == ("ns/250", 500)
