@@ -91,7 +91,7 @@ class _Parser(iniparser.BaseParser):
                 raise ValueError("an indented line continues the value above it")
             if text:
                 # In this file `$` and `\$` are plain text. oslo.config would substitute both.
-                escaped = text.replace("$", "$$").replace("\\$", "${backslash}$")
+                escaped = text.replace("$", "$$").replace("\\", "${backslash}")
                 self._conf.set_override(name, escaped, None if section == "DEFAULT" else section)
         except ValueError as error:
             raise ValueError(f"[{section}] {name} = {text!r}: {error}") from None
