@@ -117,9 +117,8 @@ class Request:
     @property
     def label(self) -> str:
         """Names what is made for this attachment, so that DEL needs no state and no API server."""
-        return (
-            "olb" + hashlib.sha256(f"{self.container_id}/{self.ifname}".encode()).hexdigest()[:12]
-        )
+        digest = hashlib.sha256(f"{self.container_id}/{self.ifname}".encode()).hexdigest()
+        return f"olb{digest[:12]}"
 
     def result(self, wiring: Wiring, host_mac: str | None) -> Json:
         """`host_mac` is that of a veth's other end. An earlier plugin's result is kept."""
@@ -159,10 +158,8 @@ def _setting(config: Json, name: str) -> Any:
     if isinstance(DEFAULTS[name], str):
         valid, expected = isinstance(value, str), "a string"
     else:
-        valid, expected = (
-            type(value) in (int, float) and 0 < value <= 3600,
-            "a number from 0 to 3600",
-        )
+        valid = type(value) in (int, float) and 0 < value <= 3600
+        expected = "a number from 0 to 3600"
     if not valid:
         raise CniError(Code.INVALID_CONFIGURATION, f"{name} is {value!r}, and not {expected}")
     return value

@@ -27,7 +27,7 @@ class ObservedLoadBalancer:
     status: str
     enabled: bool
     vips: tuple[ObservedVip, ...]
-    on_user_port: bool = False
+    user_port: bool = False
 
     @classmethod
     def parse(cls, lb: Json) -> Self:
@@ -51,9 +51,7 @@ class ObservedLoadBalancer:
             and self.status != "PENDING_DELETE"
             and addresses.keys() == {vip.subnet.id for vip in wanted.vips}
             and all(vip.address in (None, addresses[vip.subnet.id]) for vip in wanted.vips)
-            and (
-                wanted.port_id == self.vips[0].port_id if wanted.port_id else not self.on_user_port
-            )
+            and (wanted.port_id == self.vips[0].port_id if wanted.port_id else not self.user_port)
         )
 
     def conflicts_with(self, wanted: LoadBalancer) -> bool:

@@ -86,13 +86,9 @@ class Reconciler:
         found = self._find()
         if lb.source_ranges is not None:
             if not lb.source_ranges:
-                return self._disable_unrestricted(
-                    lb, found, "None of them is of an IP family that is served."
-                )
+                return self._disable_open(lb, found, "None is of an IP family that is served.")
             if self._octavia.version < capabilities.SOURCE_RANGES:
-                return self._disable_unrestricted(
-                    lb, found, "Octavia's API has them from version 2.12."
-                )
+                return self._disable_open(lb, found, "Octavia's API has them from version 2.12.")
         current = next((each for each in found if each.can_become(lb)), None)
         if current:
             self._cache.vips = tuple(vip.address for vip in current.vips)
@@ -125,17 +121,14 @@ class Reconciler:
             self._post_at(lb, () if old or lb.port_id else (*self._cache.vips, *former))
         except ApiError as error:
             if lb.source_ranges and error.status and (old or error.status == 501):
-                return self._disable_unrestricted(lb, old, str(error))
+                return self._disable_open(lb, old, str(error))
             raise
         return self._after_write("the load balancer")
 
     def _post_at(self, lb: LoadBalancer, former: Collection[Address]) -> None:
-        vips = tuple(
-            replace(
-                vip, address=vip.address or next((a for a in former if a in vip.subnet.cidr), None)
-            )
-            for vip in lb.vips
-        )
+        """Create the load balancer at its former addresses, or at any if those are taken."""
+        last = {vip: next((a for a in former if a in vip.subnet.cidr), None) for vip in lb.vips}
+        vips = tuple(replace(vip, address=vip.address or last[vip]) for vip in lb.vips)
         if vips != lb.vips:
             try:
                 return self._post(replace(lb, vips=vips))
@@ -162,7 +155,7 @@ class Reconciler:
                     raise
                 unenforced = write.stage is Stage.RESTRICT and lb.source_ranges
                 if unenforced and error.status not in _TRANSIENT:
-                    return self._disable_unrestricted(lb, found, str(error))
+                    return self._disable_open(lb, found, str(error))
                 self._problems.append(as_problem(error))
 
         others = [each for each in found if each is not current]
@@ -236,7 +229,7 @@ class Reconciler:
                     raise
         return self._remove([broken])
 
-    def _disable_unrestricted(
+    def _disable_open(
         self, lb: LoadBalancer, found: list[ObservedLoadBalancer], why: str
     ) -> Progress:
         """Disable whatever would admit more than the source ranges do."""
@@ -273,10 +266,8 @@ class Reconciler:
         self._cache.waiting_since = self._cache.waiting_since or time.monotonic()
         waited = time.monotonic() - self._cache.waiting_since
         if waited > _PENDING_TIMEOUT:
-            message = (
-                f"Load balancer {busy.id} is stuck in {busy.status}. Ask the cloud's operator."
-            )
-            return Progress(problem=Problem("LoadBalancerStuck", message))
+            text = f"Load balancer {busy.id} is stuck in {busy.status}. Ask the cloud's operator."
+            return Progress(problem=Problem("LoadBalancerStuck", text))
         return Progress(requeue_after=min(max(waited / 4, _MIN_POLL), _MAX_POLL))
 
     @contextmanager

@@ -20,14 +20,9 @@ class CloudSnapshot:
     """Reads the lists once. Its `octavia` and `neutron` answer from them, and refuse to write."""
 
     def __init__(self, octavia: Octavia, neutron: Neutron) -> None:
-        self._lists = {
-            name: list_in_project(client, name, limit=_PAGE)
-            for client, names in (
-                (octavia, _OCTAVIA_COLLECTIONS),
-                (neutron, neutron_collections(neutron)),
-            )
-            for name in names
-        }
+        self._lists = {n: list_in_project(octavia, n, limit=_PAGE) for n in _OCTAVIA_COLLECTIONS}
+        for name in neutron_collections(neutron):
+            self._lists[name] = list_in_project(neutron, name, limit=_PAGE)
         self._indexes: dict[tuple[str, str], dict[str, list[Json]]] = {}
         self.octavia = octavia.with_cache(self._candidates, _refuse_writes)
         self.neutron = neutron.with_cache(self._candidates, _refuse_writes)

@@ -7,8 +7,8 @@ from ovn_lb_provider.k8s.multicluster import api, exports, metrics, writes
 from ovn_lb_provider.k8s.multicluster.api import Reason
 from ovn_lb_provider.k8s.multicluster.exports import Action, ExportPlan, LocalService, LocalSlice
 from ovn_lb_provider.k8s.multicluster.hub_connection import MAX_BACKOFF, HubConnection
-from ovn_lb_provider.k8s.multicluster.options import MulticlusterOptions
 from ovn_lb_provider.k8s.runtime import kube
+from ovn_lb_provider.k8s.runtime.config import Section
 from ovn_lb_provider.k8s.runtime.errors import Conflict, KubeError
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.runtime.manager import Manager
@@ -22,7 +22,7 @@ class Exporter:
     """Both queues hold names on the hub. A slice's has its UID, so a namesake is another slice."""
 
     def __init__(
-        self, manager: Manager, hub: HubConnection, cluster_id: str, options: MulticlusterOptions
+        self, manager: Manager, hub: HubConnection, cluster_id: str, options: Section
     ) -> None:
         self._kube, self._hub, self._cluster_id = manager.kube, hub, cluster_id
         self._changed_at: dict[str, float] = {}
@@ -102,9 +102,8 @@ class Exporter:
         except Conflict:
             raise
         except KubeError as error:
-            self._set_slice_error(
-                name, local, Reason("Failed", f"Cannot write a slice to the hub: {error}")
-            )
+            problem = Reason("Failed", f"Cannot write a slice to the hub: {error}")
+            self._set_slice_error(name, local, problem)
             raise
         self._changed_at.pop(name, None)
         self._set_slice_error(name, local, problem)
@@ -123,10 +122,9 @@ class Exporter:
                 metrics.EXPORT_SECONDS.observe(max(0, time.time() - changed_at))
 
     def _plan(self, name: str) -> ExportPlan:
-        key, last = api.service_key(name), self._on_hub(name)
-        return exports.plan_export(
-            self._exports.get(key), self._services.get(key), last and last["spec"]
-        )
+        key, on_hub = api.service_key(name), self._on_hub(name)
+        last = on_hub and on_hub["spec"]
+        return exports.plan_export(self._exports.get(key), self._services.get(key), last)
 
     def _report(self, export: Json | None, name: str, plan: ExportPlan, why: Reason | None) -> None:
         if export and "deletionTimestamp" not in export["metadata"]:

@@ -19,8 +19,8 @@ from ovn_lb_provider.k8s.multicluster import api, metrics, writes
 from ovn_lb_provider.k8s.multicluster.listeners import merged_listeners
 from ovn_lb_provider.k8s.multicluster.membership import Membership
 from ovn_lb_provider.k8s.multicluster.merge import Export, merge
-from ovn_lb_provider.k8s.multicluster.options import MulticlusterOptions
 from ovn_lb_provider.k8s.multicluster.publish import published
+from ovn_lb_provider.k8s.runtime.config import Section
 from ovn_lb_provider.k8s.runtime.events import ObjectRef
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.runtime.manager import Manager
@@ -42,7 +42,7 @@ class Hub:
     def __init__(
         self,
         manager: Manager,
-        options: MulticlusterOptions,
+        options: Section,
         load_balancers: LoadBalancerManager | None,
         vips: tuple[Vip, ...],
     ) -> None:

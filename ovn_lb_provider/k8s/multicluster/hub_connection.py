@@ -1,7 +1,6 @@
 """A member's connection to the hub: what it has seen there, and its Lease."""
 
 from collections.abc import Callable
-from typing import Any
 
 from oslo_log import log as logging
 
@@ -27,32 +26,23 @@ class HubConnection:
         self.kube = hub.guarded(self._before_write)
         self.on_reconnect: Callable[[], object] = lambda: None
         """Called when the hub is in sight again, ahead of the renewal that says so."""
-        self._manager, self._unguarded, self._duration = manager, hub, duration
+        self._manager, self._raw, self._duration = manager, hub, duration
         self._identity = manager.cluster_uid
-        self._informers: list[Informer[Any]] = []
+        self._informers: list[Informer[Json]] = []
         self.services = self.watch(api.SET_SERVICE)
-        self._leases = self._watch(
-            LEASE,
-            MemberLease.parse,
-            namespace=namespace,
-            fields=f"metadata.name={api.MEMBER_LEASE}",
-        )
+        own = f"metadata.name={api.MEMBER_LEASE}"
+        self._leases = self.watch(LEASE, namespace=namespace, fields=own)
         manager.task("multicluster-lease", self._keep_renewing)
 
     def watch(self, kind: Kind, **scope: str) -> Informer[Json]:
-        return self._watch(kind, dict, **scope)
+        informer = self._manager.informer(kind, dict, kube=self._raw, required=False, **scope)
+        self._informers.append(informer)
+        return informer
 
     @property
     def synced(self) -> bool:
         """Until then, an object that is missing from a cache may yet be on the hub."""
         return all(each.synced.is_set() for each in self._informers)
-
-    def _watch(self, kind: Kind, parse: Callable[[Json], Any], **scope: str) -> Informer[Any]:
-        informer = self._manager.informer(
-            kind, parse, kube=self._unguarded, required=False, **scope
-        )
-        self._informers.append(informer)
-        return informer
 
     def _before_write(self) -> None:
         self._check_lease_holder()
@@ -61,8 +51,8 @@ class HubConnection:
     def _check_lease_holder(self) -> None:
         """Two clusters with one configuration would each delete the other's exports for ever."""
         key = f"{self.namespace}/{api.MEMBER_LEASE}"
-        lease = self._leases.get(key)
-        if lease and lease.holder not in ("", self._identity) and not lease.lapsed:
+        lease = MemberLease.parse(self._leases.get(key) or {"metadata": {}})
+        if lease.holder not in ("", self._identity) and not lease.lapsed:
             raise Rejected(
                 f"Another cluster holds the hub's Lease {key}. Admit this one under an id of its "
                 "own, or delete the Lease if the other is gone."
@@ -93,4 +83,4 @@ class HubConnection:
             "renewTime": timestamp(micro=True),
         }
         patch = {"metadata": {"annotations": {api.LAPSED: None}}, "spec": spec}
-        writes.patch_lease(self._unguarded, self.namespace, patch)
+        writes.patch_lease(self._raw, self.namespace, patch)

@@ -4,8 +4,8 @@ from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.multicluster import api, imports, writes
 from ovn_lb_provider.k8s.multicluster.api import Reason
 from ovn_lb_provider.k8s.multicluster.hub_connection import HubConnection
-from ovn_lb_provider.k8s.multicluster.options import MulticlusterOptions
 from ovn_lb_provider.k8s.runtime import kube
+from ovn_lb_provider.k8s.runtime.config import Section
 from ovn_lb_provider.k8s.runtime.errors import KubeError
 from ovn_lb_provider.k8s.runtime.events import ObjectRef
 from ovn_lb_provider.k8s.runtime.kube import Json, key_of
@@ -17,7 +17,7 @@ _UNTIL_SYNCED = 0.5
 class Importer:
     """The key is the Service's name on the hub. While the hub is away, imports stay as they are."""
 
-    def __init__(self, manager: Manager, hub: HubConnection, options: MulticlusterOptions) -> None:
+    def __init__(self, manager: Manager, hub: HubConnection, options: Section) -> None:
         self._kube, self._events, self._hub = manager.kube, manager.events, hub
         self._queue = manager.controller("multicluster-imports", self.reconcile, options.workers)
 

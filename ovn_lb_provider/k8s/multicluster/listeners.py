@@ -23,7 +23,7 @@ _UNSAFE_IN_NAME = re.compile(r"[^\w./:-]", re.ASCII)
 """Kubernetes takes any text as a targetRef's name. Octavia's database may not."""
 
 
-class MergedListeners(NamedTuple):
+class Listeners(NamedTuple):
     listeners: tuple[Listener, ...]
     truncated: frozenset[str]
     """The clusters with an endpoint that would serve, but for which a pool has no room."""
@@ -35,9 +35,7 @@ class _Selection(NamedTuple):
     """Kubernetes has already marked such a Service's endpoints ready."""
 
 
-def merged_listeners(
-    merged: Merged, families: Sequence[int], drain: bool = True
-) -> MergedListeners:
+def merged_listeners(merged: Merged, families: Sequence[int], drain: bool = True) -> Listeners:
     exports = merged.same_type
     weights = {each.cluster: each.spec.get("weight") for each in exports}
     ranks = {each.cluster: rank for rank, each in enumerate(exports)}
@@ -56,7 +54,7 @@ def merged_listeners(
             for member in _weighted([m for m in kept if m.address.version == family], weights)
         )
         listeners.append(Listener(*port_key(port), weighted))
-    return MergedListeners(tuple(listeners), frozenset(truncated))
+    return Listeners(tuple(listeners), frozenset(truncated))
 
 
 def member_weights(shares: Mapping[str, int], pods: Mapping[str, int]) -> dict[str, int]:

@@ -41,7 +41,7 @@ class MemberLease(NamedTuple):
         )
 
 
-class _MemberNamespace(NamedTuple):
+class _Namespace(NamedTuple):
     created: str
     namespace: str
     cluster: str
@@ -62,9 +62,7 @@ class Membership:
         """The last that each pulse counts. The cache may be ahead, and no mark may name that."""
         self._lock = threading.Lock()
         self._queue = manager.controller("multicluster-leases", self._mark_lapsed)
-        self._namespaces = manager.informer(
-            kube.NAMESPACE, _MemberNamespace.parse, labels=api.CLUSTER_ID
-        )
+        self._namespaces = manager.informer(kube.NAMESPACE, _Namespace.parse, labels=api.CLUSTER_ID)
         self._namespaces.subscribe(self._namespace_changed)
         self._leases = manager.informer(
             kube.LEASE, MemberLease.parse, fields=f"metadata.name={api.MEMBER_LEASE}"
@@ -88,10 +86,8 @@ class Membership:
         with self._lock:
             now = time.monotonic()
             heartbeats = {
-                namespace: self._heartbeats.setdefault(
-                    namespace, Heartbeat.first(lease.duration, now)
-                )
-                for namespace, lease in leases.items()
+                name: self._heartbeats.setdefault(name, Heartbeat.first(lease.duration, now))
+                for name, lease in leases.items()
             }
             renewals = dict(self._renewals)
         for namespace in liveness.silent(heartbeats):
@@ -113,7 +109,7 @@ class Membership:
             self._changed()
 
     def _namespace_changed(
-        self, namespace: str, old: _MemberNamespace | None, new: _MemberNamespace | None
+        self, namespace: str, old: _Namespace | None, new: _Namespace | None
     ) -> None:
         if new is None:
             with self._lock:

@@ -64,9 +64,7 @@ def merge(exports: Iterable[Export], previous_order: Sequence[str] = ()) -> Merg
         exports=ordered,
         type=oldest.spec["type"],
         ports=ports,
-        families=[
-            *dict.fromkeys(family for each in same_type for family in each.spec["ipFamilies"])
-        ],
+        families=[*dict.fromkeys(f for each in same_type for f in each.spec["ipFamilies"])],
         affinity=oldest.spec.get("affinitySeconds"),
         conflict=Reason(reasons or "NoConflicts", messages or "All exports agree."),
     )

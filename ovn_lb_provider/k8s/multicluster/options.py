@@ -1,7 +1,5 @@
 """The `[multicluster]` section."""
 
-from dataclasses import dataclass
-
 from oslo_config import cfg, types
 
 from ovn_lb_provider.k8s.lb.option_checks import Id
@@ -48,19 +46,3 @@ OPTIONS = [
     cfg.IntOpt("audit_interval", default=600, min=1, help="Seconds between sweeps for drift."),
     cfg.IntOpt("workers", default=4, min=1, max=64, help="Objects that are worked on at once."),
 ]
-
-
-@dataclass(frozen=True)
-class MulticlusterOptions:
-    role: list[str]
-    cluster_id: str | None
-    hub_kubeconfig: str | None
-    hub_namespace: str | None
-    member_lease_duration: int
-    subnet_id: list[str]
-    provider: str
-    manage_security_groups: bool
-    health_monitors: bool
-    drain: bool
-    audit_interval: int
-    workers: int

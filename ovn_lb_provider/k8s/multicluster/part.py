@@ -12,8 +12,9 @@ from ovn_lb_provider.k8s.multicluster.exporter import Exporter
 from ovn_lb_provider.k8s.multicluster.hub import Hub
 from ovn_lb_provider.k8s.multicluster.hub_connection import HubConnection
 from ovn_lb_provider.k8s.multicluster.importer import Importer
-from ovn_lb_provider.k8s.multicluster.options import OPTIONS, MulticlusterOptions
+from ovn_lb_provider.k8s.multicluster.options import OPTIONS
 from ovn_lb_provider.k8s.runtime import kube
+from ovn_lb_provider.k8s.runtime.config import Section
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.runtime.part import Part
 
@@ -37,14 +38,14 @@ _HUB_RULES = (
 
 
 def _setup(manager: Manager) -> None:
-    options = MulticlusterOptions(**manager.config.multicluster)
+    options = manager.config.multicluster
     if "member" in options.role:
         _set_up_member(manager, options)
     if "hub" in options.role:
         _set_up_hub(manager, options)
 
 
-def _set_up_member(manager: Manager, options: MulticlusterOptions) -> None:
+def _set_up_member(manager: Manager, options: Section) -> None:
     if not (options.cluster_id and options.hub_kubeconfig):
         raise BadConfiguration("[multicluster] role: a member needs cluster_id and hub_kubeconfig")
     admission.check_cluster_id(options.cluster_id, "[multicluster] cluster_id")
@@ -58,7 +59,7 @@ def _set_up_member(manager: Manager, options: MulticlusterOptions) -> None:
     Importer(manager, hub, options)
 
 
-def _set_up_hub(manager: Manager, options: MulticlusterOptions) -> None:
+def _set_up_hub(manager: Manager, options: Section) -> None:
     subnet_ids = options.subnet_id or manager.config.services.subnet_id
     if not subnet_ids:
         LOG.warning("[multicluster] subnet_id is unset, so only headless Services are served")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from ovn_lb_provider.k8s.ports.inventory import Entry, PortInventory, PortState
+from ovn_lb_provider.k8s.ports.inventory import SPARE, Entry, PortInventory, PortState
 from ovn_lb_provider.k8s.ports.model import PodId, PoolKey, PoolPort
 
 
@@ -28,7 +28,7 @@ class Cleanup:
                 continue
             if isinstance(entry.place, PodId):
                 self._check_held(inventory, entry.place, entry.port, found.get(port_id))
-            elif entry.place in (PortState.IDLE, PortState.SUSPECT):
+            elif entry.place in SPARE:
                 _check_spare(inventory, entry, found.get(port_id))
         self._faulty = {port.id for port in found.values() if port.fault}
 

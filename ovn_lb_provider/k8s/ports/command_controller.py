@@ -9,17 +9,11 @@ from oslo_log import log as logging
 
 from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s import GROUP
-from ovn_lb_provider.k8s.ports.errors import (
-    PortRequestError,
-    refusal,
-)
+from ovn_lb_provider.k8s.ports.errors import PortRequestError, refusal
 from ovn_lb_provider.k8s.ports.inventory import Entry, state_label
 from ovn_lb_provider.k8s.ports.model import NOOP, PodId, PoolKey
 from ovn_lb_provider.k8s.ports.objects import Namespace, port_request
-from ovn_lb_provider.k8s.ports.options import PortOptions
 from ovn_lb_provider.k8s.ports.pods import PodController
-from ovn_lb_provider.k8s.ports.pools import PortPools
-from ovn_lb_provider.k8s.ports.resolver import PoolResolver
 from ovn_lb_provider.k8s.runtime.errors import NotFound
 from ovn_lb_provider.k8s.runtime.kube import Json, Kind
 from ovn_lb_provider.k8s.runtime.manager import Manager
@@ -49,17 +43,9 @@ class _Command:
 class PoolCommandController:
     """For one of the two kinds. A change is answered once it has been carried out."""
 
-    def __init__(
-        self,
-        manager: Manager,
-        kind: Kind,
-        options: PortOptions,
-        pools: PortPools,
-        resolver: PoolResolver,
-        pods: PodController,
-    ) -> None:
-        self._kube, self._kind = manager.kube, kind
-        self._options, self._pools, self._resolver, self._pods = options, pools, resolver, pods
+    def __init__(self, manager: Manager, kind: Kind, pods: PodController) -> None:
+        self._kube, self._kind, self._pods = manager.kube, kind, pods
+        self._options, self._pools, self._resolver = pods.options, pods.pools, pods.resolver
         self._begun: dict[str, _Command] = {}
         self._objects = manager.informer(kind, dict)
         self._queue = manager.controller(kind.plural, self._reconcile, max_backoff=5)
@@ -146,7 +132,7 @@ class PoolCommandController:
 
     def _answer(self, spec: Json, command: _Command) -> Json:
         with self._pools.inventory() as inventory:
-            pool_counts, entries = inventory.pool_counts(), inventory.entries().values()
+            counts, entries = inventory.pool_counts(), inventory.entries().values()
             failures = {key: inventory.failure(key) for key in command.pools}
         problems, action = [*command.problems], spec["action"]
         shown = [entry for entry in entries if entry.port.key in command.pools]
@@ -161,7 +147,7 @@ class PoolCommandController:
         shown.sort(key=lambda entry: (entry.port.key, state_label(entry.place), entry.port.id))
         return {
             "pools": [
-                _pool(k, pool_counts.get(k, Counter()), failures[k]) for k in sorted(command.pools)
+                _pool(k, counts.get(k, Counter()), failures[k]) for k in sorted(command.pools)
             ],
             "ports": [_port(entry) for entry in shown[:_MAX_PORTS]],
             "problems": [*dict.fromkeys(problems)],

@@ -9,10 +9,7 @@ from prometheus_client import REGISTRY
 from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.ports import metrics, startup_checks
 from ovn_lb_provider.k8s.ports.command_controller import ACTIONS, PoolCommandController
-from ovn_lb_provider.k8s.ports.errors import (
-    FillError,
-    PortRequestError,
-)
+from ovn_lb_provider.k8s.ports.errors import FillError, PortRequestError
 from ovn_lb_provider.k8s.ports.inventory import PendingWork
 from ovn_lb_provider.k8s.ports.model import PoolKey
 from ovn_lb_provider.k8s.ports.objects import port_request
@@ -47,9 +44,7 @@ class PoolController:
         self._returns = manager.controller("pool-returns", self._pools.recycle, _RECYCLERS)
         self._pods = PodController(manager, self._options, self._pools, self._resolver)
         for kind in ACTIONS:
-            PoolCommandController(
-                manager, kind, self._options, self._pools, self._resolver, self._pods
-            )
+            PoolCommandController(manager, kind, self._pods)
         manager.task("pool-recovery", self._start)
         manager.ready_when("the port pools", lambda: self._pods.started)
         manager.every(section.cleanup_interval, "pool-cleanup", self._clean_up)
@@ -110,6 +105,5 @@ class PoolController:
         for namespace in self._pods.namespaces.snapshot().values():
             with suppress(PortRequestError):
                 subnet_ids.add(port_request(self._options, namespace).subnet_ids)
-        return self._resolver.keys_in_use(
-            filter(None, map(self._pods.nodes.get, names)), subnet_ids
-        )
+        nodes = filter(None, map(self._pods.nodes.get, names))
+        return self._resolver.keys_in_use(nodes, subnet_ids)

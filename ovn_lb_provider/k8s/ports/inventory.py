@@ -14,9 +14,9 @@ from ovn_lb_provider.k8s.ports.model import (
     NOOP,
     UNPOOLED,
     Groups,
+    Limits,
     PodId,
     PoolKey,
-    PoolLimits,
     PoolPort,
 )
 
@@ -37,6 +37,7 @@ class PortState(enum.Enum):
 
 
 Place = PortState | PodId
+SPARE = PortState.IDLE, PortState.SUSPECT
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ class PendingWork:
 
 @dataclass
 class _Pool:
-    limits: PoolLimits
+    limits: Limits
     groups: Groups
     """For new ports: those last asked for."""
     idle: dict[Groups | None, dict[str, None]] = field(default_factory=dict)
@@ -95,7 +96,7 @@ class _Pool:
 
 
 class PortInventory:
-    def __init__(self, limits: PoolLimits) -> None:
+    def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._entries: dict[str, Entry] = {}
         self._pools: dict[PoolKey, _Pool] = {}
@@ -167,9 +168,7 @@ class PortInventory:
     def withdraw(self, port: PoolPort, state: PortState) -> None:
         """Take a port out of use. A pod's own is released instead."""
         entry = self._entries.get(port.id)
-        assert not entry or isinstance(entry.place, PortState), (
-            f"{port.id} is held by {entry.place}"
-        )
+        assert not entry or isinstance(entry.place, PortState), f"{port.id} is held"
         self._move(port, state)
         self._fill_if_short(entry.port.key if entry else port.key)
 
@@ -238,7 +237,7 @@ class PortInventory:
     def close(self, key: PoolKey) -> None:
         """Delete a pool's idle ports, and the others as they return. A take opens it again."""
         for entry in list(self._entries.values()):
-            if entry.port.key == key and entry.place in (PortState.IDLE, PortState.SUSPECT):
+            if entry.port.key == key and entry.place in SPARE:
                 self._move(entry.port, PortState.TO_DELETE)
         if pool := self._pools.pop(key, None):
             for pod_id in pool.waiting:
@@ -251,10 +250,7 @@ class PortInventory:
         for pool in self._pools.values():
             pool.groups -= {group}
         for entry in list(self._entries.values()):
-            if group in (entry.port.groups or ()) and entry.place in (
-                PortState.IDLE,
-                PortState.SUSPECT,
-            ):
+            if group in (entry.port.groups or ()) and entry.place in SPARE:
                 self._move(entry.port, PortState.RETURNED)
 
     # Questions

@@ -1,11 +1,10 @@
 """The values that the port pools deal in."""
 
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from typing import NamedTuple
 
-Address = IPv4Address | IPv6Address
-Prefix = IPv4Network | IPv6Network
+from ovn_lb_provider.k8s.lb.model import Address, Cidr
+
 Groups = frozenset[str]
 """The ids of security groups."""
 
@@ -67,7 +66,7 @@ class PodId(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PoolLimits:
+class Limits:
     """On the idle ports of one pool."""
 
     minimum: int
@@ -75,15 +74,15 @@ class PoolLimits:
     batch: int
 
 
-UNPOOLED = PoolLimits(minimum=0, maximum=0, batch=1)
+UNPOOLED = Limits(minimum=0, maximum=0, batch=1)
 
 
 @dataclass(frozen=True)
 class PodSubnet:
     id: str
-    prefix: Prefix
+    prefix: Cidr
     gateway: Address | None
-    routes: tuple[tuple[Prefix, Address], ...] = ()
+    routes: tuple[tuple[Cidr, Address], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP
-from ovn_lb_provider.k8s.ports.errors import (
-    PortRequestError,
-)
-from ovn_lb_provider.k8s.ports.model import Address, Groups, PodId
+from ovn_lb_provider.k8s.lb.model import Address
+from ovn_lb_provider.k8s.ports.errors import PortRequestError
+from ovn_lb_provider.k8s.ports.model import Groups, PodId
 from ovn_lb_provider.k8s.ports.options import DRIVER_LABEL, PortOptions, parse_ids
 from ovn_lb_provider.k8s.runtime.events import ObjectRef
 from ovn_lb_provider.k8s.runtime.kube import Json, key_of
@@ -37,9 +36,7 @@ class Pod:
         meta, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
         finished = status.get("phase") in ("Succeeded", "Failed")
         # The control plane also fails the pods of a node that it has merely lost touch with.
-        node_lost = any(
-            c.get("reason") == "DeletionByPodGC" for c in status.get("conditions") or ()
-        )
+        node_lost = "DeletionByPodGC" in (c.get("reason") for c in status.get("conditions") or ())
         addresses = frozenset(each["ip"] for each in status.get("podIPs") or ())
         # A pod is wired before its images are pulled, but its address is reported only after.
         begun = bool(addresses or status.get("startTime"))
@@ -63,11 +60,8 @@ class Namespace:
 
     @classmethod
     def of(cls, obj: Json) -> Self:
-        groups, subnet_ids = (
-            _annotation(obj, GROUPS_ANNOTATION),
-            _annotation(obj, SUBNET_ANNOTATION),
-        )
-        return cls(key_of(obj), groups, subnet_ids)
+        groups = _annotation(obj, GROUPS_ANNOTATION)
+        return cls(key_of(obj), groups, _annotation(obj, SUBNET_ANNOTATION))
 
 
 @dataclass(frozen=True)

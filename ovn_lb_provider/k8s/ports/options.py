@@ -2,14 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from oslo_config import cfg
 from typing_extensions import Self
 
 from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s import GROUP
-from ovn_lb_provider.k8s.ports.model import MULTI, NESTED, NEUTRON, NOOP, Groups, PoolLimits
+from ovn_lb_provider.k8s.ports.model import MULTI, NESTED, NEUTRON, NOOP, Groups, Limits
+from ovn_lb_provider.k8s.runtime.config import Section
 
 DRIVER_LABEL = f"{GROUP}/port-driver"
 
@@ -67,12 +67,12 @@ class PortOptions:
     subnet_ids: tuple[str, ...]
     groups: Groups | None
     allowed_groups: Groups
-    limits: PoolLimits
+    limits: Limits
     noop_on_trunks: bool
     node_subnet_id: str | None
 
     @classmethod
-    def checked(cls, section: Any) -> Self:
+    def checked(cls, section: Section) -> Self:
         """Raises `BadConfiguration` for what no single option's type can refuse."""
         if not (subnet_ids := _ids(section, "subnet_id")):
             raise BadConfiguration("[ports] subnet_id: it has to be set")
@@ -89,7 +89,7 @@ class PortOptions:
             subnet_ids,
             Groups(_ids(section, "security_groups")) or None,
             Groups(_ids(section, "allowed_security_groups")),
-            PoolLimits(section.pool_min, section.pool_max or None, section.pool_batch),
+            Limits(section.pool_min, section.pool_max or None, section.pool_batch),
             section.noop_attachment == "trunk",
             node_subnet_id,
         )
@@ -98,7 +98,7 @@ class PortOptions:
         return driver == NESTED or (driver == NOOP and self.noop_on_trunks)
 
 
-def _ids(section: Any, name: str) -> tuple[str, ...]:
+def _ids(section: Section, name: str) -> tuple[str, ...]:
     value = getattr(section, name) or ""
     try:
         return parse_ids(value if isinstance(value, str) else ",".join(value))
@@ -106,7 +106,7 @@ def _ids(section: Any, name: str) -> tuple[str, ...]:
         raise BadConfiguration(f"[ports] {name}: {error}") from None
 
 
-def _pairs(section: Any) -> dict[str | None, str]:
+def _pairs(section: Section) -> dict[str | None, str]:
     drivers: dict[str | None, str] = {}
     for pair in filter(None, section.multi_drivers):
         value, _, driver = map(str.strip, pair.partition(":"))

@@ -6,7 +6,8 @@ from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface, ip
 from typing_extensions import Self
 
 from ovn_lb_provider.k8s import GROUP
-from ovn_lb_provider.k8s.ports.model import Address, PodNetwork, PoolPort, Prefix
+from ovn_lb_provider.k8s.lb.model import Address, Cidr
+from ovn_lb_provider.k8s.ports.model import PodNetwork, PoolPort
 from ovn_lb_provider.k8s.runtime.kube import Json, Kind
 
 POD_PORT = Kind(f"{GROUP}/v1", "PodPort", "podports")
@@ -23,7 +24,7 @@ class Wiring:
     mac: str
     mtu: int
     addresses: tuple[IPv4Interface | IPv6Interface, ...]
-    routes: tuple[tuple[Prefix, Address], ...]
+    routes: tuple[tuple[Cidr, Address], ...]
     vlan: int | None = None
     parent_mac: str | None = None
     """With `vlan`: that of the node's interface which is the trunk."""
@@ -31,7 +32,7 @@ class Wiring:
     @classmethod
     def for_port(cls, port: PoolPort, network: PodNetwork, parent_mac: str | None) -> Self:
         addresses = []
-        routes: dict[Prefix, Address] = {}
+        routes: dict[Cidr, Address] = {}
         for address in port.addresses:
             subnet = next(each for each in network.subnets if address in each.prefix)
             addresses.append(ip_interface(f"{address}/{subnet.prefix.prefixlen}"))

@@ -15,9 +15,7 @@ from typing_extensions import Self
 
 from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.ports import metrics
-from ovn_lb_provider.k8s.ports.errors import (
-    PortRequestError,
-)
+from ovn_lb_provider.k8s.ports.errors import PortRequestError
 from ovn_lb_provider.k8s.ports.model import Groups, PodId, PoolPort
 from ovn_lb_provider.k8s.ports.objects import Namespace, Node, Pod, PortRequest, port_request
 from ovn_lb_provider.k8s.ports.options import PortOptions
@@ -34,7 +32,7 @@ _WORKERS = 8
 _MAX_NAME = 255
 
 
-class _PodPortRef(NamedTuple):
+class _PodPort(NamedTuple):
     """A `podports` object."""
 
     pod_id: PodId
@@ -65,13 +63,13 @@ class PodController:
         self, manager: Manager, options: PortOptions, pools: PortPools, resolver: PoolResolver
     ) -> None:
         self._kube, self._events = manager.kube, manager.events
-        self._options, self._pools, self._resolver = options, pools, resolver
+        self.options, self.pools, self.resolver = options, pools, resolver
         self._name_ports: bool = manager.config.ports.name_ports
         self._tracked: dict[str, _TrackedPod] = {}
         self.started = False
         self._queue = manager.controller("pods", self._reconcile, _WORKERS, max_backoff=30)
         self._pods = manager.informer(POD, Pod.of, fields="spec.nodeName!=")
-        self._pod_ports = manager.informer(POD_PORT, _PodPortRef.of)
+        self._pod_ports = manager.informer(POD_PORT, _PodPort.of)
         self.nodes = manager.informer(NODE, Node.of)
         self.namespaces = manager.informer(NAMESPACE, Namespace.of)
 
@@ -85,21 +83,19 @@ class PodController:
     def port_owners(self) -> Callable[[PoolPort], PodId | None]:
         """Who has which port, according to the API server and not to a cache."""
         pods = {pod.pod_id: pod for pod in self._pods.snapshot().values() if pod.needs_port}
-        pod_ports = [_PodPortRef.of(each) for each in self._kube.list(POD_PORT)]
-        self._tracked = {
-            r.pod_id.key: _TrackedPod(r.pod_id, since=None, counted=True) for r in pod_ports
-        }
+        pod_ports = [_PodPort.of(each) for each in self._kube.list(POD_PORT)]
+        published = {each.pod_id.key for each in pod_ports}
         # A write that timed out can land late, and name a port that has found a living holder.
         by_port = {r.port_id: r.pod_id for r in sorted(pod_ports, key=lambda r: r.pod_id in pods)}
         # Somebody may have removed a running pod's object by force.
         by_address = {
             (pod.node, address): pod_id
             for pod_id, pod in pods.items()
-            if pod_id.key not in self._tracked
+            if pod_id.key not in published
             for address in pod.addresses
         }
-        for pod_id in by_address.values():
-            self._tracked[pod_id.key] = _TrackedPod(pod_id, since=None, counted=True)
+        owners = [*(each.pod_id for each in pod_ports), *by_address.values()]
+        self._tracked = {each.key: _TrackedPod(each, since=None, counted=True) for each in owners}
 
         def owner_of(port: PoolPort) -> PodId | None:
             users = (by_address.get((port.key.node, str(each))) for each in port.addresses)
@@ -136,11 +132,8 @@ class PodController:
         self._add(key)
 
     def _reconcile(self, key: str) -> None:
-        pod, pod_port, tracked = (
-            self._pods.get(key),
-            self._pod_ports.get(key),
-            self._tracked.get(key),
-        )
+        pod, pod_port = self._pods.get(key), self._pod_ports.get(key)
+        tracked = self._tracked.get(key)
         wanted = pod.pod_id if pod and pod.needs_port else None
         for pod_id in {each.pod_id for each in (pod_port, tracked) if each} - {wanted}:
             self._release(pod_id)
@@ -152,8 +145,8 @@ class PodController:
             self._events.warning(pod.ref, "PortNotUpdated" if pod_port else "NoPort", str(error))
             raise
 
-    def _serve(self, pod: Pod, pod_port: _PodPortRef | None) -> None:
-        with self._pools.inventory() as inventory:
+    def _serve(self, pod: Pod, pod_port: _PodPort | None) -> None:
+        with self.pools.inventory() as inventory:
             port = inventory.port_of(pod.pod_id)
         # It gets no new port, but runs for as long as its author likes, so its groups matter.
         if pod.terminating and not (port and pod_port):
@@ -168,7 +161,7 @@ class PodController:
             raise
         if not (port := port or self._take(pod, tracked, subnet_ids, groups)):
             return
-        port, tracked.groups = self._pools.update_held_port(port, groups, port.name), groups
+        port, tracked.groups = self.pools.update_held_port(port, groups, port.name), groups
         if not pod_port or pod_port.port_id != port.id:
             self._publish(pod, port, pod_port)
         if tracked.since is not None:
@@ -178,7 +171,7 @@ class PodController:
             message = f"the port {port.id} is faulty, as {port.fault}. Replace the pod"
             self._events.warning(pod.ref, "PortFaulty", message)
         if self._name_ports:
-            self._pools.update_held_port(port, groups, pod.pod_id.key[:_MAX_NAME])
+            self.pools.update_held_port(port, groups, pod.pod_id.key[:_MAX_NAME])
 
     def _requested(
         self, pod: Pod, port: PoolPort | None, annotation: str | None
@@ -186,25 +179,25 @@ class PodController:
         """The subnets and the groups for a pod that has this annotation."""
         if not (namespace := self.namespaces.get(pod.ref.namespace)):
             raise Conflict(409, "its namespace is not in the cache yet")
-        request = port_request(self._options, namespace, annotation)
+        request = port_request(self.options, namespace, annotation)
         # A pod keeps its address, whatever its namespace asks for by now.
         subnet_ids = port.key.subnet_ids if port else request.subnet_ids
-        return subnet_ids, self._resolver.groups(PortRequest(subnet_ids, request.groups))
+        return subnet_ids, self.resolver.groups(PortRequest(subnet_ids, request.groups))
 
     def _withdraw_groups(self, pod: Pod, tracked: _TrackedPod, port: PoolPort) -> None:
         """An annotation that is refused must not let a pod keep what is no longer offered."""
         _, usual = self._requested(pod, port, annotation=None)
         had = (port.groups or Groups()) if tracked.groups is None else tracked.groups
-        tracked.groups = had & (usual | self._options.allowed_groups)
-        self._pools.update_held_port(port, tracked.groups, port.name)
+        tracked.groups = had & (usual | self.options.allowed_groups)
+        self.pools.update_held_port(port, tracked.groups, port.name)
 
     def _take(
         self, pod: Pod, tracked: _TrackedPod, subnet_ids: tuple[str, ...], groups: Groups
     ) -> PoolPort | None:
         if not (node := self.nodes.get(pod.node)):
             raise PortRequestError(f"there is no node {pod.node}")
-        key = self._resolver.key(node, subnet_ids)
-        with self._pools.inventory() as inventory:
+        key = self.resolver.key(node, subnet_ids)
+        with self.pools.inventory() as inventory:
             port, failure = inventory.take(pod.pod_id, key, groups), inventory.failure(key)
         if not tracked.counted:
             tracked.counted = True
@@ -214,8 +207,8 @@ class PodController:
             self._events.warning(pod.ref, "NoPort", f"the pool of {pod.node} is empty: {failure}")
         return port
 
-    def _publish(self, pod: Pod, port: PoolPort, pod_port: _PodPortRef | None) -> None:
-        ref, status = pod.ref, self._resolver.wiring(port).status()
+    def _publish(self, pod: Pod, port: PoolPort, pod_port: _PodPort | None) -> None:
+        ref, status = pod.ref, self.resolver.wiring(port).status()
         if pod_port:
             patch = {"metadata": {"uid": pod_port.uid}, "status": status}
             self._kube.patch(POD_PORT, pod.pod_id.key, patch)
@@ -244,10 +237,10 @@ class PodController:
                 raise Conflict(409, "the pod is not in the cache yet")
             may_be_running = pod.may_be_running
         if may_be_running:
-            self._pools.delete_if_subport(pod_id)
-        if (obj := self._kube.get(POD_PORT, pod_id.key)) and _PodPortRef.of(obj).pod_id == pod_id:
+            self.pools.delete_if_subport(pod_id)
+        if (obj := self._kube.get(POD_PORT, pod_id.key)) and _PodPort.of(obj).pod_id == pod_id:
             self._remove(obj)
-        with self._pools.inventory() as inventory:
+        with self.pools.inventory() as inventory:
             inventory.release(pod_id)
         if tracked:
             del self._tracked[pod_id.key]

@@ -14,13 +14,9 @@ from oslo_log import log as logging
 
 from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.ports.cleanup import Cleanup
-from ovn_lb_provider.k8s.ports.errors import (
-    FillError,
-    is_exhausted,
-    refusal,
-)
+from ovn_lb_provider.k8s.ports.errors import FillError, is_exhausted, refusal
 from ovn_lb_provider.k8s.ports.inventory import PendingWork, PortInventory, PortState
-from ovn_lb_provider.k8s.ports.model import Groups, PodId, PoolKey, PoolLimits, PoolPort, Trunk
+from ovn_lb_provider.k8s.ports.model import Groups, Limits, PodId, PoolKey, PoolPort, Trunk
 from ovn_lb_provider.k8s.ports.provisioner import Provisioner
 from ovn_lb_provider.k8s.ports.store import IDLE_NAME, PortStore
 
@@ -33,7 +29,7 @@ class PortPools:
     def __init__(
         self,
         store: PortStore,
-        limits: PoolLimits,
+        limits: Limits,
         schedule: Callable[[PendingWork], object],
         unplug_timeout: float,
         clock: Callable[[], float] = time.monotonic,

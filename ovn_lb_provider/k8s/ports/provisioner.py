@@ -7,11 +7,7 @@ from dataclasses import replace
 import tenacity
 
 from ovn_lb_provider.errors import ApiError
-from ovn_lb_provider.k8s.ports.errors import (
-    FillError,
-    ignoring_not_found,
-    refusal,
-)
+from ovn_lb_provider.k8s.ports.errors import FillError, ignoring_not_found, refusal
 from ovn_lb_provider.k8s.ports.model import Groups, PoolKey, PoolPort, Trunk
 from ovn_lb_provider.k8s.ports.store import PortStore
 
@@ -60,9 +56,8 @@ class Provisioner:
             for trunk, vlans in trunks.items()
             for port_id, vlan in vlans.items()
         }
-        return [
-            _with_trunk(port, *places.get(port.id, ("", None, False))) for port in ports
-        ], trunks
+        ports = [_with_trunk(port, *places.get(port.id, ("", None, False))) for port in ports]
+        return ports, trunks
 
     def delete(self, port: PoolPort) -> None:
         if port.vlan:

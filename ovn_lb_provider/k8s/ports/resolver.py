@@ -3,11 +3,9 @@
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from ovn_lb_provider.k8s.ports.errors import (
-    PortRequestError,
-    refusal,
-)
-from ovn_lb_provider.k8s.ports.model import Address, Groups, PodNetwork, PoolKey, PoolPort, Trunk
+from ovn_lb_provider.k8s.lb.model import Address
+from ovn_lb_provider.k8s.ports.errors import PortRequestError, refusal
+from ovn_lb_provider.k8s.ports.model import Groups, PodNetwork, PoolKey, PoolPort, Trunk
 from ovn_lb_provider.k8s.ports.objects import Node, PortRequest, driver_of
 from ovn_lb_provider.k8s.ports.options import PortOptions
 from ovn_lb_provider.k8s.ports.podport import Wiring

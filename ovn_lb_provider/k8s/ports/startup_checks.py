@@ -6,11 +6,7 @@ from contextlib import contextmanager
 from oslo_log import log as logging
 
 from ovn_lb_provider.errors import ApiError, BadConfiguration
-from ovn_lb_provider.k8s.ports.errors import (
-    PortRequestError,
-    is_exhausted,
-    refusal,
-)
+from ovn_lb_provider.k8s.ports.errors import PortRequestError, is_exhausted, refusal
 from ovn_lb_provider.k8s.ports.model import PoolKey
 from ovn_lb_provider.k8s.ports.objects import PortRequest
 from ovn_lb_provider.k8s.ports.options import PortOptions

@@ -4,16 +4,9 @@ from collections.abc import Collection, Mapping
 from ipaddress import ip_address, ip_network
 from typing import Any
 
+from ovn_lb_provider.k8s.lb.model import Address
 from ovn_lb_provider.k8s.ports.errors import PortRequestError, ignoring_not_found
-from ovn_lb_provider.k8s.ports.model import (
-    Address,
-    Groups,
-    PodNetwork,
-    PodSubnet,
-    PoolKey,
-    PoolPort,
-    Trunk,
-)
+from ovn_lb_provider.k8s.ports.model import Groups, PodNetwork, PodSubnet, PoolKey, PoolPort, Trunk
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.openstack.neutron import Neutron
 
@@ -168,9 +161,7 @@ class PortStore:
 
     def _service_groups(self) -> Groups:
         """Those that Services and a hub, which may be another cluster, put on members' ports."""
-        found = self._neutron.list(
-            "security-groups", fields=_ID, **{"tags-any": _SERVICE_GROUP_TAGS}
-        )
+        found = self._neutron.list("security-groups", _ID, **{"tags-any": _SERVICE_GROUP_TAGS})
         return Groups(each["id"] for each in found)
 
     def _tags(self, key: PoolKey) -> list[str]:

@@ -13,6 +13,7 @@ from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s import NAMESPACE
 
 Sections = Mapping[str, Sequence[cfg.Opt]]
+Section = cfg.ConfigOpts.GroupAttr
 
 HEALTH_PORT = 9797
 SECTIONS: Sections = {

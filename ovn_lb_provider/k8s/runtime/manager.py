@@ -144,9 +144,8 @@ class Manager:
             return login.connect(options.cloud, options.timeout, NAME, needed=())
         except ProviderError as error:
             # Any 4xx from Keystone, such as a 404 for a wrong auth_url, is a configuration error.
-            if isinstance(error, BadConfiguration) or isinstance(
-                error.__context__, HTTPClientError
-            ):
+            refused = isinstance(error.__context__, HTTPClientError)
+            if refused or isinstance(error, BadConfiguration):
                 raise BadConfiguration(f"[openstack] cloud: {error}") from None
             raise
 

@@ -10,10 +10,10 @@ from ovn_lb_provider.k8s.lb.errors import Problem, as_problem
 from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
 from ovn_lb_provider.k8s.lb.reconciler import Progress
 from ovn_lb_provider.k8s.runtime import kube
+from ovn_lb_provider.k8s.runtime.config import Section
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.services import annotations, translate
 from ovn_lb_provider.k8s.services.objects import CLASS, SERVICE_NAME, EndpointSlice, Node, Service
-from ovn_lb_provider.k8s.services.options import ServiceOptions
 from ovn_lb_provider.k8s.services.status import StatusWriter
 
 LOG = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ _DEBOUNCE = 0.25
 
 class ServiceController:
     def __init__(
-        self, manager: Manager, options: ServiceOptions, load_balancers: LoadBalancerManager
+        self, manager: Manager, options: Section, load_balancers: LoadBalancerManager
     ) -> None:
         self._kube, self._events = manager.kube, manager.events
         self._options, self._load_balancers = options, load_balancers
@@ -87,31 +87,25 @@ class ServiceController:
         uid, status = service.ref.uid, StatusWriter(self._kube, service)
         slices, nodes = self._slices_of(service.key), self._nodes.snapshot().values()
         try:
-            translation = translate.translate(
-                service, slices, nodes, self._options, self._load_balancers.subnets
-            )
+            translator = translate.Translator(service, self._options, self._load_balancers.subnets)
+            translation = translator.translate(slices, nodes)
         except (Problem, ApiError) as failure:
             problem = as_problem(failure)
             status.publish(None, (False, problem.reason, str(problem)))
             return Progress(problem=problem)
-        self._record_once(service, "Warning", "Unsupported", translation.skipped)
+        self._event_once(service, "Warning", "Unsupported", translation.skipped)
 
         status.add_finalizer()
         report = functools.partial(self._events.record, service.ref)
-        progress = self._load_balancers.ensure(
-            uid, translation.lb, report, former=service.published
-        )
+        progress = self._load_balancers.ensure(uid, translation.lb, report, service.published)
         error = progress.problem or translation.problem
 
         condition = None
         if error:
             condition = False, error.reason, str(error)
         elif progress.requeue_after is None:
-            condition = (
-                True,
-                "Ready",
-                f"Serving on {', '.join(map(str, progress.addresses or ()))}.",
-            )
+            served = ", ".join(map(str, progress.addresses or ()))
+            condition = True, "Ready", f"Serving on {served}."
         elif not service.condition:
             condition = False, "Provisioning", "Waiting for Octavia."
         if progress.id:
@@ -125,11 +119,9 @@ class ServiceController:
     def _clean_up(self, service: Service) -> Progress:
         if not service.deleting:
             why = translate.why_skipped(service, self._options)
-            self._record_once(service, "Normal", "Skipped", [why] if why else [])
-        status, progress = (
-            StatusWriter(self._kube, service),
-            self._release(service.ref.uid, service),
-        )
+            self._event_once(service, "Normal", "Skipped", [why] if why else [])
+        status = StatusWriter(self._kube, service)
+        progress = self._release(service.ref.uid, service)
         if problem := progress.problem:
             status.publish(None, (False, problem.reason, str(problem)))
         elif progress.requeue_after is None:
@@ -147,14 +139,12 @@ class ServiceController:
             uid, lambda kind, reason, text: LOG.info("The Service %s is gone. %s", uid, text)
         )
 
-    def _record_once(
-        self, service: Service, kind: str, reason: str, messages: Sequence[str]
-    ) -> None:
+    def _event_once(self, service: Service, kind: str, reason: str, texts: Sequence[str]) -> None:
         """Once for as long as each holds."""
-        for message in messages:
+        for message in texts:
             if message not in self._recorded.get(service.ref.uid, ()):
                 self._events.record(service.ref, kind, reason, message)
-        self._recorded[service.ref.uid] = messages
+        self._recorded[service.ref.uid] = texts
 
     def _service_changed(self, key: str, old: Service | None, new: Service | None) -> None:
         # A retry is due anyway. An error with a request's id in it would defeat the back-off.

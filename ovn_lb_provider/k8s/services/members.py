@@ -31,10 +31,10 @@ def nodes(
     port: ServicePort,
     slices: Sequence[EndpointSlice],
     every_node: Iterable[Node],
-    selector: Mapping[str, str | None],
+    selector: Mapping[str, str | None] | None,
 ) -> frozenset[Member]:
     assert port.node_port
-    eligible = [node for node in every_node if not node.excluded and _selected(node, selector)]
+    eligible = [n for n in every_node if not n.excluded and _selected(n, selector or {})]
     members = []
     for family in service.families:
         addresses = {

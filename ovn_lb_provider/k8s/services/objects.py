@@ -62,10 +62,8 @@ class Service:
             cluster_ips=_addresses(spec.get("clusterIPs") or []),
             families=tuple(int(family[-1]) for family in spec.get("ipFamilies") or ()),
             ports=tuple(
-                ServicePort(
-                    each.get("name", ""), each["protocol"], each["port"], each.get("nodePort")
-                )
-                for each in spec.get("ports") or ()
+                ServicePort(p.get("name", ""), p["protocol"], p["port"], p.get("nodePort"))
+                for p in spec.get("ports") or ()
             ),
             annotations=meta.get("annotations") or {},
             requested_ip=spec.get("loadBalancerIP", ""),

@@ -1,7 +1,5 @@
 """The `[services]` section."""
 
-from dataclasses import dataclass
-
 from oslo_config import cfg
 
 from ovn_lb_provider.k8s.lb.option_checks import Id
@@ -60,19 +58,3 @@ OPTIONS = [
     cfg.IntOpt("audit_interval", default=600, min=1, help="Seconds between checks for drift."),
     cfg.IntOpt("workers", default=8, min=1, max=64, help="Services that are worked on at once."),
 ]
-
-
-@dataclass(frozen=True)
-class ServiceOptions:
-    subnet_id: list[str]
-    floating_network_id: str | None
-    members: str
-    network_mode: str
-    provider: str
-    classless: bool
-    cluster_ip_subnet_id: list[str]
-    manage_security_groups: bool
-    health_monitors: bool
-    drain: bool
-    audit_interval: int
-    workers: int

@@ -8,11 +8,11 @@ from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.runtime.part import Part
 from ovn_lb_provider.k8s.services.controller import ServiceController
-from ovn_lb_provider.k8s.services.options import OPTIONS, ServiceOptions
+from ovn_lb_provider.k8s.services.options import OPTIONS
 
 
 def _setup(manager: Manager) -> None:
-    options = ServiceOptions(**manager.config.services)
+    options = manager.config.services
     octavia, neutron = manager.octavia, manager.neutron
     load_balancers = LoadBalancerManager(octavia, neutron, manager.cluster_uid, PART.name)
     for name in "subnet_id", "cluster_ip_subnet_id":

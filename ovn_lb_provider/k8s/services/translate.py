@@ -17,6 +17,7 @@ from ovn_lb_provider.k8s.lb.model import (
     Vip,
 )
 from ovn_lb_provider.k8s.lb.subnets import SubnetResolver
+from ovn_lb_provider.k8s.runtime.config import Section
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.services import annotations, members
 from ovn_lb_provider.k8s.services.objects import (
@@ -26,7 +27,6 @@ from ovn_lb_provider.k8s.services.objects import (
     Node,
     Service,
 )
-from ovn_lb_provider.k8s.services.options import ServiceOptions
 
 _RANGES_ANNOTATION = "service.beta.kubernetes.io/load-balancer-source-ranges"
 
@@ -47,19 +47,19 @@ class Translation:
         return tuple({"ip": str(each), "ipMode": self.ip_mode} for each in addresses)
 
 
-def is_exposed(service: Service, options: ServiceOptions) -> bool:
+def is_exposed(service: Service, options: Section) -> bool:
     """Whether its `status.loadBalancer` is ours to fill."""
     mine = service.lb_class == CLASS or (service.lb_class is None and options.classless)
     return service.type == "LoadBalancer" and mine
 
 
-def is_served(service: Service, options: ServiceOptions) -> bool:
+def is_served(service: Service, options: Section) -> bool:
     return bool(service.cluster_ips) and (
         is_exposed(service, options) or bool(options.cluster_ip_subnet_id)
     )
 
 
-def why_skipped(service: Service, options: ServiceOptions) -> str | None:
+def why_skipped(service: Service, options: Section) -> str | None:
     """For a Service that is not served, if anybody might have expected it to be."""
     if service.type == "LoadBalancer" and service.cluster_ips:
         if service.lb_class:
@@ -74,19 +74,8 @@ def why_skipped(service: Service, options: ServiceOptions) -> str | None:
     return f"{kind} Service has no address to balance."
 
 
-def translate(
-    service: Service,
-    slices: Sequence[EndpointSlice],
-    nodes: Collection[Node],
-    options: ServiceOptions,
-    resolver: SubnetResolver,
-) -> Translation:
-    """Raises a `Problem` if the Service cannot be understood."""
-    return _Translator(service, options, resolver).translate(slices, nodes)
-
-
-class _Translator:
-    def __init__(self, service: Service, options: ServiceOptions, resolver: SubnetResolver) -> None:
+class Translator:
+    def __init__(self, service: Service, options: Section, resolver: SubnetResolver) -> None:
         self._service, self._options, self._resolver = service, options, resolver
         self._exposed = is_exposed(service, options)
         given = service.annotations
@@ -101,9 +90,8 @@ class _Translator:
     def translate(self, slices: Sequence[EndpointSlice], nodes: Collection[Node]) -> Translation:
         service, options, settings = self._service, self._options, self._settings
         on_cluster_ips = bool(options.cluster_ip_subnet_id)
-        vips, floating = self._apply_load_balancer_ip(
-            self._cluster_vips() if on_cluster_ips else self._vips()
-        )
+        vips = self._cluster_vips() if on_cluster_ips else self._vips()
+        vips, floating = self._apply_requested_ip(vips)
         listeners, problem = self._with_member_subnets(self._listeners(slices, nodes, vips), vips)
         tcp = any(port.protocol == "TCP" for port in service.ports)
         if tcp and service.affinity not in (None, DEFAULT_AFFINITY):
@@ -147,9 +135,7 @@ class _Translator:
         if settings.port_id and not settings.subnet_id:
             named = resolver.subnets_of_port(settings.port_id)
         else:
-            named = [
-                resolver.subnet(each) for each in settings.subnet_id or self._options.subnet_id
-            ]
+            named = [*map(resolver.subnet, settings.subnet_id or self._options.subnet_id)]
         if not named:
             raise Problem("UnknownSubnet", f"The port {settings.port_id} has no address.")
         vips, missing = [], []
@@ -167,7 +153,7 @@ class _Translator:
         self._skipped += missing
         return tuple(vips)
 
-    def _apply_load_balancer_ip(
+    def _apply_requested_ip(
         self, vips: tuple[Vip, ...]
     ) -> tuple[tuple[Vip, ...], FloatingIp | None]:
         """A loadBalancerIP within a VIP's subnet is that VIP. Any other is a floating IP."""
@@ -214,9 +200,7 @@ class _Translator:
             if (self._settings.members or usual) == "pods":
                 found = members.pods(service, port, slices)
             elif port.node_port:
-                found = members.nodes(
-                    service, port, slices, nodes, self._settings.node_selector or {}
-                )
+                found = members.nodes(service, port, slices, nodes, self._settings.node_selector)
             else:
                 message = (
                     f"The port {port.protocol}:{port.port} has no node port. Set "

@@ -5,7 +5,7 @@ from contextlib import suppress
 from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.ports.errors import FillError
 from ovn_lb_provider.k8s.ports.inventory import PendingWork, PortState
-from ovn_lb_provider.k8s.ports.model import PodId, PoolKey, PoolLimits
+from ovn_lb_provider.k8s.ports.model import Limits, PodId, PoolKey
 from ovn_lb_provider.k8s.ports.pools import PortPools
 
 METAL = PoolKey("metal", "neutron", "project", "net", ("subnet",), host="metal")
@@ -24,7 +24,7 @@ class Rig:
 
     def __init__(self, store, minimum=2, maximum=None, batch=3, held=None):
         self.store, self.todo, self.now = store, PendingWork(), 0
-        limits = PoolLimits(minimum, maximum, batch)
+        limits = Limits(minimum, maximum, batch)
         self.pools = PortPools(store, limits, self._schedule, UNPLUG_TIMEOUT, lambda: self.now)
         self.pools.recover(lambda port: (held or {}).get(port.id))
 

@@ -1,12 +1,13 @@
 """Kubernetes objects as the API server sends them, parsed; and a map of subnets."""
 
 from ipaddress import ip_network
+from types import SimpleNamespace
 
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Subnet
 from ovn_lb_provider.k8s.services import translate
 from ovn_lb_provider.k8s.services.objects import CLASS, EndpointSlice, Node, Service
-from ovn_lb_provider.k8s.services.options import OPTIONS, ServiceOptions
+from ovn_lb_provider.k8s.services.options import OPTIONS
 
 
 def uuid(digit):
@@ -76,8 +77,10 @@ def node(host, ready="True", labels=None):
 
 def options(**given):
     usual = {"subnet_id": [V4.id], "floating_network_id": "public", "members": "pods"}
-    return ServiceOptions(**{each.dest: each.default for each in OPTIONS} | usual | given)
+    return SimpleNamespace(**{each.dest: each.default for each in OPTIONS} | usual | given)
 
 
 def translated(wanted, slices=(), nodes=(), **given):
-    return translate.translate(wanted, slices, nodes, options(**given), FakeSubnetResolver())
+    return translate.Translator(wanted, options(**given), FakeSubnetResolver()).translate(
+        slices, nodes
+    )

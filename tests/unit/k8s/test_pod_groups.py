@@ -7,7 +7,7 @@ import pytest
 
 from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.ports.errors import PortRequestError
-from ovn_lb_provider.k8s.ports.model import PoolLimits
+from ovn_lb_provider.k8s.ports.model import Limits
 from ovn_lb_provider.k8s.ports.objects import GROUPS_ANNOTATION
 from ovn_lb_provider.k8s.ports.options import PortOptions
 from ovn_lb_provider.k8s.ports.podport import POD_PORT
@@ -50,7 +50,7 @@ class World:
             subnet_ids=("subnet",),
             groups=None,
             allowed_groups=frozenset([ALLOWED]),
-            limits=PoolLimits(2, None, 3),
+            limits=Limits(2, None, 3),
             noop_on_trunks=False,
             node_subnet_id=None,
         )

@@ -6,7 +6,7 @@ import pytest
 
 from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s.ports.errors import PortRequestError
-from ovn_lb_provider.k8s.ports.model import PodNetwork, PodSubnet, PoolLimits, PoolPort
+from ovn_lb_provider.k8s.ports.model import Limits, PodNetwork, PodSubnet, PoolPort
 from ovn_lb_provider.k8s.ports.objects import Namespace, Node, Pod, driver_of, port_request
 from ovn_lb_provider.k8s.ports.options import OPTIONS, PortOptions
 from ovn_lb_provider.k8s.ports.podport import Wiring
@@ -34,7 +34,7 @@ def obj(kind, labels=None, **body):
 
 
 def test_defaults_and_lists_as_people_type_them(options):
-    assert options().limits == PoolLimits(minimum=5, maximum=None, batch=10)
+    assert options().limits == Limits(minimum=5, maximum=None, batch=10)
     assert options(security_groups=f"{B.upper()} {C},\n  {D},").groups == {B, C, D}
 
 
