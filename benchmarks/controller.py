@@ -98,14 +98,14 @@ def _restart(cloud: Cloud, kube: Kube, controller: KubeController) -> None:
     def versions() -> list[str]:
         return [each["metadata"]["resourceVersion"] for each in kube.list(SERVICE)]
 
-    def passes(name: str) -> float:
+    def reconciles(name: str) -> float:
         return controller.metric("reconciles_total", controller=name, result="done")
 
     before, requests, began = versions(), _requests(cloud), time.monotonic()
     with controller:
-        wait_for(lambda: passes("services-audit"), "the survey", 900, 0.5)
+        wait_for(lambda: reconciles("services-audit"), "the snapshot", 900, 0.5)
         surveyed = time.monotonic() - began
-        wait_for(lambda: passes("services") >= len(before), "every Service", 1800, 0.5)
+        wait_for(lambda: reconciles("services") >= len(before), "every Service", 1800, 0.5)
         seconds, peak = time.monotonic() - began, controller.peak_megabytes
     requests = _requests(cloud) - requests
     writes = sum(count for name, count in requests.items() if not name.startswith("GET "))

@@ -1,4 +1,4 @@
-"""Every part of the controller."""
+"""The list of the controller's parts, and of the configuration sections that they read."""
 
 from dataclasses import replace
 

@@ -1,3 +1,3 @@
-"""The CNI plugin, which wires a pod to the port that its `podports` object names."""
+"""The CNI plugin, which connects a pod to the Neutron port that its PodPort object names."""
 
 NAME = "ovn-lb-cni"

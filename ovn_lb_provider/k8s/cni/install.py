@@ -1,7 +1,7 @@
-"""`ovn-lb-cni install`, the DaemonSet's process: puts the plugin where the runtime finds it.
+"""`ovn-lb-cni install`, which the DaemonSet runs to install the plugin on a node.
 
-A node need not have Python. It gets a script that runs the plugin in this process's mount
-namespace, with this pod's files and its service account, for as long as this process lives.
+A node need not have Python. It gets a shell script that runs the plugin in this process's mount
+namespace, with this pod's files and service account. That works while this process runs.
 """
 
 import argparse
@@ -90,7 +90,7 @@ def _script() -> str:
 
 
 def _write(path: Path, text: str, mode: int) -> None:
-    """The runtime may read it at any moment."""
+    """Write a file atomically, because the runtime may read it at any moment."""
     draft = path.with_name(f".{path.name}.new")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft.write_text(text)

@@ -1,4 +1,4 @@
-"""Network interfaces, on the node and in a pod's namespace."""
+"""Creates and configures network interfaces, on the node and in a pod's namespace."""
 
 import ctypes
 import errno
@@ -17,7 +17,7 @@ from pyroute2 import IPRoute, NetlinkError, netns
 from ovn_lb_provider.k8s.cni.protocol import CniError, Code
 from ovn_lb_provider.k8s.ports.podport import Wiring
 
-# Left to itself, pyroute2 looks for it with a compiler and a writable /tmp.
+# pyroute2's own search for libc needs a compiler and a writable /tmp.
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _OWN_NAMESPACE = Path("/proc/self/ns/net")
 _NO_NAMESPACE = errno.ENOENT, errno.ESRCH, errno.EISDIR, errno.ENOTDIR, errno.EINVAL
@@ -37,7 +37,7 @@ class Link(NamedTuple):
 
 
 class Links:
-    """Those of one namespace."""
+    """The interfaces of one network namespace."""
 
     def __init__(self, netlink: Any) -> None:
         self._netlink = netlink
@@ -48,7 +48,7 @@ class Links:
         return None
 
     def with_mac(self, mac: str) -> list[Link]:
-        """Oldest first: a device comes before those that are built on it and take its address."""
+        """List the interfaces with this MAC, oldest first: a parent comes before its VLAN links."""
         return sorted(link for link in map(_link, self._netlink.get_links()) if link.mac == mac)
 
     def delete(self, name: str) -> None:
@@ -116,7 +116,7 @@ class PodLinks(Links):
             (index,) = self._netlink.link_lookup(ifname=name)
         for address in wiring.addresses:
             with _explained(f"add the address {address}"):
-                # Neutron has made sure that it is unique.
+                # No duplicate address detection: Neutron has made sure that it is unique.
                 fields = {"address": str(address.ip), "prefixlen": address.network.prefixlen}
                 self._netlink.addr("add", index=index, flags=_IFA_F_NODAD, **fields)
         for to, via in wiring.routes:
@@ -140,7 +140,7 @@ class PodLinks(Links):
         )
 
     def compute_checksums(self, name: str) -> None:
-        """Turn off the offload: a userspace datapath forwards packets as they are."""
+        """Turn off checksum offload, because a userspace datapath does not fill checksums in."""
         command = ctypes.create_string_buffer(struct.pack("II", _ETHTOOL_STXCSUM, 0))
         request = struct.pack("16sP", name.encode(), ctypes.addressof(command))
         fcntl.ioctl(self._ioctls, _SIOCETHTOOL, request.ljust(40, b"\0"))
@@ -154,7 +154,7 @@ def node_links() -> Iterator[NodeLinks]:
 
 @contextmanager
 def pod_links(path: str) -> Iterator[PodLinks]:
-    """The process is inside only to open sockets, which stay there."""
+    """Open a pod's network namespace. The process enters it only to open sockets there."""
     with ExitStack() as stack:
         home = stack.enter_context(_OWN_NAMESPACE.open("rb"))
         try:

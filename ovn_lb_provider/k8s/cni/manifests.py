@@ -1,4 +1,4 @@
-"""The DaemonSet that installs the plugin, and its rights."""
+"""The DaemonSet that installs the plugin, and its RBAC."""
 
 from ovn_lb_provider.k8s import GROUP, NAMESPACE
 from ovn_lb_provider.k8s.cni import NAME
@@ -8,7 +8,7 @@ from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.runtime.manifests import grant, resource
 
 NODE_LABEL = f"{GROUP}/cni"
-"""Nodes opt in, so that applying every manifest does not replace a cluster's pod network."""
+"""Nodes opt in by this label, so that applying the manifests replaces no pod network."""
 
 _FOLDERS = {
     "plugins": str(BIN_DIR),

@@ -1,4 +1,4 @@
-"""ADD, CHECK, DEL and VERSION."""
+"""Runs the CNI commands ADD, CHECK, DEL and VERSION."""
 
 import json
 import os
@@ -22,7 +22,7 @@ from ovn_lb_provider.k8s.runtime.kube import Kube
 T = TypeVar("T")
 
 _CLAIM = "ovn-lb-claim"
-"""An external id for what only one interface of a node may have: a port, or a VLAN of the trunk."""
+"""The external id that names an interface's Neutron port or VLAN. No two may share a value."""
 
 
 def main() -> int:
@@ -134,7 +134,7 @@ class _Attachment:
             raise CniError(Code.INVALID_CONFIGURATION, str(error)) from None
 
     def _wiring(self, kube: Kube) -> Wiring:
-        """Only the controller writes `podports`. Nothing that a pod's author writes is read."""
+        """Read the pod's PodPort. Only the controller writes it, so a pod cannot pick its port."""
         pod = self._request.pod
         try:
             obj = kube.get(POD_PORT, pod.key)
@@ -149,7 +149,7 @@ class _Attachment:
         return Wiring.of(obj["status"])
 
     def _way(self, wiring: Wiring) -> Bridge | Link:
-        """The bridge for a veth, or the parent for a VLAN link."""
+        """Return the bridge to add a veth to, or the parent interface for a VLAN link."""
         if not wiring.parent_mac:
             return self._switch.bridge(self._request.bridge)
         if not (parents := self._node.with_mac(wiring.parent_mac)):
@@ -159,7 +159,7 @@ class _Attachment:
         return (self._switch.installed and self._switch.bridge_of(parents[0].name)) or parents[0]
 
     def _evict(self, claim: str) -> None:
-        """The controller has given the port to this pod, so whoever had it must fall silent."""
+        """Remove any older interface on this port or VLAN, which now belongs to this pod."""
         for name in {self._request.label, *self._switch.names_with(_CLAIM, claim)}:
             self._node.delete(name)
             self._switch.remove(name)

@@ -1,4 +1,4 @@
-"""The Container Network Interface: what a runtime sends, and what it expects back. No I/O."""
+"""Parses a container runtime's CNI request, and builds the answer. No I/O."""
 
 import enum
 import hashlib
@@ -37,7 +37,7 @@ _POD_ARGUMENTS = ("K8S_POD_NAMESPACE", "K8S_POD_NAME", "K8S_POD_UID")
 
 
 class Code(enum.IntEnum):
-    """Those below 100 are the specification's."""
+    """CNI error codes. Those below 100 are the specification's."""
 
     INCOMPATIBLE_VERSION = 1
     UNKNOWN_CONTAINER = 3
@@ -116,12 +116,12 @@ class Request:
 
     @property
     def label(self) -> str:
-        """Names what is made for this attachment, so that DEL needs no state and no API server."""
+        """The name for this attachment's links and OVS port. DEL derives it, with no state."""
         digest = hashlib.sha256(f"{self.container_id}/{self.ifname}".encode()).hexdigest()
         return f"olb{digest[:12]}"
 
     def result(self, wiring: Wiring, host_mac: str | None) -> Json:
-        """`host_mac` is that of a veth's other end. An earlier plugin's result is kept."""
+        """Add this interface to the previous plugin's result. `host_mac` is the veth peer's."""
         result = self.previous or {}
         interfaces = [*(result.get("interfaces") or ())]
         if host_mac:

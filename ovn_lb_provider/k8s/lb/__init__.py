@@ -1,1 +1,1 @@
-"""Keeps Octavia and Neutron as a wanted load balancer says. It knows nothing of Kubernetes."""
+"""Makes Octavia and Neutron match a wanted load balancer. It reads no Kubernetes object."""

@@ -1,7 +1,7 @@
-"""An adapted load balancer in Octavia's words.
+"""Builds Octavia's request bodies for a load balancer that `capabilities.adapt` returned.
 
-The `*_settings` are the fields that can be changed in place. Only they are ever compared, so a
-default that Octavia fills in elsewhere cannot look like a change.
+The `*_settings` functions give the fields that can be updated. Only those are compared, so a
+default that Octavia fills in elsewhere never looks like a change.
 """
 
 from dataclasses import asdict
@@ -12,7 +12,7 @@ from ovn_lb_provider.k8s.lb.observed import USER_PORT_TAG
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 TIMEOUT_TAG = "ovn-lb-sets="
-"""Tags a listener with each timeout that was set, which is how one is known to need resetting."""
+"""A listener has this tag for each timeout that we set, so that we know which to reset later."""
 
 _MONITOR_TYPES = {"TCP": "TCP", "UDP": "UDP-CONNECT", "SCTP": "SCTP"}
 _MIN_UDP_DELAY = 3
@@ -20,7 +20,7 @@ _MAX_NAME = 255
 
 
 def load_balancer(lb: LoadBalancer, tags: list[str]) -> Json:
-    """The whole tree, for one POST."""
+    """Build the body that creates a load balancer and all its children in one POST."""
     first, *others = lb.vips
     own_tags = [*tags, USER_PORT_TAG] if lb.port_id else tags
     body: Json = {"name": lb.name[:_MAX_NAME], "provider": lb.provider, "tags": own_tags}
@@ -112,5 +112,5 @@ def _additional(vip: Vip) -> Json:
 
 
 def _without_empty(**fields: object) -> Json:
-    """An older Octavia refuses a field that it does not know, even an empty one."""
+    """Drop empty fields. An older Octavia refuses a field that it does not know, even if empty."""
     return {name: value for name, value in fields.items() if value}

@@ -17,9 +17,9 @@ ALGORITHMS = ("ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT")
 @dataclass(frozen=True)
 class Capabilities:
     algorithms: tuple[str, ...] = ALGORITHMS
-    """The first is the usual one."""
+    """The first is the default."""
     proxy: bool = True
-    """A proxy has timeouts, and members see its address and not the client's."""
+    """Whether it proxies. Then it has timeouts, and members see its address, not the client's."""
     monitored: tuple[str, ...] = ("TCP", "UDP", "SCTP")
     max_affinity: int = 86400
 
@@ -33,14 +33,14 @@ _KNOWN = {
 
 
 def provider(name: str) -> Capabilities:
-    """An unknown one is asked for everything, and may refuse."""
+    """Return a provider's capabilities. An unknown one is assumed to have all, and may refuse."""
     return _KNOWN.get(name, Capabilities())
 
 
 def adapt(lb: LoadBalancer, octavia: Version) -> tuple[LoadBalancer, list[str]]:
-    """What can be asked for, and a sentence for each thing that was left out.
+    """Remove what the provider or Octavia cannot do. Also return a warning for each removal.
 
-    Source ranges are never left out. They come back empty if none is of a family that is served.
+    Source ranges are never removed. They come back empty if none is of a served IP family.
     """
     supported, skipped = provider(lb.provider), []
     who, api = f"The provider {lb.provider}", "Octavia's API {}.{}".format(*octavia)

@@ -1,4 +1,4 @@
-"""The writes that bring an existing load balancer closer to the wanted one."""
+"""Computes the writes that bring an existing load balancer closer to the wanted one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from ovn_lb_provider.k8s.runtime.kube import Json
 
 
 class Stage(IntEnum):
-    """Members come last, because they may never stop changing."""
+    """The order of writes. Members come last, because they may never stop changing."""
 
     RESTRICT = 0
     REMOVE = 1
@@ -27,16 +27,16 @@ class Write:
     path: str
     body: Json | None
     subject: str
-    """What is written, in words."""
+    """What is written, in words for an Event."""
     size: int = 0
 
 
 def diff(
     lb: LoadBalancer, found: ObservedLoadBalancer, children: ObservedChildren, tags: list[str]
 ) -> list[Write]:
-    """Any of the writes can be made now. One that needs another's result shows in a later diff.
+    """List the writes that can be made now. One that needs another's result is in a later diff.
 
-    Among pools the one furthest behind goes first, so that constant change starves none.
+    The pool with the most member changes goes first, so that a busy pool starves no other.
     """
     writes = list(_Diff(lb, found, children, tags).writes())
     if not found.enabled and all(has_ranges(each, lb) for each in children.listeners):

@@ -1,4 +1,4 @@
-"""An owner's floating IP. Only one that was allocated here is ever released."""
+"""Keeps an owner's floating IP. Only one that the controller allocated is ever released."""
 
 from collections.abc import Collection
 from ipaddress import ip_address
@@ -15,7 +15,7 @@ from ovn_lb_provider.openstack.neutron import Neutron
 
 COLLECTION = "floatingips"
 _KEEP_TAG = "ovn-lb-keep"
-"""A tag, because the wish has to outlive an owner that is deleted by force."""
+"""Marks a floating IP to keep. As a tag, it outlives a Service that is deleted by force."""
 
 
 class FloatingIps:
@@ -25,10 +25,10 @@ class FloatingIps:
     def ensure(
         self, lb: LoadBalancer, vip: ObservedVip, own_ports: Collection[str]
     ) -> Address | None:
-        """The present one is let go only once its successor is in hand.
+        """Attach the wanted floating IP to the VIP, and only then give up any other.
 
-        `own_ports` are the VIP ports that one may be taken from. If the VIP's port is the
-        user's, so is a floating IP that they have put on it.
+        It may be moved from one of `own_ports`, the owner's VIP ports. If the VIP port is the
+        user's, so is a floating IP that the user has attached to it.
         """
         wanted = lb.floating
         owned = owned_in_neutron(self._neutron, COLLECTION, self._owner)
@@ -100,7 +100,7 @@ class FloatingIps:
         return next(fitting, None)
 
     def _allocate(self, wanted: FloatingIp, owned: list[Json]) -> Json:
-        """Adds it to `owned`."""
+        """Create a floating IP, and append it to `owned`."""
         fields = {
             "floating_network_id": wanted.network_id,
             "subnet_id": wanted.subnet_id,
@@ -126,7 +126,7 @@ class FloatingIps:
     def _release_or_keep(self, floating: Json, keep: bool | None) -> None:
         address, path = floating["floating_ip_address"], f"{COLLECTION}/{floating['id']}"
         if _KEEP_TAG in floating["tags"] if keep is None else keep:
-            # The tags go last: until then they say both whose it is and that it is to be kept.
+            # Remove the tags last. After a crash, they still name the owner and say to keep it.
             self._neutron.call("PUT", path, {"floatingip": {"description": ""}})
             self._neutron.tag(COLLECTION, floating, (), drop=[*self._owner.tags, _KEEP_TAG])
             self._owner.info("Updated", f"Left the floating IP {address} to the project.")

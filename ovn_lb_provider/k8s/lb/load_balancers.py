@@ -105,7 +105,7 @@ class LoadBalancerManager:
         self._snapshot, self._reconciled = None, set()
         snapshot = CloudSnapshot(self._octavia, self._neutron)
         self._snapshot = snapshot, self._reconciled
-        # Only now, so that the cached subnets survive an outage.
+        # Cleared only after the snapshot has succeeded, so that the cache survives an outage.
         self.subnets.clear()
         self._audit += 1
         owners = select(find_owners(snapshot.octavia, snapshot.neutron, self._scope))

@@ -31,9 +31,9 @@ class Member:
     port: int
     name: str = ""
     weight: int = 1
-    """0 drains: no new connections, and the established ones go on."""
+    """At 0 the member drains: it gets no new connections, and keeps the established ones."""
     subnet: Subnet | None = None
-    """None is the subnet of the VIP of its family, from which it is reached by routing."""
+    """None stands for the subnet of the VIP of its IP family, from which it is routed to."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Listener:
 
 @dataclass(frozen=True)
 class FloatingIp:
-    """The floating IP of the IPv4 VIP: the one with `address`, or else a new one."""
+    """The floating IP for the IPv4 VIP: the one that has `address`, or else a new one."""
 
     network_id: str | None = None
     subnet_id: str | None = None
@@ -69,21 +69,21 @@ class FloatingIp:
 class LoadBalancer:
     name: str
     vips: tuple[Vip, ...]
-    """One for each family. The first is the one to keep if Octavia can have only one."""
+    """One for each IP family. If Octavia supports only one, the first is kept."""
     listeners: tuple[Listener, ...]
     provider: str = "ovn"
     port_id: str | None = None
     """The user's own port for the first VIP."""
     floating: FloatingIp | None = None
     keep_floating: bool = False
-    """Leave a floating IP to the project, and not release it, when it is no longer needed."""
+    """Whether a floating IP that is no longer needed stays in the project, unreleased."""
     algorithm: str | None = None
-    """None is the provider's usual one."""
+    """None is the provider's default."""
     affinity: int | None = None
     """Seconds for which a client stays with its member. Octavia takes them for UDP and SCTP."""
     monitor: Monitor | None = None
     timeouts: tuple[tuple[str, int], ...] = ()
-    """Octavia's names for listener timeouts, with milliseconds."""
+    """Pairs of Octavia's name for a listener timeout and its milliseconds."""
     source_ranges: frozenset[Cidr] | None = None
     """None admits everybody."""
     manage_security_group: bool = False

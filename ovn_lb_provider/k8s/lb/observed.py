@@ -1,4 +1,4 @@
-"""A load balancer as Octavia has it."""
+"""A load balancer as it exists in Octavia."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 USER_PORT_TAG = "ovn-lb-borrows-port"
-"""Tags a load balancer whose VIP port is the user's. Octavia does not tell."""
+"""Tags a load balancer whose VIP port the user supplied, which Octavia's API does not show."""
 
 
 class ObservedVip(NamedTuple):
@@ -44,7 +44,7 @@ class ObservedLoadBalancer:
         return self.status.startswith("PENDING_")
 
     def can_become(self, wanted: LoadBalancer) -> bool:
-        """Octavia can change neither the provider nor the VIPs."""
+        """Whether updates can make it `wanted`. Octavia cannot change the provider or the VIPs."""
         addresses = {vip.subnet_id: vip.address for vip in self.vips}
         return (
             self.provider == wanted.provider
@@ -65,7 +65,7 @@ class ObservedLoadBalancer:
 
 @dataclass(frozen=True)
 class ObservedChildren:
-    """Octavia's own objects. Members and monitors are by their pool's id."""
+    """Child objects as Octavia returns them. Members and monitors are keyed by pool id."""
 
     listeners: Sequence[Json] = ()
     pools: Sequence[Json] = ()

@@ -1,4 +1,4 @@
-"""The checks of options that every part with load balancers has."""
+"""Checks of the options that `[services]` and `[multicluster]` have in common."""
 
 import uuid
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ def vip_subnets(resolver: SubnetResolver, ids: Sequence[str], option: str) -> li
 
 @contextmanager
 def as_option_error(option: str) -> Iterator[None]:
-    """What the cloud does not know is the option's fault. That it does not answer is not."""
+    """Report something that the cloud does not have as an error in this option."""
     try:
         yield
     except Problem as problem:

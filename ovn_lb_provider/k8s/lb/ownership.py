@@ -1,4 +1,4 @@
-"""The marks by which cloud objects are found again. Nothing else records them."""
+"""Tags cloud objects with their owner, and finds them again. Nothing else records ownership."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.openstack.octavia import Octavia
 
 RecordEvent = Callable[[str, str, str], object]
-"""Takes an Event's type, reason and message."""
+"""Records an Event, given its type, reason and message."""
 
 _OWNER = "ovn-lb-owner="
 _EXTENSIONS = {"floatingips": "router", "security-groups": "security-group"}
@@ -18,7 +18,7 @@ _EXTENSIONS = {"floatingips": "router", "security-groups": "security-group"}
 
 @dataclass(frozen=True)
 class Scope:
-    """All that one part of one cluster's controller owns."""
+    """Identifies everything that one part of one cluster's controller owns."""
 
     cluster_uid: str
     part: str
@@ -37,6 +37,8 @@ class Scope:
 
 @dataclass(frozen=True)
 class Owner:
+    """What a load balancer is for: a Service, or a multi-cluster Service."""
+
     scope: Scope
     uid: str
     report: RecordEvent
@@ -47,7 +49,7 @@ class Owner:
 
     @property
     def description(self) -> str:
-        """Neutron tags an object only in a second call. This marks it from the first."""
+        """The tags as a description. Neutron takes that on create, but tags only afterwards."""
         return " ".join(self.tags)
 
     def info(self, reason: str, message: str) -> None:

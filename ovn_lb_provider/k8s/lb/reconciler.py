@@ -1,8 +1,8 @@
-"""One pass over one owner's load balancer.
+"""Takes one step in bringing one owner's load balancer to the wanted state.
 
-Octavia locks a load balancer for each write. So a pass makes one and asks to be called again,
-and no worker ever waits for the cloud. The cloud is the only state: `Memory` saves reads and paces
-retries, and may be lost at any moment.
+Octavia locks a load balancer during each write. So a reconcile makes one write and asks to be
+requeued, and no worker waits for the cloud. All state is in the cloud: `ReconcileCache` only saves
+reads and paces retries, and may be lost at any time.
 """
 
 import time
@@ -29,18 +29,19 @@ _PENDING_TIMEOUT = 600
 """Seconds after which a load balancer that is still PENDING_* is a problem."""
 _REASONS = {"POST": "Created", "PUT": "Updated", "DELETE": "Deleted"}
 _TRANSIENT = (0, 409, 429, 502, 503, 504)
-"""Statuses that say nothing about the request itself."""
+"""The HTTP statuses after which the same request may succeed. 0 is no answer."""
 
 
 @dataclass(frozen=True)
 class Progress:
+    """The result of one reconcile."""
+
     id: str | None = None
     addresses: tuple[Address, ...] | None = None
-    """What clients should use. None means whatever they were last told."""
+    """The addresses to publish. None leaves the published ones as they are."""
     requeue_after: float | None = None
-    """Seconds until the next pass."""
     problem: Problem | None = None
-    """Without `again`, back off before the next pass."""
+    """Without `requeue_after`, the caller retries with back-off."""
 
     @property
     def finished(self) -> bool:
@@ -51,13 +52,13 @@ class Progress:
 class ReconcileCache:
     waiting_since: float | None = None
     written: set[str] = field(default_factory=set)
-    """What was written for the present wish. A second need for it means that it did not hold."""
+    """The writes made since `wanted` changed. One that is needed again did not take effect."""
     members: dict[str, Sequence[Json]] = field(default_factory=dict)
     members_admitted: bool = False
     addresses: tuple[object, tuple[Address, ...]] | None = None
-    """The addresses, and what they were worked out from."""
+    """The inputs of `_client_addresses`, and its result for them."""
     vips: tuple[Address, ...] = ()
-    """Where it last was. Behind a floating IP or a host name, nothing else records that."""
+    """The last VIPs seen. Behind a floating IP or a host name, nothing else records them."""
 
 
 def check_provider(octavia: Octavia, name: str) -> None:
@@ -82,7 +83,7 @@ class Reconciler:
         self._problems: list[Problem] = []
 
     def ensure(self, lb: LoadBalancer, former: Collection[Address]) -> Progress:
-        """A replacement is built before its predecessor goes, unless both need one address."""
+        """Create or update it. A replacement is built first, unless it needs the old address."""
         found = self._find()
         if lb.source_ranges is not None:
             if not lb.source_ranges:
@@ -144,7 +145,7 @@ class Reconciler:
         children = self._read_children(current)
         writes = diff.diff(lb, current, children, self._owner.tags)
         progress = Progress()
-        # A write that is refused, or does not hold, must not keep the others from their turn.
+        # Repeated writes go last, so that one which never takes effect blocks no other.
         for write in sorted(writes, key=lambda each: each.subject in self._cache.written):
             try:
                 self._send(write)
@@ -203,6 +204,7 @@ class Reconciler:
     def _client_addresses(
         self, lb: LoadBalancer, current: ObservedLoadBalancer, found: list[ObservedLoadBalancer]
     ) -> tuple[Address, ...]:
+        """Ensure the floating IP, and return the address that clients use for each IP family."""
         inputs = current.id, lb.floating, lb.keep_floating
         if not self._cache.addresses or self._cache.addresses[0] != inputs:
             self._cache.addresses = None
@@ -216,7 +218,10 @@ class Reconciler:
         return self._cache.addresses[1]
 
     def _recover_from_error(self, broken: ObservedLoadBalancer) -> Progress:
-        """A failover keeps the VIP in service, but by default only administrators may ask."""
+        """Try a failover, which keeps the VIP. If it is refused or did not help, delete it.
+
+        By default only an administrator may ask for a failover.
+        """
         self._owner.warn("LoadBalancerError", f"Load balancer {broken.id} is in ERROR.")
         attempt = f"a failover of {broken.id}"
         if attempt not in self._cache.written:
@@ -232,7 +237,7 @@ class Reconciler:
     def _disable_open(
         self, lb: LoadBalancer, found: list[ObservedLoadBalancer], why: str
     ) -> Progress:
-        """Disable whatever would admit more than the source ranges do."""
+        """Disable each load balancer that would admit clients outside the source ranges."""
         serving = False
         for each in found:
             if not each.enabled or each.status == "PENDING_DELETE":

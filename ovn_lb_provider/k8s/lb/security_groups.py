@@ -1,7 +1,7 @@
-"""An owner's security group, which lets its traffic into the members' ports.
+"""Keeps an owner's security group, which admits its traffic to the members' ports.
 
-A group of its own, and not rules in theirs: Neutron refuses a second copy of a rule, so two owners
-could not each keep one.
+Each owner has a group of its own. Neutron refuses a second copy of a rule in one group, so two
+owners could not each keep a rule in the members' existing groups.
 """
 
 from typing import NamedTuple
@@ -42,7 +42,7 @@ class Rule(NamedTuple):
 
 
 def rules(lb: LoadBalancer) -> set[Rule]:
-    """For an adapted load balancer."""
+    """Return the rules for a load balancer that `capabilities.adapt` returned."""
 
     def sources(member: Member) -> list[Cidr | None]:
         assert member.subnet
@@ -68,7 +68,7 @@ def rules(lb: LoadBalancer) -> set[Rule]:
 
 
 class SecurityGroups:
-    """`open` comes before the members change and `narrow` after, so no member is ever shut out."""
+    """Call `allow` before the members change and `prune` after, so that none is ever blocked."""
 
     def __init__(self, neutron: Neutron, owner: Owner) -> None:
         self._neutron, self._owner = neutron, owner
@@ -103,7 +103,7 @@ class SecurityGroups:
             raise Problem("UnknownMemberPort", message)
 
     def prune(self, lb: LoadBalancer | None) -> None:
-        """Remove what `lb` does not need. Without one, that is everything."""
+        """Remove the rules and groups that `lb` does not need. With None, remove all."""
         groups = owned_in_neutron(self._neutron, COLLECTION, self._owner)
         if lb and lb.manage_security_group and groups:
             group, needed = groups.pop(0), rules(lb)
@@ -123,7 +123,7 @@ class SecurityGroups:
         return group
 
     def _ports(self, lb: LoadBalancer) -> tuple[dict[str, Json], set[Address]]:
-        """The members' ports by id, and the addresses that have none."""
+        """Return the members' ports by id, and the addresses that have no port."""
         by_network: dict[str, set[Address]] = {}
         for member in (member for listener in lb.listeners for member in listener.members):
             assert member.subnet

@@ -6,6 +6,6 @@
     (is alive)               ->  Lease                -+
 
 A member writes only in its own namespace of the hub, and only the hub writes what all of them read.
-`exporter`, `importer` and `link` run in a member, and `hub` and `roster` in the hub. What they
-decide is pure: `exports`, `imports`, `merge`, `pools`, `publish` and `liveness`.
+`exporter`, `importer` and `hub_connection` run in a member, and `hub` and `membership` in the hub.
+`exports`, `imports`, `merge`, `listeners`, `publish` and `liveness` decide for them, with no I/O.
 """

@@ -1,4 +1,4 @@
-"""What the hub's administrator applies to admit a member, and deletes to dismiss it."""
+"""The objects that the hub's administrator applies to admit a member, and deletes to remove it."""
 
 import re
 

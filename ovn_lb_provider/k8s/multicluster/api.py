@@ -15,9 +15,9 @@ SET_SERVICE = Kind(f"{GROUP}/v1", "ClusterSetService", "clustersetservices")
 MEMBER_LEASE = f"{NAME}-member"
 
 CLUSTER_ID = f"{GROUP}/cluster-id"
-"""Labels a member's namespace. Nothing that a member can write says who it is."""
+"""The label on a member's namespace that identifies it. A member cannot write that label."""
 HEADLESS = f"{GROUP}/headless"
-"""Labels the slices that other members import, so that they need not watch the rest."""
+"""The label on the slices that other members import, so that they need not watch the rest."""
 WEIGHT = f"{GROUP}/weight"
 CHANGED_AT = f"{GROUP}/changed-at"
 LAPSED = f"{GROUP}/lapsed"
@@ -39,12 +39,12 @@ def member_namespace(cluster_id: str) -> str:
 
 
 def hub_name(service_key: str) -> str:
-    """`namespace.name`. Neither half can hold a dot, so no two Services share one."""
+    """Turn `namespace/name` into `namespace.name`. Neither part has a dot, so it is unique."""
     return service_key.replace("/", ".")
 
 
 def service_key(name: str) -> str:
-    """Unlike a Service, a ServiceExport or ServiceImport can be given a name with dots."""
+    """Reverse `hub_name`. Only the first dot counts: a ServiceExport's name may have more."""
     return name.replace(".", "/", 1)
 
 
@@ -53,5 +53,5 @@ def slice_export_name(cluster_id: str, slice_uid: str) -> str:
 
 
 def is_linked(slice_export: Json) -> bool:
-    """Whether it is named for the slice that it claims to come from. No other is served."""
+    """Whether an EndpointSliceExport's name ends in its slice's UID. If not, it is not served."""
     return bool(slice_export["metadata"]["name"].endswith(f"-{slice_export['spec']['sliceUID']}"))

@@ -56,7 +56,7 @@ def definitions() -> list[Json]:
 
 
 def is_standard(obj: Json) -> bool:
-    """Whether it defines a resource of the multi-cluster API, which another may have installed."""
+    """Whether this is a CRD of the Multi-Cluster Services API, which a cluster may already have."""
     return bool(obj.get("spec", {}).get("group") == api.MCS_GROUP)
 
 
@@ -157,7 +157,7 @@ def _set_service() -> Json:
 
 
 def _standard(kind: Kind, schema: Json, columns: Json, short_names: Sequence[str]) -> Json:
-    """Names and versions are upstream's, so that its definition can be applied over this one."""
+    """Build a CRD with upstream's names and versions, so that upstream's can replace it."""
     crd = definition(kind, schema, columns, status=True)
     # The API server asks this of the groups that Kubernetes owns. Upstream's has a URL here.
     crd["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, a stand-in"}

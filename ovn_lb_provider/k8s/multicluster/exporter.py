@@ -19,7 +19,7 @@ _NO_ANSWER = Reason("Pending", "The hub has not answered. The controller's log s
 
 
 class Exporter:
-    """Both queues hold names on the hub. A slice's has its UID, so a namesake is another slice."""
+    """Exports Services and slices. The keys of both queues are the objects' names on the hub."""
 
     def __init__(
         self, manager: Manager, hub: HubConnection, cluster_id: str, options: Section
@@ -27,7 +27,7 @@ class Exporter:
         self._kube, self._hub, self._cluster_id = manager.kube, hub, cluster_id
         self._changed_at: dict[str, float] = {}
         self._slice_errors: dict[str, Reason] = {}
-        """Why a slice is not on the hub as it should be."""
+        """Why each slice that failed to be exported did so."""
         self._service_queue = manager.controller(
             "multicluster-exports", self.reconcile_service, options.workers, MAX_BACKOFF
         )
@@ -61,7 +61,7 @@ class Exporter:
     def reconcile_service(self, name: str) -> float | None:
         export = self._exports.get(api.service_key(name))
         if not self._hub.synced:
-            # What an earlier process said is more likely true than anything this one knows.
+            # Keep the conditions that an earlier process wrote. This one knows nothing yet.
             if export and not export.get("status", {}).get("conditions"):
                 plan = self._plan(name)
                 self._report(export, name, plan, _NO_ANSWER if plan.spec else None)

@@ -1,4 +1,4 @@
-"""What a member tells the hub of its Services and slices, and what it tells its users. Pure."""
+"""Decides what a member exports to the hub, and its ServiceExports' conditions. No I/O."""
 
 import enum
 import re
@@ -22,7 +22,7 @@ class LocalService:
     created: str
     deleting: bool
     shape: Json
-    """Its share of an ExportedService's spec."""
+    """The fields of the ExportedService's spec that come from the Service."""
 
     @classmethod
     def parse(cls, obj: Json) -> Self:
@@ -42,7 +42,7 @@ class LocalService:
 class LocalSlice:
     deleting: bool
     spec: Json
-    """That of its EndpointSliceExport."""
+    """The spec of its EndpointSliceExport."""
 
     @classmethod
     def parse(cls, obj: Json) -> Self:
@@ -61,11 +61,11 @@ class LocalSlice:
 class ExportPlan(NamedTuple):
     validity: Reason
     spec: Json | None = None
-    """That of the ExportedService, if there is to be one."""
+    """The spec of the ExportedService, or None if nothing is to be exported."""
 
 
 def plan_export(export: Json | None, service: LocalService | None, last: Json | None) -> ExportPlan:
-    """`last` is the spec that the hub has now."""
+    """Validate a ServiceExport, and build its spec for the hub. `last` is the hub's present one."""
     if export is None or "deletionTimestamp" in export["metadata"]:
         return ExportPlan(Reason("NoExport", "The ServiceExport is being deleted."))
     if service is None or service.deleting:
@@ -73,7 +73,7 @@ def plan_export(export: Json | None, service: LocalService | None, last: Json | 
     if service.type == "ExternalName":
         return ExportPlan(Reason("InvalidServiceType", "An ExternalName Service has no endpoints."))
 
-    # Time without this Service earns no seniority over exports that were serving meanwhile.
+    # The export's age starts when both objects exist, since it served nothing before.
     since = max(export["metadata"]["creationTimestamp"], service.created)
     spec = service.shape | {"exportedAt": since}
     text = export["metadata"].get("annotations", {}).get(api.WEIGHT)
@@ -84,7 +84,7 @@ def plan_export(export: Json | None, service: LocalService | None, last: Json | 
     message = f"{api.WEIGHT} must be a whole number from 0 to {api.MAX_WEIGHT}, not {text[:40]!r}."
     if last is None:
         return ExportPlan(Reason("InvalidWeight", message))
-    # A slip of the finger must not take a serving cluster out, nor put a drained one back.
+    # A typo must not take a serving cluster out, or put a drained one back.
     kept = Reason("InvalidWeight", f"{message} The export goes on with its former weight.")
     return ExportPlan(kept, spec | _only(last, "weight"))
 
@@ -94,14 +94,14 @@ class Action(enum.Enum):
     EXPORT = enum.auto()
     UNEXPORT = enum.auto()
     COLLIDE = enum.auto()
-    """It should be exported, but another slice's object has its name."""
+    """The slice should be exported, but another slice's object has its name."""
 
 
 def decide(local: LocalSlice | None, exported: bool, linked_uid: str | None) -> Action:
-    """What to do about one name on the hub.
+    """Decide what to do with one EndpointSliceExport.
 
-    `local` is the slice for which the name stands, and `offered` whether the Service that it names
-    is exported. `linked_uid` is the link of the hub's object of that name, if there is one.
+    `local` is the slice that its name stands for, and `exported` says whether that slice's Service
+    is exported. `linked_uid` is the slice UID in the hub's object, if there is one.
     """
     if local is None:
         return Action.SKIP if linked_uid is None else Action.UNEXPORT
@@ -116,7 +116,7 @@ def decide(local: LocalSlice | None, exported: bool, linked_uid: str | None) -> 
 def conditions(
     plan: ExportPlan, merged: Json | None, namespace: str, problem: Reason | None
 ) -> dict[str, tuple[bool, Reason]]:
-    """`merged` is the ClusterSetService's spec, and `namespace` this member's on the hub."""
+    """Return a ServiceExport's conditions, from the hub's `merged` spec and our `namespace`."""
     entries = merged["clusters"] if merged else ()
     ours = next((each for each in entries if each["namespace"] == namespace), None)
     conflict = Reason("NoConflicts", "It has not been compared with other exports.")
@@ -144,7 +144,7 @@ def _ports(ports: Iterable[Json] | None) -> list[Json]:
 
 
 def _endpoint(endpoint: Json) -> Json:
-    """Nodes and topology hints mean nothing in another cluster."""
+    """Copy an endpoint without its node and topology hints, which mean nothing elsewhere."""
     kept = {"conditions": {}, **_only(endpoint, "addresses", "conditions", "hostname", "zone")}
     target = _only(endpoint.get("targetRef", {}), "name")
     return kept | ({"targetRef": target} if target else {})

@@ -28,16 +28,16 @@ from ovn_lb_provider.k8s.runtime.manager import Manager
 LOG = logging.getLogger(__name__)
 
 _DEBOUNCE = 0.25
-"""Seconds for which changes are gathered into one pass."""
+"""Seconds for which changes are gathered into one reconcile."""
 
 
 def owner_uid(name: str) -> str:
-    """Of the name alone, so that the VIP outlives any one cluster's export."""
+    """Derive the owner's UID from the name alone, so that the VIP outlives any one export."""
     return str(uuid.uuid5(uuid.NAMESPACE_DNS, f"{name}.{GROUP}"))
 
 
 class Hub:
-    """The key is the owner's UID, which is all that an orphan in the cloud is known by."""
+    """Reconciles by the owner's UID, which is all that an orphaned load balancer's tags tell."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class Hub:
         self._queue.resync(owners | self._uids())
 
     def reconcile(self, uid: str) -> float | None:
-        # Taken first, so that a change which this pass may miss is timed by the next.
+        # Taken first, so that a change which this reconcile may miss is timed by the next.
         changed_at = self._changed_at.pop(uid, None)
         found, members = next(iter(self._published_for(uid)), None), self._membership.members()
         exported = [e for e in self._exported_for(uid) if e["metadata"]["namespace"] in members]
@@ -157,7 +157,7 @@ class Hub:
         self._queue.add(owner_uid(key.partition("/")[2]), _DEBOUNCE)
 
     def _published_changed(self, name: str, old: Json | None, new: Json | None) -> None:
-        # Our own word of a failure must not cut short the back-off from it.
+        # Ignore our own write, or reporting a failure would cut its back-off short.
         uid = owner_uid(name)
         if new is None or new["spec"] != self._last_written.get(uid):
             self._queue.add(uid, _DEBOUNCE)
@@ -175,7 +175,7 @@ def _owner(service: Json) -> str:
 
 
 def _changed_at(slice_export: Json | None) -> float:
-    """By the member's clock, where it is given and credible."""
+    """Return when the slice changed by the member's clock, or now if that is absent or absurd."""
     now = time.time()
     with suppress(KeyError, ValueError):
         then = float(slice_export["metadata"]["annotations"][api.CHANGED_AT]) if slice_export else 0

@@ -1,4 +1,4 @@
-"""A member's connection to the hub: what it has seen there, and its Lease."""
+"""A member's connection to the hub: its informers there, and the renewal of its Lease."""
 
 from collections.abc import Callable
 
@@ -15,17 +15,17 @@ from ovn_lb_provider.k8s.runtime.manager import Manager
 LOG = logging.getLogger(__name__)
 
 MAX_BACKOFF = 5
-"""Seconds. What changed during an outage should follow its end closely."""
+"""In seconds. It is short, so that changes reach the hub soon after an outage."""
 
 
 class HubConnection:
-    """Nothing of the hub's is required for the start: the other parts must run while it is down."""
+    """Its informers are not required at start, so the other parts run while the hub is down."""
 
     def __init__(self, manager: Manager, hub: Kube, namespace: str, duration: int) -> None:
         self.namespace = namespace
         self.kube = hub.guarded(self._before_write)
         self.on_reconnect: Callable[[], object] = lambda: None
-        """Called when the hub is in sight again, ahead of the renewal that says so."""
+        """Called when the hub can be watched again, before the Lease is renewed."""
         self._manager, self._raw, self._duration = manager, hub, duration
         self._identity = manager.cluster_uid
         self._informers: list[Informer[Json]] = []
@@ -41,7 +41,7 @@ class HubConnection:
 
     @property
     def synced(self) -> bool:
-        """Until then, an object that is missing from a cache may yet be on the hub."""
+        """Whether every informer has listed. Until then, an uncached object may still exist."""
         return all(each.synced.is_set() for each in self._informers)
 
     def _before_write(self) -> None:
@@ -49,7 +49,7 @@ class HubConnection:
         metrics.HUB_WRITES.inc()
 
     def _check_lease_holder(self) -> None:
-        """Two clusters with one configuration would each delete the other's exports for ever."""
+        """Raise if another cluster uses this namespace. Each would delete the other's exports."""
         key = f"{self.namespace}/{api.MEMBER_LEASE}"
         lease = MemberLease.parse(self._leases.get(key) or {"metadata": {}})
         if lease.holder not in ("", self._identity) and not lease.lapsed:
@@ -61,7 +61,7 @@ class HubConnection:
     def _keep_renewing(self) -> None:
         stopping, disconnected = self._manager.stopping, False
         while not stopping.is_set():
-            # A member that cannot see the hub cannot vouch for what it has there.
+            # Do not renew while a watch is down: our exports may be out of date.
             if not all(each.current for each in self._informers):
                 disconnected = True
                 stopping.wait(0.1)

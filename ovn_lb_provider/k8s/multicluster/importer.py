@@ -15,7 +15,7 @@ _UNTIL_SYNCED = 0.5
 
 
 class Importer:
-    """The key is the Service's name on the hub. While the hub is away, imports stay as they are."""
+    """Reconciles by a Service's name on the hub. While the hub is down, imports stay unchanged."""
 
     def __init__(self, manager: Manager, hub: HubConnection, options: Section) -> None:
         self._kube, self._events, self._hub = manager.kube, manager.events, hub
@@ -71,7 +71,7 @@ class Importer:
         self._set_slices(name, imports.slices(current, merged, self._exported_for(name)))
 
     def _set_slices(self, name: str, wanted: list[Json]) -> None:
-        """New ones come before old ones go, and one that is refused holds up no other."""
+        """Write the new slices, then delete the old. One that is refused blocks no other."""
         found = {key_of(each): each for each in self._slices_of(name)}
         refusals = []
         for each in wanted:

@@ -1,4 +1,4 @@
-"""What a member makes of a ClusterSetService: a ServiceImport, and slices if headless. Pure."""
+"""Builds the ServiceImport for a ClusterSetService, and a headless one's slices. No I/O."""
 
 import hashlib
 from collections.abc import Iterable
@@ -29,7 +29,7 @@ def service_import(key: str, merged: Json) -> Json:
 
 
 def slices(owner: Json, merged: Json, exported: Iterable[Json]) -> list[Json]:
-    """The hub says which namespaces serve, and which cluster each is. `owner` is the import."""
+    """Build the EndpointSlices of the ServiceImport `owner`, from the clusters that serve."""
     clusters = {
         each["namespace"]: each["cluster"] for each in merged["clusters"] if each["serving"]
     }
@@ -42,7 +42,7 @@ def slices(owner: Json, merged: Json, exported: Iterable[Json]) -> list[Json]:
 
 def _slice(owner: Json, cluster: str, exported: Json) -> Json:
     spec = exported["spec"]
-    # A slice's addressType cannot be changed, so another one is another slice.
+    # A slice's addressType cannot be changed, so it is part of the name.
     digest = hashlib.sha256(f"{key_of(exported)}/{spec['addressType']}".encode()).hexdigest()
     # Without kubernetes.io/service-name, kube-proxy ignores it and it is never exported again.
     labels = {

@@ -1,4 +1,4 @@
-"""The listeners of a merged Service: who serves each port, and with what weight. Pure."""
+"""Builds a merged Service's listeners, with their members and weights. No I/O."""
 
 import math
 import re
@@ -16,23 +16,23 @@ from ovn_lb_provider.k8s.services import members
 from ovn_lb_provider.k8s.services.objects import EndpointSlice, ServicePort
 
 MAX_MEMBERS = 1000
-"""The `ovn` provider refuses a larger pool outright, which would freeze it for every cluster."""
+"""The `ovn` provider refuses a larger pool, which would block every cluster's changes to it."""
 _MAX_MEMBER_WEIGHT = 256
 """Octavia's limit on a member's weight."""
 _UNSAFE_IN_NAME = re.compile(r"[^\w./:-]", re.ASCII)
-"""Kubernetes takes any text as a targetRef's name. Octavia's database may not."""
+"""Kubernetes accepts any text as a targetRef's name, but Octavia's database may not."""
 
 
 class Listeners(NamedTuple):
     listeners: tuple[Listener, ...]
     truncated: frozenset[str]
-    """The clusters with an endpoint that would serve, but for which a pool has no room."""
+    """The clusters that have serving endpoints for which a pool has no room."""
 
 
 class _Selection(NamedTuple):
     families: tuple[int, ...]
     publish_not_ready: bool = False
-    """Kubernetes has already marked such a Service's endpoints ready."""
+    """Always false: Kubernetes has already marked such a Service's endpoints ready."""
 
 
 def merged_listeners(merged: Merged, families: Sequence[int], drain: bool = True) -> Listeners:
@@ -58,9 +58,9 @@ def merged_listeners(merged: Merged, families: Sequence[int], drain: bool = True
 
 
 def member_weights(shares: Mapping[str, int], pods: Mapping[str, int]) -> dict[str, int]:
-    """The weight for each pod of a cluster that gives the cluster its share, however many it has.
+    """Return the weight for each cluster's pods that gives the cluster its share of traffic.
 
-    Exact if Octavia's range allows. Otherwise rounded, but never down to nothing.
+    It is exact if Octavia's range allows. Otherwise it is rounded, but never to 0.
     """
     each = {cluster: Fraction(shares[cluster], count) for cluster, count in pods.items()}
     if not each:
@@ -74,13 +74,13 @@ def member_weights(shares: Mapping[str, int], pods: Mapping[str, int]) -> dict[s
 
 
 def _chosen(exports: Sequence[Export], port: Json, family: int) -> list[Member]:
-    """A lapse never empties a pool: a cluster that cannot reach the hub may well be serving."""
+    """Leave out lapsed clusters, unless that empties the pool: they may still be serving."""
     heard = _members([each for each in exports if not each.lapsed], port, family)
     return heard if any(each.weight for each in heard) else _members(exports, port, family)
 
 
 def _members(exports: Sequence[Export], port: Json, family: int) -> list[Member]:
-    """The rule of Services, across clusters: a terminating pod serves only if none is ready."""
+    """Choose the members. A terminating pod serves only if no cluster has a ready one."""
 
     def pods(drained: bool) -> frozenset[Member]:
         these = (each for each in exports if (each.spec.get("weight") == 0) == drained)
@@ -92,7 +92,7 @@ def _members(exports: Sequence[Export], port: Json, family: int) -> list[Member]
 
 
 def _slices(export: Export, port: Json) -> Iterator[EndpointSlice]:
-    """Those of one cluster, with that port alone and unnamed: clusters may name it differently."""
+    """Yield a cluster's slices with only this port, unnamed, since clusters' names may differ."""
     names = [each["name"] for each in export.spec["ports"] if port_key(each) == port_key(port)]
     for spec in export.slices if names else ():
         namespace = f"{export.cluster}/{spec['service'].partition('.')[0]}"
@@ -107,7 +107,7 @@ def _slices(export: Export, port: Json) -> Iterator[EndpointSlice]:
 
 
 def _routable(address: Address) -> bool:
-    """Octavia refuses a whole batch for one bad address, and members are not trusted that far."""
+    """Whether a pod could have this address. Octavia refuses a whole batch for one bad address."""
     odd = address.is_loopback, address.is_link_local, address.is_multicast, address.is_unspecified
     # Whether a mapped address counts as reserved depends on Python's patch level.
     if isinstance(address, IPv6Address) and (address.scope_id or address.ipv4_mapped):
@@ -116,7 +116,7 @@ def _routable(address: Address) -> bool:
 
 
 def _weighted(found: Sequence[Member], weights: Mapping[str, int | None]) -> Sequence[Member]:
-    """Until some cluster asks for a share, all pods are equal."""
+    """Apply the clusters' weights. If no cluster sets one, all pods are equal."""
     if not any(weights.values()):
         return found
     shares = {cluster: weight or 1 for cluster, weight in weights.items()}
@@ -125,5 +125,5 @@ def _weighted(found: Sequence[Member], weights: Mapping[str, int | None]) -> Seq
 
 
 def _cluster(member: Member) -> str:
-    """Members are named `cluster/namespace/pod:port`."""
+    """Return the cluster from a member's name, which is `cluster/namespace/pod:port`."""
     return member.name.partition("/")[0]

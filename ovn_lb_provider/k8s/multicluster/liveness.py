@@ -1,8 +1,8 @@
-"""Which members have gone silent. Pure, and on the hub's stopwatch: no clocks need agree.
+"""Decides which members have stopped renewing their Lease, by the hub's clock alone. No I/O.
 
-Silence alone proves nothing, for it may be the hub that is cut off. So a member's time runs only
-while another is heard without a break. An outage stops every member's time, and afterwards each has
-a whole term to come back in, whichever is first.
+Missing renewals prove nothing, because it may be the hub that is cut off. So a member's silence
+counts only while another member renews without a break. After an outage, each member has a whole
+lease duration to return in.
 """
 
 from collections.abc import Mapping
@@ -15,9 +15,8 @@ RENEWALS_PER_LEASE = 5
 
 class Heartbeat(NamedTuple):
     duration: float
-    """The Lease's duration."""
     heard: float
-    """When it was last seen to be renewed, or else first seen."""
+    """When the Lease was last seen to be renewed, or else when it was first seen."""
     steady_since: float
 
     @classmethod
@@ -30,7 +29,10 @@ class Heartbeat(NamedTuple):
 
 
 def silent(heartbeats: Mapping[str, Heartbeat]) -> set[str]:
-    """An outage can hide between two renewals of a witness, so its own term must pass as well."""
+    """Return the members that were silent for a lease duration in which a peer kept renewing.
+
+    The longer of their two durations counts, as an outage can fit between the peer's renewals.
+    """
     return {
         member
         for member, heartbeat in heartbeats.items()

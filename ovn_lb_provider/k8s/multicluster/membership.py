@@ -1,4 +1,4 @@
-"""The hub's list of members, and which of them have lapsed."""
+"""Tracks the hub's member clusters, and marks those whose Lease has lapsed."""
 
 import threading
 import time
@@ -19,9 +19,9 @@ LOG = logging.getLogger(__name__)
 
 
 class MemberLease(NamedTuple):
-    """The hub's verdict is kept on the Lease, so that a restart does not revive the dead.
+    """A member's Lease. An annotation marks it as lapsed, and so survives the hub's restart.
 
-    It names the renewal after which the member fell silent. Any later one makes it void.
+    The annotation holds the last renewal's time, so any later renewal cancels it.
     """
 
     holder: str = ""
@@ -45,7 +45,7 @@ class _Namespace(NamedTuple):
     created: str
     namespace: str
     cluster: str
-    """Empty once the namespace is being deleted."""
+    """The cluster's id, or empty once the namespace is being deleted."""
 
     @classmethod
     def parse(cls, obj: Json) -> Self:
@@ -59,7 +59,7 @@ class Membership:
         self._kube, self._changed = manager.kube, changed
         self._heartbeats: dict[str, Heartbeat] = {}
         self._renewals: dict[str, str] = {}
-        """The last that each pulse counts. The cache may be ahead, and no mark may name that."""
+        """The renewal that each heartbeat last counted. A mark must not name a newer one."""
         self._lock = threading.Lock()
         self._queue = manager.controller("multicluster-leases", self._mark_lapsed)
         self._namespaces = manager.informer(kube.NAMESPACE, _Namespace.parse, labels=api.CLUSTER_ID)
@@ -72,7 +72,7 @@ class Membership:
         metrics.MEMBERS.labels("lapsed").set_function(lambda: self._count(lapsed=True))
 
     def members(self) -> dict[str, str]:
-        """Cluster ids by namespace. Of two namespaces with one id, the older counts."""
+        """Return cluster ids by namespace. If two namespaces have one id, the older counts."""
         listed = sorted(self._namespaces.snapshot().values(), reverse=True)
         namespaces = {each.cluster: each.namespace for each in listed if each.cluster}
         return {namespace: cluster for cluster, namespace in namespaces.items()}

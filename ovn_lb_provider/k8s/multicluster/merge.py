@@ -1,4 +1,4 @@
-"""The exports of one Service, merged into one. Pure."""
+"""Merges the clusters' exports of one Service. No I/O."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ class Export:
 
     cluster: str
     namespace: str
-    """The cluster's own, on the hub."""
+    """The cluster's namespace on the hub."""
     spec: Json
     slices: Sequence[Json] = ()
     """The specs of its EndpointSliceExports."""
@@ -31,7 +31,7 @@ class Merged:
     conflict: Reason
 
     def exclusion(self, export: Export) -> Reason | None:
-        """Why it is not among those that serve."""
+        """Return why an export's endpoints are not used, or None if they are."""
         if export.spec["type"] != self.type:
             older = f"{self.type}, as in the older export of {self.exports[0].cluster}"
             return Reason("TypeConflict", f"Its endpoints are not used: the type is {older}.")
@@ -41,14 +41,14 @@ class Merged:
 
     @property
     def same_type(self) -> list[Export]:
-        """Those of the type that won, lapsed or not."""
+        """The exports that have the merged type, including those of lapsed clusters."""
         return [each for each in self.exports if each.spec["type"] == self.type]
 
 
 def merge(exports: Iterable[Export], previous_order: Sequence[str] = ()) -> Merged:
-    """A lapsed cluster keeps its say, so that its absence changes nothing but the endpoints.
+    """Merge the exports. In a conflict the oldest wins, and in a tie `previous_order` decides.
 
-    Ages are whole seconds. In a tie, the order of the last merge, `seniority`, stands.
+    A lapsed cluster's export still counts, so that its absence changes only the endpoints.
     """
     ranks = {cluster: rank for rank, cluster in enumerate(previous_order)}
     ordered = sorted(
@@ -71,7 +71,7 @@ def merge(exports: Iterable[Export], previous_order: Sequence[str] = ()) -> Merg
 
 
 def port_key(port: Json) -> tuple[str, int]:
-    """What a client dials. A cluster serves a merged port if it exports one of the same number."""
+    """Return a port's protocol and number. Different clusters' ports are matched by these."""
     return port["protocol"], port["port"]
 
 
@@ -80,7 +80,7 @@ def _union_of_ports(exports: Sequence[Export]) -> tuple[list[Json], list[Reason]
     messages = []
     for export in exports:
         for port in export.spec["ports"]:
-            # A rival by number comes first: with one by name as well, the port still serves.
+            # A clash by number comes first: the port then serves even if its name clashes too.
             clashes = [each for each in taken if port_key(each[0]) == port_key(port)]
             clashes += [each for each in taken if each[0]["name"] == port["name"]]
             if not clashes:

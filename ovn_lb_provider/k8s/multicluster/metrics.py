@@ -1,4 +1,4 @@
-"""How long changes take to get through, and who is alive."""
+"""Metrics for how long changes take to propagate, and for the members' Leases."""
 
 from prometheus_client import Counter, Gauge, Histogram
 

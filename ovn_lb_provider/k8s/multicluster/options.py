@@ -43,6 +43,6 @@ OPTIONS = [
         default=True,
         help="Keep what drains at weight 0. Turn it off if the provider ignores weights.",
     ),
-    cfg.IntOpt("audit_interval", default=600, min=1, help="Seconds between sweeps for drift."),
+    cfg.IntOpt("audit_interval", default=600, min=1, help="Seconds between checks for drift."),
     cfg.IntOpt("workers", default=4, min=1, max=64, help="Objects that are worked on at once."),
 ]

@@ -1,4 +1,4 @@
-"""Plugs both roles into the controller."""
+"""Registers the `multicluster` part with the controller, as a member, a hub or both."""
 
 from oslo_log import log as logging
 

@@ -1,4 +1,4 @@
-"""What the hub tells every member about one Service. Pure."""
+"""Builds the ClusterSetService, by which the hub describes a Service to the members. No I/O."""
 
 from collections.abc import Collection
 
@@ -16,7 +16,7 @@ _TRUNCATED = Reason(
 
 
 def published(merged: Merged, lb: Progress, truncated: Collection[str], before: Json) -> Json:
-    """A ClusterSetService's spec. A change of endpoints, done or under way, leaves it `before`."""
+    """Return the spec. If only endpoints change, it equals `before`, even while that is applied."""
     headless = merged.type == "Headless"
     known = before.get("ips", ()) if lb.addresses is None else map(str, lb.addresses)
     by_family = {"IPv6" if ":" in each else "IPv4": each for each in known}

@@ -1,4 +1,4 @@
-"""Writes that are made only if they change something, and only to the version that was compared."""
+"""Writes to Kubernetes that are skipped if they change nothing, and fail if the cache is stale."""
 
 from collections.abc import Iterable, Mapping
 
@@ -10,7 +10,7 @@ _MAX_MESSAGE = 4000
 
 
 def is_up_to_date(found: Json | None, wanted: Json) -> bool:
-    """Others may add labels. Empty and absent are the same, as they are to the API server."""
+    """Whether `found` matches `wanted`. Extra labels are allowed, and empty equals absent."""
     if found is None:
         return False
     labels = wanted["metadata"].get("labels", {}).items()
@@ -22,7 +22,7 @@ def is_up_to_date(found: Json | None, wanted: Json) -> bool:
 
 
 def put(kube: Kube, kind: Kind, wanted: Json, found: Json | None) -> Json:
-    """Returns the object as it now is. Raises `Conflict` if `found` was out of date."""
+    """Create or update an object, and return it. Raise `Conflict` if `found` was out of date."""
     if found is None:
         return kube.create(kind, wanted)
     if is_up_to_date(found, wanted):
@@ -40,7 +40,7 @@ def remove(kube: Kube, kind: Kind, found: Json | None) -> None:
 def set_status(
     kube: Kube, kind: Kind, obj: Json, wanted: Mapping[str, tuple[bool, Reason]], **fields: object
 ) -> None:
-    """Conditions of other types stay as they are."""
+    """Set these conditions and status fields. Conditions of other types stay as they are."""
     old = obj.get("status", {})
     conditions = _conditions(old.get("conditions", ()), wanted, obj["metadata"]["generation"])
     new = old | fields | {"conditions": conditions}
@@ -49,12 +49,12 @@ def set_status(
 
 
 def patch_lease(kube: Kube, namespace: str, patch: Json) -> None:
-    """The member and the hub each write their own fields, and either may be the first."""
+    """Patch a member's Lease, and create it if need be. The member or the hub may be first."""
     key = f"{namespace}/{MEMBER_LEASE}"
     try:
         kube.patch(LEASE, key, patch)
     except NotFound:
-        # Unlike a POST, an apply names what it creates, so RBAC can hold it to this one Lease.
+        # Unlike a POST, an apply names what it creates, so RBAC can limit it to this Lease.
         blank = {"apiVersion": LEASE.api_version, "kind": LEASE.name}
         kube.patch(LEASE, key, blank | {"metadata": {"name": MEMBER_LEASE}}, how="apply")
         kube.patch(LEASE, key, patch)

@@ -1,1 +1,1 @@
-"""Port pools: each pod is handed a Neutron port that was made before it was needed."""
+"""Port pools: each pod gets a Neutron port that was created in advance."""

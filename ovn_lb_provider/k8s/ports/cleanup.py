@@ -1,4 +1,4 @@
-"""Comparing the ledger with what Neutron has. Nothing is deleted on a first sighting. No I/O."""
+"""Compares the inventory with Neutron. Only what two clean-ups in a row find is deleted. No I/O."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -8,7 +8,7 @@ from ovn_lb_provider.k8s.ports.model import PodId, PoolKey, PoolPort
 
 
 class Cleanup:
-    """Remembers what the last pass found fault with."""
+    """Remembers the orphans, faulty ports and unused pools that the last clean-up found."""
 
     def __init__(self) -> None:
         self._orphans: set[str] = set()
@@ -18,9 +18,10 @@ class Cleanup:
     def check_ports(
         self, inventory: PortInventory, before: Mapping[str, Entry], listed: Iterable[PoolPort]
     ) -> None:
-        """`before` is the ledger from before Neutron was asked for `listed`.
+        """Update the inventory from the ports that Neutron `listed`.
 
-        The list says nothing reliable about a port whose entry has changed since.
+        `before` is the inventory from before that request. A port whose entry has changed since is
+        skipped, because the list may be out of date for it.
         """
         found = {port.id: port for port in listed}
         for port_id, entry in before.items():
@@ -33,7 +34,7 @@ class Cleanup:
         self._faulty = {port.id for port in found.values() if port.fault}
 
         orphans = {each for each in found.keys() - before.keys() if not inventory.entry(each)}
-        # A port that is being made looks like a stray, and may not have its node's tag yet.
+        # A port that is being created looks like an orphan, and may not have its node's tag yet.
         busy = {node for key in inventory.filling() for node in (key.node, "")}
         for port_id in orphans & self._orphans:
             if found[port_id].key.node not in busy:

@@ -1,4 +1,4 @@
-"""Answers operators. A request is a Kubernetes object, so RBAC says who may make one."""
+"""Carries out `ovn-lb-kube pools` commands. Each is a Kubernetes object, so RBAC guards it."""
 
 from collections import Counter
 from contextlib import suppress
@@ -23,13 +23,13 @@ LOG = logging.getLogger(__name__)
 QUERY = Kind(f"{GROUP}/v1", "PortPoolQuery", "portpoolqueries")
 REQUEST = Kind(f"{GROUP}/v1", "PortPoolRequest", "portpoolrequests")
 ACTIONS = {QUERY: ("list", "show"), REQUEST: ("populate", "free", "drop-group")}
-"""Two kinds, so that looking can be allowed without changing."""
+"""There are two kinds, so that RBAC can allow reading without allowing changes."""
 
 LIFETIME = 900
 """Seconds after which an object is removed, answered or not."""
 _POLL = 0.1
 _MAX_PORTS = 3000
-"""An object has to fit into etcd."""
+"""The most ports in an answer, which has to fit into etcd."""
 
 
 @dataclass
@@ -37,11 +37,11 @@ class _Command:
     pools: set[PoolKey] = field(default_factory=set)
     problems: list[str] = field(default_factory=list)
     settled: set[PoolKey] = field(default_factory=set)
-    """Each pool has to come to rest once. In a busy cluster they never all do at one time."""
+    """The pools that were seen at rest once. In a busy cluster, they never all are at once."""
 
 
 class PoolCommandController:
-    """For one of the two kinds. A change is answered once it has been carried out."""
+    """Answers the objects of one kind. A change is answered once it has been carried out."""
 
     def __init__(self, manager: Manager, kind: Kind, pods: PodController) -> None:
         self._kube, self._kind, self._pods = manager.kube, kind, pods

@@ -1,4 +1,4 @@
-"""`ovn-lb-kube pools`: puts a request to the running controller, and prints the answer."""
+"""`ovn-lb-kube pools`: sends a request to the running controller, and prints the answer."""
 
 import argparse
 import json
@@ -128,7 +128,7 @@ def _ask(kube: Kube, spec: Json, timeout: int) -> Json:
 
 
 def _kubeconfig() -> str | None:
-    """The first file that kubectl would read. Without one, the pod's account is used."""
+    """Return the first file that kubectl would read, or None to use the pod's account."""
     files = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
     return next((each for each in files.split(os.pathsep) if Path(each).is_file()), None)
 

@@ -1,4 +1,4 @@
-"""Joins the pools to the controller's runtime: the start, the workers and the clean-up."""
+"""Runs the port pools in the controller: their recovery, their workers and their clean-up."""
 
 from contextlib import suppress
 
@@ -39,7 +39,7 @@ class PoolController:
         limits = self._options.limits
         self._pools = PortPools(self._store, limits, self._schedule, section.unplug_timeout)
         self._keys: dict[str, PoolKey] = {}
-        """A queue's keys are text."""
+        """The pools by their string, because a queue's keys are strings."""
         self._fills = manager.controller("pool-fills", self._fill, section.concurrent_fills)
         self._returns = manager.controller("pool-returns", self._pools.recycle, _RECYCLERS)
         self._pods = PodController(manager, self._options, self._pools, self._resolver)
@@ -95,7 +95,7 @@ class PoolController:
         try:
             self._pools.close_unused_pools(known - self._keys_in_use())
         except ApiError as error:
-            # A prompt retry would count as the second sighting of what was just found faulty.
+            # Do not raise: a quick retry would count as the second clean-up, and delete ports.
             LOG.warning("Unused pools stay until the next clean-up: %s", error)
 
     def _keys_in_use(self) -> set[PoolKey]:

@@ -1,7 +1,7 @@
-"""Where every port is. No I/O, no clock and no lock: `Pools` is its one owner.
+"""The state of every pool port. No I/O, no clock and no lock: only `PortPools` uses it.
 
-A port has one entry, and an entry has one place: idle in its pool, held by one pod, or being
-recycled. Only `_move` changes a place, and it keeps the indexes in step.
+Each port is in exactly one place: idle in its pool, held by one pod, or being recycled. Only
+`_move` changes a place, and it keeps the indexes in step.
 """
 
 import enum
@@ -21,19 +21,18 @@ from ovn_lb_provider.k8s.ports.model import (
 )
 
 _MAX_FILL = 50
-"""A bulk create takes Neutron time for each port, and has to end before the request times out."""
+"""The most ports to make up in one request. A larger bulk create might time out."""
 
 
 class PortState(enum.Enum):
-    """The places other than a pod. All but the first count as being recycled."""
+    """The state of a port that no pod holds. All but IDLE are reported as `recycling`."""
 
     IDLE = "idle"
     RETURNED = "returned"
-    """To be looked at in Neutron before it is handed out again."""
+    """To be checked in Neutron before it is handed out again."""
     SUSPECT = "suspect"
-    """Seen faulty once. The next clean-up decides."""
+    """Found faulty once. The next clean-up decides whether to delete it."""
     TO_DELETE = "condemned"
-    """To be deleted."""
 
 
 Place = PortState | PodId
@@ -42,7 +41,7 @@ SPARE = PortState.IDLE, PortState.SUSPECT
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """Replaced on every change, so `is` tells whether a port was touched since it was read."""
+    """A port and its place. Each change makes a new entry, so `is` detects any change."""
 
     port: PoolPort
     place: Place
@@ -55,7 +54,7 @@ class FillOrder(NamedTuple):
 
 @dataclass
 class PendingWork:
-    """The work that changes have made necessary."""
+    """The pods to reconcile, pools to fill and ports to recycle after the latest changes."""
 
     wake: set[PodId] = field(default_factory=set)
     fill: set[PoolKey] = field(default_factory=set)
@@ -66,15 +65,15 @@ class PendingWork:
 class _Pool:
     limits: Limits
     groups: Groups
-    """For new ports: those last asked for."""
+    """The groups for new ports: those that were last requested."""
     idle: dict[Groups | None, dict[str, None]] = field(default_factory=dict)
-    """Port ids by their groups. The set that was used longest ago is first."""
+    """Port ids by their groups, with the least recently used groups first."""
     waiting: dict[PodId, Groups] = field(default_factory=dict)
     target: int = 0
-    """Idle ports that an operator has asked for, until there are that many."""
+    """The number of idle ports that `pools populate` asked for, until it is reached."""
     failure: str = ""
     exhausted: bool = False
-    """Addresses or quota are running out, so a batch may fail where one port would not."""
+    """Whether addresses or quota are running out. One port may then succeed where a batch fails."""
 
     @property
     def size(self) -> int:
@@ -82,7 +81,7 @@ class _Pool:
 
     @property
     def wanted(self) -> int:
-        """How many ports to make now."""
+        """How many ports to create now."""
         limits, room = self.limits, len(self.waiting) - self.size
         shortfall = max(limits.minimum, self.target) + room
         if shortfall <= 0:
@@ -109,7 +108,7 @@ class PortInventory:
     # Pods
 
     def take(self, pod_id: PodId, key: PoolKey, groups: Groups) -> PoolPort | None:
-        """The holder's port, which may have other groups. Without one, it waits to be woken."""
+        """Return a port for the pod, maybe with other groups. If none is idle, queue the pod."""
         self._dropped -= groups
         if port := self.port_of(pod_id):
             return port
@@ -127,17 +126,17 @@ class PortInventory:
         return self.port_of(pod_id)
 
     def release(self, pod_id: PodId) -> None:
-        """Does nothing the second time, even if the port has a new holder by then."""
+        """Take back a pod's port. A second call does nothing, even if another pod has it now."""
         self._stop_waiting(pod_id)
         if port := self.port_of(pod_id):
-            # An update that got no answer may yet take effect, under the next holder.
+            # An update that got no answer may yet take effect, under the next pod.
             unusable = port.fault or port.groups is None
             self._move(port, PortState.TO_DELETE if unusable else PortState.RETURNED)
 
-    # What Neutron has done or said
+    # Changes in Neutron
 
     def restore(self, port: PoolPort, pod_id: PodId | None) -> None:
-        """Enter a port that an earlier process left."""
+        """Add a port that an earlier process created."""
         if not port.fault:
             self._open(port.key, port.groups or Groups())
         if pod_id and pod_id not in self._held:
@@ -151,7 +150,7 @@ class PortInventory:
         self._fill_if_short(port.key)
 
     def make_available(self, port: PoolPort) -> None:
-        """Put a sound port to use: with the pod that has waited longest, or idle, or nowhere."""
+        """Give a usable port to the pod that has waited longest, or else keep or delete it."""
         pool = self._pools.get(port.key)
         if pool and pool.waiting:
             pod_id = next(iter(pool.waiting))
@@ -166,31 +165,31 @@ class PortInventory:
             self._move(port, PortState.IDLE)
 
     def withdraw(self, port: PoolPort, state: PortState) -> None:
-        """Take a port out of use. A pod's own is released instead."""
+        """Take a port that no pod holds out of use."""
         entry = self._entries.get(port.id)
         assert not entry or isinstance(entry.place, PortState), f"{port.id} is held"
         self._move(port, state)
         self._fill_if_short(entry.port.key if entry else port.key)
 
     def update_held(self, port: PoolPort) -> None:
-        """Note what a held port is like now, unless it was lost meanwhile."""
+        """Record a held port's new fields, unless the port was lost meanwhile."""
         if (entry := self._entries.get(port.id)) and isinstance(entry.place, PodId):
             self._move(port, entry.place)
 
     def forget(self, port_id: str) -> None:
-        """The port no longer exists."""
+        """Remove a port that no longer exists."""
         if entry := self._entries.get(port_id):
             self._move(entry.port, None)
             self._fill_if_short(entry.port.key)
 
     def wake(self, pod_id: PodId) -> None:
-        """Its port is no longer as it left it."""
+        """Have a pod reconciled, because its port has changed."""
         self._work.wake.add(pod_id)
 
     # Filling
 
     def begin_fill(self, key: PoolKey) -> FillOrder | None:
-        """What to make, if anything. An order is answered by `filled` or `fill_failed`."""
+        """Return what to create, if anything. Then call `filled` or `fill_failed`."""
         pool = self._pools.get(key)
         if not pool or key in self._filling:
             return None
@@ -211,21 +210,21 @@ class PortInventory:
         self._fill_if_short(key)
 
     def fill_failed(self, key: PoolKey, failure: str, exhausted: bool) -> None:
-        """Trying again is up to the caller: new pods do not cut its back-off short."""
+        """Record a failed fill. The caller retries, so new pods do not shorten its back-off."""
         self._filling.remove(key)
         if pool := self._pools.get(key):
             pool.failure, pool.exhausted = failure, pool.exhausted or exhausted
             self._work.wake.update(pool.waiting)
 
     def deprioritize_groups(self, key: PoolKey, groups: Groups) -> None:
-        """Let the pods that want other groups go first, so that the next fill has theirs."""
+        """Move the pods that want these groups to the back, so that the next fill serves others."""
         if pool := self._pools.get(key):
             pool.waiting = dict(sorted(pool.waiting.items(), key=lambda each: each[1] == groups))
 
-    # Upkeep
+    # Operators' commands
 
     def populate(self, key: PoolKey, groups: Groups, count: int) -> int:
-        """Aim for `count` idle ports once. Returns the aim, which the maximum may have cut."""
+        """Fill a pool once to `count` idle ports. Return that number, capped by the maximum."""
         pool = self._open(key, groups)
         self._dropped -= groups
         maximum = pool.limits.maximum
@@ -235,7 +234,7 @@ class PortInventory:
         return pool.target
 
     def close(self, key: PoolKey) -> None:
-        """Delete a pool's idle ports, and the others as they return. A take opens it again."""
+        """Delete a pool's idle ports, and the others as they return. `take` reopens the pool."""
         for entry in list(self._entries.values()):
             if entry.port.key == key and entry.place in SPARE:
                 self._move(entry.port, PortState.TO_DELETE)
@@ -253,10 +252,10 @@ class PortInventory:
             if group in (entry.port.groups or ()) and entry.place in SPARE:
                 self._move(entry.port, PortState.RETURNED)
 
-    # Questions
+    # Queries
 
     def take_pending_work(self) -> PendingWork:
-        """Each item is returned once."""
+        """Return the pending work, and clear it."""
         work, self._work = self._work, PendingWork()
         return work
 
@@ -276,11 +275,11 @@ class PortInventory:
         return set(self._filling)
 
     def failure(self, key: PoolKey) -> str:
-        """Why the pool's last fill failed, if it did."""
+        """Return why the pool's last fill failed, or "" if it did not."""
         return self._pools[key].failure if key in self._pools else ""
 
     def busy_pools(self) -> set[PoolKey]:
-        """The pools with work under way, or yet to be tried."""
+        """Return the pools with a fill, a recycling or a deletion that is running or due."""
         short = {key for key, pool in self._pools.items() if pool.wanted and not pool.failure}
         busy = PortState.RETURNED, PortState.TO_DELETE
         return (
@@ -291,7 +290,7 @@ class PortInventory:
         return (groups or Groups()) - self._dropped
 
     def pool_counts(self) -> dict[PoolKey, Counter[str]]:
-        """For each pool, the ports that are idle, held and recycling, and the pods waiting."""
+        """Count each pool's idle, held and recycling ports, and its waiting pods."""
         counts = {key: Counter(waiting=len(pool.waiting)) for key, pool in self._pools.items()}
         for entry in self._entries.values():
             counts.setdefault(entry.port.key, Counter())[state_label(entry.place)] += 1

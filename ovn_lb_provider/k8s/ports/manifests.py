@@ -1,4 +1,4 @@
-"""The port pools' resources, and the rights of their controller and their operators."""
+"""The port pools' CRDs, and the RBAC for their controller and for operators."""
 
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.ports.command_controller import ACTIONS, QUERY, REQUEST
@@ -54,7 +54,7 @@ def _pod_ports() -> Json:
         "VLAN": ".status.vlanID",
         "Node": ".spec.nodeName",
     }
-    # The status is no subresource, so that one write hands a pod its port.
+    # The status is not a subresource, so that one write hands a pod its port.
     return definition(POD_PORT, record("spec", "status", spec=spec, status=status), columns)
 
 

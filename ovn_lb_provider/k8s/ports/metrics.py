@@ -15,13 +15,13 @@ REGROUPS = Counter(f"{PREFIX}_pool_regroups", "Pods that found an idle port with
 MISSES = Counter(f"{PREFIX}_pool_misses", "Pods that found no idle port.")
 WAIT_SECONDS = Histogram(
     f"{PREFIX}_pool_wait_seconds",
-    "From the first pass over a scheduled pod until its podports object is written.",
+    "From the first reconcile of a scheduled pod until its PodPort is written.",
     buckets=(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300),
 )
 
 
 class Sizes(Collector):
-    """Counted when asked, so a pool that has gone leaves no series behind."""
+    """Collects the pools' sizes on each scrape, so that a deleted pool leaves no series behind."""
 
     def __init__(self, pools: PortPools) -> None:
         self._pools = pools

@@ -1,4 +1,4 @@
-"""The values that the port pools deal in."""
+"""The port pools' plain values."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +13,7 @@ NOOP, NEUTRON, NESTED, MULTI = "noop", "neutron", "nested", "multi"
 
 @dataclass(frozen=True, order=True)
 class PoolKey:
-    """All that cannot be changed on a port cheaply. Ports with one key can stand in for each other.
+    """Identifies a pool by what is costly to change on a port. Its ports are interchangeable.
 
     A port is bound to `host` or is a subport of `trunk_id`, never both.
     """
@@ -26,10 +26,10 @@ class PoolKey:
     host: str = ""
     trunk_id: str = ""
     secured: bool = True
-    """Port security. Pods get their network's setting, so never a port where it was changed."""
+    """Port security. Pods get their network's setting, so a port that differs is not reused."""
 
     def __str__(self) -> str:
-        """Differs between any two keys, so that it can stand for one in a queue."""
+        """Return a unique string for this key, for use in a work queue."""
         place = self.node, self.driver, self.host or self.trunk_id, self.project_id
         return "/".join([*place, *self.subnet_ids]) + ("" if self.secured else "/unsecured")
 
@@ -44,13 +44,13 @@ class PoolPort:
     """None after an update whose outcome is unknown."""
     name: str = ""
     has_service_groups: bool = False
-    """Whether Services have added groups of their own, which are not among `groups`."""
+    """Whether Services have added their own security groups, which `groups` leaves out."""
     has_address_pairs: bool = False
-    """Somebody has let its pod use further addresses, which the next pod must not inherit."""
+    """Whether it has allowed address pairs, which the next pod must not inherit."""
     vlan: int | None = None
     active: bool = False
     fault: str = ""
-    """Why it is not fit to be handed out, if it is not."""
+    """Why the port cannot be handed out, or "" if it can."""
 
     @property
     def plugged(self) -> bool:
@@ -59,7 +59,7 @@ class PoolPort:
 
 
 class PodId(NamedTuple):
-    """One pod. Its namesakes have other UIDs."""
+    """Identifies a pod. A later pod of the same name has another UID."""
 
     key: str
     uid: str
@@ -67,7 +67,7 @@ class PodId(NamedTuple):
 
 @dataclass(frozen=True)
 class Limits:
-    """On the idle ports of one pool."""
+    """The limits on one pool's idle ports."""
 
     minimum: int
     maximum: int | None
@@ -91,7 +91,7 @@ class PodNetwork:
 
     id: str
     project_id: str
-    """Whose ports are made on it."""
+    """The project in which to create ports on it."""
     mtu: int
     subnets: tuple[PodSubnet, ...]
     default_groups: Groups
@@ -100,8 +100,9 @@ class PodNetwork:
 
 @dataclass(frozen=True)
 class Trunk:
+    """A trunk's id, with the MAC, addresses and status of its parent port."""
+
     id: str
     mac: str
     addresses: frozenset[Address]
     active: bool
-    """These three describe the parent port."""

@@ -1,4 +1,4 @@
-"""What pods, their namespaces and their nodes ask for. No I/O."""
+"""The fields that we use of pods, namespaces and nodes, and the port that they ask for. No I/O."""
 
 from dataclasses import dataclass
 from ipaddress import ip_address
@@ -29,7 +29,7 @@ class Pod:
     needs_port: bool
     terminating: bool
     may_be_running: bool
-    """Its kubelet has begun on it, and has not said that it has stopped."""
+    """Whether its kubelet has started on it, and has not reported that it has stopped."""
 
     @classmethod
     def of(cls, obj: Json) -> Self:
@@ -85,13 +85,13 @@ class Node:
 class PortRequest(NamedTuple):
     subnet_ids: tuple[str, ...]
     groups: Groups | None
-    """None for the project's default group."""
+    """None stands for the project's default group."""
 
 
 def port_request(
     options: PortOptions, namespace: Namespace, pod_groups: str | None = None
 ) -> PortRequest:
-    """Whoever can annotate a namespace is trusted. A pod only chooses among what is offered."""
+    """Work out a pod's subnets and groups. A namespace may name any, a pod only allowed ones."""
     owner = f"the namespace {namespace.name}"
     subnet_ids, groups = options.subnet_ids, options.groups
     if namespace.subnet_ids is not None:

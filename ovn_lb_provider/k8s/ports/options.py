@@ -51,7 +51,7 @@ OPTIONS = [
 
 
 def parse_ids(text: str) -> tuple[str, ...]:
-    """UUIDs separated by commas or white space, sorted."""
+    """Parse UUIDs that are separated by commas or white space, and sort them."""
     ids = {each for each in re.split(r"[,\s]+", text.lower()) if each}
     for each in sorted(ids):
         if not _UUID.fullmatch(each):
@@ -62,7 +62,7 @@ def parse_ids(text: str) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class PortOptions:
     drivers: dict[str | None, str]
-    """By the value of a node's label. The key None is for nodes without it."""
+    """The driver for each value of the node label. The key None is for nodes without it."""
     by_label: bool
     subnet_ids: tuple[str, ...]
     groups: Groups | None
@@ -73,7 +73,7 @@ class PortOptions:
 
     @classmethod
     def checked(cls, section: Section) -> Self:
-        """Raises `BadConfiguration` for what no single option's type can refuse."""
+        """Parse the section. Raise `BadConfiguration` for errors that the options' types miss."""
         if not (subnet_ids := _ids(section, "subnet_id")):
             raise BadConfiguration("[ports] subnet_id: it has to be set")
         if 0 < section.pool_max < section.pool_min:

@@ -1,4 +1,4 @@
-"""The port pools as a part of the controller."""
+"""Registers the `ports` part with the controller."""
 
 from ovn_lb_provider.k8s.ports.commands import add_commands
 from ovn_lb_provider.k8s.ports.controller import PoolController

@@ -1,4 +1,4 @@
-"""The `podports` resource: what the controller tells the CNI plugin about one pod's port."""
+"""The PodPort resource, by which the controller tells the CNI plugin about a pod's port."""
 
 from dataclasses import dataclass
 from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface, ip_network
@@ -18,7 +18,7 @@ _EVERYWHERE = {4: ip_network("0.0.0.0/0"), 6: ip_network("::/0")}
 
 @dataclass(frozen=True)
 class Wiring:
-    """The object's status."""
+    """How to configure a pod's interface. It is stored as the PodPort's status."""
 
     port_id: str
     mac: str
@@ -27,7 +27,7 @@ class Wiring:
     routes: tuple[tuple[Cidr, Address], ...]
     vlan: int | None = None
     parent_mac: str | None = None
-    """With `vlan`: that of the node's interface which is the trunk."""
+    """For a subport, the MAC of the node's interface that is the trunk's parent."""
 
     @classmethod
     def for_port(cls, port: PoolPort, network: PodNetwork, parent_mac: str | None) -> Self:

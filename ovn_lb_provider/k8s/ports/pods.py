@@ -1,7 +1,7 @@
-"""The pod controller: a pod that needs a port has one, and a `podports` object that says which.
+"""Gives each pod that needs one a port, and writes the PodPort object that names it.
 
-The object is written after the port is taken and removed before it is released. It has a
-finalizer, so after a crash the objects still name every port that a pod may be using.
+The PodPort is written after the port is taken, and removed before it is released. It has a
+finalizer, so after a crash the PodPorts still name every port that a pod may be using.
 """
 
 import time
@@ -33,7 +33,7 @@ _MAX_NAME = 255
 
 
 class _PodPort(NamedTuple):
-    """A `podports` object."""
+    """The fields that we use of a PodPort object."""
 
     pod_id: PodId
     port_id: str
@@ -47,15 +47,15 @@ class _PodPort(NamedTuple):
 
 @dataclass
 class _TrackedPod:
-    """A pod that the ledger may know of."""
+    """What this process knows of a pod that holds a port or waits for one."""
 
     pod_id: PodId
     since: float | None = field(default_factory=time.monotonic)
-    """None once it has been told its port."""
+    """When it began to wait, or None once its PodPort is written."""
     counted: bool = False
     may_be_running: bool = True
     groups: Groups | None = None
-    """Those that this process last gave its port."""
+    """The groups that this process last gave its port."""
 
 
 class PodController:
@@ -81,11 +81,11 @@ class PodController:
         self.namespaces.subscribe(lambda name, *_: self._wake_all(in_namespace(name)))
 
     def port_owners(self) -> Callable[[PoolPort], PodId | None]:
-        """Who has which port, according to the API server and not to a cache."""
+        """Return a function that finds a port's pod. PodPorts are read past the cache."""
         pods = {pod.pod_id: pod for pod in self._pods.snapshot().values() if pod.needs_port}
         pod_ports = [_PodPort.of(each) for each in self._kube.list(POD_PORT)]
         published = {each.pod_id.key for each in pod_ports}
-        # A write that timed out can land late, and name a port that has found a living holder.
+        # A write that timed out can land late, and name a port that a live pod now has.
         by_port = {r.port_id: r.pod_id for r in sorted(pod_ports, key=lambda r: r.pod_id in pods)}
         # Somebody may have removed a running pod's object by force.
         by_address = {
@@ -125,7 +125,7 @@ class PodController:
             self.wake(pod.pod_id)
 
     def _pod_changed(self, key: str, old: Pod | None, new: Pod | None) -> None:
-        # Noted here, because by the next pass the pod and its last state may be gone.
+        # Noted here, because by the next reconcile the pod and its last state may be gone.
         for pod in old, new:
             if pod and (tracked := self._tracked.get(key)) and tracked.pod_id == pod.pod_id:
                 tracked.may_be_running = pod.may_be_running
@@ -148,7 +148,7 @@ class PodController:
     def _serve(self, pod: Pod, pod_port: _PodPort | None) -> None:
         with self.pools.inventory() as inventory:
             port = inventory.port_of(pod.pod_id)
-        # It gets no new port, but runs for as long as its author likes, so its groups matter.
+        # A terminating pod gets no new port, but may run for long, so its groups are kept up.
         if pod.terminating and not (port and pod_port):
             return
         new = _TrackedPod(pod.pod_id, may_be_running=pod.may_be_running)
@@ -176,7 +176,7 @@ class PodController:
     def _requested(
         self, pod: Pod, port: PoolPort | None, annotation: str | None
     ) -> tuple[tuple[str, ...], Groups]:
-        """The subnets and the groups for a pod that has this annotation."""
+        """Return the subnets and the groups for a pod that has this annotation."""
         if not (namespace := self.namespaces.get(pod.ref.namespace)):
             raise Conflict(409, "its namespace is not in the cache yet")
         request = port_request(self.options, namespace, annotation)
@@ -185,7 +185,7 @@ class PodController:
         return subnet_ids, self.resolver.groups(PortRequest(subnet_ids, request.groups))
 
     def _withdraw_groups(self, pod: Pod, tracked: _TrackedPod, port: PoolPort) -> None:
-        """An annotation that is refused must not let a pod keep what is no longer offered."""
+        """Remove the groups that the pod may no longer have, though its annotation is invalid."""
         _, usual = self._requested(pod, port, annotation=None)
         had = (port.groups or Groups()) if tracked.groups is None else tracked.groups
         tracked.groups = had & (usual | self.options.allowed_groups)
@@ -228,7 +228,7 @@ class PodController:
         LOG.info("The pod %s has the port %s", pod.pod_id.key, port.id)
 
     def _release(self, pod_id: PodId) -> None:
-        """Nothing here trusts a cache: one that is behind would cost a running pod its port."""
+        """Release a pod's port. Ask the API first: a stale cache may lack a running pod."""
         tracked = self._tracked.get(pod_id.key)
         tracked = tracked if tracked and tracked.pod_id == pod_id else None
         may_be_running = not tracked or tracked.may_be_running

@@ -1,7 +1,7 @@
-"""The ledger's one owner. It asks Neutron for what the ledger needs, and never under its lock.
+"""Keeps the inventory and Neutron in step. It never calls Neutron under the inventory's lock.
 
-It starts no thread. Whoever gets the agenda calls `fill` and `recycle`, for one key at a time,
-and calls again if they raise. Calls for one holder must not overlap either.
+It starts no thread. Whoever gets the `PendingWork` calls `fill` and `recycle`, and retries if they
+raise. Calls for one pool, one port or one pod must not overlap.
 """
 
 import threading
@@ -42,14 +42,14 @@ class PortPools:
 
     @contextmanager
     def inventory(self) -> Iterator[PortInventory]:
-        """The ledger, locked. The work that the block makes necessary is then scheduled."""
+        """Lock the inventory for a block, and then schedule the work that the block caused."""
         with self._lock:
             yield self._inventory
             work = self._inventory.take_pending_work()
         self._schedule(work)
 
     def recover(self, owner_of: Callable[[PoolPort], PodId | None]) -> None:
-        """Rebuild the ledger from Neutron. It comes before all else, and may be retried."""
+        """Rebuild the inventory from Neutron. Call this first, and again if it fails."""
         ports, _ = self._provisioner.list_all()
         with self.inventory() as inventory:
             for port in ports:
@@ -80,7 +80,7 @@ class PortPools:
         return port
 
     def delete_if_subport(self, pod_id: PodId) -> None:
-        """For a pod that may still be running: make sure that nobody will share its port.
+        """Delete the subport of a pod that may still be running, so that no other pod shares it.
 
         A port on a host is left to `recycle`, which can see when it is unplugged.
         """
@@ -109,7 +109,7 @@ class PortPools:
             inventory.filled(key, ports)
 
     def recycle(self, port_id: str) -> float | None:
-        """Delete a port or put it back to use. Returns the seconds to wait, if it is too early."""
+        """Delete a port or reuse it. If it is too early to tell, return the seconds to wait."""
         with self.inventory() as inventory:
             entry = inventory.entry(port_id)
         if entry and entry.place is PortState.TO_DELETE:
@@ -119,11 +119,11 @@ class PortPools:
         return None
 
     def check_ports(self) -> Collection[Trunk]:
-        """The first half of a clean-up. Returns the trunks that it saw."""
+        """Compare the inventory with Neutron, for a clean-up. Return the trunks that were seen."""
         with self.inventory() as inventory:
             before = inventory.entries()
         ports, trunks = self._provisioner.list_all()
-        # A list is no snapshot, and a port that has lost its tags is not gone.
+        # Read missing held ports by id: a list can skip a port, and a port can lose its tags.
         for port_id in before.keys() - {port.id for port in ports}:
             entry = before[port_id]
             if isinstance(entry.place, PodId) and (port := self._provisioner.read(entry.port)):
@@ -133,7 +133,7 @@ class PortPools:
         return trunks
 
     def close_unused_pools(self, unused: set[PoolKey]) -> None:
-        """The second half: `unused` are the pools that no pod would be served from now."""
+        """Close the pools that were also `unused` in the previous clean-up."""
         with self.inventory() as inventory:
             self._cleanup.close_unused_pools(inventory, unused)
 
@@ -163,7 +163,7 @@ class PortPools:
         return None
 
     def _why_not_reusable(self, port: PoolPort) -> str:
-        """Why no other pod may have a returned port, if there is a reason."""
+        """Return why no other pod may have a returned port, or "" if one may."""
         if port.fault or port.plugged:
             return port.fault or "it stays plugged"
         if port.has_address_pairs:

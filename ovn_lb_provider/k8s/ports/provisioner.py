@@ -1,4 +1,4 @@
-"""Making, inspecting and deleting ports, be they bound to a host or subports of a trunk."""
+"""Creates, reads and deletes pool ports, whether bound to a host or subports of a trunk."""
 
 import random
 from collections.abc import Collection
@@ -24,7 +24,7 @@ class Provisioner:
         self._store = store
 
     def create(self, key: PoolKey, groups: Groups, count: int) -> list[PoolPort]:
-        # Looked for first, so that a full or vanished trunk costs no ports.
+        # VLAN ids come first, so that no port is created for a full or deleted trunk.
         vlans = self._free_vlans(key.trunk_id, count) if key.trunk_id else []
         made = self._store.create_ports(key, groups, count)
         ports = [replace(port, key=key) for port in made]
@@ -39,7 +39,7 @@ class Provisioner:
             raise FillError(str(error), ports) from error
 
     def read(self, known: PoolPort) -> PoolPort | None:
-        """The port as it is now, or None if it is gone."""
+        """Read a port again. Return None if it is gone."""
         if not (port := self._store.port(known.id)):
             return None
         trunk_id, vlans = known.key.trunk_id, {}
@@ -48,7 +48,7 @@ class Provisioner:
         return _with_trunk(port, trunk_id, vlans.get(port.id), parent_active=False)
 
     def list_all(self) -> tuple[list[PoolPort], Collection[Trunk]]:
-        """All of this cluster's ports, and the trunks that they are on."""
+        """Return all of this cluster's ports, and the trunks that they are on."""
         ports = self._store.ports()
         trunks = self._store.trunks([port.id for port in ports if not port.key.host])
         places = {
@@ -90,11 +90,11 @@ class Provisioner:
 
 
 def _with_trunk(port: PoolPort, trunk_id: str, vlan: int | None, parent_active: bool) -> PoolPort:
-    """Add what a port does not say of itself: its trunk, and whether it is attached at all."""
+    """Add a port's trunk and VLAN, and a fault if it is unattached, down or untagged."""
     fault = ""
     if vlan is not None:
         port = replace(port, key=replace(port.key, host="", trunk_id=trunk_id), vlan=vlan)
-        # While the node is off, a new subport would be no better.
+        # DOWN is a fault only if the trunk is up. Otherwise a new subport would be no better.
         if parent_active and not port.active:
             fault = "it is DOWN on a trunk that is up"
     elif not port.key.host:

@@ -1,4 +1,4 @@
-"""Which pool serves a wish on a node. What Neutron says of that is kept until the next clean-up."""
+"""Works out which pool serves a pod. Neutron's answers are cached until the next clean-up."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -13,7 +13,7 @@ from ovn_lb_provider.k8s.ports.store import PortStore
 
 
 class PoolResolver:
-    """Threads share it without a lock: the worst that a race costs is a second look-up."""
+    """Caches networks, trunks and groups. It has no lock: a race costs only a second look-up."""
 
     def __init__(self, store: PortStore, options: PortOptions) -> None:
         self._store, self._options = store, options
@@ -36,7 +36,7 @@ class PoolResolver:
         )
 
     def groups(self, port_request: PortRequest) -> Groups:
-        """They exist. So one pod's slip cannot fail a fill that others wait for."""
+        """Return the groups if they exist, so that one pod's typo cannot fail a shared fill."""
         if port_request.groups is None:
             return self.network(port_request.subnet_ids).default_groups
         if unknown := port_request.groups - self._groups:
@@ -68,7 +68,7 @@ class PoolResolver:
     def keys_in_use(
         self, nodes: Iterable[Node], subnet_ids: Collection[tuple[str, ...]]
     ) -> set[PoolKey]:
-        """The pools that pods on these nodes would be served from now."""
+        """Read the networks again, and return the pools that would serve pods on these nodes."""
         # Replaced as a whole, so that pods are served meanwhile, and if Neutron fails.
         networks: dict[tuple[str, ...], PodNetwork] = {}
         for ids in subnet_ids:
@@ -92,14 +92,14 @@ class PoolResolver:
         }
 
     def invalidate(self, error: Exception, trunk_id: str = "") -> None:
-        """Look up again whatever Neutron has just said is missing."""
+        """Drop from the cache whatever the error says that Neutron no longer has."""
         if refusal(error) == "TrunkNotFound":
             self.keep_trunks(each for each in self._trunks.copy().values() if each.id != trunk_id)
         elif refusal(error) == "SecurityGroupNotFound":
             self._groups = set()
 
     def _read_network(self, subnet_ids: tuple[str, ...]) -> dict[tuple[str, ...], PodNetwork]:
-        """Under both its names: a pool's key also has the subnets that Neutron adds."""
+        """Read a network. Key it also by all its pod subnets, SLAAC ones included, as pools do."""
         network = self._store.network(subnet_ids)
         return {subnet_ids: network, tuple(subnet.id for subnet in network.subnets): network}
 

@@ -33,9 +33,9 @@ def check_reading(store: PortStore, resolver: PoolResolver, options: PortOptions
 
 
 def check_writing(store: PortStore, resolver: PoolResolver, options: PortOptions) -> None:
-    """Neutron cannot be asked what its policy allows, so one port is taken through its life.
+    """Create, tag, update and delete one port, since Neutron cannot be asked about its policy.
 
-    It is on no node, so if it is left behind it is cleaned up and never handed out.
+    The port belongs to no node, so if it is left behind it is cleaned up and never handed out.
     """
     binding = not all(map(options.on_trunks, options.drivers.values()))
     network = resolver.network(options.subnet_ids)

@@ -1,4 +1,4 @@
-"""What the port pools ask of Neutron, one request to a method where it can be. JSON stops here."""
+"""The port pools' queries and updates in Neutron. No other module of the pools sees its JSON."""
 
 from collections.abc import Collection, Mapping
 from ipaddress import ip_address, ip_network
@@ -54,14 +54,14 @@ class PortStore:
         self._require("security-groups", groups, fields=_ID)
 
     def create_ports(self, key: PoolKey, groups: Groups, count: int) -> list[PoolPort]:
-        """All or none, though the answer may be lost. A port has no node if it is untagged.
+        """Create ports in one bulk request. A port that comes back untagged has no node in its key.
 
-        Tags are dropped without the extension tag-ports-during-bulk-creation. Only the answer
+        Neutron drops the tags without the extension tag-ports-during-bulk-creation. Only the answer
         shows that: under OVN, Neutron does not list the extension even when it works.
         """
         body = {
             "name": IDLE_NAME,
-            # So the cluster's tag is on the port from birth, even where Neutron drops `tags`.
+            # This marks the port as ours from the start, even where Neutron drops `tags`.
             "description": self._mark,
             "project_id": key.project_id,
             "network_id": key.network_id,
@@ -115,10 +115,10 @@ class PortStore:
     def trunks_at(
         self, addresses: Collection[Address], subnet_id: str | None, project_id: str
     ) -> list[Trunk]:
-        """Those whose parent port has one of the addresses.
+        """Find the trunks whose parent port has one of the addresses.
 
-        An admin sees every project's, and private addresses repeat. So without a subnet, only
-        this project and the credentials' own count.
+        An administrator sees every project's, and private addresses repeat. So without a subnet,
+        only this project and the credentials' own count.
         """
         projects = project_id, self._neutron.project_id
         within = [f"subnet_id={subnet_id}"] if subnet_id else []
@@ -156,11 +156,11 @@ class PortStore:
             self._neutron.call("PUT", f"trunks/{trunk_id}/remove_subports", body)
 
     def _is_ours(self, port: Json) -> bool:
-        """Whether the pools made it. The cluster's tag alone does not say so."""
+        """Whether the pools created this port. The cluster's tag alone does not prove that."""
         return bool(port["description"] == self._mark or {self._mark, _PART} <= {*port["tags"]})
 
     def _service_groups(self) -> Groups:
-        """Those that Services and a hub, which may be another cluster, put on members' ports."""
+        """Return the groups that Services or a hub, in any cluster, add to members' ports."""
         found = self._neutron.list("security-groups", _ID, **{"tags-any": _SERVICE_GROUP_TAGS})
         return Groups(each["id"] for each in found)
 

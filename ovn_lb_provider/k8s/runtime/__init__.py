@@ -1,1 +1,1 @@
-"""What every part of the controller runs on. It knows none of them."""
+"""What every part runs on: informers, work queues, leader election, Events and configuration."""

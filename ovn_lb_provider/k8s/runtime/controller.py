@@ -1,4 +1,4 @@
-"""Workers that reconcile the keys of a queue. All retry policy is here."""
+"""Workers that reconcile the keys of a queue, and retry the keys that fail."""
 
 from collections.abc import Callable, Iterable
 
@@ -12,13 +12,13 @@ from ovn_lb_provider.workqueue import WorkQueue
 LOG = logging.getLogger(__name__)
 
 Reconcile = Callable[[str], float | None]
-"""Returns None when the key is as it should be, or the seconds after which to look again."""
+"""Reconciles a key. Returns None if it is done, or the seconds after which to requeue it."""
 
 _FIRST_BACKOFF = 0.25
 
 
 class Controller:
-    """One worker at a time has a key. A key that raises is retried for ever, with back-off."""
+    """Gives each key to one worker at a time. A key that raises is retried, with back-off."""
 
     def __init__(
         self, name: str, reconcile: Reconcile, workers: int = 1, max_backoff: float = 60
@@ -29,11 +29,11 @@ class Controller:
         metrics.FAILING.labels(name).set_function(lambda: self._queue.failing)
 
     def add(self, key: str, after: float = 0) -> None:
-        """A short `after` turns a burst of changes into one pass."""
+        """Queue a changed key. A short `after` turns a burst of changes into one reconcile."""
         self._queue.add(key, after, urgent=True)
 
     def resync(self, keys: Iterable[str]) -> None:
-        """Look at these too, whenever no change is waiting."""
+        """Queue keys at low priority: they are reconciled when no change is waiting."""
         for key in keys:
             self._queue.add(key)
 
@@ -67,9 +67,9 @@ class Controller:
             if delay is None:
                 self._queue.done(key)
                 return "done"
-            # A repair that a sweep began must not wait for the rest of the sweep.
+            # Urgent, so that a repair does not wait for the rest of a resync.
             self._queue.postpone(key, delay, urgent=True)
             return "waiting"
-        # Nor may keys that keep failing leave no time for one.
+        # Not urgent, so that keys which keep failing cannot starve a resync.
         self._queue.failed(key, stay_urgent=False)
         return "failed"

@@ -4,11 +4,11 @@ from ovn_lb_provider.errors import ProviderError
 
 
 class NotLeader(ProviderError):
-    """A write was held back, because another replica may be writing by now."""
+    """This replica does not hold the Lease, and another may be writing by now."""
 
 
 class KubeError(ProviderError):
-    """The API server refused a request, or with `code` 0 did not answer."""
+    """The API server refused a request. If `code` is 0, it did not answer."""
 
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)

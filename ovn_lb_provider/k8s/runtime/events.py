@@ -45,7 +45,7 @@ class _Event(NamedTuple):
 
 
 class Events:
-    """A repeated Event raises the count of the first. Each is logged too."""
+    """Logs and records Events. A repeated Event raises the count of the first."""
 
     def __init__(self, kube: Kube) -> None:
         self._kube = kube

@@ -1,4 +1,4 @@
-"""A cache of one kind of object that follows the API server."""
+"""A cache of one kind of object, kept up to date by list and watch."""
 
 import threading
 from collections import defaultdict
@@ -20,10 +20,10 @@ _BACKOFF = tenacity.wait_random_exponential(0.2, max=7.5, min=0.1)
 
 
 class Informer(Generic[T]):
-    """Holds what `parse` makes of each object. Values are shared, so nobody may change one.
+    """Caches what `parse` makes of each object. Values are shared, so never change one.
 
-    A watch is resumed only if it ended in order. After anything else the kind is listed again and
-    compared with the cache, so a change in the gap, a deletion too, is reported like any other.
+    A watch is resumed only if it ended normally. Otherwise the kind is listed again and compared
+    with the cache, so subscribers also learn of changes and deletions in the gap.
     """
 
     def __init__(
@@ -38,9 +38,9 @@ class Informer(Generic[T]):
     ) -> None:
         self.kind = kind
         self.synced = threading.Event()
-        """Set for good once the first list is in the cache."""
+        """Set once the first list is in the cache, and never cleared."""
         self.current = False
-        """False from a failure until the next list: the cache may be behind."""
+        """False from a failure until the next list, while the cache may be behind."""
         self._kube, self._parse, self._watch_seconds = kube, parse, watch_seconds
         self._scope = namespace, labels, fields
         self._version = ""
@@ -59,7 +59,7 @@ class Informer(Generic[T]):
             return dict(self._values)
 
     def index(self, terms: Callable[[T], Iterable[str]]) -> Callable[[str], list[T]]:
-        """Returns a look-up of the values that have a term, ordered by key. Call before `run`."""
+        """Add an index, before `run`. Return a function that lists a term's values, by key."""
         keys: dict[str, set[str]] = defaultdict(set)
         self._indexes.append((terms, keys))
 
@@ -107,12 +107,12 @@ class Informer(Generic[T]):
         try:
             return self._parse(obj)
         except Exception:
-            # One odd object must neither stop the cache nor pass for a deletion.
+            # An unreadable object must not stop the informer, or look deleted.
             LOG.exception("Cannot read %s %s", self.kind.name, key_of(obj))
             return self.get(key_of(obj))
 
     def _store(self, values: dict[str, T | None]) -> None:
-        """All at once, so that no reader sees half of a new list."""
+        """Apply the changes under one lock, so that no reader sees half of a new list."""
         with self._lock:
             changes = [
                 (key, old, new)

@@ -1,7 +1,7 @@
-"""The Kubernetes API, with objects as plain JSON. No other module imports lightkube.
+"""The client for the Kubernetes API. Objects are plain JSON.
 
-lightkube supplies the kubeconfig, TLS and credentials. Its own watch is not used: that has no read
-time-out, and resumes in a way that loses deletions.
+lightkube, which no other module imports, supplies the kubeconfig, TLS and credentials. Its own
+watch is not used: that has no read time-out, and can lose deletions when it resumes.
 """
 
 import json
@@ -50,7 +50,7 @@ class Kind:
         return "/".join(["apis" if self.group else "api", self.api_version, *steps])
 
     def rule(self, *verbs: str, subresource: str = "", names: tuple[str, ...] = ()) -> Json:
-        """An RBAC rule that allows `verbs` on this kind."""
+        """Return an RBAC rule that allows `verbs` on this kind."""
         resource = f"{self.plural}/{subresource}" if subresource else self.plural
         rule = {"apiGroups": [self.group], "resources": [resource], "verbs": [*verbs]}
         return rule | ({"resourceNames": [*names]} if names else {})
@@ -66,20 +66,20 @@ SERVICE = Kind("v1", "Service", "services")
 
 
 def key_of(obj: Json) -> str:
-    """`namespace/name`, or the name alone where there is no namespace."""
+    """Return `namespace/name`, or only the name of a cluster-scoped object."""
     meta = obj["metadata"]
     return f"{meta['namespace']}/{meta['name']}" if meta.get("namespace") else str(meta["name"])
 
 
 def timestamp(micro: bool = False) -> str:
-    """Now, as a Time, or as the MicroTime of a Lease, which must have all six digits."""
+    """Format the present time as a Time, or as a Lease's MicroTime, which needs six digits."""
     return datetime.now(timezone.utc).strftime(
         "%Y-%m-%dT%H:%M:%S.%fZ" if micro else "%Y-%m-%dT%H:%M:%SZ"
     )
 
 
 class Kube:
-    """Safe across threads. Objects are named by their key. Every failure is a `KubeError`."""
+    """A thread-safe client that names objects by `key_of`. Every failure is a `KubeError`."""
 
     def __init__(
         self, http: httpx.Client, namespace: str, before_write: Callable[[], None] = lambda: None
@@ -91,7 +91,7 @@ class Kube:
 
     @classmethod
     def connect(cls, kubeconfig: str | None, option: str = "[kubernetes] kubeconfig") -> Self:
-        """Without a file, use the pod's service account. Errors blame `option`."""
+        """Connect by a kubeconfig file, or else as the pod's account. Errors name `option`."""
         source = lightkube.KubeConfig
         try:
             config = (
@@ -111,7 +111,7 @@ class Kube:
         return cls(http, config.namespace)
 
     def guarded(self, before_write: Callable[[], None]) -> "Kube":
-        """The same connection and guards, but also calling `before_write`, which may raise."""
+        """Return a client on this connection that also calls `before_write`, which may raise."""
 
         def guards() -> None:
             self._before_write()
@@ -136,7 +136,7 @@ class Kube:
     def pages(
         self, kind: Kind, namespace: str = "", labels: str = "", fields: str = ""
     ) -> Iterator[tuple[str, tuple[Json, ...]]]:
-        """One consistent list in pieces, each with the version to watch from."""
+        """Yield the pages of one consistent list, each with the resourceVersion to watch from."""
         params = {"limit": _PAGE, "labelSelector": labels, "fieldSelector": fields}
         identity = {"apiVersion": kind.api_version, "kind": kind.name}
         while True:
@@ -156,7 +156,7 @@ class Kube:
         labels: str = "",
         fields: str = "",
     ) -> Iterator[tuple[str, Json]]:
-        """Changes after `version`. The server ends it after `seconds`; if not, it has stalled."""
+        """Yield the changes after `version`. A watch that outlasts `seconds` has stalled."""
         params: dict[str, str | int] = {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -183,21 +183,21 @@ class Kube:
         return self.request("POST", kind.path(obj["metadata"].get("namespace", "")), body)
 
     def replace(self, kind: Kind, obj: Json, subresource: str = "") -> Json:
-        """Raises `Conflict` unless the object's resourceVersion is the present one."""
+        """Update an object. Raise `Conflict` if its resourceVersion is out of date."""
         body = {"apiVersion": kind.api_version, "kind": kind.name, **obj}
         return self.request("PUT", _path(kind, key_of(obj), subresource), body)
 
     def patch(
         self, kind: Kind, key: str, patch: Json, subresource: str = "", how: str = "merge"
     ) -> Json:
-        """`how` is merge, strategic or apply. A resourceVersion in the patch is a precondition."""
+        """Patch by `merge`, `strategic` or `apply`. A resourceVersion in it is a precondition."""
         params = {"fieldManager": NAME} | ({"force": "true"} if how == "apply" else {})
         return self.request(
             "PATCH", _path(kind, key, subresource), patch, params, _PATCH_TYPES[how]
         )
 
     def delete(self, kind: Kind, key: str, uid: str = "", grace: int | None = None) -> None:
-        """Already gone counts as done. With `uid`, a namesake raises `Conflict`."""
+        """Delete an object if it exists. Raise `Conflict` if it has another UID than `uid`."""
         options = {"preconditions": {"uid": uid} if uid else None, "gracePeriodSeconds": grace}
         with suppress(NotFound):
             self.request("DELETE", _path(kind, key), options)

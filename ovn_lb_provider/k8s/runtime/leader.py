@@ -1,4 +1,4 @@
-"""Leader election on a Lease. Hosts need not agree on the time: each trusts its own stopwatch."""
+"""Leader election on a Lease. Each replica uses its own monotonic clock, so clocks may differ."""
 
 import math
 import socket
@@ -15,7 +15,7 @@ from ovn_lb_provider.k8s.runtime.kube import LEASE, Json, Kube, timestamp
 
 LOG = logging.getLogger(__name__)
 
-# The rest of the term is for writes that are under way to land before a successor's.
+# The last third of the Lease's duration lets running writes finish before the next leader's.
 _WRITABLE_SHARE = 2 / 3
 _ATTEMPTS_PER_LEASE = 7
 
@@ -40,7 +40,7 @@ class LeaderElection:
         return time.monotonic() < self._writable_until
 
     def check(self) -> None:
-        """Called before every write. It holds even if the renewing thread is stuck."""
+        """Raise unless this replica may write. This works even if the renewing thread is stuck."""
         if not self.held:
             raise NotLeader(f"this replica does not hold the Lease {self._key}")
 
@@ -57,7 +57,7 @@ class LeaderElection:
             self._released.wait(self._seconds / _ATTEMPTS_PER_LEASE)
 
     def release(self) -> None:
-        """Spare the successor the wait. Call only once nothing is writing."""
+        """Give up the Lease, so that the next leader need not wait. Nothing may be writing."""
         self._released.set()
         with self._lock, suppress(KubeError):
             held, self._writable_until = self.held, -math.inf
@@ -68,7 +68,7 @@ class LeaderElection:
     def _claim(self) -> None:
         began = time.monotonic()
         lease = self._kube.get(LEASE, self._key)
-        # A deleted Lease does not end its holder's term.
+        # The holder of a deleted Lease may still write until it expires.
         spec = lease.get("spec", {}) if lease else self._seen[0]
         if spec != self._seen[0]:
             self._seen = spec, time.monotonic()

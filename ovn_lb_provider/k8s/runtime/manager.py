@@ -1,4 +1,4 @@
-"""The controller's process: what a part is given, and how it all starts and stops."""
+"""The controller's process: the clients that the parts share, and its start and stop."""
 
 import functools
 import signal
@@ -31,12 +31,13 @@ T = TypeVar("T")
 
 _TICK = 0.05
 _GRACE = 20
-"""Seconds for passes under way to finish. Kubernetes allows a pod 30."""
+"""Seconds for running reconciles to finish at shutdown. Kubernetes allows a pod 30."""
 
 
 class Manager:
-    """Parts register with it, and then it runs. Informers run on every replica, the rest only on
-    the leader. A write through `kube` or `openstack` raises `NotLeader` on any other.
+    """Runs what the parts register: informers on every replica, and the rest on the leader.
+
+    On any other replica, a write through `kube`, `neutron` or `octavia` raises `NotLeader`.
     """
 
     def __init__(self, config: cfg.ConfigOpts) -> None:
@@ -64,11 +65,11 @@ class Manager:
 
     @functools.cached_property
     def cluster_uid(self) -> str:
-        """Tells clusters apart, whatever they are called: the UID of kube-system."""
+        """The UID of kube-system, which identifies the cluster whatever it is called."""
         return str(self.kube.request("GET", NAMESPACE.path(name="kube-system"))["metadata"]["uid"])
 
     def connect(self, kubeconfig: str, option: str) -> Kube:
-        """A client for another cluster, which also writes only while this replica leads."""
+        """Connect to another cluster. That client too writes only while this replica leads."""
         return Kube.connect(kubeconfig, option).guarded(self._election.check)
 
     def informer(
@@ -81,7 +82,7 @@ class Manager:
         kube: Kube | None = None,
         required: bool = True,
     ) -> Informer[T]:
-        """Nothing is reconciled before every required informer has its first list."""
+        """Add an informer. Nothing is reconciled until each required one has its first list."""
         seconds = self.config.kubernetes.watch_timeout
         informer = Informer(kube or self.kube, kind, parse, namespace, labels, fields, seconds)
         self._informers[informer] = required
@@ -105,15 +106,15 @@ class Manager:
         self.task(f"{name}-timer", tick)
 
     def task(self, name: str, run: Callable[[], object]) -> None:
-        """A thread of the leader, which must return on `stopping`. If it raises, all stops."""
+        """Run a thread on the leader. It must return on `stopping`, and any error is fatal."""
         self._tasks.append((name, run))
 
     def ready_when(self, what: str, condition: Callable[[], bool]) -> None:
-        """The leader is not ready while `condition` is false."""
+        """Report the leader as not ready while `condition` is false."""
         self._conditions[what] = condition
 
     def run(self) -> None:
-        """Until SIGTERM or SIGINT. Raises if the Lease is lost: a new process starts clean."""
+        """Run until SIGTERM or SIGINT. Raise if the Lease is lost, so that a new process starts."""
         for number in signal.SIGTERM, signal.SIGINT:
             # A handler may take no lock, so it cannot set an Event.
             signal.signal(number, lambda *_: setattr(self, "_signalled", True))
@@ -178,7 +179,7 @@ class Manager:
             self._election.release()
 
     def _wait_until(self, condition: Callable[[], bool]) -> bool:
-        """False if it is time to stop first."""
+        """Wait for the condition. Return False if the process has to stop first."""
         while not (self._signalled or self._crashed):
             if condition():
                 return True
@@ -190,7 +191,7 @@ class Manager:
         return [f"the list of {each.kind.plural}" for each in required if not each.synced.is_set()]
 
     def _serve_health(self, address: str, port: int) -> None:
-        """Until the process ends. It ends when any thread fails, so to answer is to be alive."""
+        """Start the health server. A failed thread ends the process, so any answer means alive."""
         try:
             MonitoringServer(address, port, self._waiting_for)
         except OSError as error:
@@ -198,7 +199,7 @@ class Manager:
             raise BadConfiguration(text) from error
 
     def _waiting_for(self) -> list[str]:
-        """A replica that stands by is ready, or a rolling update would wait for ever."""
+        """List what readiness waits for. A standby is ready, or a rolling update would hang."""
         if self._leading:
             return [what for what, condition in self._conditions.items() if not condition()]
         standing_by = self._election.standing_by and not self._election.held

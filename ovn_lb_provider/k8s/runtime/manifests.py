@@ -21,7 +21,7 @@ _LEASE_RULES = (kube.LEASE.rule("create"), kube.LEASE.rule("get", "update", name
 
 
 def manifests(parts: Sequence[Part], image: str) -> list[Json]:
-    """The configuration is left to a Secret of the operator's, so applying again loses nothing."""
+    """Return the objects to apply. The operator's Secret is left out, so applying keeps it."""
     host_network = any(part.host_network for part in parts)
     namespace = resource("v1", "Namespace", NAMESPACE)
     level = "privileged" if host_network else "restricted"
@@ -58,7 +58,7 @@ def grant(
     account_namespace: str = NAMESPACE,
     namespace: str = "",
 ) -> list[Json]:
-    """A role and its binding to a service account: in `namespace`, or else everywhere."""
+    """Return a role and its binding to a service account, in `namespace` or else cluster-wide."""
     role = "Role" if namespace else "ClusterRole"
     return [
         resource(f"{_RBAC}/v1", role, name, namespace, rules=[*rules]),

@@ -1,4 +1,4 @@
-"""The runtime's own metrics. Parts register theirs in prometheus_client's default registry too."""
+"""The metrics that all parts share. Each part adds its own to the same default registry."""
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -6,12 +6,12 @@ PREFIX = "ovn_lb_kube"
 
 LEADER = Gauge(f"{PREFIX}_leader", "1 while this replica holds the Lease.")
 RECONCILES = Counter(
-    f"{PREFIX}_reconciles", "Passes over a key, by how they ended.", ["controller", "result"]
+    f"{PREFIX}_reconciles", "Reconciles of a key, by how they ended.", ["controller", "result"]
 )
 RECONCILE_SECONDS = Histogram(
-    f"{PREFIX}_reconcile_seconds", "How long a pass over a key took.", ["controller"]
+    f"{PREFIX}_reconcile_seconds", "How long a reconcile of a key took.", ["controller"]
 )
-FAILING = Gauge(f"{PREFIX}_failing_keys", "Keys whose last pass failed.", ["controller"])
+FAILING = Gauge(f"{PREFIX}_failing_keys", "Keys whose last reconcile failed.", ["controller"])
 WATCH_FAILURES = Counter(
     f"{PREFIX}_watch_failures", "Lists and watches that were refused, cut or stalled.", ["resource"]
 )

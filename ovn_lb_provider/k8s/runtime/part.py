@@ -1,4 +1,4 @@
-"""How a part of the controller plugs in."""
+"""A part is a feature of the controller that can be turned on by itself, such as `services`."""
 
 import argparse
 from collections.abc import Callable, Sequence
@@ -16,15 +16,14 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 @dataclass(frozen=True)
 class Part:
     name: str
-    """Also its section of the configuration file."""
+    """The part's name, and its section of the configuration file."""
     options: Sequence[cfg.Opt]
     enabled_by: str
-    """The option that turns it on by being set."""
+    """The option that turns the part on when it is set."""
     setup: Callable[[Manager], object]
-    """Registers its informers and controllers. It may read, but not write, and may raise
-    `BadConfiguration`."""
+    """Registers informers and controllers. It must not write, and may raise `BadConfiguration`."""
     rules: Sequence[Json] = ()
-    """What the controller must be allowed in every namespace."""
+    """The RBAC rules that the part needs in every namespace."""
     manifests: Callable[[str], Sequence[Json]] = lambda image: ()
     """Its CRDs, and any workloads of its own with their RBAC."""
     host_network: bool = False

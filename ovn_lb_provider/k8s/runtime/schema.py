@@ -1,4 +1,4 @@
-"""The words in which the parts define their custom resources."""
+"""Helpers that build CustomResourceDefinitions and their OpenAPI schemas."""
 
 from collections.abc import Mapping
 
@@ -35,7 +35,7 @@ def definition(
     scope: str = "Namespaced",
     status: bool = False,
 ) -> Json:
-    """`columns` are JSON paths by heading, and `status` makes the status a subresource."""
+    """Build a CRD. `columns` maps headings to JSON paths. `status` adds that subresource."""
     shown = [{"name": name, "jsonPath": path, **TEXT} for name, path in (columns or {}).items()]
     age = {"name": "Age", "jsonPath": ".metadata.creationTimestamp", "type": "date"}
     version = {

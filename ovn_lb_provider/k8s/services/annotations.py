@@ -1,4 +1,4 @@
-"""A Service's annotations, checked and converted."""
+"""Parses and validates a Service's annotations."""
 
 import difflib
 import re
@@ -68,7 +68,7 @@ def _selector(text: str) -> dict[str, str | None]:
 
 
 def _setting(convert: Callable[[str], object], alias: str | None = None) -> Any:
-    """`alias` is cloud-provider-openstack's name. If empty, that is ours under its prefix."""
+    """Declare an annotation. `alias` is cloud-provider-openstack's key, or "" for the same name."""
     return field(default=None, metadata={"convert": convert, "alias": alias})
 
 
@@ -77,7 +77,7 @@ _SECONDS, _RETRIES, _MILLISECONDS = _between(1, 86400), _between(1, 10), _betwee
 
 @dataclass(frozen=True)
 class Annotations:
-    """Each is named like its field, with hyphens, under our prefix. None is unset."""
+    """A field for each annotation, whose key is our prefix and the field's name with hyphens."""
 
     internal: bool | None = _setting(
         _boolean, "service.beta.kubernetes.io/openstack-internal-load-balancer"
@@ -106,7 +106,7 @@ class Annotations:
 
     @classmethod
     def parse(cls, given: Mapping[str, str]) -> Self:
-        """Our name wins over an alias. A misspelt one is refused: it might be `internal`."""
+        """Parse them, preferring our keys. A misspelt key is refused: it may mean `internal`."""
         _refuse_misspellings(given)
         values = {}
         for each, keys in zip(fields(cls), NAMES.values(), strict=True):
@@ -123,13 +123,13 @@ class Annotations:
 
 
 def keeps_floating_ip(given: Mapping[str, str]) -> bool:
-    """Needed at deletion, which nothing malformed may hold up. In doubt, the address is kept."""
+    """Read `keep-floating-ip` for a deletion, which must not fail. A malformed value keeps it."""
     texts = (given.get(key, "").strip().lower() for key in NAMES[f"{GROUP}/keep-floating-ip"])
     return next((text != "false" for text in texts if text), False)
 
 
 def ignored(given: Mapping[str, str]) -> list[str]:
-    """Those that are meant for a load balancer on OpenStack, and do nothing here."""
+    """List the OpenStack load balancer annotations that have no effect here."""
     return [key for key in given if key.startswith((_CPO, f"{GROUP}/")) and key not in _KNOWN]
 
 
@@ -150,5 +150,5 @@ def _keys(name: str, alias: str | None) -> tuple[str, ...]:
 NAMES = {
     keys[0]: keys for keys in (_keys(f.name, f.metadata["alias"]) for f in fields(Annotations))
 }
-"""Our name for each, and all the names that it goes by."""
+"""Maps our key for each annotation to all its keys."""
 _KNOWN = {ID_ANNOTATION, *(key for keys in NAMES.values() for key in keys)}

@@ -1,4 +1,4 @@
-"""Reconciles Services. The key is the UID, so a namesake is another Service altogether."""
+"""Reconciles Services. The key is the UID, so a new Service of the same name is another key."""
 
 import functools
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from ovn_lb_provider.k8s.services.status import StatusWriter
 LOG = logging.getLogger(__name__)
 
 _DEBOUNCE = 0.25
-"""Seconds for which changes are gathered into one pass."""
+"""Seconds for which changes are gathered into one reconcile."""
 
 
 class ServiceController:
@@ -60,7 +60,7 @@ class ServiceController:
         return progress.requeue_after
 
     def audit(self) -> None:
-        """At the start, this is the first look at the Services that were ready."""
+        """Compare every Service with the cloud. At start, ready Services wait for this."""
         first, self._audited = not self._audited, True
         # A Service that was made while no replica led must not wait behind the ready ones.
         for service in self._services.snapshot().values() if first else ():
@@ -69,7 +69,7 @@ class ServiceController:
         try:
             owners = self._load_balancers.audit(self._without_uncached)
         except Exception:
-            # They must not wait for a survey that may never succeed.
+            # The Services must not wait for a snapshot that may never succeed.
             self._queue.resync(self._cached() if first else ())
             raise
         self._queue.resync(owners | self._cached())
@@ -78,7 +78,7 @@ class ServiceController:
         return {each.ref.uid for each in self._services.snapshot().values()}
 
     def _without_uncached(self, owners: set[str]) -> set[str]:
-        """Only the API server itself can say that a Service is gone: the cache may be behind."""
+        """Drop the owners whose Service exists but is not cached yet. They would look deleted."""
         uncached = owners - self._cached()
         alive = self._kube.list(kube.SERVICE) if uncached else []
         return owners - (uncached & {each["metadata"]["uid"] for each in alive})
@@ -140,7 +140,7 @@ class ServiceController:
         )
 
     def _event_once(self, service: Service, kind: str, reason: str, texts: Sequence[str]) -> None:
-        """Once for as long as each holds."""
+        """Record an Event for each message that the last call did not have."""
         for message in texts:
             if message not in self._recorded.get(service.ref.uid, ()):
                 self._events.record(service.ref, kind, reason, message)

@@ -1,4 +1,4 @@
-"""Who serves one port of a Service."""
+"""Chooses the members for one port of a Service: its pods, or its nodes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
@@ -8,7 +8,7 @@ from ovn_lb_provider.k8s.services.objects import Endpoint, EndpointSlice, Node, 
 
 
 class Selection(Protocol):
-    """As much of a Service as it takes to choose among its endpoints."""
+    """The fields of a Service that decide which of its endpoints are used."""
 
     @property
     def families(self) -> tuple[int, ...]: ...
@@ -49,7 +49,7 @@ def nodes(
         else:
             present = [node for node in eligible if node.name in addresses]
             fit = {node.name for node in present if node.ready and not node.leaving}
-            # When no node looks fit, it is more likely the control plane that has failed.
+            # If no node looks ready, use them all: the control plane has more likely failed.
             weights = [(node.name, int(node.name in fit or not fit)) for node in present]
         members += [
             Member(addresses[name], port.node_port, f"{name}:{port.node_port}", weight)
@@ -65,8 +65,10 @@ def _weighted(
     family: int,
     on: Mapping[str, object] | None = None,
 ) -> Iterator[tuple[Endpoint, int, int]]:
-    """Endpoints with their port and weight. Those that are ready serve; failing that, those that
-    are terminating but can. Any other that is terminating drains.
+    """Yield endpoints with their port and weight.
+
+    Ready endpoints serve. If there are none, terminating ones that are still serving do. Any other
+    terminating endpoint drains.
     """
     found = [
         (endpoint, number)
@@ -91,6 +93,6 @@ def _selected(node: Node, selector: Mapping[str, str | None]) -> bool:
 
 
 def _distinct(members: Iterable[Member]) -> frozenset[Member]:
-    """An endpoint can be in two slices, and pods on the host's network share an address."""
+    """Remove duplicates. An endpoint can be in two slices, and host-network pods share an IP."""
     ranked = sorted(members, key=lambda member: (member.weight, member.name))
     return frozenset({(member.address, member.port): member for member in ranked}.values())

@@ -1,4 +1,4 @@
-"""What matters of Services, EndpointSlices and Nodes. A change to anything else wakes nobody."""
+"""The fields that we use of Services, EndpointSlices and Nodes. Other changes queue no work."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -90,7 +90,7 @@ class Service:
         return not self.deleting and (self.condition or {}).get("status") == "True"
 
     def differs_only_in_error(self, before: Self) -> bool:
-        """Whether all that has changed is why it is not ready."""
+        """Whether it is still not ready, and only the reason or message of that has changed."""
         failing = all((each.condition or {}).get("status") == "False" for each in (self, before))
         return failing and replace(before, condition=self.condition) == self
 
@@ -98,7 +98,7 @@ class Service:
 class Endpoint(NamedTuple):
     address: Address
     name: str
-    """`namespace/pod`, or with the address where there is no pod."""
+    """`namespace/pod`, or `namespace/address` for an endpoint with no pod."""
     node: str | None
     ready: bool
     serving: bool
@@ -109,7 +109,7 @@ class Endpoint(NamedTuple):
 class EndpointSlice:
     service_key: str
     ports: Mapping[tuple[str, str], int]
-    """By name and protocol."""
+    """Port numbers, by name and protocol."""
     endpoints: tuple[Endpoint, ...]
 
     @classmethod
@@ -140,7 +140,7 @@ class EndpointSlice:
 class Node:
     name: str
     addresses: tuple[Address, ...]
-    """The internal ones first."""
+    """Internal addresses come first."""
     labels: Mapping[str, str]
     ready: bool
     leaving: bool
@@ -170,7 +170,7 @@ class Node:
 
 
 def _addresses(texts: list[str]) -> tuple[Address, ...]:
-    """Without what is not an address, such as the cluster IP "None"."""
+    """Parse addresses, and skip anything else, such as the cluster IP "None"."""
     found = []
     for text in texts:
         try:

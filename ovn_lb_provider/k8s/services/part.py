@@ -1,4 +1,4 @@
-"""Plugs Services into the controller."""
+"""Registers the `services` part with the controller."""
 
 from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager

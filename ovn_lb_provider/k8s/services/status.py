@@ -1,4 +1,4 @@
-"""What the controller writes on a Service. Each write is skipped if it would change nothing."""
+"""Writes a Service's finalizer, annotation and status, and skips writes that change nothing."""
 
 from contextlib import suppress
 
@@ -24,7 +24,7 @@ class StatusWriter:
     def publish(
         self, ingress: tuple[Json, ...] | None, condition: tuple[bool, str, str] | None
     ) -> None:
-        """`condition` is readiness, reason and message. None leaves either as it is."""
+        """Set the ingress and the condition (ready, reason, message). None leaves either alone."""
         status: Json = {}
         if ingress is not None and ingress != self._service.ingress:
             status["loadBalancer"] = {"ingress": [*ingress] or None}
@@ -40,7 +40,7 @@ class StatusWriter:
             self._patch({}, status)
 
     def clear(self, clear_ingress: bool) -> None:
-        """Remove every trace, the finalizer last."""
+        """Remove all that the controller wrote on the Service, the finalizer last."""
         service = self._service
         with suppress(NotFound):
             if service.condition and not service.deleting:

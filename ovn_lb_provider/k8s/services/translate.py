@@ -1,4 +1,4 @@
-"""From a Service to the load balancer that it wants. Neutron is only consulted, through `Maps`."""
+"""Translates a Service into the load balancer that it wants. It only reads from Neutron."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -35,9 +35,9 @@ _RANGES_ANNOTATION = "service.beta.kubernetes.io/load-balancer-source-ranges"
 class Translation:
     lb: LoadBalancer
     skipped: Sequence[str]
-    """What the Service asks for and cannot have."""
+    """A warning for each thing that the Service asks for and cannot have."""
     problem: Problem | None
-    """Why some members are missing. The rest of the load balancer is good."""
+    """Why some members are missing. The rest of the load balancer can still be applied."""
     hostname: str | None
     ip_mode: str
 
@@ -48,7 +48,7 @@ class Translation:
 
 
 def is_exposed(service: Service, options: Section) -> bool:
-    """Whether its `status.loadBalancer` is ours to fill."""
+    """Whether this controller fills the Service's `status.loadBalancer`."""
     mine = service.lb_class == CLASS or (service.lb_class is None and options.classless)
     return service.type == "LoadBalancer" and mine
 
@@ -60,7 +60,7 @@ def is_served(service: Service, options: Section) -> bool:
 
 
 def why_skipped(service: Service, options: Section) -> str | None:
-    """For a Service that is not served, if anybody might have expected it to be."""
+    """Explain why a Service is not served. Return None if nobody would expect it to be."""
     if service.type == "LoadBalancer" and service.cluster_ips:
         if service.lb_class:
             return f"Its loadBalancerClass is {service.lb_class}, not {CLASS}."
@@ -75,12 +75,14 @@ def why_skipped(service: Service, options: Section) -> str | None:
 
 
 class Translator:
+    """Translates one Service. Raises a `Problem` if the Service is invalid."""
+
     def __init__(self, service: Service, options: Section, resolver: SubnetResolver) -> None:
         self._service, self._options, self._resolver = service, options, resolver
         self._exposed = is_exposed(service, options)
         given = service.annotations
         if not self._exposed:
-            # The others are meant for whoever else gives it a load balancer.
+            # Other annotations are for whichever controller gives it an external load balancer.
             given = {key: text for key, text in given.items() if key.startswith(f"{GROUP}/")}
         self._settings = annotations.Annotations.parse(given)
         self._skipped = [
@@ -130,7 +132,7 @@ class Translator:
         return tuple(Vip(subnet_of[ip], ip) for ip in self._service.cluster_ips)
 
     def _vips(self) -> tuple[Vip, ...]:
-        """A family with no subnet named takes the only one that it has on the same network."""
+        """Choose each IP family's subnet: the named one, or the only one on the same network."""
         settings, resolver = self._settings, self._resolver
         if settings.port_id and not settings.subnet_id:
             named = resolver.subnets_of_port(settings.port_id)
@@ -156,7 +158,7 @@ class Translator:
     def _apply_requested_ip(
         self, vips: tuple[Vip, ...]
     ) -> tuple[tuple[Vip, ...], FloatingIp | None]:
-        """A loadBalancerIP within a VIP's subnet is that VIP. Any other is a floating IP."""
+        """Make a loadBalancerIP the VIP if it is in the VIP's subnet, or else the floating IP."""
         if not self._exposed:
             return vips, None
         settings, address = self._settings, self._requested_address()

@@ -8,14 +8,14 @@ from ovn_lb_provider.k8s.multicluster import api, imports
 from ovn_lb_provider.k8s.runtime.kube import ENDPOINT_SLICE, LEASE
 from sandbox.waiting import wait_for
 
-PATIENCE = 60
+TIMEOUT = 60
 A, B, C, D = (f"10.0.1.{host}" for host in range(11, 15))
 QUEUES = [f"multicluster-{each}" for each in ("exports", "slices", "imports", "audit", "hub")]
 
 
 def becomes(read, wanted):
     try:
-        wait_for(lambda: read() == wanted, "a value", PATIENCE, interval=0.2)
+        wait_for(lambda: read() == wanted, "a value", TIMEOUT, interval=0.2)
     except TimeoutError:
         assert (found := read()) == wanted, f"{found!r} did not become {wanted!r}"
 

@@ -94,15 +94,15 @@ def test_a_stranger_group_is_taken_off_and_a_services_group_stays_while_it_is_he
             lambda: {*site.neutron.get_port(port_id).security_group_ids} == {*groups}, "groups"
         )
 
-    own, stranger, lent, hubs = (site.group() for _ in range(4))
+    own, stranger, services, hubs = (site.group() for _ in range(4))
     tags = [f"ovn-lb-cluster={site.uid}", "ovn-lb-part=services"]
-    site.neutron.set_tags(site.neutron.get_security_group(lent), tags)
+    site.neutron.set_tags(site.neutron.get_security_group(services), tags)
     tags = ["ovn-lb-cluster=another", "ovn-lb-part=multicluster"]
     site.neutron.set_tags(site.neutron.get_security_group(hubs), tags)
     pod = site.pod(site.node(), namespace=site.namespace(security_groups=own))
     port_id = site.port_id(pod)
-    site.neutron.update_port(port_id, security_group_ids=[stranger, lent, hubs])
-    await_groups(own, lent, hubs)
+    site.neutron.update_port(port_id, security_group_ids=[stranger, services, hubs])
+    await_groups(own, services, hubs)
     site.remove(pod)
     await_groups(own)
 

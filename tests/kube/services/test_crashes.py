@@ -10,7 +10,7 @@ from ovn_lb_provider.k8s.runtime.kube import LEASE
 from ovn_lb_provider.k8s.services.objects import FINALIZER
 from sandbox.kube_controller import KubeController
 from sandbox.waiting import wait_for
-from tests.kube.services.world import PATIENCE, becomes, ours, port
+from tests.kube.services.world import TIMEOUT, becomes, ours, port
 from tests.scenario.api import eventually_answers
 
 
@@ -29,7 +29,7 @@ def stumble(driver, tap):
     def run(done):
         writes, tap.after = [], kill
         driver.process.launch()
-        while wait_for(lambda: not killed.empty() or done(), "a write", PATIENCE):
+        while wait_for(lambda: not killed.empty() or done(), "a write", TIMEOUT):
             if killed.empty():
                 break
             writes.append(killed.get())
@@ -104,7 +104,7 @@ def test_a_create_that_lands_after_its_senders_death_is_not_kept_twice(site, dri
     late, tap.before = [], hold_the_first
     driver.run(audit_interval=2)
     web = service(pods=[site.a])
-    wait_for(lambda: late, "the first create", PATIENCE)
+    wait_for(lambda: late, "the first create", TIMEOUT)
     (address,), kept = web.addresses, web.lb_id
     becomes(lambda: [lb.id for lb in web.lbs()], [kept])
     eventually_answers(site.outsider, address, {"a:80"})

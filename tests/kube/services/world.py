@@ -7,7 +7,7 @@ from sandbox.kube_controller import KubeController
 from sandbox.kube_workloads import add_pod
 from sandbox.waiting import wait_for
 
-PATIENCE = 90
+TIMEOUT = 90
 NODE_PORT = 30080
 
 
@@ -127,7 +127,7 @@ class Svc:
             alike = (e for e in events if (e["type"], e["reason"]) == (kind, reason))
             return next((each for each in alike if text in each["message"]), None)
 
-        return wait_for(find, f"the Event {reason} with {text!r}", PATIENCE)
+        return wait_for(find, f"the Event {reason} with {text!r}", TIMEOUT)
 
     def lbs(self):
         return list(self.octavia.load_balancers(tags=self.tag))
@@ -166,6 +166,6 @@ class Svc:
 
 def becomes(read, wanted):
     try:
-        wait_for(lambda: read() == wanted, "a value", PATIENCE, interval=0.4)
+        wait_for(lambda: read() == wanted, "a value", TIMEOUT, interval=0.4)
     except TimeoutError:
         assert (found := read()) == wanted, f"{found!r} did not become {wanted!r}"

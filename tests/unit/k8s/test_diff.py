@@ -82,7 +82,7 @@ class Octavia:
         }
 
 
-def wish(*listeners, provider="amphora", **fields):
+def wanted_lb(*listeners, provider="amphora", **fields):
     lb = LoadBalancer("ns/web", (Vip(V4),), listeners, provider, **fields)
     return capabilities.adapt(lb, (2, 29))[0]
 
@@ -93,7 +93,7 @@ def listener(port, *hosts, protocol="TCP", weight=1):
 
 
 @st.composite
-def wishes(draw):
+def load_balancers(draw):
     fronts = draw(st.sets(st.tuples(st.sampled_from(["TCP", "UDP"]), st.integers(80, 81))))
     listeners = [
         listener(
@@ -101,7 +101,7 @@ def wishes(draw):
         )
         for name, port in sorted(fronts)
     ]
-    return wish(
+    return wanted_lb(
         *listeners,
         algorithm=draw(st.sampled_from([None, "SOURCE_IP"])),
         affinity=draw(st.sampled_from([None, 60, 90])),
@@ -112,7 +112,7 @@ def wishes(draw):
 
 
 @settings(max_examples=150, derandomize=True, database=None, deadline=None)
-@given(wishes(), wishes(), st.data())
+@given(load_balancers(), load_balancers(), st.data())
 def test_any_state_with_any_errors_converges_on_what_a_new_one_would_be(before, after, data):
     changed, fresh = Octavia(), Octavia()
     changed.converge(before)
@@ -127,15 +127,15 @@ def test_any_state_with_any_errors_converges_on_what_a_new_one_would_be(before, 
 
 def test_the_pool_furthest_behind_goes_first_and_each_takes_one_write():
     octavia = Octavia()
-    octavia.converge(wish(listener(80, 1), listener(81, 1), listener(82, 1)))
-    writes = octavia.converge(wish(listener(80, 1, 2), listener(81, 2, 3), listener(82, 1)))
+    octavia.converge(wanted_lb(listener(80, 1), listener(81, 1), listener(82, 1)))
+    writes = octavia.converge(wanted_lb(listener(80, 1, 2), listener(81, 2, 3), listener(82, 1)))
     assert [each.subject for each in writes] == ["the members of TCP:81", "the members of TCP:80"]
 
 
 def test_a_disabled_load_balancer_is_enabled_only_once_its_ranges_apply():
     octavia, disabled = Octavia(), replace(FOUND, enabled=False)
-    octavia.converge(wish(listener(80)))
-    narrowed = wish(listener(80), source_ranges=RANGES)
+    octavia.converge(wanted_lb(listener(80)))
+    narrowed = wanted_lb(listener(80), source_ranges=RANGES)
     (restrict,) = octavia.writes(narrowed, disabled)
     assert restrict.stage is Stage.RESTRICT
     octavia.apply(restrict)
@@ -145,8 +145,8 @@ def test_a_disabled_load_balancer_is_enabled_only_once_its_ranges_apply():
 
 def test_an_open_listener_that_is_yet_to_be_deleted_keeps_it_disabled():
     octavia = Octavia()
-    octavia.converge(wish(listener(80)))
-    moved = wish(listener(81), source_ranges=RANGES)
+    octavia.converge(wanted_lb(listener(80)))
+    moved = wanted_lb(listener(81), source_ranges=RANGES)
     writes = octavia.writes(moved, replace(FOUND, enabled=False))
     assert {each.path.split("/")[0] for each in writes} == {"listeners", "pools"}
 
@@ -164,7 +164,7 @@ def test_an_open_listener_that_is_yet_to_be_deleted_keeps_it_disabled():
     ],
 )
 def test_what_needs_a_new_load_balancer(change, kept, in_the_way):
-    lb = replace(wish(provider="ovn"), **change)
+    lb = replace(wanted_lb(provider="ovn"), **change)
     assert (FOUND.can_become(lb), FOUND.conflicts_with(lb)) == (kept, in_the_way)
 
 
@@ -173,5 +173,5 @@ def test_what_needs_a_new_load_balancer(change, kept, in_the_way):
     [("ovn", None, None), ("ovn", RANGES, "192.0.2.0/24"), ("amphora", RANGES, "10.0.0.0/24")],
 )
 def test_members_admit_clients_or_the_proxy(provider, ranges, source):
-    lb = wish(listener(80, 1, 2), provider=provider, source_ranges=ranges)
+    lb = wanted_lb(listener(80, 1, 2), provider=provider, source_ranges=ranges)
     assert security_groups.rules(lb) == {("ingress", "IPv4", "tcp", 8080, 8080, source)}
