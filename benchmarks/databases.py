@@ -15,8 +15,8 @@ from uuid import UUID
 from benchmarks.world import CIDR, PROBE_ADDRESS, PROJECT, Site, ident
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.model import names
-from ovn_lb_provider.ovsdb.client import connect
-from ovn_lb_provider.ovsdb.remotes import Endpoint
+from ovn_lb_provider.ovsdb import rpc
+from ovn_lb_provider.ovsdb.endpoint import Endpoint
 from sandbox import ovn, programs
 from sandbox.ovsdb import OvsdbServer
 from sandbox.processes import Workspace
@@ -86,8 +86,7 @@ def endpoint(server: OvsdbServer) -> Endpoint:
 
 
 def transact(where: Endpoint, operations: Sequence[ops.Operation]) -> list[dict[str, Any]]:
-    with connect(where, time.monotonic() + 300) as client:
-        return client.transact(operations)
+    return rpc.transact(where, 300, operations)
 
 
 def worker(module: str, *arguments: object, venv: Path | None = None) -> Any:

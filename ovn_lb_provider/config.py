@@ -17,7 +17,7 @@ from ovn_lb_provider.model.fields import NO_OPS, FieldValidator
 from ovn_lb_provider.model.objects import Kind
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.options import option_value
-from ovn_lb_provider.ovsdb.remotes import Endpoint, Tls
+from ovn_lb_provider.ovsdb.endpoint import Endpoint, Tls
 
 LOG = log.getLogger(__name__)
 

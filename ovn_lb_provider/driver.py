@@ -9,7 +9,7 @@ from octavia_lib.api.drivers import data_models as lib
 from octavia_lib.api.drivers import exceptions, provider_base
 from oslo_config import cfg
 
-from ovn_lb_provider.compat.libraries import Conflict
+from ovn_lb_provider.compat.octavia_lib import Conflict
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.errors import (
     AddressTaken,

@@ -14,6 +14,7 @@ from ovn_lb_provider.config import Settings
 from ovn_lb_provider.errors import ProviderError, Refused, Rejected, Unavailable
 from ovn_lb_provider.model import validate
 from ovn_lb_provider.model.features import OvnVersion
+from ovn_lb_provider.model.lifecycle import TRANSITIONS, Event, State
 from ovn_lb_provider.model.locate import locate
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Ref, Vip
 from ovn_lb_provider.model.record import Origin, Record, Request
@@ -89,7 +90,7 @@ class RequestHandler:
 
         def edit(stored: Stored | None, ovn: OvnVersion) -> Record:
             record = self._record(lb_id, stored)
-            if record.deleting and not record.request:
+            if Event.CHANGE not in TRANSITIONS[record.state]:
                 raise Refused("The load balancer is half deleted. Delete it again.")
             changed = change(record.lb)
             if not _parents_known(changed):
@@ -133,7 +134,7 @@ class RequestHandler:
 
     def _record(self, lb_id: str, stored: Stored | None) -> Record:
         record = records.intact(lb_id, stored)
-        return record if record and not record.reserved else self._from_octavia(lb_id, None)
+        return record if record and record.lb.vips else self._from_octavia(lb_id, None)
 
     def _from_octavia(self, lb_id: str, previous: Record | None) -> Record:
         """The state before this call, which is not committed yet."""
@@ -142,7 +143,7 @@ class RequestHandler:
             raise Rejected(f"Octavia does not know the load balancer {lb_id}.")
         located = locate(lb, previous.lb if previous else None, self._neutron)
         # As if a request were unfinished: the agent then also finishes whatever else is pending.
-        return Record(located, Request())
+        return Record(located, State.ACCEPTED, Request())
 
 
 def _stamped(record: Record, action: str) -> Record:

@@ -40,6 +40,12 @@ class WorkQueue:
             now, times = time.monotonic(), list(self._due.values())
         return sum(due <= now for due in times)
 
+    @property
+    def has_due(self) -> bool:
+        """Whether a key is waiting for a worker."""
+        with self._changed:
+            return any(due <= time.monotonic() for due, _ in self._heads())
+
     def add(self, key: str, after: float = 0, urgent: bool = False) -> None:
         """The earliest time asked for wins, so a steady stream of changes cannot starve a key.
 

@@ -25,7 +25,7 @@ from ovn_lb_provider.model.record import Record, Status
 from ovn_lb_provider.openstack.neutron import Port
 from ovn_lb_provider.openstack.octavia import Listing
 from ovn_lb_provider.ovsdb import records
-from ovn_lb_provider.ovsdb.remotes import Endpoint
+from ovn_lb_provider.ovsdb.endpoint import Endpoint
 from ovn_lb_provider.request_handler import RequestHandler
 
 _NEVER = 10**6

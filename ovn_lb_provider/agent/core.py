@@ -10,6 +10,7 @@ from ovn_lb_provider.agent.localnets import Localnets
 from ovn_lb_provider.agent.octavia_sync import OctaviaSync
 from ovn_lb_provider.agent.probe_ports import ProbePorts
 from ovn_lb_provider.agent.reconcile import Reconciler
+from ovn_lb_provider.agent.slow_calls import Calls
 from ovn_lb_provider.agent.subnet_routes import SubnetRoutesCache
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
@@ -18,8 +19,8 @@ from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.openstack.octavia import Octavia
 from ovn_lb_provider.openstack.vip_ports import VipPorts
 from ovn_lb_provider.ovsdb import facts
+from ovn_lb_provider.ovsdb.database import Database
 from ovn_lb_provider.ovsdb.index import Index
-from ovn_lb_provider.ovsdb.replica import Replica
 from ovn_lb_provider.takeover import adoption
 
 LOCK = "ovn_lb_provider_agent"
@@ -45,6 +46,8 @@ class Timing:
 
 @dataclass(frozen=True)
 class AgentContext:
+    """The settings, and the clients for OpenStack."""
+
     settings: Settings
     neutron: Neutron
     octavia: Octavia
@@ -59,12 +62,12 @@ class AgentContext:
 
 
 class Core:
-    def __init__(self, context: AgentContext, index: Index, lock: str | None) -> None:
+    def __init__(self, context: AgentContext, index: Index, lock: str | None, calls: Calls) -> None:
         settings, timing = context.settings, context.timing
-        self.nb = Replica(settings.nb, adoption.NORTHBOUND, index, (ACTIVE,), lock)
-        self.sb = Replica(settings.sb, facts.SOUTHBOUND, index, (HEALTH_KNOWN,))
+        self.nb = Database(settings.nb, adoption.NORTHBOUND, index, (ACTIVE,), lock)
+        self.sb = Database(settings.sb, facts.SOUTHBOUND, index, (HEALTH_KNOWN,))
         self.octavia_sync = OctaviaSync(
-            context.octavia, context.driver_agent, context.neutron, timing.grace
+            context.octavia, context.driver_agent, context.neutron, calls, timing.grace
         )
         self.probe_ports = ProbePorts(context.neutron, index)
         self.subnet_routes = SubnetRoutesCache(context.neutron, index)
@@ -72,6 +75,7 @@ class Core:
         self.reconciler = Reconciler(
             index,
             self.nb,
+            calls,
             self.octavia_sync,
             self.probe_ports,
             self.subnet_routes,
@@ -82,7 +86,7 @@ class Core:
         )
 
     def start(self) -> None:
-        """Connects in the background."""
+        """Connect in the background."""
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         self.nb.start()
         self.sb.start()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from oslo_log import log
 
-from ovn_lb_provider.agent.reconcile import Report
+from ovn_lb_provider.agent.report import Report
 from ovn_lb_provider.agent.throttle import Throttle
 from ovn_lb_provider.errors import ProviderError, explain
 from ovn_lb_provider.helper.status import HealthChange, health_changes
@@ -47,10 +47,8 @@ class EventLog:
     def reconciled(self, report: Report) -> None:
         lb_id, were_down = report.lb_id, self._down.pop(report.lb_id, frozenset())
         changes: Sequence[HealthChange] = ()
-        if served := report.served:
-            changes, down = health_changes(
-                served.record, served.operating, served.health, were_down
-            )
+        if report.observed:
+            changes, down = health_changes(*report.observed, were_down)
             if down:
                 self._down[lb_id] = down
         alike = defaultdict(list)

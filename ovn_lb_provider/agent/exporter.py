@@ -4,7 +4,7 @@ A scrape only reads what is in memory, and takes no lock that a reconcile holds 
 """
 
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from uuid import UUID
 
@@ -78,7 +78,7 @@ class Exporter(Collector):
         if self._server:
             self._server.close()
 
-    def notice(self, keys: Collection[Key]) -> None:
+    def notice(self, keys: Iterable[Key]) -> None:
         """Follow the facts that have changed."""
         for lookup, *values in keys:
             if lookup is RECORD:
@@ -97,7 +97,7 @@ class Exporter(Collector):
         yield _gauge("dead_threads", "Threads of this agent that have died.", len(self._stopped()))
         up = {name: each.current for name, each in self._databases.items()} | self._answers
         yield _labelled("connection_up", "Whether a service answers this agent.", "service", up)
-        # A standby queues every change, for the day that it takes over.
+        # A standby queues every change, in case it takes over.
         depth, failing = (self._queue.depth, self._queue.failing) if active else (0, 0)
         yield _gauge("queue_depth", "Load balancers that wait for a worker.", depth)
         yield _gauge("queue_failing", "Load balancers whose last reconcile failed.", failing)

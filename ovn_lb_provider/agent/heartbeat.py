@@ -20,8 +20,8 @@ from ovn_lb_provider.helper.topology import (
     HEALTH_KNOWN,
     NB_CFG,
 )
+from ovn_lb_provider.ovsdb.database import Database
 from ovn_lb_provider.ovsdb.index import Index
-from ovn_lb_provider.ovsdb.replica import Replica
 
 LOG = log.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _GLOBAL = "NB_Global"
 
 
 class Heartbeat:
-    def __init__(self, index: Index, nb: Replica, timeout: float, rate: float) -> None:
+    def __init__(self, index: Index, nb: Database, timeout: float, rate: float) -> None:
         self._index = index
         self._nb = nb
         self._fresh = partial(Liveness, timeout, rate)

@@ -11,15 +11,15 @@ from uuid import UUID
 
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.topology import ALL_LOCALNETS, LOCALNETS_OF
+from ovn_lb_provider.ovsdb.database import Database
 from ovn_lb_provider.ovsdb.facts import neutron_id
 from ovn_lb_provider.ovsdb.index import Facts, Index
-from ovn_lb_provider.ovsdb.replica import Replica
 
 
 class Localnets:
     """Keeps the answers in the index, so that a change wakes whoever planned with them."""
 
-    def __init__(self, nb: Replica, index: Index) -> None:
+    def __init__(self, nb: Database, index: Index) -> None:
         self._nb = nb
         self._index = index
         self._mutex = threading.Lock()
@@ -43,7 +43,7 @@ class Localnets:
         questions = [
             ops.select("Logical_Switch", ops.including("ports", each), "name") for each in ports
         ]
-        answers = self._nb.commit(questions) if questions else []
+        answers = self._nb.query(questions) if questions else []
         return {
             port: neutron_id(switch["name"])
             for port, answer in zip(ports, answers, strict=True)

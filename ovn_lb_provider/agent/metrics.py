@@ -1,6 +1,6 @@
 """The agent's Prometheus metrics. docs/monitoring.md describes them.
 
-Every label value is listed here or in `census`, so the number of series is the same in every cloud.
+Every label value is listed here or in `status_counts`, so every cloud has the same series.
 """
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from ovn_lb_provider.errors import ApiError, NewerRecord, ProviderError, RevisionConflict
 from ovn_lb_provider.openstack.driver_agent import DriverAgentUnavailable, StatusRejected
 from ovn_lb_provider.openstack.octavia import Octavia
-from ovn_lb_provider.ovsdb.replica import DatabaseUnavailable, TransactionRejected
+from ovn_lb_provider.ovsdb.database import DatabaseUnavailable, TransactionRejected
 
 PREFIX = "ovn_lb_agent"
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ovn_lb_provider.helper.topology import NB_CFG, SB_CFG
 from ovn_lb_provider.ovsdb import northd
+from ovn_lb_provider.ovsdb.database import Database
 from ovn_lb_provider.ovsdb.index import Index
-from ovn_lb_provider.ovsdb.replica import Replica
 
 
 class _Awaited(NamedTuple):
@@ -15,7 +15,7 @@ class _Awaited(NamedTuple):
 
 
 class NorthdLag:
-    def __init__(self, index: Index, nb: Replica) -> None:
+    def __init__(self, index: Index, nb: Database) -> None:
         self._index = index
         self._nb = nb
         self._awaited: _Awaited | None = None

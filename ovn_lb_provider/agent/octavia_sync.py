@@ -1,19 +1,21 @@
-"""Decides which record to serve. Octavia's database is the authority, and the record a copy.
+"""Checks a record against Octavia's database, which is the authority. The record is a copy.
 
 The driver writes the record before Octavia commits, and that commit can fail unannounced. So a
-request is served only once Octavia shows its load balancer as PENDING. In every other case the
+request is confirmed only once Octavia shows its load balancer as PENDING. In every other case the
 record is rebuilt from what Octavia has.
 """
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from octavia_lib.common import constants
 from oslo_log import log
 
+from ovn_lb_provider.agent.slow_calls import Calls, Lane, NotYet
 from ovn_lb_provider.errors import Unavailable
+from ovn_lb_provider.model.lifecycle import Event, State
 from ovn_lb_provider.model.locate import locate
 from ovn_lb_provider.model.rebuild import rebuild_from_octavia
 from ovn_lb_provider.model.record import Record, Status
@@ -25,68 +27,67 @@ LOG = log.getLogger(__name__)
 
 T = TypeVar("T")
 
-_BLIND_GRACE_SECONDS = 0.5
-_BLIND_DELETE_SECONDS = 300
+_GRACE_WITHOUT_API = 0.5
+_DELETE_GRACE_WITHOUT_API = 300
 """Only the API shows whether a deletion was committed, so that is how long one waits for it."""
-_LONGEST_REST_SECONDS = 30
-
-
-class NotYet(Exception):
-    """Octavia may still be committing. Ask again after `delay` seconds."""
-
-    def __init__(self, delay: float) -> None:
-        super().__init__(delay)
-        self.delay = delay
+_LONGEST_SKIP_SECONDS = 30
 
 
 class OctaviaSync:
     def __init__(
-        self, octavia: Octavia, driver_agent: DriverAgentClient, neutron: Neutron, grace: float
+        self,
+        octavia: Octavia,
+        driver_agent: DriverAgentClient,
+        neutron: Neutron,
+        calls: Calls,
+        grace: float,
     ) -> None:
         self._octavia = octavia
         self._driver_agent = driver_agent
         self._neutron = neutron
+        self._calls = calls
         self._grace = grace
-        self._api_rests_until: float | None = None
+        self._skip_api_until: float | None = None
 
-    def confirm(self, record: Record, age: float) -> Record | None:
-        """The record to serve for a request that has been waiting for `age` seconds."""
-        grace, pending = self._grace, False
-        if not record.reserved:
-            try:
-                status = self._ask(lambda: self._octavia.status(record.lb.id))
-                pending = bool(status and status.pending)
-            except Unavailable:
-                grace = min(grace, _BLIND_GRACE_SECONDS)
+    def confirm(self, record: Record, request_key: object, age: float) -> Record | None:
+        """Return the record to serve for a request that is `age` seconds old, or raise `NotYet`.
+
+        `request_key` tells this request from the load balancer's others.
+        """
+        lb_id, reserved = record.lb.id, record.state is State.RESERVED
+        ask = partial(self._calls.result, lb_id)
+        pending = not reserved and ask(
+            Lane.STATUS, "status", request_key, partial(self._is_pending, lb_id)
+        )
         if pending and record.request and not record.request.needs_resync:
-            return record.confirm_deletion() if record.deleting else record
-        if not pending:
-            if age < grace:
-                raise NotYet(grace - age if record.reserved else min(max(0.05, age / 2), 1))
-            # This write waits for the row lock of an API call that is still open.
-            current = record.reported.get(record.lb.id, constants.OFFLINE)
-            self._driver_agent.send({record.lb.ref: Status(operating=current)})
-        rebuilt = self.rebuild(record.lb.id, record, age)
+            return record.after(Event.CONFIRM)
+        grace = min(self._grace, _GRACE_WITHOUT_API) if pending is None else self._grace
+        if not pending and age < grace:
+            raise NotYet(grace - age if reserved else min(max(0.05, age / 2), 1))
+        resolve = partial(self._rebuild_after_call, record, bool(pending), age)
+        rebuilt = ask(Lane.REBUILD, "confirm", record, resolve)
         if rebuilt and rebuilt.deleting and not record.deleting and age < self._grace:
             # Giving up on a load balancer cannot be undone, so it never takes the short grace.
             raise NotYet(1)
+        if rebuilt and rebuilt.carries_out(record):
+            return rebuilt.with_origin(record.origin)
         return rebuilt
 
     def rebuild(self, lb_id: str, previous: Record | None, age: float = 0) -> Record | None:
-        """The record that agrees with Octavia. None for an orphan, which is left as it is."""
+        """Return the record that agrees with Octavia, or None for an orphan."""
         try:
-            statuses = self._ask(lambda: self._octavia.statuses(lb_id))
+            statuses = self._ask_api(lambda: self._octavia.statuses(lb_id))
         except Unavailable:
             request = previous and previous.request
             deletes = previous and request and (previous.deleting or request.deleted)
-            if deletes and age < _BLIND_DELETE_SECONDS:
+            if deletes and age < _DELETE_GRACE_WITHOUT_API:
                 raise NotYet(1) from None
             statuses = None
         lb = self._driver_agent.load_balancer(lb_id)
         if lb is None:
-            if previous and (previous.request or previous.deleting):
+            if previous and previous.state is not State.REPORTED:
                 LOG.info("Octavia never committed, or has deleted, load balancer %s", lb_id)
-                return replace(previous, request=None, deleting=True)
+                return previous.after(Event.ABANDON)
             return None
         if lb.has_security_groups:
             LOG.warning("The VIP security groups of load balancer %s filter nothing", lb_id)
@@ -97,18 +98,33 @@ class OctaviaSync:
     def knows(self, lb_id: str) -> bool:
         return self._driver_agent.load_balancer(lb_id) is not None
 
-    def _ask(self, question: Callable[[], T]) -> T:
-        """Ask the REST API, unless it was just slow to fail: requests must not queue for it."""
+    def _is_pending(self, lb_id: str) -> bool | None:
+        """Return None if the API cannot be asked."""
+        try:
+            status = self._ask_api(lambda: self._octavia.status(lb_id))
+        except Unavailable:
+            return None
+        return bool(status and status.pending)
+
+    def _rebuild_after_call(self, record: Record, committed: bool, age: float) -> Record | None:
+        if not committed:
+            # This write waits for the row lock of an API call that is still open.
+            current = record.reported.get(record.lb.id, constants.OFFLINE)
+            self._driver_agent.send({record.lb.ref: Status(operating=current)})
+        return self.rebuild(record.lb.id, record, age)
+
+    def _ask_api(self, question: Callable[[], T]) -> T:
+        """Ask the REST API, unless it was just slow to fail. The sockets can do without it."""
         began = time.monotonic()
-        if self._api_rests_until and began < self._api_rests_until:
+        if self._skip_api_until and began < self._skip_api_until:
             raise Unavailable("Octavia's API failed a moment ago")
         try:
             answer = question()
         except Unavailable as error:
-            if self._api_rests_until is None:
+            if self._skip_api_until is None:
                 LOG.warning("%s. Using the driver agent's sockets alone, which is slower.", error)
             now = time.monotonic()
-            self._api_rests_until = now + min(5 * (now - began), _LONGEST_REST_SECONDS)
+            self._skip_api_until = now + min(5 * (now - began), _LONGEST_SKIP_SECONDS)
             raise
-        self._api_rests_until = None
+        self._skip_api_until = None
         return answer

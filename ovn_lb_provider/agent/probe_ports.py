@@ -5,16 +5,18 @@ still needed is derived, like everything else.
 """
 
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from weakref import WeakValueDictionary
 
 from oslo_log import log
 
-from ovn_lb_provider.errors import Unavailable
+from ovn_lb_provider.errors import ProviderError, Unavailable
 from ovn_lb_provider.helper.probes import probe_ports
 from ovn_lb_provider.helper.topology import (
     ACTIVE,
+    IS_BEING_DELETED,
     PROBE_PORTS,
     PROBE_USERS,
     SERVICE_PROJECT,
@@ -34,22 +36,42 @@ class ProbePorts:
     def __init__(self, neutron: Neutron, index: Index) -> None:
         self._neutron = neutron
         self._index = index
-        self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
-        self._locks_lock = threading.Lock()
+        self._mutex = threading.Condition()
+        self._plans: Counter[str] = Counter()
+        """By subnet, how many plans are under way that may pick its port."""
+        self._creating: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 
     @contextmanager
-    def holding(self, subnet_ids: Iterable[str]) -> Iterator[None]:
-        """Keep these subnets' ports from being made twice, or collected before a row uses them."""
-        with self._locks_lock:
-            locks = [self._locks.setdefault(each, threading.Lock()) for each in sorted(subnet_ids)]
-        with ExitStack() as stack:
-            for lock in locks:
-                stack.enter_context(lock)
+    def holding(self, subnet_ids: Collection[str]) -> Iterator[None]:
+        """Keep these subnets' ports from being collected between a plan and its commit.
+
+        This never waits for Neutron, nor for another holder.
+        """
+        held = Counter(subnet_ids)
+        with self._mutex:
+            self._plans += held
+        try:
             yield
+        finally:
+            with self._mutex:
+                self._plans -= held
+                self._mutex.notify_all()
 
-    def provide(self, subnet: Subnet) -> None:
-        """Call this while `holding` the subnet. It returns once the index shows a port."""
+    def provide(self, subnets: Iterable[Subnet]) -> None:
+        """Make each subnet's port, and wait until the index shows it. A failure stops no other."""
+        failure = None
+        for subnet in subnets:
+            with self._mutex:
+                creating = self._creating.setdefault(subnet.id, threading.Lock())
+            try:
+                with creating:
+                    self._provide(subnet)
+            except ProviderError as error:
+                failure = error
+        if failure:
+            raise failure
 
+    def _provide(self, subnet: Subnet) -> None:
         def shown(topology: Topology) -> bool:
             return any(port.source_in(subnet) for port in probe_ports(subnet, topology))
 
@@ -88,7 +110,9 @@ class ProbePorts:
         ports = self._neutron.ports(
             name=name, network_id=subnet.network_id, device_id=name, project_id=project_id
         )
-        return [port.id for port in ports if subnet.id in dict(port.addresses)]
+        with self._index.view() as topology:
+            staying = [port for port in ports if not topology.first(IS_BEING_DELETED, port.id)]
+        return [port.id for port in staying if subnet.id in dict(port.addresses)]
 
     def unused(self, subnet_id: str) -> list[str]:
         with self._index.view() as topology:
@@ -100,16 +124,23 @@ class ProbePorts:
 
     def collect(self, subnet_id: str) -> None:
         """Delete the subnet's probe ports that no row uses."""
-        with self.holding([subnet_id]):
+        if not self.unused(subnet_id):
+            return
+        with self._mutex:
+            self._mutex.wait_for(lambda: subnet_id not in self._plans)
             unused = self.unused(subnet_id)
+            marks = [(IS_BEING_DELETED, port_id) for port_id in unused]
+            self._index.update({key: {key: True} for key in marks})
+        try:
             for port_id in unused:
                 self._neutron.delete_port(port_id)
-            # Until it has left the index, the next plan would pick the deleted port. And just after
-            # it starts, Neutron can deny having a port that it has.
+            # Just after it starts, Neutron can deny having a port that it has.
             if not self._index.wait_for(
                 lambda now: not any(each.id in unused for each in now.find(PROBE_PORTS, subnet_id)),
                 _APPEAR_SECONDS,
             ):
                 raise Unavailable(f"OVN still has the deleted probe port of subnet {subnet_id}")
-            for port_id in unused:
-                LOG.info("Deleted the unused probe port %s in subnet %s", port_id, subnet_id)
+        finally:
+            self._index.update({key: {} for key in marks})
+        for port_id in unused:
+            LOG.info("Deleted the unused probe port %s in subnet %s", port_id, subnet_id)

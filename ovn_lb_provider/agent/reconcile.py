@@ -1,80 +1,68 @@
-"""The one function that brings a load balancer up to date, whatever the cause."""
+"""Brings one load balancer up to date, whatever the cause. `model/lifecycle.py` names the steps.
+
+Nothing here waits for Neutron or Octavia. Such a call goes through `Calls`, which may raise
+`Waiting`. The reconcile then starts over when the answer is there, so each step can be repeated.
+"""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
 
-from octavia_lib.common import constants
 from oslo_log import log
 
 from ovn_lb_provider.agent.localnets import Localnets
 from ovn_lb_provider.agent.octavia_sync import OctaviaSync
 from ovn_lb_provider.agent.probe_ports import ProbePorts
+from ovn_lb_provider.agent.report import Observed, Report
+from ovn_lb_provider.agent.slow_calls import Calls, Lane, NotYet, Waiting
 from ovn_lb_provider.agent.subnet_routes import SubnetRoutesCache
-from ovn_lb_provider.errors import OtherProvider, ProviderError, RevisionConflict
+from ovn_lb_provider.agent.vip_cleanup import release_vip_ports
+from ovn_lb_provider.errors import (
+    ApiError,
+    OtherProvider,
+    ProviderError,
+    RevisionConflict,
+    Unavailable,
+)
 from ovn_lb_provider.helper import status, syntax
-from ovn_lb_provider.helper.diff import diff
-from ovn_lb_provider.helper.health import Health
+from ovn_lb_provider.helper.diff import can_share_transaction, diff
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.served_pools import served_pools
-from ovn_lb_provider.helper.topology import RECORD, ROWS, STORED, VIP_PORTS, VIP_USERS, Topology
-from ovn_lb_provider.model.objects import LoadBalancer, Ref, Subnet
+from ovn_lb_provider.helper.topology import RECORD, ROWS, STORED
+from ovn_lb_provider.model.lifecycle import Event, State
+from ovn_lb_provider.model.objects import LoadBalancer
 from ovn_lb_provider.model.policy import Policy
-from ovn_lb_provider.model.record import Origin, Record, Status
+from ovn_lb_provider.model.record import Origin, Record
 from ovn_lb_provider.openstack.vip_ports import VipPorts
-from ovn_lb_provider.ovsdb import records
+from ovn_lb_provider.ovsdb import pool_pointers, records
+from ovn_lb_provider.ovsdb.database import Database
 from ovn_lb_provider.ovsdb.index import Index
 from ovn_lb_provider.ovsdb.records import Stored
-from ovn_lb_provider.ovsdb.replica import Replica
 
 LOG = log.getLogger(__name__)
 
 
-class Served(NamedTuple):
-    """What a pass found."""
+@dataclass
+class _Pending:
+    """What this process remembers of a request from one reconcile to the next."""
 
-    record: Record
-    """With the statuses that Octavia held before."""
-    operating: Mapping[Ref, str]
-    health: Health
-
-
-@dataclass(frozen=True)
-class Report:
-    """What is left of a pass: to tell Octavia, and then to note in the record that it was told."""
-
-    lb_id: str
-    statuses: Mapping[Ref, Status]
-    acknowledge: Callable[[], None] = lambda: None
-    unfinished: Exception | None = None
-    """Why to try again, although Octavia has its answer."""
-    changed: bool = False
-    """Whether anything but the record was written."""
-    expires: float | None = None
-    """The Unix time at which to plan again, even if nothing changes."""
-    origin: Origin | None = None
-    """The API call that ends when Octavia has taken the statuses."""
-    served: Served | None = None
-
-    @property
-    def failed(self) -> bool:
-        return any(each.provisioning == constants.ERROR for each in self.statuses.values())
-
-
-class _Seen(NamedTuple):
-    revision: str | None
-    at: float
+    key: object
+    since: float
+    released: set[str] = field(default_factory=set)
+    """The subnets whose probe ports the request has stopped using."""
 
 
 class Reconciler:
+    """One thread at a time may work on a load balancer."""
+
     def __init__(
         self,
         index: Index,
-        nb: Replica,
+        nb: Database,
+        calls: Calls,
         octavia_sync: OctaviaSync,
         probe_ports: ProbePorts,
         subnet_routes: SubnetRoutesCache,
@@ -85,6 +73,7 @@ class Reconciler:
     ) -> None:
         self._index = index
         self._nb = nb
+        self._calls = calls
         self._octavia_sync = octavia_sync
         self._probe_ports = probe_ports
         self._subnet_routes = subnet_routes
@@ -92,242 +81,310 @@ class Reconciler:
         self._vip_ports = vip_ports
         self._policy = policy
         self._request_timeout = request_timeout
-        self._requests: dict[str, _Seen] = {}
-        self._doubted: set[str] = set()
+        self._pending: dict[str, _Pending] = {}
+        self._to_resync: set[str] = set()
+        self._last_served: dict[str, Stored] = {}
 
-    def doubt(self, lb_id: str) -> None:
-        """Have the next pass compare the record with Octavia."""
-        self._doubted.add(lb_id)
+    def resync(self, lb_id: str) -> None:
+        """Have the next reconcile compare the record with Octavia."""
+        self._to_resync.add(lb_id)
 
-    def reconcile(self, lb_id: str) -> Report:
-        try:
-            return self._reconcile(lb_id)
-        except OtherProvider as error:
-            return self._disown(lb_id, error)
+    def forget_served(self) -> None:
+        """Call this when another agent may have been at work."""
+        self._last_served.clear()
 
-    def _reconcile(self, lb_id: str) -> Report:
-        with self._index.view() as topology:
-            stored = topology.first(RECORD, lb_id)
-            in_ovn = any(topology.find(each, lb_id) for each in STORED)
-        record = read = records.intact(lb_id, stored)
-        age = self._age_of_request(lb_id, stored, record)
-        if record and record.request:
-            record = self._confirm(record, age)
-        elif lb_id in self._doubted or (record is None and in_ovn):
-            record = self._octavia_sync.rebuild(lb_id, record)
-            if record is None and in_ovn:
-                LOG.warning("OVN has rows for load balancer %s, which Octavia does not know", lb_id)
-            elif stored is None and record:
-                LOG.info("Load balancer %s had no record, and gets one from Octavia", lb_id)
-        if record and record != read:
-            stored = self._commit(record, stored, [], always=False)
-        self._doubted.discard(lb_id)
-        if read and read.origin and not (record and record.origin):
-            text = "%s is dropped: Octavia has rolled it back, or has its status already"
-            LOG.info(text, read.origin)
+    def reconcile(
+        self, lb_id: str, health_changed: bool = False, may_defer: bool = False
+    ) -> Report:
+        """Raise `NotYet` if it has to wait. With `health_changed`, OVN follows health even then.
 
-        if record is None or stored is None:
-            self._index.forget(lb_id)
-            return Report(lb_id, {})
-        report = self._apply(record, stored, age)
-        if record.request is None:
-            return report
-        unknown = Origin(f"change load balancer {lb_id}", time.time() - age)
-        return replace(report, origin=record.origin or unknown)
+        With `may_defer`, operations that nobody waits for come back in the report, uncommitted.
+        """
+        urgent = health_changed and lb_id in self._last_served
+        with self._calls.reconciling(lb_id):
+            try:
+                return self._reconcile(lb_id, urgent, may_defer and not health_changed)
+            except OtherProvider as error:
+                return self._disown(lb_id, error)
+            except (NotYet, Unavailable, ApiError):
+                if urgent:
+                    self.follow_health(lb_id)
+                raise
 
-    def _confirm(self, record: Record, age: float) -> Record | None:
-        """A record that is rebuilt from Octavia keeps the origin of a request that it still has."""
-        confirmed = self._octavia_sync.confirm(record, age)
-        if confirmed and confirmed.carries_out(record):
-            return confirmed.with_origin(record.origin)
-        return confirmed
+    def follow_health(self, lb_id: str) -> None:
+        """Update the rows from the model that was last served, while all else has to wait."""
+        if (served := self._last_served.get(lb_id)) and (stored := self._stored(lb_id)):
+            record = records.decode(lb_id, served)
+            with self._probe_ports.holding(_monitored_subnets(record.lb)):
+                if operations := self._plan(record)[1]:
+                    self._nb.commit([records.guard(lb_id, stored), *operations])
 
     def discard(self, lb_id: str) -> None:
         """Remove all that belongs to a load balancer which Octavia does not have."""
-        with self._index.view() as topology:
-            stored = topology.first(RECORD, lb_id)
-        record = Record(LoadBalancer(lb_id), deleting=True)
-        stored = self._commit(record, stored, [], always=True)
+        record = Record(LoadBalancer(lb_id), State.CLEANING_UP)
+        stored = self._commit(record, self._stored(lb_id), always=True)
         # An agent has seen the record too, and may finish first.
         with suppress(RevisionConflict):
             self._tear_down(record, stored).acknowledge()
 
+    def _reconcile(self, lb_id: str, urgent: bool, may_defer: bool) -> Report:
+        with self._index.view() as topology:
+            stored = topology.first(RECORD, lb_id)
+            in_ovn = any(topology.find(each, lb_id) for each in STORED)
+        record = read = records.intact(lb_id, stored)
+        pending = self._note_request(lb_id, stored, record)
+        age = time.monotonic() - pending.since
+        if record and record.request:
+            record = self._octavia_sync.confirm(record, pending.key, age)
+            self._to_resync.discard(lb_id)
+        elif lb_id in self._to_resync or (record is None and in_ovn):
+            record = self._rebuild(lb_id, record, in_ovn)
+        if record is None:
+            self._forget(lb_id)
+            return Report(lb_id, {})
+        if stored is None or read is None or record.deleting or record.lb is not read.lb:
+            stored = self._commit(record, stored)
+        if read and read.origin and not record.origin:
+            text = "%s is dropped: Octavia has rolled it back, or has its status already"
+            LOG.info(text, read.origin)
+
+        try:
+            if record.deleting:
+                report = self._tear_down(record, stored)
+            else:
+                report = self._serve(record, stored, age, urgent, may_defer)
+        except (NotYet, RevisionConflict):
+            raise
+        except Exception as error:
+            if record.request is None or age < self._request_timeout:
+                raise
+            report = self._fail(record, stored, error)
+        if record.request is None:
+            return report
+        size = len(record.lb.refs) + len(record.request.deleted)
+        unknown = Origin(f"change load balancer {lb_id}", time.time() - age)
+        return replace(report, size=size, origin=record.origin or unknown)
+
+    def _rebuild(self, lb_id: str, previous: Record | None, in_ovn: bool) -> Record | None:
+        """Compare with Octavia. An intact record is served as it is until the answer comes."""
+        call = partial(self._octavia_sync.rebuild, lb_id, previous)
+        try:
+            record = self._calls.result(lb_id, Lane.AUDIT, "resync", previous, call)
+        except Waiting:
+            if previous is None:
+                raise
+            return previous
+        self._to_resync.discard(lb_id)
+        if record is None and in_ovn:
+            LOG.warning("OVN has rows for load balancer %s, which Octavia does not know", lb_id)
+        elif record and previous is None:
+            LOG.info("Load balancer %s had no record, and gets one from Octavia", lb_id)
+        return record
+
+    def _serve(
+        self, record: Record, stored: Stored, age: float, urgent: bool, may_defer: bool
+    ) -> Report:
+        """Make OVN's rows agree with the model, in one transaction."""
+        lb = record.lb
+        with self._probe_ports.holding(_monitored_subnets(lb)):
+            wanted, operations = self._plan(record)
+            route_error = probe_error = None
+            if networks := wanted.unknown_networks:
+                learn = partial(self._subnet_routes.learn, networks)
+                route_error = self._ask_neutron(lb.id, "routes", networks, learn, record.request)
+                if route_error and record.request and record.request.creates:
+                    raise route_error
+                wanted, operations = self._plan(record)
+            if lacking := wanted.probes.lacking:
+                # A plan without the ports drops checks, which only a change of health is worth.
+                provide, wait = partial(self._probe_ports.provide, lacking), not urgent
+                probe_error = self._ask_neutron(
+                    lb.id, "probe ports", lacking, provide, record.request or wait
+                )
+                needed = status.without_probes(record, wanted.probes)
+                if probe_error and needed and age < self._request_timeout:
+                    raise probe_error
+                wanted, operations = self._plan(record)
+                if wanted.probes.lacking and not (probe_error or (urgent and not record.request)):
+                    raise RevisionConflict("a port came or went while planning")
+            operating = status.operating_statuses(lb, wanted)
+            failed = status.without_probes(record, wanted.probes) if probe_error else []
+            changes = status.status_changes(record, operating, failed)
+            report = Report(
+                lb.id,
+                changes,
+                unfinished=probe_error or route_error,
+                changed=bool(operations),
+                expires=min(wanted.health.new_until.values(), default=None),
+                observed=Observed(record, operating, wanted.health),
+            )
+            # What Octavia holds is unknown from now until it has answered.
+            known = {ref.id: each for ref, each in operating.items() if ref not in changes}
+            ports_before, ports = self._probe_ports_in_ovn(lb.id), _probe_ports_of(wanted)
+            if changes or known != record.reported or not records.revision(stored):
+                record = replace(record, reported=known)
+                stored = self._commit(record, stored, operations, always=bool(changes))
+            elif (
+                may_defer
+                and operations
+                and ports == ports_before
+                and can_share_transaction(operations)
+            ):
+                report = replace(report, deferred=[records.guard(lb.id, stored), *operations])
+            elif operations:
+                self._nb.commit([records.guard(lb.id, stored), *operations])
+        self._last_served[lb.id] = stored
+        self._collect(lb.id, ports_before.keys() - ports.keys())
+
+        if lb.ref in changes:
+            _log_shortfalls(wanted)
+        if not changes:
+            return report
+        told = {ref.id: each for ref, each in operating.items()}
+        applied = replace(record.after(Event.APPLY), reported=told)
+        return replace(report, acknowledge=partial(self._acknowledge, applied, stored))
+
+    def _tear_down(self, record: Record, stored: Stored) -> Report:
+        """Remove the rows, and then the ports. The record goes once Octavia has been told."""
+        lb = record.lb
+        self._forget(lb.id)
+        with self._index.view() as topology:
+            operations = diff(Plan(lb.id), topology)
+        released = self._probe_ports_in_ovn(lb.id)
+        stored = self._commit(record, stored, operations, always=True)
+        self._collect(lb.id, released)
+        release = partial(release_vip_ports, lb, self._vip_ports, self._index)
+        self._calls.result(lb.id, Lane.NEUTRON, "VIP ports", lb.vips, release)
+        # With no request, this may be the end of a delete that Octavia was told had failed.
+        knows = partial(self._octavia_sync.knows, lb.id)
+        awaited = record.request or self._calls.result(lb.id, Lane.AUDIT, "knows", None, knows)
+        statuses = status.deleted_statuses(record) if awaited else {}
+        acknowledge = partial(self._acknowledge, record.after(Event.APPLY), stored)
+        return Report(lb.id, statuses, acknowledge, size=len(statuses))
+
+    def _fail(self, record: Record, stored: Stored, error: Exception) -> Report:
+        """End a request in ERROR, so that its owner can delete it. The work is still retried."""
+        stored = self._commit(record, stored, always=True)
+        failed = replace(record.after(Event.FAIL), reported={})
+        acknowledge = partial(self._acknowledge, failed, stored)
+        return Report(record.lb.id, status.failure(record), acknowledge, unfinished=error)
+
     def _disown(self, lb_id: str, cause: OtherProvider) -> Report:
-        """Remove what we made for it, if anything. Its ports and statuses are not ours."""
-        self._index.forget(lb_id)
+        """Remove what we made for another provider's load balancer. Its ports are not ours."""
+        self._forget(lb_id)
         with self._index.view() as topology:
             stored, operations = topology.first(RECORD, lb_id), diff(Plan(lb_id), topology)
         if stored is not None:
-            released = self._probed_subnets(lb_id)
+            released = self._probe_ports_in_ovn(lb_id)
             self._nb.commit(records.write(lb_id, stored, None)[0] + operations)
+            self._pending.pop(lb_id, None)
+            self._collect(lb_id, released)
             LOG.warning("%s Its record and rows have been removed.", cause)
-            self._collect(released)
-        self._doubted.discard(lb_id)
+        self._to_resync.discard(lb_id)
         return Report(lb_id, {}, changed=stored is not None)
 
-    def _apply(self, record: Record, stored: Stored, age: float) -> Report:
-        try:
-            if record.deleting:
-                return self._tear_down(record, stored)
-            return self._serve(record, stored, age)
-        except Exception as error:
-            if (
-                isinstance(error, RevisionConflict)
-                or record.request is None
-                or age < self._request_timeout
-            ):
-                raise
-            # Unlock it, so that its owner can delete it. The work is tried again all the same.
-            stored = self._commit(record, stored, [], always=True)
-            unlocked = replace(record, request=None, reported={})
-            acknowledge = partial(self._acknowledge, record.lb.id, stored, unlocked)
-            return Report(record.lb.id, status.failure(record), acknowledge, error)
-
-    def _serve(self, record: Record, stored: Stored, age: float) -> Report:
-        lb = record.lb
-        monitored = (member for each in served_pools(lb) if each.monitor for member in each.members)
-        with self._probe_ports.holding({each.subnet.id for each in monitored if each.subnet}):
-            wanted, operations, operating = self._plan(record)
-            error = unrouted = None
-            if wanted.unknown_networks:
-                unrouted = self._learn_routes(wanted.unknown_networks)
-                if unrouted and record.request and record.request.creates:
-                    raise unrouted
-                wanted, operations, operating = self._plan(record)
-            if lacking := wanted.probes.lacking:
-                error = self._provide_probe_ports(lacking)
-                needed = status.without_probes(record, wanted.probes)
-                if error and needed and age < self._request_timeout:
-                    raise error
-                wanted, operations, operating = self._plan(record)
-                if not wanted.probes.lacking <= lacking:
-                    raise RevisionConflict("a member's port appeared while planning")
-            served = Served(record, operating, wanted.health)
-            failed = status.without_probes(record, wanted.probes) if error else []
-            status_changes = status.status_changes(record, operating, failed)
-            # What Octavia holds is unknown from now until it has answered.
-            known = {ref.id: each for ref, each in operating.items() if ref not in status_changes}
-            released = self._probed_subnets(lb.id)
-            if (
-                operations
-                or status_changes
-                or known != record.reported
-                or not records.revision(stored)
-            ):
-                record = replace(record, reported=known)
-                stored = self._commit(record, stored, operations, bool(status_changes))
-        self._collect(released - {subnet.id for subnet in wanted.probes.subnets})
-
-        if lb.ref in status_changes:
-            _log_shortfalls(wanted)
-        expires = min(wanted.health.new_until.values(), default=None)
-        report = Report(
-            lb.id,
-            status_changes,
-            unfinished=error or unrouted,
-            changed=bool(operations),
-            expires=expires,
-            served=served,
-        )
-        if not status_changes:
-            return report
-        told = {ref.id: each for ref, each in operating.items()}
-        finished = replace(record, request=None, reported=told)
-        return replace(report, acknowledge=partial(self._acknowledge, lb.id, stored, finished))
-
-    def _plan(self, record: Record) -> tuple[Plan, list[Operation], dict[Ref, str]]:
-        """From one view, on which the load balancer depends from now on."""
+    def _plan(self, record: Record) -> tuple[Plan, list[Operation]]:
+        """Plan and diff from one view, on which the load balancer depends from now on."""
         self._localnets.catch_up()
         with self._index.view(reader=record.lb.id) as topology:
             wanted = plan(record.lb, topology, self._policy, record.reported)
-            operating = status.operating_statuses(record.lb, wanted)
-            return wanted, diff(wanted, topology), operating
-
-    def _tear_down(self, record: Record, stored: Stored) -> Report:
-        lb = record.lb
-        self._index.forget(lb.id)
-        with self._index.view() as topology:
-            operations = diff(Plan(lb.id), topology)
-        released = self._probed_subnets(lb.id)
-        stored = self._commit(record, stored, operations, always=True)
-        self._collect(released)
-        self._release_vip_ports(lb)
-        # With no request, this may be the end of a delete that Octavia was told had failed.
-        awaited = record.request or self._octavia_sync.knows(lb.id)
-        acknowledge = partial(self._acknowledge, lb.id, stored, None)
-        return Report(lb.id, status.deleted_statuses(record) if awaited else {}, acknowledge)
-
-    def _release_vip_ports(self, lb: LoadBalancer) -> None:
-        """Except one that a user has given to another load balancer."""
-
-        def named(topology: Topology) -> set[str]:
-            return {port.id for port in topology.find(VIP_PORTS, lb.id)}
-
-        with self._index.view() as topology:
-            ours = named(topology) | {vip.port_id for vip in lb.vips}
-            spared = {each for each in ours if set(topology.find(VIP_USERS, each)) - {lb.id}}
-        # For a moment after it starts, Neutron can list nothing at all. OVN shows what is left.
-        for _ in range(3):
-            self._vip_ports.release(lb, spared)
-            if self._index.wait_for(lambda now: named(now) <= spared, 1):
-                return
+            return wanted, diff(wanted, topology)
 
     def _commit(
-        self, record: Record, stored: Stored | None, operations: list[Operation], always: bool
+        self,
+        record: Record,
+        stored: Stored | None,
+        operations: Collection[Operation] = (),
+        always: bool = False,
     ) -> Stored:
-        """One transaction, guarded by the record's revision.
+        """Write the record and the operations in one transaction, guarded by the revision.
 
         With `always`, the guard runs even alone: what follows must not act on an old record.
         """
         writes, new = records.write(record.lb.id, stored, record)
         if operations or always or new != stored:
-            self._nb.commit(writes + operations)
+            self._nb.commit([*writes, *pool_pointers.write(record.lb, self._index), *operations])
         if operations:
             LOG.debug("Load balancer %s: committed %d operations", record.lb.id, len(operations))
         return new
 
-    def _acknowledge(self, lb_id: str, stored: Stored, record: Record | None) -> None:
-        writes, new = records.write(lb_id, stored, record)
+    def _acknowledge(self, record: Record, stored: Stored) -> None:
+        """Note that Octavia has taken the statuses."""
+        reported = record.after(Event.REPORT)
+        kept = None if reported.state is State.GONE else reported
+        writes, new = records.write(record.lb.id, stored, kept)
         if new != stored:
             self._nb.commit(writes)
 
-    def _provide_probe_ports(self, subnets: Iterable[Subnet]) -> ProviderError | None:
-        failure = None
-        for subnet in subnets:
-            try:
-                self._probe_ports.provide(subnet)
-            except ProviderError as error:
-                failure = error
-        return failure
-
-    def _learn_routes(self, network_ids: Iterable[str]) -> ProviderError | None:
+    def _ask_neutron(
+        self, lb_id: str, step: str, basis: object, call: Callable[[], None], wait: object
+    ) -> ProviderError | None:
+        """Return the call's error. Without `wait`, go on while the call is under way."""
         try:
-            self._subnet_routes.learn(network_ids)
+            self._calls.result(lb_id, Lane.NEUTRON, step, basis, call)
+        except Waiting:
+            if wait:
+                raise
         except ProviderError as error:
             return error
         return None
 
-    def _probed_subnets(self, lb_id: str) -> set[str]:
+    def _collect(self, lb_id: str, released: Iterable[str]) -> None:
+        """Delete released probe ports before a request ends: its user may next delete a subnet."""
+        subnet_ids = set(released)
+        if pending := self._pending.get(lb_id):
+            pending.released = subnet_ids = pending.released | subnet_ids
+
+        def collect() -> None:
+            for subnet_id in subnet_ids:
+                try:
+                    self._probe_ports.collect(subnet_id)
+                except ProviderError as error:
+                    LOG.warning("The probe port of subnet %s stays for now: %s", subnet_id, error)
+
+        if subnet_ids:
+            self._ask_neutron(lb_id, "collect", subnet_ids, collect, wait=pending)
+
+    def _probe_ports_in_ovn(self, lb_id: str) -> dict[str, str]:
         with self._index.view() as topology:
-            marks = [row.maps["external_ids"] for row in topology.find(ROWS, lb_id)]
-        return {subnet_id for ids in marks for subnet_id in syntax.suffixed(ids, syntax.PROBE_PORT)}
+            return _probe_ports_named(
+                row.maps["external_ids"] for row in topology.find(ROWS, lb_id)
+            )
 
-    def _collect(self, subnet_ids: Iterable[str]) -> None:
-        """Before the status goes out, because a user may delete the subnet right after it."""
-        for subnet_id in subnet_ids:
-            try:
-                self._probe_ports.collect(subnet_id)
-            except ProviderError as error:
-                LOG.warning("The probe port of subnet %s stays for now: %s", subnet_id, error)
+    def _stored(self, lb_id: str) -> Stored | None:
+        with self._index.view() as topology:
+            return topology.first(RECORD, lb_id)
 
-    def _age_of_request(self, lb_id: str, stored: Stored | None, record: Record | None) -> float:
-        seen, now = self._requests.pop(lb_id, None), time.monotonic()
-        if record is None or record.request is None:
-            return 0
-        if seen is None or seen.revision != records.revision(stored):
-            seen = _Seen(records.revision(stored), now)
-        self._requests[lb_id] = seen
-        return now - seen.at
+    def _forget(self, lb_id: str) -> None:
+        self._index.forget(lb_id)
+        self._last_served.pop(lb_id, None)
+
+    def _note_request(self, lb_id: str, stored: Stored | None, record: Record | None) -> _Pending:
+        """A request is known by its origin, or if release 1.0 wrote it, by the revision."""
+        seen, key = (
+            self._pending.pop(lb_id, None),
+            (record and record.origin) or records.revision(stored),
+        )
+        pending = seen if seen and seen.key == key else _Pending(key, time.monotonic())
+        if record and record.request:
+            self._pending[lb_id] = pending
+        return pending
+
+
+def _monitored_subnets(lb: LoadBalancer) -> set[str]:
+    members = (member for each in served_pools(lb) if each.monitor for member in each.members)
+    return {member.subnet.id for member in members if member.subnet}
+
+
+def _probe_ports_of(wanted: Plan) -> dict[str, str]:
+    return _probe_ports_named(row.external_ids for row in wanted.rows)
+
+
+def _probe_ports_named(external_ids: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Return the probe ports that rows name, by subnet."""
+    return {
+        k: v for ids in external_ids for k, v in syntax.suffixed(ids, syntax.PROBE_PORT).items()
+    }
 
 
 def _log_shortfalls(wanted: Plan) -> None:

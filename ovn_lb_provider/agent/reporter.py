@@ -1,26 +1,41 @@
-"""Sends statuses to Octavia, one message at a time, each with all that has piled up meanwhile.
+"""Sends statuses to Octavia's driver agent.
 
-Octavia forks for every message, so 500 statuses cost little more than one. A report that is too big
-for one message goes in pieces, and others go in between.
+Octavia forks for every message, so 500 statuses cost little more than one. Small reports therefore
+share a message: each has all that has piled up during the one before. A report that needs several
+messages has other threads, and holds up none of the small ones.
 """
 
 import queue
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
-from ovn_lb_provider.agent.reconcile import Report
+from ovn_lb_provider.agent.report import Report
 from ovn_lb_provider.errors import RevisionConflict
-from ovn_lb_provider.helper.status_batches import MAX_COST, StatusBatch, status_batches
+from ovn_lb_provider.helper.status_batches import BUDGET, StatusBatch, status_batches
 from ovn_lb_provider.openstack.driver_agent import DriverAgentClient, StatusRejected
 
 Finish = Callable[[Report, Exception | None], None]
 
+SMALL_SENDERS, BIG_SENDERS = 3, 2
+_STALL_SECONDS = 0.5
+"""After this the next message goes anyway. One can wait long for the row lock of an API call."""
+_TARGET_SECONDS = 4
+"""How long each message of a big report should take."""
 
-class _Turn(NamedTuple):
+
+@dataclass
+class _Delivery:
     report: Report
-    piece: StatusBatch
-    later: Iterator[StatusBatch]
+    budget: float
+    batches: Iterator[StatusBatch] = field(init=False)
+    batch: StatusBatch = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.batches = status_batches(self.report.statuses, self.report.size, lambda: self.budget)
+        self.batch = next(self.batches)
 
 
 class Reporter:
@@ -30,62 +45,77 @@ class Reporter:
         self._driver_agent = driver_agent
         self._finish = finish
         self._is_active = is_active
-        self._waiting: queue.SimpleQueue[_Turn | None] = queue.SimpleQueue()
+        self._small: queue.SimpleQueue[_Delivery | None] = queue.SimpleQueue()
+        self._big: queue.SimpleQueue[_Delivery | None] = queue.SimpleQueue()
+        self._gathering = threading.Lock()
+        self._last_answered = threading.Event()
+        self._last_answered.set()
+        self._budgets: dict[str, float] = {}
+        """Of the load balancers whose last message failed, and may have been too big."""
         self._rejected: set[str] = set()
+        """Octavia drops the rest of a message after a bad status, so these travel alone."""
 
     def submit(self, report: Report) -> None:
-        self._advance(report, status_batches(report.statuses))
+        """Send the statuses, of which there must be some, and then call `finish`."""
+        delivery = _Delivery(report, self._budgets.pop(report.lb_id, BUDGET))
+        alone = report.lb_id in self._rejected or not delivery.batch.is_last
+        (self._big if alone else self._small).put(delivery)
 
     def close(self) -> None:
-        self._waiting.put(None)
+        for _ in range(max(SMALL_SENDERS, BIG_SENDERS)):
+            self._small.put(None)
+            self._big.put(None)
 
-    def run(self) -> None:
-        while batch := self._next_batch():
-            # A bad status drops the rest of its message, so a known offender travels alone.
-            alone = [[turn] for turn in batch if turn.report.lb_id in self._rejected]
-            together = [turn for turn in batch if turn.report.lb_id not in self._rejected]
-            for turns in filter(None, [together, *alone]):
-                self._send(turns)
+    def send_small(self) -> None:
+        while True:
+            with self._gathering:
+                self._last_answered.wait(_STALL_SECONDS)
+                if not (deliveries := self._gather()):
+                    return
+                self._last_answered = answered = threading.Event()
+            failure = self._send(deliveries)
+            answered.set()
+            for each in deliveries:
+                self._finish(each.report, failure)
 
-    def _advance(self, report: Report, later: Iterator[StatusBatch]) -> None:
-        if piece := next(later, None):
-            self._waiting.put(_Turn(report, piece, later))
-        else:
-            self._finish(report, None)
+    def send_big(self) -> None:
+        """Take turns among the big reports, and size each message by how long the last took."""
+        while delivery := self._big.get():
+            began = time.monotonic()
+            if (failure := self._send([delivery])) or delivery.batch.is_last:
+                self._finish(delivery.report, failure)
+            else:
+                speed = delivery.batch.cost / max(time.monotonic() - began, 0.001)
+                delivery.budget = min(speed * _TARGET_SECONDS, 4 * delivery.budget)
+                delivery.batch = next(delivery.batches)
+                self._big.put(delivery)
 
-    def _next_batch(self) -> list[_Turn]:
-        """Empty once closed."""
-        batch: list[_Turn] = []
+    def _gather(self) -> list[_Delivery]:
+        """Wait for a report, and take what else is there. Return none once closed."""
+        deliveries: list[_Delivery] = []
         cost = 0
         with suppress(queue.Empty):
-            while cost < MAX_COST:
-                if (turn := self._waiting.get(block=not batch)) is None:
+            while cost < BUDGET:
+                if (delivery := self._small.get(block=not deliveries)) is None:
                     return []
-                batch.append(turn)
-                cost += turn.piece.cost
-        return batch
+                deliveries.append(delivery)
+                cost += delivery.batch.cost
+        return deliveries
 
-    def _send(self, turns: list[_Turn]) -> None:
-        failure: Exception | None = None
-        reports = [turn.report for turn in turns]
-        message = {ref: status for turn in turns for ref, status in turn.piece.statuses.items()}
+    def _send(self, deliveries: list[_Delivery]) -> Exception | None:
+        reports, began = [each.report for each in deliveries], time.monotonic()
         try:
             if not self._is_active():
                 # Another agent may have finished these, and a late ACTIVE could unlock the next.
                 raise RevisionConflict("this agent is no longer the active one")
+            message = {k: v for each in deliveries for k, v in each.batch.statuses.items()}
             self._driver_agent.send(message)
-            self._rejected -= {report.lb_id for report in reports}
-        except StatusRejected as error:
-            failure = error
-            self._rejected |= {
-                report.lb_id
-                for report in reports
-                if any(ref.id == error.object_id for ref in report.statuses)
-            }
-        except Exception as error:  # noqa: BLE001 - each key must be given back, or it is lost
-            failure = error
-        for turn in turns:
-            if failure:
-                self._finish(turn.report, failure)
-            else:
-                self._advance(turn.report, turn.later)
+        except Exception as error:  # noqa: BLE001 - each report must be finished, or its key is lost
+            if isinstance(error, StatusRejected):
+                bad = (r for r in reports if any(ref.id == error.object_id for ref in r.statuses))
+                self._rejected.update(report.lb_id for report in bad)
+            elif time.monotonic() - began > _TARGET_SECONDS:
+                self._budgets |= {each.report.lb_id: each.budget / 8 for each in deliveries}
+            return error
+        self._rejected.difference_update(report.lb_id for report in reports)
+        return None

@@ -1,43 +1,31 @@
-"""The agent's threads. Every cause of change does just one thing: it puts an id on the queue."""
+"""Starts and stops the agent's threads."""
 
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 
 from oslo_log import log
 from typing_extensions import Self
 
+from ovn_lb_provider.agent import reporter
 from ovn_lb_provider.agent.audit import Audit
 from ovn_lb_provider.agent.core import LOCK, AgentContext, Core
+from ovn_lb_provider.agent.dispatcher import Dispatcher
 from ovn_lb_provider.agent.event_log import EventLog
 from ovn_lb_provider.agent.exporter import Exporter
 from ovn_lb_provider.agent.heartbeat import TICK_SECONDS, Heartbeat
-from ovn_lb_provider.agent.metrics import Metrics, cause_of
-from ovn_lb_provider.agent.octavia_sync import NotYet
-from ovn_lb_provider.agent.reconcile import Report
-from ovn_lb_provider.agent.reporter import Reporter
-from ovn_lb_provider.errors import NewerRecord, ProviderError, RevisionConflict
-from ovn_lb_provider.helper.topology import (
-    ACTIVE,
-    ALL_LOCALNETS,
-    PORT_GROUPS,
-    PROBE_PORTS,
-    PROBE_USERS,
-    RECORD,
-    ROWS,
-    Key,
-)
-from ovn_lb_provider.ovsdb import records
-from ovn_lb_provider.ovsdb.index import Index
+from ovn_lb_provider.agent.metrics import Metrics
+from ovn_lb_provider.agent.slow_calls import THREADS, BackgroundCalls
+from ovn_lb_provider.errors import ProviderError
+from ovn_lb_provider.helper.topology import ACTIVE, ALL_LOCALNETS, PROBE_PORTS, PROBE_USERS
+from ovn_lb_provider.ovsdb.index import Changes, Index
 from ovn_lb_provider.workqueue import WorkQueue
 
 LOG = log.getLogger(__name__)
 
 _WORKERS = 4
-"""Octavia's sockets start to refuse connections beyond this."""
-_USUAL_CONFLICTS = 5
-"""So many in a row are not worth a line in the log."""
+"""They wait only for OVSDB. More would just compete for the interpreter."""
 _ALL_SEGMENTS = "The segments of VLAN networks"
 
 
@@ -45,16 +33,24 @@ class Agent:
     """Only the agent that holds the lock works. The others keep their copies warm."""
 
     def __init__(self, context: AgentContext) -> None:
-        self._timing = context.timing
+        settings, self._timing = context.settings, context.timing
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self.queue, self._subnets = WorkQueue(urgent_backoff=2), WorkQueue(first_backoff=1)
         self._segments = WorkQueue(first_backoff=1)
         self.index = Index(self._notice)
-        self.core = Core(context, self.index, LOCK)
-        self._reporter = Reporter(context.driver_agent, self._finish, self._is_active)
-        settings = context.settings
+        self._calls = BackgroundCalls(wake=self.queue.add)
+        self.core = Core(context, self.index, LOCK, self._calls)
         self._events, self._metrics = EventLog(), Metrics()
+        self._dispatcher = Dispatcher(
+            self.queue,
+            self.index,
+            self.core,
+            self._calls,
+            context.driver_agent,
+            self._events,
+            self._metrics,
+        )
         self._exporter = None
         if settings.monitoring_port:
             self._exporter = Exporter(
@@ -67,16 +63,22 @@ class Agent:
 
     def __enter__(self) -> Self:
         self.core.start()
-        work = partial(self._work, self.queue, self._reconcile)
+        dispatcher = self._dispatcher
         jobs: dict[str, Callable[[], None]] = {
-            **{f"worker {number}": work for number in range(_WORKERS)},
+            "health": partial(self._work, dispatcher.health_queue, dispatcher.follow_health),
             "probe ports": partial(self._work, self._subnets, self._collect),
             "segments": partial(self._work, self._segments, self._follow_segments),
-            "reporter": self._reporter.run,
             "audit": self._keep_auditing,
             "heartbeat": partial(self._repeat, self._heartbeat.tick, TICK_SECONDS),
             "log": partial(self._repeat, self._events.flush, self._timing.summary_interval),
         }
+        pools: list[tuple[str, int, Callable[[], None]]] = [
+            ("worker", _WORKERS, partial(self._work, self.queue, dispatcher.reconcile)),
+            ("reporter", reporter.SMALL_SENDERS, dispatcher.reporter.send_small),
+            ("big reporter", reporter.BIG_SENDERS, dispatcher.reporter.send_big),
+            *((f"{k.value} calls", n, partial(self._calls.work, k)) for k, n in THREADS.items()),
+        ]
+        jobs |= {f"{name} {n}": job for name, count, job in pools for n in range(count)}
         for name, check in self._exporter.checks().items() if self._exporter else ():
             jobs[name] = partial(self._repeat, check, self._timing.check_interval)
         self._threads = [
@@ -89,68 +91,40 @@ class Agent:
     def __exit__(self, *exception: object) -> None:
         # Nothing needs to be finished: whatever is cut short is still in its record.
         self._stopping.set()
-        for part in self.queue, self._subnets, self._segments, self._reporter:
-            part.close()
+        for queue in self.queue, self._subnets, self._segments, self._dispatcher.health_queue:
+            queue.close()
+        self._dispatcher.reporter.close()
+        self._calls.close()
         if self._exporter:
             self._exporter.close()
         self.index.wake()
+        deadline = time.monotonic() + 2
         for thread in self._threads:
-            thread.join(timeout=0.5)
+            thread.join(max(0, deadline - time.monotonic()))
         self.core.stop()
         self._events.flush()
 
     def verify(self, lb_id: str) -> None:
         """Compare a load balancer with Octavia's database, and correct what differs."""
-        self.core.reconciler.doubt(lb_id)
+        self.core.reconciler.resync(lb_id)
         self.queue.add(lb_id)
 
-    def _notice(self, keys: Collection[Key], readers: Collection[str]) -> None:
-        for lookup, *values in keys:
-            if lookup is RECORD:
-                with self.index.view() as topology:
-                    stored = topology.first(RECORD, *values) or {}
-                self.queue.add(str(values[0]), urgent=records.REQUEST in stored)
-            elif lookup is ROWS or lookup is PORT_GROUPS:
-                self.queue.add(str(values[0]))
-            elif lookup is PROBE_PORTS or lookup is PROBE_USERS:
+    def _notice(self, changes: Changes) -> None:
+        self._dispatcher.notice(changes)
+        for lookup, *values in changes:
+            if lookup is PROBE_PORTS or lookup is PROBE_USERS:
                 self._subnets.add(str(values[0]), after=self._timing.collect_after)
             elif lookup is ALL_LOCALNETS:
                 self._segments.add(_ALL_SEGMENTS)
-        for lb_id in readers:
-            self.queue.add(lb_id)
         if self._exporter:
-            self._exporter.notice(keys)
+            self._exporter.notice(changes)
 
     def _work(self, queue: WorkQueue, handle: Callable[[str], None]) -> None:
         while (key := queue.take()) is not None and self._wait_until_active():
             try:
                 handle(key)
             except Exception as error:  # noqa: BLE001 - one key must never stop the others
-                self._give_back(queue, key, error)
-
-    def _reconcile(self, lb_id: str) -> None:
-        with self._metrics.reconcile_seconds.time():
-            report = self.core.reconciler.reconcile(lb_id)
-        self._events.reconciled(report)
-        if report.expires:
-            self.queue.add(lb_id, after=report.expires - time.time())
-        self._reporter.submit(report)
-
-    def _finish(self, report: Report, failure: Exception | None) -> None:
-        try:
-            if failure is None:
-                self._note_end_of_request(report)
-                report.acknowledge()
-        except Exception as error:  # noqa: BLE001 - as in _work
-            failure = error
-        self._give_back(self.queue, report.lb_id, failure or report.unfinished)
-
-    def _note_end_of_request(self, report: Report) -> None:
-        if origin := report.origin:
-            # The API's host has a clock of its own.
-            seconds = max(0, time.time() - origin.accepted_at)
-            self._metrics.count_request(report.failed, seconds)
-            self._events.request_ended(report, origin, seconds)
+                self._dispatcher.give_back(queue, key, error)
 
     def _collect(self, subnet_id: str) -> None:
         self.core.probe_ports.collect(subnet_id)
@@ -159,23 +133,6 @@ class Agent:
     def _follow_segments(self, key: str) -> None:
         self.core.localnets.catch_up()
         self._segments.done(key)
-
-    def _give_back(self, queue: WorkQueue, key: str, error: Exception | None) -> None:
-        """All of the retry policy."""
-        match error:
-            case None:
-                queue.done(key)
-            case NotYet():
-                queue.postpone(key, error.delay)
-            case NewerRecord():
-                self._metrics.count_error(error)
-                self._events.gave_up(key, error, cause_of(error))
-                queue.done(key)
-            case _:
-                self._metrics.count_error(error)
-                failures = queue.failed(key)
-                if failures > _USUAL_CONFLICTS or not isinstance(error, RevisionConflict):
-                    self._events.will_retry(key, error, cause_of(error), failures)
 
     def _keep_auditing(self) -> None:
         while self._wait_until_active():
@@ -197,14 +154,11 @@ class Agent:
             self._stopping.wait(pause)
 
     def _stopped(self) -> list[str]:
-        """The threads that have died. One that is yet to start has no `ident`."""
+        """Name the threads that have died. One that is yet to start has no `ident`."""
         return [each.name for each in self._threads if each.ident and not each.is_alive()]
 
-    def _is_active(self) -> bool:
-        return self.index.wait_for(lambda topology: topology.first(ACTIVE), 0)
-
     def _wait_until_active(self) -> bool:
-        """False once the agent is stopping."""
+        """Return False once the agent is stopping."""
         self.index.wait_for(
             lambda topology: topology.first(ACTIVE) or self._stopping.is_set(), None
         )

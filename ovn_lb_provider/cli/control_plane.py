@@ -1,7 +1,5 @@
 """The doctor's checks of the installation and its services. None costs more in a larger cloud."""
 
-import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from functools import partial
@@ -12,12 +10,13 @@ from oslo_config import cfg
 
 from ovn_lb_provider import config
 from ovn_lb_provider.agent.core import LOCK, AgentContext
+from ovn_lb_provider.background import in_background
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.errors import BadConfiguration, ProviderError, explain
 from ovn_lb_provider.openstack.octavia import PROVIDER
 from ovn_lb_provider.options import option_value
-from ovn_lb_provider.ovsdb import client, northd
-from ovn_lb_provider.ovsdb.remotes import Endpoint
+from ovn_lb_provider.ovsdb import locks, northd, rpc
+from ovn_lb_provider.ovsdb.endpoint import Endpoint
 from ovn_lb_provider.takeover import adoption
 
 NORTHBOUND, NEUTRON = "northbound database", "Neutron"
@@ -35,7 +34,7 @@ class _Check(NamedTuple):
 def findings(context: AgentContext, conf: cfg.ConfigOpts, timeout: float) -> list[Finding]:
     """All services are asked at once, and each has `timeout` seconds to answer."""
     found = [*_of_packages(), *_of_configuration(conf)]
-    running = {_in_background(check.run): check for check in _checks(context, timeout)}
+    running = {in_background(check.run): check for check in _checks(context, timeout)}
     done, _ = wait(running, timeout)
     for future, check in running.items():
         if check.asks_northbound and NORTHBOUND in {each.subject for each in found}:
@@ -81,11 +80,11 @@ def _checks(context: AgentContext, timeout: float) -> list[_Check]:
     per_server = min(context.settings.api_timeout, timeout / 2)
 
     def ping(endpoint: Endpoint) -> None:
-        with client.connect(endpoint, time.monotonic() + timeout * 0.9):
+        with rpc.connect(endpoint, timeout * 0.9):
             pass
 
     def require_northd() -> None:
-        if not northd.answers(nb, time.monotonic() + timeout * 0.9):
+        if not northd.answers(nb, timeout * 0.9):
             raise ProviderError(
                 "No ovn-northd is at work, so no change reaches the chassis, though Octavia "
                 "shows ACTIVE."
@@ -93,11 +92,11 @@ def _checks(context: AgentContext, timeout: float) -> list[_Check]:
 
     def forbid_incumbent() -> None:
         # Twice, because another doctor holds a free lock for the moment in which it asks.
-        if all(client.is_locked(nb, adoption.LOCK, per_server) for _ in range(2)):
+        if all(locks.is_locked(nb, adoption.LOCK, per_server) for _ in range(2)):
             raise ProviderError(f"The agent of {adoption.PACKAGE} is running on some host.")
 
     def require_agent() -> None:
-        if not client.is_locked(nb, LOCK, per_server):
+        if not locks.is_locked(nb, LOCK, per_server):
             raise ProviderError(
                 "No agent is active. Requests stay PENDING, and rows do not follow the cloud."
             )
@@ -146,20 +145,6 @@ def _checks(context: AgentContext, timeout: float) -> list[_Check]:
             asks_northbound=True,
         ),
     ]
-
-
-def _in_background(work: Callable[[], object]) -> Future[object]:
-    """Not in an executor, whose threads would keep the command from ending."""
-    future: Future[object] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:  # noqa: BLE001 - whoever reads the future gets it
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
 
 
 def _failure(future: Future[object]) -> str | None:

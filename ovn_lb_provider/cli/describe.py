@@ -46,7 +46,7 @@ def state(session: Session, lb_id: str) -> tuple[State, Record | None]:
                 return State.CORRUPT_RECORD, None
             inherited = any(map(is_inherited, topology.find(ROWS, lb_id)))
             return State.NOT_ADOPTED if inherited else State.NO_RECORD, None
-        if record.reserved:
+        if not record.lb.vips:
             return State.BEING_CREATED, None
         if record.deleting or record.request:
             return State.BEING_DELETED if record.deleting else State.REQUEST_PENDING, record

@@ -57,15 +57,12 @@ def hand_back(session: Session) -> int:
     reraise=True,
 )
 def one(session: Session, lb_id: str) -> None:
-    probe_ports = session.core.probe_ports
     with session.view() as topology:
         if (stored := topology.first(RECORD, lb_id)) is None:
             return
         record = records.decode(lb_id, stored)
         lacking = theirs.probes(record.lb, topology).lacking
-    with probe_ports.holding(subnet.id for subnet in lacking):
-        for subnet in lacking:
-            probe_ports.provide(subnet)
+    session.core.probe_ports.provide(lacking)
     with session.view() as topology:
         operations = theirs.operations(record, session.context.settings.policy, topology)
     session.core.nb.commit(records.write(lb_id, stored, None)[0] + operations)

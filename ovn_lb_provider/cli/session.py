@@ -12,6 +12,7 @@ from typing import TextIO, TypeVar
 from oslo_log import log
 
 from ovn_lb_provider.agent.core import LOCK, AgentContext, Core
+from ovn_lb_provider.agent.slow_calls import Calls
 from ovn_lb_provider.cli import lookup
 from ovn_lb_provider.errors import NewerRecord, ProviderError, Unavailable
 from ovn_lb_provider.helper.front_ends import addresses_of, forwarded
@@ -26,9 +27,9 @@ from ovn_lb_provider.helper.topology import (
 )
 from ovn_lb_provider.model.objects import Address
 from ovn_lb_provider.model.record import Record
-from ovn_lb_provider.ovsdb import client, records
+from ovn_lb_provider.ovsdb import locks, records, rpc
+from ovn_lb_provider.ovsdb.endpoint import Endpoint
 from ovn_lb_provider.ovsdb.index import Index
-from ovn_lb_provider.ovsdb.remotes import Endpoint
 from ovn_lb_provider.takeover import adoption
 
 LOG = log.getLogger(__name__)
@@ -53,7 +54,7 @@ class Session(ExitStack):
         """Loaded. It holds no lock: every write is guarded, so it can work beside an agent."""
         settings = self.context.settings
         self.ping(settings.nb)
-        core = Core(self.context, self._index, lock=None)
+        core = Core(self.context, self._index, lock=None, calls=Calls())
         self.callback(core.stop)
         core.nb.start()
         wanted = [ACTIVE]
@@ -78,7 +79,7 @@ class Session(ExitStack):
         return self.index.view()
 
     def ping(self, endpoint: Endpoint) -> None:
-        with client.connect(endpoint, time.monotonic() + self.context.settings.api_timeout):
+        with rpc.connect(endpoint, self.context.settings.api_timeout):
             pass
 
     def agent_is_active(self) -> bool:
@@ -88,7 +89,7 @@ class Session(ExitStack):
         return self._locked(adoption.LOCK)
 
     def _locked(self, name: str) -> bool:
-        return client.is_locked(self.context.settings.nb, name, self.context.settings.api_timeout)
+        return locks.is_locked(self.context.settings.nb, name, self.context.settings.api_timeout)
 
     def stored_ids(self) -> list[str]:
         """Of the load balancers that OVN has a record or rows of."""
@@ -102,7 +103,7 @@ class Session(ExitStack):
         return records.intact(lb_id, stored)
 
     def plan(self, record: Record, topology: Topology) -> Plan:
-        if record.deleting or record.reserved:
+        if record.deleting or not record.lb.vips:
             return Plan(record.lb.id)
         return plan(record.lb, topology, self.context.settings.policy, record.reported)
 

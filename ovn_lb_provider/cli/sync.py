@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import tenacity
 
-from ovn_lb_provider.agent.octavia_sync import NotYet
+from ovn_lb_provider.agent.slow_calls import NotYet
 from ovn_lb_provider.cli import orphans
 from ovn_lb_provider.cli.errors import BadUsage
 from ovn_lb_provider.cli.session import Session
@@ -99,12 +99,12 @@ def _sync(session: Session, agent_is_active: bool, lb_id: str) -> str:
     changed = False
     for attempt in retrying:
         with attempt:
-            reconciler.doubt(lb_id)
+            reconciler.resync(lb_id)
             report = reconciler.reconcile(lb_id)
             changed |= report.changed
             if not (agent_is_active and report.statuses):
-                for piece in status_batches(report.statuses):
-                    session.context.driver_agent.send(piece.statuses)
+                for batch in status_batches(report.statuses, report.size):
+                    session.context.driver_agent.send(batch.statuses)
                 report.acknowledge()
     if report.unfinished:
         raise report.unfinished

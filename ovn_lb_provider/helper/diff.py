@@ -2,9 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping, Set
+from collections.abc import Generator, Iterable, Iterator, Mapping, Set
 from dataclasses import asdict
 from itertools import count
+from uuid import uuid5
 
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper import syntax
@@ -38,7 +39,8 @@ PORT_GROUP = "Port_Group"
 def diff(plan: Plan, topology: Topology) -> list[Operation]:
     # A row never gets a UUID that an earlier one had. ovn-northd 25.03 and 26.03 lose a row that
     # goes and comes back between two of their runs.
-    new_rows = (NewRow(f"row{n}") for n in count())
+    own = uuid5(syntax.NAMESPACE, plan.lb_id).hex
+    new_rows = (NewRow(f"row{n}_{own}") for n in count())
     return [
         *_rows(plan, topology, new_rows),
         *_port_groups(plan, topology, new_rows),
@@ -47,6 +49,11 @@ def diff(plan: Plan, topology: Topology) -> list[Operation]:
         *_floating_ips(plan, topology),
         *_switch_options(plan, topology),
     ]
+
+
+def can_share_transaction(operations: Iterable[Operation]) -> bool:
+    """Whether no guard is on a row that another load balancer's operations may change first."""
+    return not any(each["op"] == "wait" and each["table"] in (SWITCH, NAT) for each in operations)
 
 
 def _rows(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> Iterator[Operation]:

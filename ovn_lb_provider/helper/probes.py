@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ovn_lb_provider.helper.mappings import PortMappings, Target
 from ovn_lb_provider.helper.served_pools import ServedPool
 from ovn_lb_provider.helper.topology import (
+    IS_BEING_DELETED,
     PORTS_AT,
     PROBE_PORTS,
     PROBE_USERS,
@@ -75,7 +76,7 @@ def probe_ports(subnet: Subnet, topology: Topology) -> list[ProbePort]:
     return [
         port
         for port in sorted(topology.find(PROBE_PORTS, subnet.id), key=lambda port: port.id)
-        if port.address_in(subnet)
+        if port.address_in(subnet) and not topology.first(IS_BEING_DELETED, port.id)
         if port.project_id in ("", subnet.project_id, topology.first(SERVICE_PROJECT))
         or any(topology.find(PROBE_USERS, subnet.id, each) for each in (port.id, None))
     ]

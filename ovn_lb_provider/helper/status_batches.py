@@ -1,10 +1,10 @@
-"""Cuts a load balancer's statuses into messages that Octavia can take in time.
+"""Cuts a load balancer's statuses into messages, by what they cost Octavia.
 
-To delete a member, Octavia loads the whole pool. So a big pool takes minutes, and octavia-lib waits
-only 30 seconds for an answer.
+For each object that it deletes, Octavia loads the whole load balancer. So deleting a big one takes
+minutes, while octavia-lib waits only 30 seconds for an answer.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from octavia_lib.common.constants import DELETED
@@ -12,25 +12,35 @@ from octavia_lib.common.constants import DELETED
 from ovn_lb_provider.model.objects import Kind, Ref
 from ovn_lb_provider.model.record import Status
 
-MAX_COST = 2000
-"""In plain statuses. It keeps a message well within that time."""
+BUDGET = 1000
+"""What a message may cost, in plain statuses. That takes an idle Octavia about two seconds."""
+_ORDER = Kind.MEMBER, Kind.MONITOR, Kind.POOL, Kind.LISTENER, Kind.LOAD_BALANCER
+"""Octavia's own. A pool that went first would take its members along, and leak their quota."""
 
 
 class StatusBatch(NamedTuple):
     statuses: Mapping[Ref, Status]
     cost: int
+    is_last: bool
 
 
-def status_batches(statuses: Mapping[Ref, Status]) -> Iterator[StatusBatch]:
-    """In the order to send them. Whatever unlocks the load balancer is in the last."""
-    rest = dict(statuses)
-    while rest:
-        members = [ref for ref in rest if ref.kind is Kind.MEMBER]
-        deleted = [ref for ref in members if rest[ref].provisioning == DELETED]
-        each = 3 + len(members) // 7
-        if len(deleted) * each <= MAX_COST:
-            yield StatusBatch(rest, len(rest) + len(deleted) * each)
-            return
-        yield StatusBatch(
-            {ref: rest.pop(ref) for ref in deleted[: MAX_COST // each or 1]}, MAX_COST
-        )
+def status_batches(
+    statuses: Mapping[Ref, Status], size: int, budget: Callable[[], float] = lambda: BUDGET
+) -> Iterator[StatusBatch]:
+    """Yield the messages in order. The load balancer's own status, which unlocks it, comes last.
+
+    `size` is how many objects the load balancer has. `budget` is asked anew for each message.
+    """
+    batch: dict[Ref, Status] = {}
+    spent = 0
+    for ref in sorted(statuses, key=lambda ref: _ORDER.index(ref.kind)):
+        cost = 1
+        if statuses[ref].provisioning == DELETED:
+            cost, size = 3 + size // 7, size - 1
+        if batch and spent + cost > budget():
+            yield StatusBatch(batch, spent, is_last=False)
+            batch, spent = {}, 0
+        batch[ref] = statuses[ref]
+        spent += cost
+    if batch:
+        yield StatusBatch(batch, spent, is_last=True)

@@ -215,6 +215,7 @@ ALL_LOCALNETS = Lookup[UUID]("")
 LOCALNETS_OF = Lookup[UUID]("network id")
 """Not monitored: `agent/localnets.py` looks them up."""
 PROBE_PORTS = Lookup[ProbePort]("subnet id")
+IS_BEING_DELETED = Lookup[bool]("probe port id")
 FLOATING_IPS = Lookup[FloatingIp]("port id")
 FLOATING_IPS_AT = Lookup[FloatingIp]("router id, fixed address")
 FORWARDINGS = Lookup[tuple[Forwarding, ...]]("router id, fixed address")
@@ -224,6 +225,9 @@ SUBNET_ROUTES = Lookup[tuple[SubnetRoutes, ...]]("network id")
 SERVICE_PROJECT = Lookup[str]("")
 
 RECORD = Lookup[Mapping[str, str]]("load balancer id")
+ANY_RECORD = Lookup[bool]("", distinct=True)
+POOL_POINTERS = Lookup[frozenset[UUID]]("load balancer id")
+"""The rows by which an API worker finds a pool's record. See `ovsdb/pool_pointers.py`."""
 ROWS_NAMED = Lookup[StoredRow]("name")
 ROWS = Lookup[StoredRow]("load balancer id")
 CHECK = Lookup[StoredCheck]("uuid")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from octavia_lib.common import constants
 
+from ovn_lb_provider.model.lifecycle import DELETE_IS_COMMITTED, State
 from ovn_lb_provider.model.objects import LoadBalancer, Ref
 from ovn_lb_provider.model.record import Record, Request, Status
 
@@ -11,7 +12,7 @@ from ovn_lb_provider.model.record import Record, Request, Status
 def rebuild_from_octavia(
     previous: Record | None, lb: LoadBalancer, statuses: Mapping[Ref, Status] | None
 ) -> Record:
-    """The record that agrees with Octavia's model `lb` and its statuses.
+    """Return the record that agrees with Octavia's model `lb` and its statuses.
 
     This one function undoes a call that Octavia rolled back, replaces a lost record, and finishes
     whatever was left PENDING. Without `statuses`, the previous request says what is pending.
@@ -24,7 +25,7 @@ def rebuild_from_octavia(
     living = lb.without(ref.id for ref in doomed)
     state = statuses.get(lb.ref, Status()).provisioning
     # ERROR alone does not tell a deletion that failed from one that was rolled back.
-    half_deleted = previous is not None and previous.deletion_confirmed and state == constants.ERROR
+    half_deleted = previous and previous.state in DELETE_IS_COMMITTED and state == constants.ERROR
     deleting = lb.ref in doomed or half_deleted
     # A failover is how a user gets what a failed request left in ERROR back to ACTIVE.
     failed = {ref for ref, status in statuses.items() if status.provisioning == constants.ERROR}
@@ -34,8 +35,11 @@ def rebuild_from_octavia(
         creates=state == constants.PENDING_CREATE,
     )
     reported = {ref.id: status.operating for ref, status in statuses.items() if status.operating}
-    record = Record(living, request if pending else None, deleting, reported)
-    return record.confirm_deletion() if deleting else record
+    if not pending:
+        return Record(living, State.CLEANING_UP if deleting else State.REPORTED, None, reported)
+    return Record(
+        living, State.DELETE_CONFIRMED if deleting else State.CONFIRMED, request, reported
+    )
 
 
 def _presumed_statuses(record: Record | None) -> dict[Ref, Status]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from typing_extensions import Self
 
+from ovn_lb_provider.model.lifecycle import DELETE_IS_COMMITTED, TRANSITIONS, Event, State
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Monitor, Pool, Ref
 
 
@@ -49,71 +50,69 @@ class Request:
     creates: bool = False
     """It creates the load balancer itself."""
     origin: Origin | None = None
-    """The first release stored none, and nor does a record that is made from Octavia's state."""
+    """None in a record that release 1.0 wrote, or that was rebuilt from Octavia."""
 
 
 @dataclass(frozen=True)
 class Record:
     lb: LoadBalancer
+    state: State = State.REPORTED
     request: Request | None = None
-    deleting: bool = False
     reported: Mapping[str, str] = field(default_factory=dict)
     """The operating statuses that Octavia is known to hold, by object id."""
 
     @classmethod
     def reservation(cls, lb_id: str) -> Self:
-        """Written before any port is made, so that a create that dies midway is cleaned up."""
-        return cls(LoadBalancer(lb_id), Request())
+        """Return the record that precedes any port, so that a create that dies is cleaned up."""
+        return cls(LoadBalancer(lb_id), State.RESERVED, Request())
 
     @property
-    def reserved(self) -> bool:
-        return not self.lb.vips
+    def deleting(self) -> bool:
+        return self.state is State.DELETE_ACCEPTED or self.state in DELETE_IS_COMMITTED
 
     @property
     def origin(self) -> Origin | None:
         return self.request.origin if self.request else None
 
+    def after(self, event: Event) -> Self:
+        """Return the record in its next state. REPORT and ABANDON end the request."""
+        request = None if event in (Event.REPORT, Event.ABANDON) else self.request
+        return replace(self, state=TRANSITIONS[self.state][event], request=request)
+
     def accept(self, lb: LoadBalancer, subjects: Iterable[Ref], needs_resync: bool = False) -> Self:
-        """The record after an API call about `subjects` has changed the model to `lb`."""
-        before, after = self.lb.refs, lb.refs
-        locked = {lb.ref, *_locked_with(self.lb, subjects), *_locked_with(lb, subjects)}
-        # An unfinished request below this one may have been rolled back unannounced.
-        earlier = self.request if self.request and not self.reserved else None
-        request = Request(
-            locked=frozenset(locked | (earlier.locked if earlier else set())) & after,
-            deleted=(before | locked | (earlier.deleted if earlier else set())) - after,
-            needs_resync=needs_resync or earlier is not None,
-            creates=self.reserved,
-        )
-        return replace(self, lb=lb, request=request, deleting=False)
+        """Return the record after an API call about `subjects` has changed the model to `lb`."""
+        request = self._request_for(lb, subjects, needs_resync)
+        return replace(self.after(Event.CHANGE), lb=lb, request=request)
+
+    def accept_deletion(self) -> Self:
+        return replace(self.after(Event.DELETE), request=self._request_for(self.lb, [], False))
 
     def with_origin(self, origin: Origin | None) -> Self:
         return replace(self, request=self.request and replace(self.request, origin=origin))
 
     def carries_out(self, accepted: "Record") -> bool:
-        """Whether this record, which agrees with Octavia, still has the request in `accepted`."""
+        """Whether this record, rebuilt from Octavia, still has the request that `accepted` had."""
         if not (self.request and accepted.request) or self.deleting != accepted.deleting:
             return False
         return self.deleting or accepted.request.needs_resync or self.lb == accepted.lb
 
-    def accept_deletion(self) -> Self:
-        accepted = replace(self.accept(self.lb, []), deleting=True)
-        return accepted.confirm_deletion() if self.deletion_confirmed else accepted
-
-    def confirm_deletion(self) -> Self:
-        """Note that Octavia has committed the deletion, so that no later rollback undoes it."""
-        if self.request is None:
-            return self
-        deleted = self.request.deleted | {self.lb.ref}
-        return replace(self, request=replace(self.request, deleted=deleted))
-
-    @property
-    def deletion_confirmed(self) -> bool:
-        return self.deleting and (self.request is None or self.lb.ref in self.request.deleted)
+    def _request_for(
+        self, lb: LoadBalancer, subjects: Iterable[Ref], needs_resync: bool
+    ) -> Request:
+        before, after, creates = self.lb.refs, lb.refs, self.state is State.RESERVED
+        locked = {lb.ref, *_locked_with(self.lb, subjects), *_locked_with(lb, subjects)}
+        # An unfinished request below this one may have been rolled back unannounced.
+        earlier = None if creates else self.request
+        return Request(
+            locked=frozenset(locked | (earlier.locked if earlier else set())) & after,
+            deleted=(before | locked | (earlier.deleted if earlier else set())) - after,
+            needs_resync=needs_resync or earlier is not None,
+            creates=creates,
+        )
 
 
 def _locked_with(lb: LoadBalancer, subjects: Iterable[Ref]) -> Iterator[Ref]:
-    """Octavia locks an object, its pool, and every listener of that pool."""
+    """Yield what Octavia locks: each subject, its pool, and every listener of that pool."""
     pool_ids = set()
     for subject in subjects:
         yield subject

@@ -10,7 +10,7 @@ from octavia_lib.api.drivers import driver_lib, exceptions
 from oslo_config import cfg
 from typing_extensions import Self
 
-from ovn_lb_provider.compat.libraries import DriverLibrary
+from ovn_lb_provider.compat.octavia_lib import DriverLibrary
 from ovn_lb_provider.errors import Rejected, Unavailable
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.objects import LoadBalancer, Ref

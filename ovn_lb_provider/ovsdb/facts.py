@@ -27,13 +27,7 @@ Row = Mapping[str, Any]
 """Columns as plain values: a dict for a map, a list for a set or an optional value."""
 Facts = Iterator[tuple[t.Key, object]]
 
-
-class Peer(NamedTuple):
-    """A row of another table that a row's facts depend on. They get it, or None, under `peer`."""
-
-    table: str
-    peer_of: Callable[[Row], str | None]
-    """Given a row of that table, the `name` of the row whose peer it is."""
+ROUTER_PORT = "Logical_Router_Port"
 
 
 class Table(NamedTuple):
@@ -41,7 +35,6 @@ class Table(NamedTuple):
     facts: Callable[[UUID, Row], Facts]
     where: Sequence[tuple[str, str, object]] = ()
     """The server sends only the rows that meet one of these conditions."""
-    peer: Peer | None = None
 
 
 def _global(uuid: UUID, row: Row) -> Facts:
@@ -103,7 +96,7 @@ def _router_port(uuid: UUID, row: Row) -> Facts:
 
 
 def _is_gateway(router_port: Row) -> bool | None:
-    """Neutron 22 says it only on the switch's side. Without that side, a port carries nothing."""
+    """Return None for an unmarked port with no peer. Neutron 22 marks only the switch's side."""
     if mark := router_port["external_ids"].get("neutron:is_ext_gw"):
         return bool(mark == "True")
     if peer := router_port["peer"]:
@@ -111,8 +104,11 @@ def _is_gateway(router_port: Row) -> bool | None:
     return None
 
 
-def _router_port_of(switch_port: Row) -> str | None:
-    return f"lrp-{switch_port['name']}" if switch_port["type"] == "router" else None
+def router_port_name(table: str, row: Row) -> str | None:
+    """Return the name of the router port that a row is, or is the peer of."""
+    if table == SWITCH_PORT and row["type"] == "router":
+        return f"lrp-{row['name']}"
+    return row["name"] if table == ROUTER_PORT else None
 
 
 def _switch_port(uuid: UUID, row: Row) -> Facts:
@@ -151,7 +147,7 @@ def _switch_port(uuid: UUID, row: Row) -> Facts:
 
 
 def probe_port(subnet_id: str, row: Row) -> Facts:
-    """For a switch port with the name of one. The name alone could be a user's choice."""
+    """Yield a probe port, if the device id agrees with the name, which a user could choose."""
     ids = row["external_ids"]
     if ids.get("neutron:device_id") == ids["neutron:port_name"]:
         network_id = neutron_id(ids.get("neutron:network_name", ""))
@@ -202,6 +198,8 @@ def _load_balancer(uuid: UUID, row: Row) -> Facts:
     name, ids = row["name"], row["external_ids"]
     if lb_id := records.owner(uuid, name, ids):
         yield (t.RECORD, lb_id), ids
+        yield (t.ANY_RECORD,), True
+        yield (t.POOL_POINTERS, lb_id), frozenset(row["health_check"])
         yield from (((t.VIP_USERS, port_id), lb_id) for port_id in records.vip_port_ids(ids))
         return
     if ids.get("neutron:device_owner") == "port_forwarding_plugin":
@@ -301,9 +299,7 @@ NORTHBOUND = {
     "Logical_Switch": Table("name other_config load_balancer", _switch),
     "Logical_Router": Table("name enabled load_balancer static_routes", _router),
     "Logical_Router_Static_Route": Table("ip_prefix nexthop policy", _static_route),
-    "Logical_Router_Port": Table(
-        "name networks external_ids", _router_port, peer=Peer(SWITCH_PORT, _router_port_of)
-    ),
+    ROUTER_PORT: Table("name networks external_ids", _router_port),
     SWITCH_PORT: Table("name type addresses enabled up external_ids", _switch_port),
     NAT: Table("type external_ip logical_ip logical_port external_mac external_ids", _nat),
     LOAD_BALANCER: Table(

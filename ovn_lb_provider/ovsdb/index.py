@@ -1,4 +1,4 @@
-"""The facts of both databases, and who must look again when one of them changes.
+"""Holds the facts of both databases, and knows who must plan again when one of them changes.
 
 Nobody lists the events that concern a load balancer. Whatever its last plan looked up, found or
 not, is what it depends on.
@@ -14,46 +14,59 @@ from typing import Any
 from ovn_lb_provider.helper.topology import Key, Lookup, Topology
 
 Facts = Mapping[Key, Any]
-Observer = Callable[[Collection[Key], Collection[str]], None]
-"""Told which keys have changed, and which readers depend on them."""
+Changes = Mapping[Key, Collection[str]]
+"""The keys that have changed, each with the readers that depend on it."""
 
 
 class Index:
-    def __init__(self, observer: Observer = lambda keys, readers: None) -> None:
+    def __init__(self, observer: Callable[[Changes], None] = lambda changes: None) -> None:
         self._observer = observer
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._by_source: dict[Hashable, Facts] = {}
         self._by_key: dict[Key, dict[Hashable, Any]] = {}
         """Facts by their sources. Under a distinct lookup, the numbers of sources by fact."""
         self._keys_of: dict[str, set[Key]] = {}
         self._readers_of: dict[Key, set[str]] = defaultdict(set)
+        self._views: dict[int, dict[Key, Collection[Any]]] = {}
+        """For each open view, the old facts under the keys that have changed since it opened."""
 
     def update(self, facts_by_source: Mapping[Hashable, Facts]) -> None:
         """Replace what each source, usually a row, contributes. Readers see all of it or none."""
         with self._changed:
-            keys = {
-                key
-                for source, facts in facts_by_source.items()
-                for key in self._replace(source, facts)
+            changes = {
+                key: tuple(self._readers_of.get(key, ()))
+                for key in {k for each in facts_by_source.items() for k in self._replace(*each)}
             }
-            readers = {reader for key in keys for reader in self._readers_of.get(key, ())}
             self._changed.notify_all()
-        if keys:
-            self._observer(keys, readers)
+        if changes:
+            self._observer(changes)
 
     @contextmanager
     def view(self, reader: str | None = None) -> Iterator[Topology]:
-        """A consistent view. From now on, `reader` depends on just what it looks up here."""
+        """Open a snapshot. From now on, `reader` depends on just what it looks up in it.
+
+        No lock is held meanwhile, so a long plan delays neither updates nor other plans.
+        """
         keys: set[Key] = set()
+        old: dict[Key, Collection[Any]] = {}
 
         def get(key: Key) -> Collection[Any]:
             keys.add(key)
-            return self._get(key)
+            with self._lock:
+                return old[key] if old and key in old else self._get(key)
 
-        with self._changed:
+        with self._lock:
+            self._views[id(old)] = old
+        try:
             yield Topology(get, time.time())
-            if reader is not None:
-                self._subscribe(reader, keys)
+        finally:
+            with self._lock:
+                del self._views[id(old)]
+                if reader is not None:
+                    self._subscribe(reader, keys)
+        if reader is not None and (missed := old.keys() & keys):
+            self._observer(dict.fromkeys(missed, (reader,)))
 
     def forget(self, reader: str) -> None:
         with self._changed:
@@ -68,8 +81,13 @@ class Index:
         with self._changed:
             self._changed.notify_all()
 
+    def count(self, lookup: Lookup[bool]) -> int:
+        """Return how many rows yield a distinct lookup that has no key."""
+        with self._lock:
+            return sum(self._by_key.get((lookup,), {}).values())
+
     def scan(self, lookup: Lookup[Any]) -> list[Key]:
-        """The values that a lookup has facts for. This costs as much as the cloud is big."""
+        """List the values that a lookup has facts for. This costs as much as the cloud is big."""
         with self._changed:
             return [key[1:] for key in self._by_key if key[0] is lookup]
 
@@ -94,7 +112,9 @@ class Index:
                 self._by_key[key][source] = fact
 
     def _add(self, key: Key, source: Hashable, fact: Any) -> bool:
-        """Whether that shows."""
+        """Return whether that changes what the key looks up."""
+        if self._views:
+            self._keep_for_views(key)
         found = self._by_key.setdefault(key, {})
         if _is_distinct(key):
             found[fact] = found.get(fact, 0) + 1
@@ -103,7 +123,9 @@ class Index:
         return True
 
     def _remove(self, key: Key, source: Hashable, fact: Any) -> bool:
-        """Whether that shows."""
+        """Return whether that changes what the key looks up."""
+        if self._views:
+            self._keep_for_views(key)
         found, slot = self._by_key[key], fact if _is_distinct(key) else source
         if _is_distinct(key) and found[slot] > 1:
             found[slot] -= 1
@@ -112,6 +134,11 @@ class Index:
         if not found:
             del self._by_key[key]
         return True
+
+    def _keep_for_views(self, key: Key) -> None:
+        for old in self._views.values():
+            if key not in old:
+                old[key] = self._get(key)
 
     def _subscribe(self, reader: str, keys: set[Key]) -> None:
         old = self._keys_of.pop(reader, set())

@@ -11,8 +11,8 @@ from contextlib import suppress
 
 from ovn_lb_provider.errors import RevisionConflict
 from ovn_lb_provider.helper import operations as ops
-from ovn_lb_provider.ovsdb import client
-from ovn_lb_provider.ovsdb.remotes import Endpoint
+from ovn_lb_provider.ovsdb import rpc
+from ovn_lb_provider.ovsdb.endpoint import Endpoint
 
 _TABLE = "NB_Global"
 _MARGIN = 0.1
@@ -30,9 +30,10 @@ def ask(nb_cfg: int, sb_cfg: int) -> list[ops.Operation]:
     return [{"op": "update", "table": _TABLE, "where": unchanged, "row": row}]
 
 
-def answers(nb: Endpoint, deadline: float) -> bool:
-    """Whether it does so by the monotonic `deadline`. A standby or a paused one does not."""
-    with client.connect(nb, deadline) as database:
+def answers(nb: Endpoint, timeout: float) -> bool:
+    """Return whether northd answers in time. A standby or a paused one does not."""
+    deadline = time.monotonic() + timeout
+    with rpc.connect(nb, timeout) as database:
         awaited = 0
         while (left := deadline - time.monotonic() - _MARGIN) > 0:
             (found,) = database.transact([ops.select(_TABLE, [], "nb_cfg", "sb_cfg")])

@@ -21,6 +21,7 @@ from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.diff import LOAD_BALANCER
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.syntax import NAMESPACE, suffixed
+from ovn_lb_provider.model.lifecycle import DELETE_IS_COMMITTED, State
 from ovn_lb_provider.model.objects import (
     Child,
     Kind,
@@ -46,8 +47,8 @@ REQUEST = "request"
 _REVISION = "revision"
 _CHECKSUM = "checksum"
 _STATUS = "status:"
-_CACHED = 4096
-"""Objects. A change to a big pool leaves most of its members as they were."""
+_CACHED = 100_000
+"""Objects. More than one load balancer can serve, so a change costs only what has changed."""
 
 Stored = Mapping[str, str]
 
@@ -125,23 +126,28 @@ def write(lb_id: str, old: Stored | None, record: Record | None) -> tuple[list[O
     revision, so that a change of health never makes an API call start over.
     """
     uuid = row_uuid(lb_id)
-    guard = _guard(uuid, old)
+    still_current = guard(lb_id, old)
     if record is None:
-        return [guard, ops.delete(LOAD_BALANCER, uuid)], {}
+        return [still_current, ops.delete(LOAD_BALANCER, uuid)], {}
     new = encode(record)
     unchanged = old and _REVISION in old and _is_same(old, new)
     new[_REVISION] = old[_REVISION] if old and unchanged else token_hex(8)
     if old is None:
         name = NAME_PREFIX + lb_id
-        return [guard, ops.insert(LOAD_BALANCER, uuid, name=name, external_ids=new)], new
-    return [guard, *ops.mutate(LOAD_BALANCER, uuid, ops.map_changes("external_ids", old, new))], new
+        return [still_current, ops.insert(LOAD_BALANCER, uuid, name=name, external_ids=new)], new
+    return [
+        still_current,
+        *ops.mutate(LOAD_BALANCER, uuid, ops.map_changes("external_ids", old, new)),
+    ], new
 
 
 def revision(stored: Stored | None) -> str | None:
     return stored.get(_REVISION) if stored else None
 
 
-def _guard(uuid: UUID, old: Stored | None) -> Operation:
+def guard(lb_id: str, old: Stored | None) -> Operation:
+    """Return an operation that fails its transaction unless `old` is still current."""
+    uuid = row_uuid(lb_id)
     if old is None:
         return ops.require_absent(LOAD_BALANCER, uuid)
     if _REVISION not in old:
@@ -182,10 +188,11 @@ def encode(record: Record) -> dict[str, str]:
             [subnet.network_id, str(subnet.cidr), subnet.project_id]
         )
     if request := record.request:
+        itself = {lb.ref} if record.state in DELETE_IS_COMMITTED else set()
         stored[REQUEST] = _json(
             {
                 "locked": sorted(request.locked),
-                "deleted": sorted(request.deleted),
+                "deleted": sorted(request.deleted | itself),
                 "doubtful": request.needs_resync,
                 "creates": request.creates,
             }
@@ -260,19 +267,29 @@ def _decode(lb_id: str, stored: Stored) -> Record:
     for child in children.values():
         if isinstance(child, Member | Monitor) and child.pool_id not in lb.pools:
             raise LookupError(f"{child.id} has no pool")
-    request = None
+    request, deleted = None, frozenset[Ref]()
     if REQUEST in stored:
         data = json.loads(stored[REQUEST])
         flags = _typed(data, {"doubtful": bool, "creates": bool})
+        deleted = _refs(data["deleted"])
         request = Request(
             _refs(data["locked"]),
-            _refs(data["deleted"]),
+            deleted - {lb.ref},
             origin=Origin(**_typed(data, _ORIGIN_FIELDS)) if "action" in data else None,
             needs_resync=flags.get("doubtful", False),
             creates=flags.get("creates", False),
         )
     reported = {key: text for prefix, key, text in entries if f"{prefix}:" == _STATUS}
-    return Record(lb, request, "deleting" in stored, reported)
+    return Record(lb, _state(stored, lb, deleted), request, reported)
+
+
+def _state(stored: Stored, lb: LoadBalancer, deleted: frozenset[Ref]) -> State:
+    """No key holds the state. It follows from `request`, `deleting` and the VIPs."""
+    if REQUEST not in stored:
+        return State.CLEANING_UP if "deleting" in stored else State.REPORTED
+    if "deleting" in stored:
+        return State.DELETE_CONFIRMED if lb.ref in deleted else State.DELETE_ACCEPTED
+    return State.ACCEPTED if lb.vips else State.RESERVED
 
 
 @lru_cache(maxsize=_CACHED)

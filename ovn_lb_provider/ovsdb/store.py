@@ -13,10 +13,9 @@ from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.diff import LOAD_BALANCER
 from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.record import Record
-from ovn_lb_provider.ovsdb import records
-from ovn_lb_provider.ovsdb.client import connect
+from ovn_lb_provider.ovsdb import pool_pointers, records, rpc
+from ovn_lb_provider.ovsdb.endpoint import Endpoint
 from ovn_lb_provider.ovsdb.records import Stored
-from ovn_lb_provider.ovsdb.remotes import Endpoint
 
 _LONGEST_PAUSE = 0.5
 
@@ -50,7 +49,9 @@ class RecordStore:
         self._transact(*operations)
 
     def _owner_of_pool(self, pool_id: str) -> str:
-        """The id of the pool's load balancer. Raises KeyError if no record has the pool."""
+        """Return the id of the pool's load balancer. Raise KeyError if no record has the pool."""
+        if lb_id := pool_pointers.owner(*self._transact(pool_pointers.select(pool_id))):
+            return lb_id
         holding = ops.including("external_ids", records.pool_entry(pool_id))
         (found,) = self._transact(ops.select(LOAD_BALANCER, holding, "_uuid", "name"))
         for row in found["rows"]:
@@ -67,13 +68,8 @@ class RecordStore:
             wait=tenacity.wait_exponential(0.1, max=_LONGEST_PAUSE),
             reraise=True,
         )
-
-        def attempt() -> list[dict[str, Any]]:
-            with connect(self._nb, deadline) as client:
-                return client.transact(operations)
-
         try:
-            return retrying(attempt)
+            return retrying(lambda: rpc.transact(self._nb, deadline - time.monotonic(), operations))
         except Unavailable as error:
             raise Unavailable("OVN's northbound database is not answering.") from error
 

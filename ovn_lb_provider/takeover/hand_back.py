@@ -46,7 +46,7 @@ def operations(record: Record, policy: Policy, topology: Topology) -> list[Opera
     unmark = list(ops.map_changes("external_ids", {syntax.CENTRALISED + lb_id: ""}, {}))
     for nat in central:
         found += ops.mutate(NAT, nat.uuid, unmark)
-    if not (record.deleting or record.reserved):
+    if record.lb.vips and not record.deleting:
         found += _Rows(record, policy, topology).operations()
     return found
 

@@ -1,7 +1,6 @@
 """The real driver and agent on real OVSDB servers, between stand-ins for Octavia and Neutron."""
 
 import json
-import time
 from contextlib import ExitStack
 from dataclasses import replace
 from io import StringIO
@@ -23,9 +22,8 @@ from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
 from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.openstack.octavia import Octavia
-from ovn_lb_provider.ovsdb import records
-from ovn_lb_provider.ovsdb.client import connect
-from ovn_lb_provider.ovsdb.remotes import Endpoint
+from ovn_lb_provider.ovsdb import records, rpc
+from ovn_lb_provider.ovsdb.endpoint import Endpoint
 from ovn_lb_provider.request_handler import RequestHandler
 from sandbox import releases
 from sandbox.ovsdb import OvsdbServer
@@ -48,8 +46,7 @@ class Database:
         self.endpoint = endpoint
 
     def transact(self, *operations):
-        with connect(self.endpoint, time.monotonic() + 30) as client:
-            return client.transact(operations)
+        return rpc.transact(self.endpoint, 30, operations)
 
     def rows(self, table):
         return self.snapshot(table)[0]
@@ -152,8 +149,10 @@ class Rig(ExitStack):
 
     def settle(self):
         """Wait until the agent has seen all that was written, and has nothing left to do."""
-        for replica in self.agent.core.nb, self.agent.core.sb:
-            replica.commit([{"op": "comment", "comment": "the answer follows all earlier updates"}])
+        for database in self.agent.core.nb, self.agent.core.sb:
+            database.commit(
+                [{"op": "comment", "comment": "the answer follows all earlier updates"}]
+            )
         assert self.agent.queue.wait_until_idle(30)
         assert not self.octavia.pending()
 

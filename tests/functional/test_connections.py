@@ -1,5 +1,7 @@
 """Every kind of connection, and what happens when one is lost."""
 
+import json
+import socket
 import time
 from dataclasses import replace
 from itertools import cycle
@@ -8,12 +10,15 @@ import pytest
 from octavia_lib.api.drivers.exceptions import DriverError
 
 from ovn_lb_provider.errors import Unavailable
-from ovn_lb_provider.helper.topology import ACTIVE
-from ovn_lb_provider.ovsdb import client
-from ovn_lb_provider.ovsdb.remotes import Endpoint, Tls
+from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
+from ovn_lb_provider.ovsdb import database as ovsdb
+from ovn_lb_provider.ovsdb import facts, locks, rpc
+from ovn_lb_provider.ovsdb.endpoint import Endpoint, Tls
+from ovn_lb_provider.ovsdb.index import Index
 from sandbox.ovsdb import OvsdbServer, RaftCluster
 from sandbox.pki import make_pki
 from sandbox.relay import Relay
+from sandbox.services import Service, accepts
 from sandbox.waiting import wait_for
 from tests.functional.octavia import MEMBER
 from tests.functional.rig import Database, Rig
@@ -132,11 +137,11 @@ def test_behind_one_address_only_the_leader_can_say_that_a_lock_is_free(workspac
     def is_locked(servers, timeout=30):
         with RoundRobin(servers) as front:
             remote = f"tcp:127.0.0.1:{front.port}"
-            return client.is_locked(Endpoint(leader.database, (remote,)), "lock", timeout)
+            return locks.is_locked(Endpoint(leader.database, (remote,)), "lock", timeout)
 
     assert not is_locked([*followers, leader])
-    with client.connect(Endpoint(leader.database, (leader.tcp,)), time.monotonic() + 30) as holder:
-        holder.is_locked("lock")
+    with rpc.connect(Endpoint(leader.database, (leader.tcp,)), 30) as holder:
+        holder.call("lock", "lock")
         assert is_locked([*followers, leader])
         with pytest.raises(Unavailable, match="Only followers"):
             is_locked(followers, timeout=2)
@@ -168,3 +173,92 @@ def test_what_was_deleted_while_the_agent_was_cut_off_is_noticed(rig):
     rig.wait_until_connected()
     rig.settle()
     assert rig.row(ids.lb)["attached_to"] == {"front", "router"}
+
+
+def test_a_relay_serves_as_the_southbound_database(workspace, request):
+    source = OvsdbServer(workspace, "relayed", "ovn-sb")
+    request.addfinalizer(source.kill)
+    source.start()
+    port, control = workspace.reserve_port(), workspace.path / "relay.ctl"
+    arguments = f"--remote=ptcp:{port}:127.0.0.1", f"--unixctl={control}"
+    command = [workspace.ovn.bin / "ovsdb-server", *arguments, f"relay:OVN_Southbound:{source.tcp}"]
+    relay = Service(workspace, "relay", command, lambda: accepts(control))
+    request.addfinalizer(relay.kill)
+    relay.start()
+    sb = Endpoint(source.database, (f"tcp:127.0.0.1:{port}",), max_backoff=0.25)
+    with Rig(workspace, sb=sb) as rig:
+        ids = rig.lb(A)
+        rig.verdicts("online", A)
+        wait_for(lambda: rig.operating(ids.members[A]) == ["ONLINE"], "the verdict")
+        # Its rows would go stale.
+        source.kill()
+        assert rig.agent.index.wait_for(lambda topology: not topology.first(HEALTH_KNOWN), 30)
+        source.start()
+        rig.wait_until_connected()
+
+
+def test_every_address_of_a_name_is_tried_and_a_new_one_is_followed(workspace, monkeypatch):
+    server, addresses, resolve = OvsdbServer(workspace, "named"), [], socket.getaddrinfo
+    server.start()
+
+    def lookup(host, port, *arguments, **options):
+        """The name stands for some loopback addresses."""
+        if host != "nb.test":
+            return resolve(host, port, *arguments, **options)
+        return [found for each in addresses for found in resolve(each, port, **options)]
+
+    def listen(verb, address):
+        server.appctl(f"ovsdb-server/{verb}-remote", f"ptcp:{port}:{address}")
+
+    monkeypatch.setattr(socket, "getaddrinfo", lookup)
+    port, addresses[:] = workspace.reserve_port(), ["127.0.0.2", "127.0.0.3"]
+    listen("add", "127.0.0.3")
+    with Rig(workspace, Endpoint(server.database, (f"tcp:nb.test:{port}",))) as rig:
+        rig.callback(server.kill)
+        ids = check_it_works(rig)
+        listen("add", "127.0.0.4")
+        addresses[:] = ["127.0.0.4"]
+        listen("remove", "127.0.0.3")
+        rig.octavia.delete(ids.members[A])
+        rig.wait_until_unlocked()
+
+
+def test_an_unknown_name_is_named_as_the_cause(monkeypatch):
+    def lookup(*arguments, **options):
+        raise socket.gaierror
+
+    monkeypatch.setattr(socket, "getaddrinfo", lookup)
+    with pytest.raises(Unavailable, match=r"tcp:nb\.test:6641: the host name is unknown"):
+        rpc.connect(Endpoint("OVN_Northbound", ("tcp:nb.test:6641",)), 30)
+
+
+class Slow(Relay):
+    def _pass_on(self, client):
+        time.sleep(2)
+        super()._pass_on(client)
+
+
+def test_members_that_are_all_slow_to_answer_are_still_used(workspace, secured):
+    nb, _ = secured
+    port = int(nb.ssl.rpartition(":")[2])
+    with Slow(port) as first, Slow(port) as second:
+        remotes = tuple(f"ssl:127.0.0.1:{each.port}" for each in (first, second))
+        endpoint, index = Endpoint(nb.database, remotes, tls_of(nb.pki)), Index()
+        assert rpc.transact(endpoint, 30, [{"op": "comment", "comment": "hello"}]) == [{}]
+        database = ovsdb.Database(endpoint, facts.NORTHBOUND, index, (ACTIVE,))
+        database.start()
+        try:
+            assert index.wait_for(lambda topology: topology.first(ACTIVE), 120)
+        finally:
+            database.stop()
+
+
+def test_a_schema_upgrade_does_not_leave_the_copy_stale(rig, workspace):
+    ids = rig.lb(A)
+    schema = json.loads(workspace.ovn.run("ovsdb-client", "get-schema", rig.nb_server.unix))
+    schema["tables"]["NB_Global"]["columns"]["newer"] = {"type": "string"}
+    (path := workspace.path / "newer.ovsschema").write_text(json.dumps(schema))
+    workspace.ovn.run("ovsdb-client", "convert", rig.nb_server.unix, path)
+    rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
+    rig.wait_until_unlocked()
+    assert len(rig.backends(ids.lb)) == 2

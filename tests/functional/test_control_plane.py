@@ -11,7 +11,7 @@ from uuid import uuid4
 import pytest
 
 from ovn_lb_provider.cli.app import App
-from ovn_lb_provider.ovsdb.replica import Replica
+from ovn_lb_provider.ovsdb.database import Database
 from sandbox.ovsdb import OvsdbServer
 from sandbox.services import Service, accepts
 from sandbox.waiting import wait_for
@@ -87,7 +87,7 @@ def test_a_paused_standby_is_fine_and_can_take_over(doctor, northd):
 def test_asking_again_costs_the_chassis_nothing_and_loads_nothing(rig, doctor, northd, monkeypatch):
     rig.lb("10.0.0.99")
     northd("active")
-    monkeypatch.setattr(Replica, "start", lambda self: pytest.fail("a database was loaded"))
+    monkeypatch.setattr(Database, "start", lambda self: pytest.fail("a database was loaded"))
     for _ in range(3):
         assert doctor("--control-plane") == (0, [])
     assert [(row["nb_cfg"], row["sb_cfg"]) for row in rig.nb.rows("NB_Global")] == [(1, 1)]

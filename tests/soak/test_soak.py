@@ -143,7 +143,7 @@ def soak(count):
         for name in "driver-agent", "driver-agent-2":
             log = cloud.log(name).read_text()
             assert "ovn_lb_provider.agent.service Traceback" not in log
-            assert "ovn_lb_provider.ovsdb.replica Traceback" not in log
+            assert "ovn_lb_provider.ovsdb.database Traceback" not in log
 
 
 @pytest.mark.timeout(600)

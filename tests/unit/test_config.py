@@ -4,7 +4,7 @@ from oslo_config import cfg
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.errors import BadConfiguration, Rejected
 from ovn_lb_provider.openstack.credentials import Credentials
-from ovn_lb_provider.ovsdb.remotes import Tls
+from ovn_lb_provider.ovsdb.endpoint import Tls
 
 
 @pytest.fixture

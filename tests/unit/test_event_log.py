@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from ovn_lb_provider.agent.event_log import EventLog
-from ovn_lb_provider.agent.reconcile import Report, Served
+from ovn_lb_provider.agent.report import Observed, Report
 from ovn_lb_provider.agent.throttle import LINES
 from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.helper.status import operating_statuses
@@ -26,10 +26,10 @@ def _info(caplog):
 
 def report(topology, reported, model=MODEL):
     wanted = planned(model, topology, reported)
-    found = Served(
+    found = Observed(
         Record(model, reported=reported), operating_statuses(model, wanted), wanted.health
     )
-    return Report(model.id, {}, served=found)
+    return Report(model.id, {}, observed=found)
 
 
 def passing():

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ovn_lb_provider.errors import CorruptRecord, NewerRecord
+from ovn_lb_provider.model.lifecycle import State
 from ovn_lb_provider.model.objects import Listener
 from ovn_lb_provider.model.policy import Flavor
 from ovn_lb_provider.model.rebuild import rebuild_from_octavia
@@ -33,8 +34,8 @@ MODEL = lb(
 )
 FULL = Record(
     MODEL,
+    State.DELETE_ACCEPTED,
     Request(frozenset([MODEL.ref, A.ref]), frozenset([member("10.0.0.9").ref]), needs_resync=True),
-    deleting=True,
     reported={"lb": "ONLINE"},
 )
 STAMPED = FULL.with_origin(Origin("delete load balancer lb", 1700000000.25, "req-1"))
@@ -142,7 +143,7 @@ def test_a_request_holds_all_that_octavia_locked(subject, gone, locked, deleted)
     )
 
 
-def test_a_request_on_top_of_an_unfinished_one_keeps_it_and_is_doubtful():
+def test_a_request_on_top_of_an_unfinished_one_keeps_it_and_needs_a_resync():
     first = Record(MODEL).accept(MODEL.without([A.id]), [A.ref])
     request = first.accept(first.lb, []).request
     assert request == replace(first.request, needs_resync=True)
@@ -154,15 +155,17 @@ def test_a_request_on_top_of_an_unfinished_one_keeps_it_and_is_doubtful():
         ({"lb": "ACTIVE"}, False, None, None, False),
         ({"lb": "ACTIVE"}, True, None, None, False),
         ({"lb": "ERROR"}, True, None, None, True),
-        ({"lb": "PENDING_DELETE"}, False, {"lb"}, {"lb"}, True),
+        ({"lb": "PENDING_DELETE"}, False, {"lb"}, set(), True),
         ({"lb": "ACTIVE", "p": "PENDING_UPDATE", A.id: "ERROR"}, False, {"p"}, set(), False),
         ({"lb": "PENDING_UPDATE", A.id: "ERROR"}, False, {"lb", A.id}, set(), False),
         ({"lb": "PENDING_UPDATE", "q": "PENDING_DELETE"}, False, {"lb"}, {"q"}, False),
     ],
 )
-def test_restating_from_octavia(statuses, was_deleting, locked, deleted, deleting):
+def test_rebuilding_from_octavia(statuses, was_deleting, locked, deleted, deleting):
     known = {ref: Status(statuses[ref.id], "ONLINE") for ref in MODEL.refs if ref.id in statuses}
-    record = rebuild_from_octavia(Record(lb(), deleting=was_deleting), MODEL, known)
+    record = rebuild_from_octavia(
+        Record(lb(), State.CLEANING_UP if was_deleting else State.REPORTED), MODEL, known
+    )
     request = record.request
     assert (request and ids(request.locked), request and ids(request.deleted)) == (locked, deleted)
     assert record.lb == MODEL.without(deleted or [])

@@ -1,70 +1,141 @@
+import threading
 from types import SimpleNamespace
 
-from ovn_lb_provider.agent.reconcile import Report
+import pytest
+
+from ovn_lb_provider.agent import reporter as module
+from ovn_lb_provider.agent.report import Report
 from ovn_lb_provider.agent.reporter import Reporter
-from ovn_lb_provider.errors import RevisionConflict
+from ovn_lb_provider.errors import RevisionConflict, Unavailable
+from ovn_lb_provider.helper.status_batches import BUDGET, status_batches
 from ovn_lb_provider.model.objects import Kind, Ref
 from ovn_lb_provider.model.record import Status
 from ovn_lb_provider.openstack.driver_agent import StatusRejected
+from sandbox.waiting import wait_for
 
 
 def report(lb_id):
     return Report(lb_id, {Ref(Kind.LOAD_BALANCER, lb_id): Status("ACTIVE")})
 
 
+def deletion(**counts):
+    refs = [Ref(Kind.LOAD_BALANCER, "big")]
+    refs += [Ref(Kind(kind), f"{kind}{n}") for kind in counts for n in range(counts[kind])]
+    return Report("big", dict.fromkeys(refs, Status("DELETED")), size=len(refs))
+
+
+class Running:
+    """`start` runs every sender. `finished` gets each report's id and failure."""
+
+    def __init__(self, send, is_active=lambda: True):
+        self.finished = []
+        self.reporter = Reporter(SimpleNamespace(send=send), self._finish, is_active)
+        self.submit = self.reporter.submit
+
+    def _finish(self, finished, failure):
+        self.finished.append((finished.lb_id, failure and type(failure)))
+
+    def __enter__(self):
+        small, big = self.reporter.send_small, self.reporter.send_big
+        for each in [small] * module.SMALL_SENDERS + [big] * module.BIG_SENDERS:
+            threading.Thread(target=each, daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self.reporter.close()
+
+    def wait_for(self, count):
+        wait_for(lambda: len(self.finished) >= count, "the reports to end")
+
+
 def test_reports_share_a_message_and_one_that_octavia_rejects_stops_holding_up_the_rest():
-    messages, taken = [], []
+    messages = []
 
-    class DriverAgentClient:
-        def send(self, statuses):
-            messages.append("".join(ref.id for ref in statuses))
-            if "x" in messages[-1]:
-                raise StatusRejected("x", "bad")
+    def send(statuses):
+        messages.append("".join(ref.id for ref in statuses))
+        if "x" in messages[-1]:
+            raise StatusRejected("x", "bad")
 
-    def finish(finished, failure):
-        if failure is None:
-            taken.append(finished.lb_id)
-        elif len(messages) == 1:
-            reporter.submit(finished)
-        else:
-            reporter.close()
-
-    reporter = Reporter(DriverAgentClient(), finish, lambda: True)
+    running = Running(send)
     for lb_id in "axb":
-        reporter.submit(report(lb_id))
-    reporter.run()
-    assert (messages, taken) == (["axb", "ab", "x"], ["a", "b"])
+        running.submit(report(lb_id))
+    with running:
+        running.wait_for(3)
+        for lb_id in "axb":
+            running.submit(report(lb_id))
+        running.wait_for(6)
+    assert (messages[0], "x" in messages[1:]) == ("axb", True)
+    assert set(running.finished[3:]) == {("a", None), ("b", None), ("x", StatusRejected)}
 
 
-def test_a_big_pool_is_deleted_in_pieces_that_hold_up_nobody_and_unlock_last():
-    members = {Ref(Kind.MEMBER, str(number)): Status("DELETED") for number in range(300)}
-    big, messages, taken = Report("big", report("big").statuses | members), [], []
-
-    def finish(finished, failure):
-        taken.append((finished.lb_id, failure))
-        if finished.lb_id == "big":
-            reporter.close()
-
-    reporter = Reporter(SimpleNamespace(send=messages.append), finish, lambda: True)
-    reporter.submit(big)
-    reporter.submit(report("small"))
-    reporter.run()
-    sent = [ref for message in messages for ref in message]
-    assert sorted(sent) == sorted([*big.statuses, *report("small").statuses])
-    assert len(messages[0]) < 50
-    assert Ref(Kind.LOAD_BALANCER, "big") in messages[-1]
-    assert taken == [("small", None), ("big", None)]
+@pytest.mark.parametrize(
+    "counts",
+    [{"members": 975, "pools": 1}, {"listeners": 200, "pools": 200, "members": 200}],
+    ids=["members", "listeners"],
+)
+def test_a_big_deletion_is_cut_by_cost_in_octavias_order(counts):
+    big = deletion(**counts)
+    batches = list(status_batches(big.statuses, big.size))
+    sent = [ref for batch in batches for ref in batch.statuses]
+    assert sorted(sent) == sorted(big.statuses)
+    kinds = list(dict.fromkeys(ref.kind.value for ref in sent))
+    assert kinds == [k for k in ("members", "pools", "listeners") if k in counts] + [
+        "loadbalancers"
+    ]
+    assert max(batch.cost for batch in batches) <= BUDGET
+    assert len(batches[0].statuses) < 12 < len(batches[-2].statuses)
 
 
-def test_an_agent_that_has_lost_the_lock_sends_no_further_piece():
-    members = {Ref(Kind.MEMBER, str(number)): Status("DELETED") for number in range(300)}
-    messages, failures = [], []
+def test_deleting_a_few_members_of_a_huge_load_balancer_is_cut_too():
+    few = deletion(members=3)
+    assert len(list(status_batches(few.statuses, size=50_000))) == 4
 
-    def finish(finished, failure):
-        failures.append(type(failure))
-        reporter.close()
 
-    reporter = Reporter(SimpleNamespace(send=messages.append), finish, lambda: not messages)
-    reporter.submit(Report("big", members))
-    reporter.run()
-    assert (len(messages), failures) == (1, [RevisionConflict])
+@pytest.mark.parametrize("stuck", [deletion(members=975), report("big")], ids=["big", "small"])
+def test_a_message_that_hangs_holds_up_no_other_report(stuck):
+    sending, released = threading.Event(), threading.Event()
+
+    def send(statuses):
+        if statuses.keys() & stuck.statuses.keys():
+            sending.set()
+            released.wait(60)
+
+    with Running(send) as running:
+        running.submit(stuck)
+        assert sending.wait(30)
+        running.submit(report("small"))
+        running.wait_for(1)
+        released.set()
+        running.wait_for(2)
+    assert running.finished == [("small", None), ("big", None)]
+
+
+@pytest.mark.parametrize("slowness", [1, 8, 50])
+def test_on_a_busy_host_the_messages_shrink_until_they_pass(monkeypatch, slowness):
+    """On a simulated clock. A deletion takes `slowness` times half a millisecond per object."""
+    clock, seconds, left = SimpleNamespace(now=0), [], dict(deletion(members=975).statuses)
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def send(statuses):
+        seconds.append(len(statuses.keys() & left.keys()) * len(left) * slowness / 2000)
+        clock.now += min(seconds[-1], 30)
+        if seconds[-1] > 30:
+            raise Unavailable("timed out")
+        for ref in statuses:
+            left.pop(ref, None)
+
+    with Running(send) as running:
+        for attempt in 1, 2:
+            if left:
+                running.submit(deletion(members=975))
+                running.wait_for(attempt)
+    assert not left
+    assert [each > 30 for each in seconds].count(True) == (slowness == 50)
+
+
+def test_an_agent_that_has_lost_the_lock_sends_no_further_message():
+    messages = []
+    with Running(messages.append, is_active=lambda: not messages) as running:
+        running.submit(deletion(members=300))
+        running.wait_for(1)
+    assert (len(messages), running.finished) == (1, [("big", RevisionConflict)])

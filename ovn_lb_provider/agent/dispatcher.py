@@ -1,0 +1,144 @@
+"""Decides which load balancers to reconcile and when, and sees each reconcile to its end."""
+
+import threading
+import time
+
+from ovn_lb_provider.agent.core import Core
+from ovn_lb_provider.agent.event_log import EventLog
+from ovn_lb_provider.agent.metrics import Metrics, cause_of
+from ovn_lb_provider.agent.report import Report
+from ovn_lb_provider.agent.reporter import Reporter
+from ovn_lb_provider.agent.shared_commit import SharedCommit
+from ovn_lb_provider.agent.slow_calls import BackgroundCalls, NotYet, Waiting
+from ovn_lb_provider.errors import NewerRecord, RevisionConflict
+from ovn_lb_provider.helper import topology as t
+from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
+from ovn_lb_provider.ovsdb import records
+from ovn_lb_provider.ovsdb.index import Changes, Index
+from ovn_lb_provider.workqueue import WorkQueue
+
+_HEALTH = t.VERDICT, t.IS_DEAD, t.PORTS_AT
+"""The lookups by which a member goes down or comes back."""
+_USUAL_CONFLICTS = 5
+"""So many in a row are not worth a line in the log."""
+
+
+class Dispatcher:
+    """Requests and changes of health are urgent, and go ahead of all other work.
+
+    A load balancer stays with its worker until Octavia has taken its statuses. A change of health
+    meanwhile goes by `health_queue`, which updates only the rows.
+    """
+
+    def __init__(
+        self,
+        queue: WorkQueue,
+        index: Index,
+        core: Core,
+        calls: BackgroundCalls,
+        driver_agent: DriverAgentClient,
+        events: EventLog,
+        metrics: Metrics,
+    ) -> None:
+        self._queue, self._index, self._calls = queue, index, calls
+        self._reconciler, self._events, self._metrics = core.reconciler, events, metrics
+        self.health_queue = WorkQueue()
+        self.reporter = Reporter(driver_agent, self._reported, lambda: core.nb.live)
+        self._shared_commit = SharedCommit(core.nb, self._finish)
+        self._health_changed: set[str] = set()
+        self._reporting: dict[str, threading.Lock] = {}
+
+    def notice(self, changes: Changes) -> None:
+        """Queue the load balancers that the changed facts concern."""
+        if (t.ACTIVE,) in changes:
+            self._reconciler.forget_served()
+            self._queue.demote_all()
+            for (lb_id,) in self._index.scan(t.RECORD):
+                if self._has_request(str(lb_id)):
+                    self._queue.add(str(lb_id), urgent=True)
+        for (lookup, *values), readers in changes.items():
+            if lookup is t.RECORD:
+                self._queue.add(str(values[0]), urgent=self._has_request(str(values[0])))
+            elif lookup is t.ROWS or lookup is t.PORT_GROUPS:
+                self._queue.add(str(values[0]))
+            for lb_id in readers:
+                if urgent := lookup in _HEALTH:
+                    self._health_changed.add(lb_id)
+                    if lb_id in self._reporting:
+                        self.health_queue.add(lb_id)
+                self._queue.add(lb_id, urgent=urgent)
+
+    def reconcile(self, lb_id: str) -> None:
+        if health_changed := lb_id in self._health_changed:
+            self._health_changed.discard(lb_id)
+        try:
+            with self._metrics.reconcile_seconds.time():
+                report = self._reconciler.reconcile(lb_id, health_changed, may_defer=True)
+            self._hand_on(report)
+        except Exception as error:  # noqa: BLE001 - one load balancer must never stop the others
+            if health_changed and not isinstance(error, NotYet):
+                self._health_changed.add(lb_id)
+            self.give_back(self._queue, lb_id, error)
+        self._shared_commit.flush(more_may_come=self._queue.has_due)
+
+    def follow_health(self, lb_id: str) -> None:
+        if lock := self._reporting.get(lb_id):
+            with lock:
+                if self._reporting.get(lb_id) is lock:
+                    self._reconciler.follow_health(lb_id)
+        self.health_queue.done(lb_id)
+
+    def give_back(self, queue: WorkQueue, key: str, error: Exception | None) -> None:
+        """Return a key to its queue. This is all of the retry policy."""
+        match error:
+            case None:
+                queue.done(key)
+            case NotYet():
+                queue.postpone(key, error.delay)
+            case NewerRecord():
+                self._metrics.count_error(error)
+                self._events.gave_up(key, error, cause_of(error))
+                queue.done(key)
+            case _:
+                self._metrics.count_error(error)
+                failures = queue.failed(key, stay_urgent=self._has_request(key))
+                if failures > _USUAL_CONFLICTS or not isinstance(error, RevisionConflict):
+                    self._events.will_retry(key, error, cause_of(error), failures)
+
+    def _hand_on(self, report: Report) -> None:
+        lb_id = report.lb_id
+        self._events.reconciled(report)
+        if report.expires:
+            self._queue.add(lb_id, after=report.expires - time.time())
+        if report.deferred:
+            self._shared_commit.add(report)
+        elif report.statuses:
+            self._reporting[lb_id] = threading.Lock()
+            if lb_id in self._health_changed:
+                self.health_queue.add(lb_id)
+            self.reporter.submit(report)
+        else:
+            self._finish(report, None)
+
+    def _reported(self, report: Report, failure: Exception | None) -> None:
+        with self._reporting[report.lb_id]:
+            del self._reporting[report.lb_id]
+        if failure is None and (origin := report.origin):
+            # The API's host has a clock of its own.
+            seconds = max(0, time.time() - origin.accepted_at)
+            self._metrics.count_request(report.failed, seconds)
+            self._events.request_ended(report, origin, seconds)
+        self._finish(report, failure)
+
+    def _finish(self, report: Report, failure: Exception | None) -> None:
+        try:
+            if failure is None:
+                report.acknowledge()
+        except Exception as error:  # noqa: BLE001 - as in `reconcile`
+            failure = error
+        waiting = Waiting() if self._calls.is_busy(report.lb_id) else None
+        self.give_back(self._queue, report.lb_id, failure or report.unfinished or waiting)
+
+    def _has_request(self, lb_id: str) -> bool:
+        with self._index.view() as topology:
+            return records.REQUEST in (topology.first(t.RECORD, lb_id) or ())
