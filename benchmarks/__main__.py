@@ -15,10 +15,12 @@ from benchmarks import (
     port_pools,
     report,
     steering,
+    waiting,
 )
 
 _COMPARED = {"alone": alone.main, "crowd": crowd.main, "api": api.main}
 _OTHERS: dict[str, Callable[[], None]] = {
+    "waiting": waiting.main,
     "chassis": chassis.main,
     "cost": cost.main,
     "controller": controller.main,

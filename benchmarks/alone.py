@@ -1,10 +1,11 @@
 """The provider alone on real OVSDB servers: create, replace a tenth of, and delete a big pool."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks import databases, report
+from benchmarks import databases, parsers, report
 from benchmarks.world import Site
 from sandbox import peers
 
@@ -13,22 +14,33 @@ _RUNS = 7
 _STEPS = "create", "replace", "delete"
 
 
-def _run(module: str, venv: Path | None = None) -> Any:
+def _run(module: str, environment: Mapping[str, str], venv: Path | None = None) -> Any:
     with databases.servers() as (nb, sb):
         rows = databases.site_rows(Site(0), 1, MEMBERS + MEMBERS // 10)
         databases.transact(databases.endpoint(nb), rows)
-        return databases.worker(module, "life_cycle", nb.tcp, sb.tcp, MEMBERS, venv=venv)
+        return databases.worker(
+            module, "life_cycle", nb.tcp, sb.tcp, MEMBERS, venv=venv, environment=environment
+        )
 
 
 def main(peer: bool = True) -> dict[str, tuple[float, float]]:
-    # By turns, so that a machine whose speed wanders treats both alike.
-    runs = [(_run("ours"), _run("bare")) for _ in range(_RUNS)]
-    ours = {step: median(run[step] for run, _ in runs) for step in _STEPS}
-    bare = median(run["create"] for _, run in runs)
-    theirs = _run("incumbent", peers.incumbent()) if peer else dict.fromkeys(_STEPS, float("nan"))
+    both = parsers.available()
+    # By turns, so that a machine whose speed wanders treats all alike.
+    runs = [
+        {k: _run("ours", v) for k, v in both.items()} | {"bare": _run("bare", {})}
+        for _ in range(_RUNS)
+    ]
+    ours = {k: {step: median(run[k][step] for run in runs) for step in _STEPS} for k in both}
+    theirs = dict.fromkeys(_STEPS, float("nan"))
+    if peer:
+        theirs = _run("incumbent", {}, peers.incumbent())
     report.table(
         f"CPU seconds for {MEMBERS:,} monitored members",
-        ["Step", "Ours", "Incumbent", "Bare transaction", "Incumbent / ours", "Ours / bare"],
-        [[s, ours[s], theirs[s], bare, theirs[s] / ours[s], ours[s] / bare] for s in _STEPS],
+        ["Step", *(f"Ours, {k} parser" for k in both), "Incumbent, Python parser", "Ratio"],
+        [
+            [s, *(ours[k][s] for k in both), theirs[s], theirs[s] / ours["Python"][s]]
+            for s in _STEPS
+        ],
     )
-    return {f"Alone, 1,000 members: {step} (CPU)": (ours[step], theirs[step]) for step in _STEPS}
+    print(f"A bare transaction: {report.figure(median(run['bare']['create'] for run in runs))}")
+    return {f"Alone, 1,000 members: {s} (CPU)": (ours["Python"][s], theirs[s]) for s in _STEPS}

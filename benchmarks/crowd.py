@@ -1,90 +1,90 @@
-"""Among thousands of load balancers: a member change, the agent's start, and a host's death."""
+"""Among thousands of load balancers: one change, the agent's start, a failover, a dead host."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from benchmarks import databases, report
+from benchmarks import databases, parsers, report
 from benchmarks.world import MACHINES_PER_SITE, PER_SITE, Site
 from sandbox import peers
+from sandbox.ovsdb import OvsdbServer
 
 SIZES = 10, 500, 5000
-_COSTS = {"cpu": "CPU", "add": "wall to add", "remove": "wall to remove"}
-_PROVIDERS = {"member_changes": "Ours", "theirs": "Incumbent"}
+_MOST = SIZES[-1]
+_COSTS = "cpu", "add", "remove"
+_START = "seconds", "loaded", "megabytes", "wrote", "messages"
 
 
-def _measure(size: int, peer: bool) -> dict[str, Any]:
+@contextmanager
+def populated(size: int, per_site: int) -> Iterator[tuple[OvsdbServer, OvsdbServer]]:
     with databases.servers() as (nb, sb):
-
-        def ours(job: str) -> Any:
-            return databases.worker("ours", job, nb.tcp, sb.tcp, size)
-
-        def versions() -> object:
-            select = {
-                "op": "select",
-                "table": "Load_Balancer",
-                "where": [],
-                "columns": ["_version"],
-            }
-            (found,) = databases.transact(databases.endpoint(nb), [select])
-            return {row["_version"][1] for row in found["rows"]}
-
-        for site in map(Site, range(size // PER_SITE)):
-            rows = databases.site_rows(site, PER_SITE, MACHINES_PER_SITE)
+        for site in map(Site, range(size // per_site)):
+            rows = databases.site_rows(site, per_site, MACHINES_PER_SITE)
             databases.transact(databases.endpoint(nb), rows)
-        ours("populate")
-        before = versions()
-        found = {"start": ours("start")}
-        found["start"]["wrote"] = versions() != before
-        found |= {job: ours(job) for job in ("interrupt", "member_changes", "lookups")}
-        if size == SIZES[-1]:
-            found["dead_host"] = ours("dead_host")
-        found["theirs"] = dict.fromkeys(_COSTS, float("nan"))
-        if peer:
-            ours("hand_over")
-            # Over TCP, the server drops a client that is busy loading for more than ten seconds.
-            arguments = "member_changes", nb.unix, sb.unix, size
-            found["theirs"] = databases.worker("incumbent", *arguments, venv=peers.incumbent())
-        return found
+        quickest = [*parsers.available().values()][-1]
+        job = "populate" if per_site == PER_SITE else "populate_one_router"
+        databases.worker("ours", job, nb.tcp, sb.tcp, size, environment=quickest)
+        yield nb, sb
+
+
+def _versions(nb: OvsdbServer) -> str:
+    return nb.ctl("--bare", "--columns=_version", "list", "Load_Balancer")
+
+
+def _spread_out(size: int, peer: bool) -> dict[str, Any]:
+    """Return the results by parser, and the incumbent's under "Incumbent, PARSER"."""
+    found: dict[str, Any] = {}
+    with populated(size, PER_SITE) as (nb, sb):
+        for name, environment in parsers.available().items():
+            ours = partial(databases.worker, "ours", environment=environment)
+            before = sorted(_versions(nb).split())
+            found[name] = ours("start", nb.tcp, sb.tcp, size)
+            found[name]["wrote"] = sorted(_versions(nb).split()) != before
+            for job in "member_changes", *["under_load"] * (size == _MOST):
+                found[name] |= ours(job, nb.tcp, sb.tcp, size)
+        if peer and size == _MOST:
+            ours("hand_over", nb.tcp, sb.tcp, size)
+            for name, environment in parsers.available().items():
+                theirs = partial(
+                    databases.worker, "incumbent", venv=peers.incumbent(), environment=environment
+                )
+                # Over TCP, the server drops a client that is busy for more than ten seconds.
+                arguments = nb.unix, sb.unix, size
+                results = theirs("start", *arguments) | theirs("member_changes", *arguments)
+                found[f"Incumbent, {name}"] = results
+    return found
+
+
+def _on_one_router() -> dict[str, Any]:
+    with populated(_MOST, _MOST) as (nb, sb):
+        return {
+            name: databases.worker("ours", "member_changes", nb.tcp, sb.tcp, _MOST, environment=env)
+            for name, env in parsers.available().items()
+        }
 
 
 def main(peer: bool = True) -> dict[str, tuple[float, float]]:
-    found = {size: _measure(size, peer) for size in SIZES}
-    report.table(
-        "Milliseconds for one member change: the medians of ten that add and ten that remove",
-        ["Load balancers", *(f"{p}, {c}" for p in _PROVIDERS.values() for c in _COSTS.values())],
-        [
-            [size, *(1000 * each[provider][cost] for provider in _PROVIDERS for cost in _COSTS)]
-            for size, each in found.items()
-        ],
-    )
-    report.table(
-        "Of an add, finding the pool's load balancer: the median of ten",
-        ["Load balancers", "Milliseconds"],
-        [[size, 1000 * each["lookups"]] for size, each in found.items()],
-    )
-    columns = "seconds", "loaded", "megabytes", "wrote", "messages"
+    found = {f"{size:,}": _spread_out(size, peer) for size in SIZES}
+    most = found[f"{_MOST:,}"]
     report.table(
         "The agent's start, with nothing changed",
-        [
-            "Load balancers",
-            "Seconds",
-            "Of them loading",
-            "Peak MB",
-            "Wrote",
-            "Messages",
-            "A request meanwhile, s",
-            "The sweep after it, s",
-        ],
-        [
-            [size, *(each["start"][column] for column in columns), *each["interrupt"].values()]
-            for size, each in found.items()
-        ],
+        ["Load balancers", "Parser", "Seconds", "Of them loading", "Peak MB", "Wrote", "Messages"],
+        [[k, p, *(r.get(c, "") for c in _START)] for k, v in found.items() for p, r in v.items()],
     )
-    most = found[SIZES[-1]]
+    columns = "during_sweep", "takeover", "dead_host", "dead_host_messages"
     report.table(
-        "A host with 500 monitored members dies",
-        ["Seconds until all 2,000 statuses are right", "Messages"],
-        [[most["dead_host"]["seconds"], most["dead_host"]["messages"]]],
+        f"Seconds among {_MOST:,}",
+        ["Parser", "A request during the start", "At a failover", "A dead host", "Its messages"],
+        [[name, *(most[name][each] for each in columns)] for name in parsers.available()],
     )
-    return {
-        "One member among 5,000 LBs (CPU)": (most["member_changes"]["cpu"], most["theirs"]["cpu"])
-    }
+    found[f"{_MOST:,} on one router"] = _on_one_router()
+    report.table(
+        "Milliseconds for one member change: the medians of ten that add and ten that remove",
+        ["Load balancers", "Parser", "CPU", "Wall to add", "Wall to remove"],
+        [[k, p, *(1000 * r[c] for c in _COSTS)] for k, v in found.items() for p, r in v.items()],
+    )
+    if not peer:
+        return {}
+    ours, theirs = most["Python"], most["Incumbent, Python"]
+    return {"One member among 5,000 LBs (CPU)": (ours["cpu"], theirs["cpu"])}

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from ipaddress import IPv4Address
@@ -89,11 +89,18 @@ def transact(where: Endpoint, operations: Sequence[ops.Operation]) -> list[dict[
     return rpc.transact(where, 300, operations)
 
 
-def worker(module: str, *arguments: object, venv: Path | None = None) -> Any:
+def worker(
+    module: str,
+    *arguments: object,
+    venv: Path | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> Any:
     """Run a provider in a process of its own, and return what it prints last, as JSON."""
     python = venv / "bin/python" if venv else sys.executable
     command = [python, "-m", f"benchmarks.workers.{module}", *map(str, arguments)]
-    output = subprocess.check_output(command, cwd=programs.CACHE.parent, env=programs.environment())
+    output = subprocess.check_output(
+        command, cwd=programs.CACHE.parent, env=programs.environment(environment)
+    )
     return json.loads(output.splitlines()[-1])
 
 

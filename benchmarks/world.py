@@ -36,7 +36,7 @@ class Site:
 
     @staticmethod
     def vip(n: int) -> IPv4Address:
-        return CIDR[10 + n]
+        return CIDR[10 + n if n < 200 else 8192 + n]
 
     @staticmethod
     def machine(n: int) -> IPv4Address:

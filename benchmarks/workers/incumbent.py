@@ -1,19 +1,21 @@
 """`python -m benchmarks.workers.incumbent JOB NB SB SIZE`, in ovn-octavia-provider's environment.
 
 Its driver is called as Octavia calls it. Its Neutron client and its sockets answer at once. Its
-agent is not run, which counts in its favour.
+agent is run only to time its start, which counts in its favour.
 """
 
 import json
 import logging
 import os
+import resource
 import sys
+import time
 from typing import Any
 from unittest import mock
 
 from octavia_lib.api.drivers import driver_lib
 from oslo_config import cfg
-from ovn_octavia_provider import driver
+from ovn_octavia_provider import agent, driver
 from ovn_octavia_provider.common import clients, config
 
 from benchmarks import world
@@ -90,13 +92,30 @@ class _ExitOnError(logging.StreamHandler[Any]):
         os._exit(1)
 
 
+class _Started:
+    """The agent waits for this event once it has started."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+
+    def wait(self) -> None:
+        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(json.dumps({"seconds": time.monotonic() - self._began, "megabytes": megabytes}))
+        sys.stdout.flush()
+        os._exit(0)
+
+
 def main(job: str, nb: str, sb: str, size: str) -> object:
     logging.root.addHandler(fatal := _ExitOnError())
     fatal.setLevel(logging.ERROR)
     config.register_opts()
     cfg.CONF.set_override("ovn_nb_connection", nb.split(), "ovn")
+    cfg.CONF.set_override("ovn_sb_connection", sb.split(), "ovn")
     mock.patch.object(driver_lib, "DriverLibrary", _Sockets).start()
     mock.patch.object(clients, "get_neutron_client", _Neutron).start()
+    if job == "start":
+        mock.patch.object(agent, "maintenance").start()
+        agent.OvnProviderAgent(_Started())
     theirs = driver.OvnProviderDriver()
     helper = theirs._ovn_helper
 

@@ -5,9 +5,6 @@ import resource
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
-from statistics import median
-from timeit import timeit
 
 from benchmarks import databases, world
 from benchmarks.workers.stand_ins import Provider, crowd_records
@@ -17,7 +14,6 @@ from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.model.record import Record
 from ovn_lb_provider.ovsdb import records
-from ovn_lb_provider.ovsdb.store import RecordStore
 from sandbox.waiting import wait_for
 
 
@@ -34,15 +30,19 @@ def life_cycle(provider: Provider, size: int) -> object:
         return world.life_cycle(provider.driver, provider.finish, mapped, size)
 
 
-def populate(provider: Provider, size: int) -> object:
+def populate_one_router(provider: Provider, size: int) -> object:
+    return populate(provider, size, per_site=size)
+
+
+def populate(provider: Provider, size: int, per_site: int = PER_SITE) -> object:
     """Write the records and the verdicts of a crowd, and let the agent make its rows."""
-    for site in map(Site, range(size // PER_SITE)):
+    for site in map(Site, range(size // per_site)):
         verdicts = [
             ops.insert("Service_Monitor", None, **_monitor(site, n, each), status="online")
-            for n in range(PER_SITE)
+            for n in range(per_site)
             for each in world.crowd_machines(n)
         ]
-        databases.transact(provider.nb, crowd_records(site))
+        databases.transact(provider.nb, crowd_records(site, per_site))
         databases.transact(provider.sb, verdicts)
     with provider:
         provider.idle()
@@ -72,19 +72,29 @@ def start(provider: Provider, size: int) -> object:
         }
 
 
-def interrupt(provider: Provider, size: int) -> object:
-    """A request that arrives as the sweep begins."""
+def under_load(provider: Provider, size: int) -> object:
+    """Time a request during the first sweep, a dead host, and a request at a failover."""
     (member,) = Site(0).members(0, [20])
-    with provider:
+
+    def timed(active: Provider, call: Callable[[object], object]) -> float:
         began = time.monotonic()
-        provider.driver.member_create(member)
-        provider.octavia.unlocked.wait()
-        answered = time.monotonic() - began
-        provider.finish()
-        swept = time.monotonic() - began
-        provider.driver.member_delete(member)
-        provider.finish()
-    return {"answered": answered, "swept": swept - answered}
+        call(member)
+        active.octavia.unlocked.wait()
+        seconds = time.monotonic() - began
+        active.finish()
+        return seconds
+
+    with provider:
+        found = {"during_sweep": timed(provider, provider.driver.member_create)}
+        found |= _dead_host(provider)
+        standby = Provider(*provider.nb.remotes, *provider.sb.remotes)
+        standby.agent.__enter__()
+        wait_for(
+            lambda: standby.agent.core.nb.current and standby.agent.core.sb.current, "a copy", 600
+        )
+
+    found["takeover"] = timed(standby, standby.driver.member_delete)
+    return found
 
 
 def member_changes(provider: Provider, size: int) -> object:
@@ -93,14 +103,7 @@ def member_changes(provider: Provider, size: int) -> object:
         return world.member_changes(provider.driver, provider.finish)
 
 
-def lookups(provider: Provider, size: int) -> object:
-    """Seconds for an API worker to find the load balancer of a pool that it has not met."""
-    store = RecordStore(provider.nb, 60)
-    pools = [Site(0).id("pool", n) for n in range(PER_SITE)]
-    return median(timeit(partial(store.owner_of_pool, each), number=1) for each in pools)
-
-
-def dead_host(provider: Provider, size: int) -> object:
+def _dead_host(provider: Provider) -> dict[str, float]:
     """One member each of 500 load balancers goes offline, in ten transactions over a second."""
     victims = [(Site(s), n, world.crowd_machines(n)[0]) for s in range(50) for n in range(PER_SITE)]
     wanted = {site.id("member", n, machine): "ERROR" for site, n, machine in victims}
@@ -111,17 +114,21 @@ def dead_host(provider: Provider, size: int) -> object:
         offline | {"where": [[key, "==", value] for key, value in _monitor(*each).items()]}
         for each in victims
     ]
-    with provider:
-        provider.idle()
-        octavia = provider.octavia
-        octavia.slow, began = True, time.monotonic()
-        for step in range(10):
-            databases.transact(provider.sb, updates[step::10])
-            time.sleep(max(0, began + (step + 1) / 10 - time.monotonic()))
-        wait_for(lambda: octavia.operating == wanted, "every status", 60)
-        found = {"seconds": time.monotonic() - began, "messages": octavia.messages}
-        provider.idle()
-        return found
+    octavia, messages = provider.octavia, provider.octavia.messages
+    octavia.slow, began = True, time.monotonic()
+    for step in range(10):
+        databases.transact(provider.sb, updates[step::10])
+        time.sleep(max(0, began + (step + 1) / 10 - time.monotonic()))
+    wait_for(lambda: octavia.operating.items() >= wanted.items(), "every status", 60)
+    found = {
+        "dead_host": time.monotonic() - began,
+        "dead_host_messages": octavia.messages - messages,
+    }
+    octavia.slow = False
+    databases.transact(provider.sb, [each | {"row": {"status": "online"}} for each in updates])
+    provider.agent.core.sb.commit([{"op": "comment", "comment": "catch up"}])
+    provider.idle()
+    return found
 
 
 def hand_over(provider: Provider, size: int) -> object:
@@ -138,10 +145,9 @@ JOBS: dict[str, Callable[[Provider, int], object]] = {
         life_cycle,
         populate,
         start,
-        interrupt,
+        populate_one_router,
+        under_load,
         member_changes,
-        lookups,
-        dead_host,
         hand_over,
     )
 }

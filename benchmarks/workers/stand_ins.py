@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, cast
@@ -11,7 +12,7 @@ from typing_extensions import Self
 
 from benchmarks import databases
 from benchmarks.world import CIDR, PER_SITE, PROJECT, Site, crowd_machines
-from ovn_lb_provider.agent.core import AgentContext
+from ovn_lb_provider.agent.core import AgentContext, Timing
 from ovn_lb_provider.agent.service import Agent
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.driver import OvnProviderDriver
@@ -35,10 +36,10 @@ def subnet(site: Site) -> Subnet:
     return Subnet(site.id("subnet"), site.id("network"), CIDR, PROJECT)
 
 
-def crowd_records(site: Site) -> list[ops.Operation]:
+def crowd_records(site: Site, count: int = PER_SITE) -> list[ops.Operation]:
     """Writes the records of a site's load balancers, from which the agent makes their rows."""
     operations = []
-    for n in range(PER_SITE):
+    for n in range(count):
         lb = convert.load_balancer(site.load_balancer(n, crowd_machines(n)))
         lb = lb.with_children(replace(each, subnet=subnet(site)) for each in lb.members.values())
         operations += records.write(lb.id, None, Record(lb))[0]
@@ -50,11 +51,16 @@ class Neutron:
 
     def __init__(self, nb: Endpoint) -> None:
         self._nb = nb
+        self.seconds = 0
+        """How long a list of ports takes."""
+        self.called = threading.Event()
 
     def subnets(self, ids: Collection[str]) -> list[Subnet]:
         return [subnet(Site(0))]
 
     def ports(self, **filters: object) -> list[Port]:
+        self.called.set()
+        time.sleep(self.seconds)
         site = Site(0)
         return [Port(site.id("vip", 0), names.vip_port(site.id("lb", 0)), site.id("network"), ())]
 
@@ -69,6 +75,7 @@ class Octavia:
         self.operating: dict[str, str | None] = {}
         self.messages = 0
         self.unlocked = threading.Event()
+        self.unlocked_lb: dict[str, threading.Event] = defaultdict(threading.Event)
         self.slow = False
         """Take as long over a message as the real driver agent does on a busy host."""
 
@@ -83,17 +90,21 @@ class Octavia:
             time.sleep(0.25 + 0.0011 * len(statuses))
         self.messages += 1
         self.operating |= {ref.id: status.operating for ref, status in statuses.items()}
-        if any(s.provisioning for ref, s in statuses.items() if ref.kind is Kind.LOAD_BALANCER):
-            self.unlocked.set()
+        for ref, status in statuses.items():
+            if ref.kind is Kind.LOAD_BALANCER and status.provisioning:
+                self.unlocked_lb[ref.id].set()
+                self.unlocked.set()
 
 
 class Provider:
     def __init__(self, nb: str, sb: str) -> None:
         self.nb, self.sb = Endpoint("OVN_Northbound", (nb,)), Endpoint("OVN_Southbound", (sb,))
         settings = Settings(self.nb, self.sb, 60, FieldValidator(), Policy(), audit_interval=_NEVER)
-        self.octavia = Octavia()
-        neutron, octavia = cast(Any, Neutron(self.nb)), cast(Any, self.octavia)
-        self.context = AgentContext(settings, neutron, octavia, octavia)
+        self.neutron, self.octavia = Neutron(self.nb), Octavia()
+        neutron, octavia = cast(Any, self.neutron), cast(Any, self.octavia)
+        self.context = AgentContext(
+            settings, neutron, octavia, octavia, Timing(collect_after=_NEVER)
+        )
         self.driver = OvnProviderDriver(RequestHandler(settings, neutron, octavia))
         self.agent = Agent(self.context)
 

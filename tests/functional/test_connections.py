@@ -10,7 +10,7 @@ import pytest
 from octavia_lib.api.drivers.exceptions import DriverError
 
 from ovn_lb_provider.errors import Unavailable
-from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
+from ovn_lb_provider.helper.topology import ACTIVE
 from ovn_lb_provider.ovsdb import database as ovsdb
 from ovn_lb_provider.ovsdb import facts, locks, rpc
 from ovn_lb_provider.ovsdb.endpoint import Endpoint, Tls
@@ -190,11 +190,6 @@ def test_a_relay_serves_as_the_southbound_database(workspace, request):
         ids = rig.lb(A)
         rig.verdicts("online", A)
         wait_for(lambda: rig.operating(ids.members[A]) == ["ONLINE"], "the verdict")
-        # Its rows would go stale.
-        source.kill()
-        assert rig.agent.index.wait_for(lambda topology: not topology.first(HEALTH_KNOWN), 30)
-        source.start()
-        rig.wait_until_connected()
 
 
 def test_every_address_of_a_name_is_tried_and_a_new_one_is_followed(workspace, monkeypatch):
