@@ -5,6 +5,7 @@ import math
 import random
 import threading
 import time
+from collections.abc import Iterable
 
 
 class WorkQueue:
@@ -58,6 +59,12 @@ class WorkQueue:
                 if urgent:
                     self._urgent.add(key)
                 self._schedule(key)
+
+    def add_all(self, keys: Iterable[str], urgent: bool = False) -> None:
+        """Add many keys in one step, so that no worker competes for the queue meanwhile."""
+        with self._changed:
+            for key in keys:
+                self.add(key, urgent=urgent)
 
     def demote_all(self) -> None:
         """Make no key urgent. Most of what a standby has queued was done by another process."""

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterable
 
 from ovn_lb_provider.agent.core import Core
 from ovn_lb_provider.agent.event_log import EventLog
@@ -50,23 +51,22 @@ class Dispatcher:
 
     def notice(self, changes: Changes) -> None:
         """Queue the load balancers that the changed facts concern."""
+        concerned: set[str] = set()
+        recorded: set[str] = set()
+        urgent: set[str] = set()
+        for (lookup, *values), readers in changes.items():
+            (urgent if lookup in _HEALTH else concerned).update(readers)
+            if lookup in t.STORED:
+                (recorded if lookup is t.RECORD else concerned).add(str(values[0]))
+        self._health_changed |= urgent
+        self.health_queue.add_all(lb_id for lb_id in urgent if lb_id in self._reporting)
         if (t.ACTIVE,) in changes:
+            # The requests that a standby has watched were served by another agent.
             self._reconciler.forget_served()
             self._queue.demote_all()
-            for (lb_id,) in self._index.scan(t.RECORD):
-                if self._has_request(str(lb_id)):
-                    self._queue.add(str(lb_id), urgent=True)
-        for (lookup, *values), readers in changes.items():
-            if lookup is t.RECORD:
-                self._queue.add(str(values[0]), urgent=self._has_request(str(values[0])))
-            elif lookup is t.ROWS or lookup is t.PORT_GROUPS:
-                self._queue.add(str(values[0]))
-            for lb_id in readers:
-                if urgent := lookup in _HEALTH:
-                    self._health_changed.add(lb_id)
-                    if lb_id in self._reporting:
-                        self.health_queue.add(lb_id)
-                self._queue.add(lb_id, urgent=urgent)
+            urgent |= self._with_requests(str(lb_id) for (lb_id,) in self._index.scan(t.RECORD))
+        self._queue.add_all(urgent | self._with_requests(recorded), urgent=True)
+        self._queue.add_all(concerned | recorded)
 
     def reconcile(self, lb_id: str) -> None:
         if health_changed := lb_id in self._health_changed:
@@ -101,7 +101,7 @@ class Dispatcher:
                 queue.done(key)
             case _:
                 self._metrics.count_error(error)
-                failures = queue.failed(key, stay_urgent=self._has_request(key))
+                failures = queue.failed(key, stay_urgent=bool(self._with_requests([key])))
                 if failures > _USUAL_CONFLICTS or not isinstance(error, RevisionConflict):
                     self._events.will_retry(key, error, cause_of(error), failures)
 
@@ -139,6 +139,6 @@ class Dispatcher:
         waiting = Waiting() if self._calls.is_busy(report.lb_id) else None
         self.give_back(self._queue, report.lb_id, failure or report.unfinished or waiting)
 
-    def _has_request(self, lb_id: str) -> bool:
+    def _with_requests(self, lb_ids: Iterable[str]) -> set[str]:
         with self._index.view() as topology:
-            return records.REQUEST in (topology.first(t.RECORD, lb_id) or ())
+            return {k for k in lb_ids if records.REQUEST in (topology.first(t.RECORD, k) or ())}

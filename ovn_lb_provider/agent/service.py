@@ -110,7 +110,6 @@ class Agent:
         self.queue.add(lb_id)
 
     def _notice(self, changes: Changes) -> None:
-        self._dispatcher.notice(changes)
         for lookup, *values in changes:
             if lookup is PROBE_PORTS or lookup is PROBE_USERS:
                 self._subnets.add(str(values[0]), after=self._timing.collect_after)
@@ -118,6 +117,8 @@ class Agent:
                 self._segments.add(_ALL_SEGMENTS)
         if self._exporter:
             self._exporter.notice(changes)
+        # Last, because the workers that this wakes would slow down the rest.
+        self._dispatcher.notice(changes)
 
     def _work(self, queue: WorkQueue, handle: Callable[[str], None]) -> None:
         while (key := queue.take()) is not None and self._wait_until_active():

@@ -25,11 +25,7 @@ def add_operations(txn: Any, operations: Iterable[dict[str, Any]]) -> None:
         txn.insert(next(t for t in txn.idl.tables.values() if "name" in t.columns)).name = "dry run"
 
 
-def register_ssl_stream() -> None:
-    stream.Stream.register_method("ssl", _SSLStream)
-
-
-class _SSLStream(stream.SSLStream):  # type: ignore[misc]
+class SSLStream(stream.SSLStream):  # type: ignore[misc]
     """Returns an error number from a failed connection or handshake. python-ovs 2.17 raises."""
 
     @staticmethod

@@ -38,6 +38,10 @@ class Idl(connection.OvsdbIdl):  # type: ignore[misc]
         self._connected = False
         self._pinged_at = 0.0
         for name, table in tables.items():
+            # The IDL's tables and columns delegate these, which would cost a sixth of a load.
+            self.tables[name].name = name
+            for column in self.tables[name].columns.values():
+                column.name, column.type = column.name, column.type
             if table.where:
                 self.cond_change(name, [[*test, encode(value)] for *test, value in table.where])
         # The first monitor request has the conditions. Until then, the flag makes the IDL spin.

@@ -53,8 +53,9 @@ class Index:
 
         def get(key: Key) -> Collection[Any]:
             keys.add(key)
-            with self._lock:
-                return old[key] if old and key in old else self._get(key)
+            # In this order it needs no lock: an update fills `old` before it changes anything.
+            now = self._get(key)
+            return old.get(key, now) if old else now
 
         with self._lock:
             self._views[id(old)] = old

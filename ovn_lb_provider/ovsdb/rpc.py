@@ -22,8 +22,8 @@ from ovs.poller import Poller
 from ovs.stream import Stream
 
 from ovn_lb_provider.background import in_background
-from ovn_lb_provider.compat.ovs import register_ssl_stream
 from ovn_lb_provider.errors import Rejected, RevisionConflict, Unavailable
+from ovn_lb_provider.ovsdb import streams
 from ovn_lb_provider.ovsdb.endpoint import Endpoint
 
 Json = dict[str, Any]
@@ -33,7 +33,7 @@ _HEAD_START = 0.25
 
 _last_good: dict[Endpoint, str] = {}
 
-register_ssl_stream()
+streams.register()
 
 
 class Server:

@@ -8,8 +8,10 @@ from itertools import cycle
 
 import pytest
 from octavia_lib.api.drivers.exceptions import DriverError
+from ovs import stream
 
 from ovn_lb_provider.errors import Unavailable
+from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.topology import ACTIVE
 from ovn_lb_provider.ovsdb import database as ovsdb
 from ovn_lb_provider.ovsdb import facts, locks, rpc
@@ -257,3 +259,33 @@ def test_a_schema_upgrade_does_not_leave_the_copy_stale(rig, workspace):
     rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
     rig.wait_until_unlocked()
     assert len(rig.backends(ids.lb)) == 2
+
+
+def test_a_load_that_outlasts_the_servers_patience_keeps_its_connection(workspace, monkeypatch):
+    """The server hangs up after four silent seconds, and the parser needs six for the rows."""
+    server, port = OvsdbServer(workspace, "impatient"), workspace.reserve_port()
+    server.start()
+    server.ctl("init")
+    server.ctl("--inactivity-probe=2000", "set-connection", f"ptcp:{port}:127.0.0.1")
+    server.appctl("ovsdb-server/add-remote", "db:OVN_Northbound,NB_Global,connections")
+    padding = {"padding": "x" * 600_000}
+    Database(Endpoint(server.database, (server.tcp,))).transact(
+        ops.insert("Load_Balancer", None, external_ids=padding)
+    )
+    receive = stream.TCPStream.recv
+
+    def slowly(self, n):
+        error, data = receive(self, min(n, 4096))
+        time.sleep(len(data) / 100_000)
+        return error, data
+
+    monkeypatch.setattr(stream.TCPStream, "recv", slowly)
+    endpoint, index = Endpoint(server.database, (f"tcp:127.0.0.1:{port}",)), Index()
+    database = ovsdb.Database(endpoint, facts.NORTHBOUND, index, (ACTIVE,))
+    database.start()
+    try:
+        assert index.wait_for(lambda topology: topology.first(ACTIVE), 60)
+        database.commit([{"op": "comment", "comment": "still there"}])
+    finally:
+        database.stop()
+        server.kill()

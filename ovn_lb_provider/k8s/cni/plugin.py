@@ -11,13 +11,13 @@ from typing import TypeVar
 
 import tenacity
 
-from ovn_lb_provider.errors import BadConfiguration
+from ovn_lb_provider.errors import BadConfiguration, ProviderError, Rejected, Unavailable
 from ovn_lb_provider.k8s.cni.links import Link, NodeLinks, node_links, pod_links
 from ovn_lb_provider.k8s.cni.protocol import VERSIONS, CniError, Code, Json, Request, decode
-from ovn_lb_provider.k8s.cni.switch import Bridge, Switch
 from ovn_lb_provider.k8s.ports.podport import POD_PORT, Wiring
 from ovn_lb_provider.k8s.runtime.errors import KubeError
 from ovn_lb_provider.k8s.runtime.kube import Kube
+from ovn_lb_provider.ovsdb.local_switch import Bridge, LocalSwitch
 
 T = TypeVar("T")
 
@@ -47,6 +47,10 @@ def main() -> int:
         return 0
     except CniError as error:
         failure = error
+    except Unavailable as error:
+        failure = CniError(Code.TRY_AGAIN_LATER, str(error))
+    except Rejected as error:
+        failure = CniError(Code.CANNOT_WIRE, str(error))
     except OSError as error:
         failure = CniError(Code.IO_FAILURE, str(error))
     except Exception as error:  # noqa: BLE001 (a runtime reads nothing but an error object)
@@ -61,7 +65,7 @@ class _Attachment:
 
     def __init__(self, request: Request, node: NodeLinks) -> None:
         self._request, self._node = request, node
-        self._switch = Switch(request.ovsdb_socket)
+        self._switch = LocalSwitch(request.ovsdb_socket)
         self._deadline = time.monotonic() + request.timeout
 
     def add(self) -> Json:
@@ -193,7 +197,7 @@ class _Attachment:
 
     def _undo(self) -> None:
         # The first error is the one to report, and the runtime follows it with a DEL.
-        with suppress(CniError):
+        with suppress(CniError, ProviderError):
             self.delete()
 
 

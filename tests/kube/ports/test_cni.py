@@ -245,7 +245,7 @@ def test_each_failure_is_an_error_object_that_names_its_cause(node, cluster):
     assert failure(kubeconfig=str(cluster.kubeconfig), timeout=0.1).startswith("11 cannot read")
     node.ovn.ovs.pause()
     try:
-        assert failure().endswith("Connection timed out")
+        assert "did not answer in time" in failure()
     finally:
         node.ovn.ovs.resume()
     pod.publish(node.port() | {"vlanID": 5, "parentMAC": "02:00:00:00:ff:02"})
