@@ -228,7 +228,7 @@ class Settings:
 
 
 def unknown_options(conf: cfg.ConfigOpts) -> Iterator[str]:
-    """A sentence for each name in `[ovn]` that is no option. oslo.config passes over those."""
+    """Yield a sentence for each name in `[ovn]` that is no option. oslo.config ignores those."""
     register(conf)
     folders = (sorted(Path(each).glob("*.conf")) for each in conf.config_dirs)
     for path in chain(conf.get("config_file") or [], *folders):
@@ -271,7 +271,7 @@ def _endpoint(conf: cfg.ConfigOpts, short: str, database: str) -> Endpoint:
 
 
 def _octavia_defaults(conf: cfg.ConfigOpts) -> dict[tuple[Kind, str], object]:
-    """What this Octavia puts in a field that the user left out, or set to null."""
+    """Return what this Octavia puts in a field that the user left out, or set to null."""
     defaults = {}
     for field, (group, option) in _OCTAVIA_DEFAULTS.items():
         with suppress(cfg.NoSuchOptError):

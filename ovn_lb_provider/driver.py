@@ -35,7 +35,7 @@ R = TypeVar("R")
 
 @cache
 def _shared_handler() -> RequestHandler:
-    """Octavia builds a driver for every request, so sessions and caches live here."""
+    """Return the process's one handler. Octavia builds a new driver for every request."""
     return RequestHandler(
         Settings.read(cfg.CONF), Neutron(cfg.CONF), DriverAgentClient.from_config(cfg.CONF)
     )
@@ -126,7 +126,7 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
         old, new = old_loadbalancer, given(new_loadbalancer)
         self._handler.field_validator.check(Kind.LOAD_BALANCER, new, old)
         enabled = convert.enabled(given(old, new))
-        # Doubtful, because Octavia does not pass on a change of the VIP's security groups.
+        # Octavia does not pass on a change of the VIP's security groups.
         self._handler.change(
             old.loadbalancer_id, [], lambda lb: replace(lb, enabled=enabled), needs_resync=True
         )
@@ -136,7 +136,7 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
 
     @_api_call
     def loadbalancer_failover(self, loadbalancer_id: str) -> None:
-        """There is no machine to replace, so this rebuilds from Octavia's state."""
+        """Rebuild the load balancer from Octavia's state. There is no machine to replace."""
         self._handler.fail_over(loadbalancer_id)
 
     @_api_call
@@ -164,7 +164,7 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
         self._handler.change(listener.loadbalancer_id, [ref], lambda lb: lb.without([ref.id]))
 
     def _put_listener(self, new: lib.Listener, old: lib.Listener | None = None) -> None:
-        # A default pool that comes along is one that exists, and was vetted when it was made.
+        # A default pool that comes along is one that exists, and was validated when it was made.
         self._handler.field_validator.check(Kind.LISTENER, given(new, {"default_pool": None}), old)
         fields = given(old or {}, new)
         listener = convert.listener(fields)

@@ -57,7 +57,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def log_message(self, format: str, *args: object) -> None:
-        """Probes would drown the log."""
+        """Log nothing. Probes would drown the log."""
 
     def _refuse(self, reason: str) -> None:
         self._answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{reason}\n".encode())

@@ -8,7 +8,7 @@ from ovn_lb_provider.errors import BadConfiguration
 
 
 def option_value(conf: cfg.ConfigOpts, section: str, name: str) -> Any:
-    """None if there is no such option."""
+    """Return an option's value, or None if there is no such option."""
     if name not in conf[section]:
         return None
     try:

@@ -116,7 +116,7 @@ class RequestHandler:
         self.change(lb_id, [Ref(Kind.POOL, pool_id), *subjects], change)
 
     def delete(self, lb: LoadBalancer) -> None:
-        """Needs neither Neutron nor an intact record. Octavia's view names every child."""
+        """Accept a deletion. That needs neither Neutron nor an intact record."""
 
         def edit(stored: Stored | None, ovn: OvnVersion) -> Record:
             record = records.intact(lb.id, stored) or Record(lb)
@@ -137,7 +137,7 @@ class RequestHandler:
         return record if record and record.lb.vips else self._from_octavia(lb_id, None)
 
     def _from_octavia(self, lb_id: str, previous: Record | None) -> Record:
-        """The state before this call, which is not committed yet."""
+        """Read the state before this call, which Octavia has not committed yet."""
         lb = self._driver_agent.load_balancer(lb_id)
         if lb is None:
             raise Rejected(f"Octavia does not know the load balancer {lb_id}.")

@@ -48,7 +48,7 @@ class WorkQueue:
             return any(due <= time.monotonic() for due, _ in self._heads())
 
     def add(self, key: str, after: float = 0, urgent: bool = False) -> None:
-        """The earliest time asked for wins, so a steady stream of changes cannot starve a key.
+        """Queue a key. The earliest time wins, so a steady stream of changes cannot starve it.
 
         Once it is due, an urgent key goes first. It stays urgent until it is done with.
         """
@@ -118,7 +118,7 @@ class WorkQueue:
             self._changed.notify_all()
 
     def _heads(self) -> list[tuple[float, str]]:
-        """The urgent key that is due next, and then the other."""
+        """Return the urgent key that is due next, and then the other."""
         for heap in self._heaps.values():
             while heap and (heap[0][1] in self._held or self._due.get(heap[0][1]) != heap[0][0]):
                 heapq.heappop(heap)

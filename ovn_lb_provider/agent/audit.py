@@ -29,7 +29,7 @@ class Audit:
         self._last_checked = f"{random.getrandbits(32):08x}"
 
     def run_once(self, verify: Callable[[str], None], stopping: threading.Event) -> None:
-        """One round, which takes the whole interval."""
+        """Run one round, which takes the whole interval."""
         # Octavia's API often starts a moment after its driver agent.
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Unavailable),
@@ -54,7 +54,7 @@ class Audit:
             stopping.wait(self._interval)
 
     def _suspects(self) -> list[str]:
-        """Those that Octavia has and we have no record of, that are PENDING, or are not ours."""
+        """List those that have no record, that are PENDING, or that are another provider's."""
         listed, recorded = self._octavia.load_balancers(), set(self._recorded())
         ours = [k for k, status in listed.ours.items() if status.pending or k not in recorded]
         return [*(listed.others & recorded), *ours]

@@ -57,7 +57,7 @@ class Exporter(Collector):
         self._registry.register(self)
 
     def checks(self) -> dict[str, Callable[[], None]]:
-        """Jobs to repeat, each in a thread of its own, so that one that hangs delays no other."""
+        """Return the jobs to repeat. Each gets a thread, so one that hangs delays no other."""
         context = self._context
 
         def ask_sockets() -> None:

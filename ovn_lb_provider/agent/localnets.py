@@ -26,7 +26,7 @@ class Localnets:
         self._placed: Collection[UUID] = ()
 
     def catch_up(self) -> None:
-        """Must come before a plan. It asks nothing unless there is a new port."""
+        """Ask about any new port. Call this before each plan."""
         with self._mutex:
             with self._index.view() as topology:
                 ports = topology.find(ALL_LOCALNETS)

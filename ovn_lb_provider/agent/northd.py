@@ -35,7 +35,7 @@ class NorthdLag:
             self._awaited = _Awaited(nb_cfg, time.monotonic())
 
     def ask(self) -> None:
-        """Only the active agent asks. A standby sees the same counters."""
+        """Ask northd for a sign of life, if this agent is active. A standby sees the answer too."""
         if self._nb.live:
             self._nb.commit(northd.ask(*self._counters()))
 

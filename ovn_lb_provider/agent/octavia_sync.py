@@ -7,6 +7,7 @@ record is rebuilt from what Octavia has.
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
@@ -33,21 +34,14 @@ _DELETE_GRACE_WITHOUT_API = 300
 _LONGEST_SKIP_SECONDS = 30
 
 
+@dataclass
 class OctaviaSync:
-    def __init__(
-        self,
-        octavia: Octavia,
-        driver_agent: DriverAgentClient,
-        neutron: Neutron,
-        calls: Calls,
-        grace: float,
-    ) -> None:
-        self._octavia = octavia
-        self._driver_agent = driver_agent
-        self._neutron = neutron
-        self._calls = calls
-        self._grace = grace
-        self._skip_api_until: float | None = None
+    _octavia: Octavia
+    _driver_agent: DriverAgentClient
+    _neutron: Neutron
+    _calls: Calls
+    _grace: float
+    _skip_api_until: float | None = None
 
     def confirm(self, record: Record, request_key: object, age: float) -> Record | None:
         """Return the record to serve for a request that is `age` seconds old, or raise `NotYet`.

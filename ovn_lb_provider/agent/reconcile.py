@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from oslo_log import log
 
@@ -33,7 +34,7 @@ from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.served_pools import served_pools
 from ovn_lb_provider.helper.topology import RECORD, ROWS, STORED
 from ovn_lb_provider.model.lifecycle import Event, State
-from ovn_lb_provider.model.objects import LoadBalancer
+from ovn_lb_provider.model.objects import LoadBalancer, Ref
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.record import Origin, Record
 from ovn_lb_provider.openstack.vip_ports import VipPorts
@@ -55,35 +56,32 @@ class _Pending:
     """The subnets whose probe ports the request has stopped using."""
 
 
+class _Planned(NamedTuple):
+    plan: Plan
+    operations: list[Operation]
+    error: ProviderError | None = None
+    """Why the plan lacks something from Neutron."""
+    failed: Collection[Ref] = ()
+    """What the request cannot deliver for that reason."""
+
+
+@dataclass
 class Reconciler:
     """One thread at a time may work on a load balancer."""
 
-    def __init__(
-        self,
-        index: Index,
-        nb: Database,
-        calls: Calls,
-        octavia_sync: OctaviaSync,
-        probe_ports: ProbePorts,
-        subnet_routes: SubnetRoutesCache,
-        localnets: Localnets,
-        vip_ports: VipPorts,
-        policy: Policy,
-        request_timeout: float,
-    ) -> None:
-        self._index = index
-        self._nb = nb
-        self._calls = calls
-        self._octavia_sync = octavia_sync
-        self._probe_ports = probe_ports
-        self._subnet_routes = subnet_routes
-        self._localnets = localnets
-        self._vip_ports = vip_ports
-        self._policy = policy
-        self._request_timeout = request_timeout
-        self._pending: dict[str, _Pending] = {}
-        self._to_resync: set[str] = set()
-        self._last_served: dict[str, Stored] = {}
+    _index: Index
+    _nb: Database
+    _calls: Calls
+    _octavia_sync: OctaviaSync
+    _probe_ports: ProbePorts
+    _subnet_routes: SubnetRoutesCache
+    _localnets: Localnets
+    _vip_ports: VipPorts
+    _policy: Policy
+    _request_timeout: float
+    _pending: dict[str, _Pending] = field(default_factory=dict)
+    _to_resync: set[str] = field(default_factory=set)
+    _last_served: dict[str, Stored] = field(default_factory=dict)
 
     def resync(self, lb_id: str) -> None:
         """Have the next reconcile compare the record with Octavia."""
@@ -116,7 +114,7 @@ class Reconciler:
         if (served := self._last_served.get(lb_id)) and (stored := self._stored(lb_id)):
             record = records.decode(lb_id, served)
             with self._probe_ports.holding(_monitored_subnets(record.lb)):
-                if operations := self._plan(record)[1]:
+                if operations := self._plan(record).operations:
                     self._nb.commit([records.guard(lb_id, stored), *operations])
 
     def discard(self, lb_id: str) -> None:
@@ -187,52 +185,30 @@ class Reconciler:
         """Make OVN's rows agree with the model, in one transaction."""
         lb = record.lb
         with self._probe_ports.holding(_monitored_subnets(lb)):
-            wanted, operations = self._plan(record)
-            route_error = probe_error = None
-            if networks := wanted.unknown_networks:
-                learn = partial(self._subnet_routes.learn, networks)
-                route_error = self._ask_neutron(lb.id, "routes", networks, learn, record.request)
-                if route_error and record.request and record.request.creates:
-                    raise route_error
-                wanted, operations = self._plan(record)
-            if lacking := wanted.probes.lacking:
-                # A plan without the ports drops checks, which only a change of health is worth.
-                provide, wait = partial(self._probe_ports.provide, lacking), not urgent
-                probe_error = self._ask_neutron(
-                    lb.id, "probe ports", lacking, provide, record.request or wait
-                )
-                needed = status.without_probes(record, wanted.probes)
-                if probe_error and needed and age < self._request_timeout:
-                    raise probe_error
-                wanted, operations = self._plan(record)
-                if wanted.probes.lacking and not (probe_error or (urgent and not record.request)):
-                    raise RevisionConflict("a port came or went while planning")
+            wanted, operations, error, failed = self._plan_with_neutron(record, age, urgent)
             operating = status.operating_statuses(lb, wanted)
-            failed = status.without_probes(record, wanted.probes) if probe_error else []
             changes = status.status_changes(record, operating, failed)
             report = Report(
                 lb.id,
                 changes,
-                unfinished=probe_error or route_error,
+                unfinished=error,
                 changed=bool(operations),
                 expires=min(wanted.health.new_until.values(), default=None),
                 observed=Observed(record, operating, wanted.health),
             )
+            ports_before = self._probe_ports_in_ovn(lb.id)
+            ports = _probe_ports_named(row.external_ids for row in wanted.rows)
             # What Octavia holds is unknown from now until it has answered.
             known = {ref.id: each for ref, each in operating.items() if ref not in changes}
-            ports_before, ports = self._probe_ports_in_ovn(lb.id), _probe_ports_of(wanted)
             if changes or known != record.reported or not records.revision(stored):
                 record = replace(record, reported=known)
                 stored = self._commit(record, stored, operations, always=bool(changes))
-            elif (
-                may_defer
-                and operations
-                and ports == ports_before
-                and can_share_transaction(operations)
-            ):
-                report = replace(report, deferred=[records.guard(lb.id, stored), *operations])
             elif operations:
-                self._nb.commit([records.guard(lb.id, stored), *operations])
+                operations.insert(0, records.guard(lb.id, stored))
+                if may_defer and ports == ports_before and can_share_transaction(operations):
+                    report = replace(report, deferred=operations)
+                else:
+                    self._nb.commit(operations)
         self._last_served[lb.id] = stored
         self._collect(lb.id, ports_before.keys() - ports.keys())
 
@@ -243,6 +219,28 @@ class Reconciler:
         told = {ref.id: each for ref, each in operating.items()}
         applied = replace(record.after(Event.APPLY), reported=told)
         return replace(report, acknowledge=partial(self._acknowledge, applied, stored))
+
+    def _plan_with_neutron(self, record: Record, age: float, urgent: bool) -> _Planned:
+        """Plan, and if that lacks routes or probe ports, get them from Neutron and plan again."""
+        lb_id, request, planned = record.lb.id, record.request, self._plan(record)
+        if networks := planned.plan.unknown_networks:
+            learn = partial(self._subnet_routes.learn, networks)
+            error = self._ask_neutron(lb_id, "routes", networks, learn, wait=bool(request))
+            if error and request and request.creates:
+                raise error
+            planned = self._plan(record)._replace(error=error)
+        if not (lacking := planned.plan.probes.lacking):
+            return planned
+        # A plan without the ports drops checks, which only a change of health is worth.
+        provide, wait = partial(self._probe_ports.provide, lacking), bool(request) or not urgent
+        error = self._ask_neutron(lb_id, "probe ports", lacking, provide, wait)
+        planned = self._plan(record)._replace(error=error or planned.error)
+        if not error and wait and planned.plan.probes.lacking:
+            raise RevisionConflict("a port came or went while planning")
+        failed = status.without_probes(record, planned.plan.probes) if error else []
+        if error and failed and age < self._request_timeout:
+            raise error
+        return planned._replace(failed=failed)
 
     def _tear_down(self, record: Record, stored: Stored) -> Report:
         """Remove the rows, and then the ports. The record goes once Octavia has been told."""
@@ -283,12 +281,12 @@ class Reconciler:
         self._to_resync.discard(lb_id)
         return Report(lb_id, {}, changed=stored is not None)
 
-    def _plan(self, record: Record) -> tuple[Plan, list[Operation]]:
+    def _plan(self, record: Record) -> _Planned:
         """Plan and diff from one view, on which the load balancer depends from now on."""
         self._localnets.catch_up()
         with self._index.view(reader=record.lb.id) as topology:
             wanted = plan(record.lb, topology, self._policy, record.reported)
-            return wanted, diff(wanted, topology)
+            return _Planned(wanted, diff(wanted, topology))
 
     def _commit(
         self,
@@ -317,7 +315,7 @@ class Reconciler:
             self._nb.commit(writes)
 
     def _ask_neutron(
-        self, lb_id: str, step: str, basis: object, call: Callable[[], None], wait: object
+        self, lb_id: str, step: str, basis: object, call: Callable[[], None], wait: bool
     ) -> ProviderError | None:
         """Return the call's error. Without `wait`, go on while the call is under way."""
         try:
@@ -343,7 +341,7 @@ class Reconciler:
                     LOG.warning("The probe port of subnet %s stays for now: %s", subnet_id, error)
 
         if subnet_ids:
-            self._ask_neutron(lb_id, "collect", subnet_ids, collect, wait=pending)
+            self._ask_neutron(lb_id, "collect", subnet_ids, collect, wait=bool(pending))
 
     def _probe_ports_in_ovn(self, lb_id: str) -> dict[str, str]:
         with self._index.view() as topology:
@@ -360,7 +358,7 @@ class Reconciler:
         self._last_served.pop(lb_id, None)
 
     def _note_request(self, lb_id: str, stored: Stored | None, record: Record | None) -> _Pending:
-        """A request is known by its origin, or if release 1.0 wrote it, by the revision."""
+        """Remember a request by its origin, or if release 1.0 wrote it, by the revision."""
         seen, key = (
             self._pending.pop(lb_id, None),
             (record and record.origin) or records.revision(stored),
@@ -374,10 +372,6 @@ class Reconciler:
 def _monitored_subnets(lb: LoadBalancer) -> set[str]:
     members = (member for each in served_pools(lb) if each.monitor for member in each.members)
     return {member.subnet.id for member in members if member.subnet}
-
-
-def _probe_ports_of(wanted: Plan) -> dict[str, str]:
-    return _probe_ports_named(row.external_ids for row in wanted.rows)
 
 
 def _probe_ports_named(external_ids: Iterable[Mapping[str, str]]) -> dict[str, str]:

@@ -52,7 +52,7 @@ class StatusCounts:
             return self._totals[kind, status]
 
     def pending(self) -> tuple[int, float]:
-        """How many requests wait, and for how many seconds the oldest has."""
+        """Return how many requests wait, and for how many seconds the oldest has."""
         with self._mutex:
             now, times = time.time(), self._pending_since.values()
             return len(times), max(0, now - min(times, default=now))

@@ -29,7 +29,7 @@ class Throttle:
     def log(
         self, line: str, key: str, cause: str = "", count: int = 1, error: Exception | None = None
     ) -> None:
-        """`line` tells of `count` events that concern `key`. `error` adds its traceback."""
+        """Log a line about `count` events that concern `key`. `error` adds its traceback."""
         with self._mutex:
             self._lines += 1
             if held_back := self._lines > LINES:

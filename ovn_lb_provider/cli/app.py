@@ -135,5 +135,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def sync_util(argv: Sequence[str] | None = None) -> int:
-    """`octavia-ovn-db-sync-util`."""
+    """Run `ovn-lb sync` under the name `octavia-ovn-db-sync-util`."""
     return main(["sync", *(sys.argv[1:] if argv is None else argv)])

@@ -162,7 +162,7 @@ class Doctor(_OfSome):
         return tenant.examine(app.options.os_cloud or os.getenv("OS_CLOUD"), arguments.lb, timeout)
 
     def _session(self) -> Any:
-        """Without the warnings about unknown options, which become findings."""
+        """Open the session without warning of unknown options, which become findings."""
         unknown = set(config.unknown_options(self.app.conf))
 
         def is_other(record: logging.LogRecord) -> bool:

@@ -32,7 +32,7 @@ class _Check(NamedTuple):
 
 
 def findings(context: AgentContext, conf: cfg.ConfigOpts, timeout: float) -> list[Finding]:
-    """All services are asked at once, and each has `timeout` seconds to answer."""
+    """Ask all services at once, and give each `timeout` seconds to answer."""
     found = [*_of_packages(), *_of_configuration(conf)]
     running = {in_background(check.run): check for check in _checks(context, timeout)}
     done, _ = wait(running, timeout)

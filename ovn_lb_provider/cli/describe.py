@@ -35,7 +35,7 @@ class State(StrEnum):
 
 
 def state(session: Session, lb_id: str) -> tuple[State, Record | None]:
-    """With the record, if that has a model."""
+    """Return how OVN's rows stand, and the record if that has a model."""
     try:
         record = session.record(lb_id)
     except NewerRecord:

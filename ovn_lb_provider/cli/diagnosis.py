@@ -15,7 +15,7 @@ from ovn_lb_provider.helper.syntax import endpoint
 from ovn_lb_provider.helper.topology import IS_DISABLED, PORT, SWITCH, SwitchPort, Topology
 from ovn_lb_provider.model.objects import Address, Listener, LoadBalancer, Member
 
-Openings = Mapping[str, Collection[IngressRule]]
+RulesByPort = Mapping[str, Collection[IngressRule]]
 """What security groups admit, by port id. A port that is not listed admits everything."""
 Routers = Mapping[Address, Collection[str]]
 """The ids of those that answer for each VIP."""
@@ -24,7 +24,7 @@ _MOST_NAMED = 5
 
 
 def findings(
-    lb: LoadBalancer, plan: Plan, ingress_rules: Openings, topology: Topology
+    lb: LoadBalancer, plan: Plan, ingress_rules: RulesByPort, topology: Topology
 ) -> Iterator[Finding]:
     if not lb.enabled:
         yield Finding("", "It is disabled.", "Enable it.", harmless=True)
@@ -124,12 +124,12 @@ def _of_members(
     served: ServedPool,
     plan: Plan,
     routers: Routers,
-    ingress_rules: Openings,
+    ingress_rules: RulesByPort,
     topology: Topology,
 ) -> Iterator[Finding]:
-    """A fault that a thousand members share is one finding."""
+    """Yield the members' faults. One that a thousand members share is one finding."""
     clients = {f: security_groups.clients_of(lb, served, f, plan, topology) for f in (4, 6)}
-    sufferers = defaultdict(list)
+    affected = defaultdict(list)
     for member in served.members:
         family, port = member.address.version, port_of(member, topology)
         found = list(_of_member(served, member, port, plan, topology))
@@ -140,8 +140,8 @@ def _of_members(
         for vip in (each for each in routers if each.version == family):
             found += routes.of_member(lb, member, vip, routers[vip], topology)
         for finding in dict.fromkeys(found):
-            sufferers[finding].append(endpoint(member.address, member.port))
-    for finding, names in sufferers.items():
+            affected[finding].append(endpoint(member.address, member.port))
+    for finding, names in affected.items():
         more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
         yield finding._replace(subject=f"member {', '.join(sorted(names)[:_MOST_NAMED])}{more}")
 

@@ -25,7 +25,7 @@ def losses(session: Session) -> list[tuple[str, str, str]]:
 
 
 def hand_back(session: Session) -> int:
-    """Returns how many load balancers there were."""
+    """Rewrite every load balancer, and return how many there were."""
     if session.agent_is_active():
         raise BadUsage("An agent is active, and would take everything over again. Stop Octavia.")
     if session.incumbent_is_active():
@@ -69,7 +69,7 @@ def one(session: Session, lb_id: str) -> None:
 
 
 def _recorded(session: Session) -> list[str]:
-    """Refuses if rows of ours have no record to rewrite them from."""
+    """List the load balancers. Refuse if rows of ours have no record to rewrite them from."""
     states = {lb_id: describe.state(session, lb_id)[0] for lb_id in session.stored_ids()}
     if stuck := [f"{lb_id} ({state})" for lb_id, state in states.items() if state in _UNREADABLE]:
         raise BadUsage(

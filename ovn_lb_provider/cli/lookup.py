@@ -18,7 +18,7 @@ class Holder(NamedTuple):
 def resolve(
     text: str, names: Mapping[str, str], holders: Callable[[Address], Iterable[Holder]]
 ) -> str:
-    """From an id, a name, an address or the beginning of an id. `names` has all of them by id."""
+    """Return the id for an id or its beginning, a name or an address. `names` has all, by id."""
     if text in names:
         return text
     projects = dict(holders(address)) if (address := _address(text)) else {}

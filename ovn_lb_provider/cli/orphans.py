@@ -18,7 +18,7 @@ class Orphan:
 
 
 def find(session: Session, known: Collection[str], chosen: Collection[str]) -> Iterator[Orphan]:
-    """`known` has the ids that Octavia's API lists. Remove each before asking for the next."""
+    """Yield what is not among Octavia's `known` ids. Remove each before asking for the next."""
     candidates = {*session.stored_ids(), *(str(key[0]) for key in session.index.scan(VIP_PORTS))}
     for lb_id in sorted(candidates - set(known)):
         if (chosen and lb_id not in chosen) or _is_busy(session, lb_id):
@@ -42,7 +42,7 @@ def find(session: Session, known: Collection[str], chosen: Collection[str]) -> I
 
 
 def _is_busy(session: Session, lb_id: str) -> bool:
-    """A create that Octavia has yet to commit, or anything of a later release."""
+    """Whether it has a request that Octavia may yet commit, or is a later release's."""
     try:
         record = session.record(lb_id)
     except NewerRecord:

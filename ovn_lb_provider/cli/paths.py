@@ -34,7 +34,7 @@ def findings(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Findi
 
 
 def _of_routes(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Finding]:
-    """A client's own switch picks the member, so the client's router needs a route to that."""
+    """Find routers with no route to a member. A client's own switch picks the member."""
     subnets = {member.subnet for member in lb.members.values() if member.subnet}
     for place in plan.attachments:
         for vip in (each.address for each in place.front_ends if not each.router_id):

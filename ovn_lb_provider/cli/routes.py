@@ -35,7 +35,7 @@ class Way(NamedTuple):
 
 
 def routers_of_vip(lb: LoadBalancer, vip: Address, plan: Plan, topology: Topology) -> set[str]:
-    """Those that answer ARP for it, or that will once there is something to serve."""
+    """Return the routers that answer ARP for a VIP, or will once there is something to serve."""
     routers = {each for place in plan.attachments for each in place.routers}
     if not plan.rows:
         lookups = INTERFACES_ON, GATEWAYS_ON
@@ -63,7 +63,7 @@ def without_router(lb: LoadBalancer, vips: Collection[Address], topology: Topolo
 def of_member(
     lb: LoadBalancer, member: Member, vip: Address, routers: Collection[str], topology: Topology
 ) -> Iterator[Finding]:
-    """`routers` are the VIP's. The way is judged for the clients on the VIP's own subnet."""
+    """Judge the way to a member and back, for clients on the subnet of the VIP's `routers`."""
     subnet = member.subnet if member.subnet and member.address in member.subnet.cidr else None
     if subnet is None:
         if routers and not max(way(r, member.address, None, topology) for r in routers).arrives:
@@ -99,7 +99,7 @@ def of_member(
 
 
 def way(router_id: str, address: Address, network_id: str | None, topology: Topology) -> Way:
-    """From a router to an address, which is on that network or else anywhere."""
+    """Return the best way from a router to an address, on that network or else on any."""
     ends = routing.follow(router_id, address, topology)
     return max(
         (Way(_arrives(end, address, network_id, topology), end.router_id) for end in ends),
@@ -108,7 +108,7 @@ def way(router_id: str, address: Address, network_id: str | None, topology: Topo
 
 
 def disabled(router_id: str, address: Address, topology: Topology) -> Iterator[str]:
-    """The disabled routers and router ports on the way from a router to an address."""
+    """Name the disabled routers and router ports on the way from a router to an address."""
     for each, exits in routing.passed(router_id, address, topology).items():
         if topology.first(IS_DISABLED, each):
             yield f"router {each}"
@@ -124,7 +124,7 @@ def _disabled_between(
     routers: Collection[str],
     topology: Topology,
 ) -> str:
-    """What blocks every way to a member, or every way back. The VIP's own routers are left out."""
+    """Name what blocks every way to a member, or every way back, except the VIP's routers."""
     interfaces = topology.find(INTERFACES_ON, subnet.network_id)
     of_member = [port.router_id for port in interfaces if port.is_on_link(address)]
     found: set[str] = set()
@@ -164,7 +164,7 @@ def _is_exposed(network_id: str | None, address: Address, topology: Topology) ->
 def _way_back(
     lb: LoadBalancer, member: Member, subnet: Subnet, vip: Address, there: Way, topology: Topology
 ) -> Way:
-    """It names no router if the member's subnet has none."""
+    """Return the way of a member's replies. It names no router if the subnet has none."""
     network_id = subnet.network_id
     if any(port.network_id == network_id for port in topology.find(GATEWAYS_OF, there.router_id)):
         # Behind SNAT, the member replies to the gateway's own address.

@@ -111,7 +111,7 @@ def findings(
 
 
 def _is_for_outside(admitted: Cidr, clients: Clients) -> bool:
-    """A range around the inside subnets is taken to mean those, unless something says otherwise."""
+    """Whether a rule is meant for outside clients. One around the inside subnets usually is not."""
     if _cover(clients.inside, [admitted]):
         return False
     return (

@@ -92,12 +92,12 @@ class Session(ExitStack):
         return locks.is_locked(self.context.settings.nb, name, self.context.settings.api_timeout)
 
     def stored_ids(self) -> list[str]:
-        """Of the load balancers that OVN has a record or rows of."""
+        """List the load balancers that OVN has a record or rows of."""
         found = {key[0] for each in STORED for key in self.index.scan(each)}
         return sorted(map(str, found))
 
     def record(self, lb_id: str) -> Record | None:
-        """None if it is missing or corrupt. Raises NewerRecord."""
+        """Return None if the record is missing or corrupt. Raise NewerRecord."""
         with self.view() as topology:
             stored = topology.first(RECORD, lb_id)
         return records.intact(lb_id, stored)
@@ -108,7 +108,7 @@ class Session(ExitStack):
         return plan(record.lb, topology, self.context.settings.policy, record.reported)
 
     def learn_routes(self, record: Record) -> None:
-        """Without them, a plan leaves shared networks as they are."""
+        """Fetch the routes of shared networks. Without them, a plan leaves those as they are."""
         with self.view() as topology:
             unknown = self.plan(record, topology).unknown_networks
         self.core.subnet_routes.learn(unknown)
@@ -161,7 +161,7 @@ class Session(ExitStack):
 
 
 def _addresses(lb_id: str, record: Record | None, topology: Topology) -> Iterator[Address]:
-    """Without a record, those that the rows name: they may be ovn-octavia-provider's."""
+    """Yield the addresses in the record, or else those in the rows, which may be inherited."""
     if record:
         yield from addresses_of(record.lb, topology)
         yield from (

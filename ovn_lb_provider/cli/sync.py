@@ -40,7 +40,7 @@ def preview(session: Session, chosen: Collection[str]) -> Iterator[tuple[str, ..
 
 
 def _known(session: Session) -> set[str]:
-    """Ours, and those of other providers that have a record and should not."""
+    """Return our load balancers, and other providers' that have a record and should not."""
     listing = session.context.octavia.load_balancers()
     with session.view() as topology:
         return listing.ours.keys() | {
@@ -85,7 +85,7 @@ def sync(session: Session, chosen: Collection[str], remove_orphans: bool) -> Ite
 
 
 def _sync(session: Session, agent_is_active: bool, lb_id: str) -> str:
-    """With an active agent, statuses are left to it: a second ACTIVE could unlock a later call."""
+    """Repair one. Leave statuses to an active agent: a second ACTIVE could unlock a later call."""
     reconciler, timing = session.core.reconciler, session.context.timing
     before = session.record(lb_id)
     if agent_is_active and before and before.request:

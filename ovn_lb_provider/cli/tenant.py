@@ -176,7 +176,7 @@ class _Doctor:
 
 
 def _with_vip_ports(lb: LoadBalancer, topology: Topology) -> LoadBalancer:
-    """Finds by its address each port that Octavia does not name."""
+    """Find by its address each VIP port that Octavia does not name."""
     vips = []
     for vip in lb.vips:
         port = topology.first(PORTS_AT, lb.network_id, vip.address)
@@ -187,7 +187,7 @@ def _with_vip_ports(lb: LoadBalancer, topology: Topology) -> LoadBalancer:
 def _plan(
     lb: LoadBalancer, status: str, member_statuses: Mapping[str, str], topology: Topology
 ) -> Plan:
-    """Octavia's statuses stand in for OVN's verdicts, and for the operator's trusted_projects."""
+    """Plan with Octavia's statuses in place of OVN's verdicts, and of trusted_projects."""
     made = plan(lb, topology, Policy(), {})
     strict = made.probes
     if made.lost_vips and status == ONLINE:

@@ -45,7 +45,7 @@ def plan_acls(
     attachments: Attachments,
     topology: Topology,
 ) -> tuple[frozenset[PortGroup], Attachments]:
-    """The guards, and the attachments less any that cannot be guarded."""
+    """Return the port groups, and the attachments less any switch that they cannot filter."""
     ends = attachments.front_ends
     drops, refusals = list(_forbidden(listeners, ends)), list(_refused(refusing, ends))
     with_hairpins = [each for each in attachments.switches if each in filtered_networks]
@@ -107,7 +107,7 @@ def _by_family(ends: Iterable[FrontEnd]) -> Iterator[tuple[int, str]]:
 
 
 def _refused(listeners: Iterable[Listener], ends: Sequence[FrontEnd]) -> Iterator[str]:
-    """A router's own refusal would leave with the wrong source: Neutron's SNAT takes everything."""
+    """Yield the matches to reject. A router's own refusal would get the wrong source by SNAT."""
     for listener in listeners:
         protocol = listener.transport
         for addresses, ports in _destinations([listener], ends, 4):
@@ -116,7 +116,7 @@ def _refused(listeners: Iterable[Listener], ends: Sequence[FrontEnd]) -> Iterato
 
 
 def _forbidden(listeners: Iterable[Listener], ends: Sequence[FrontEnd]) -> Iterator[str]:
-    """Matches. A family that a listener names no range for is shut out altogether."""
+    """Yield the matches to drop. A family that a listener names no range for is shut out."""
     alike = defaultdict(list)
     for listener in listeners:
         if listener.allowed_cidrs:
@@ -136,7 +136,7 @@ def _forbidden(listeners: Iterable[Listener], ends: Sequence[FrontEnd]) -> Itera
 def _destinations(
     listeners: Collection[Listener], ends: Sequence[FrontEnd], family: int
 ) -> Iterator[tuple[list[Address], list[int]]]:
-    """Addresses and ports, of which every pair leads to one of the listeners."""
+    """Yield lists of addresses and ports, of which every pair leads to one of the listeners."""
     whole = [e.address for e in ends if e.address.version == family and not e.forwarding]
     if whole:
         yield sorted(whole, key=int), sorted(listener.port for listener in listeners)
@@ -146,7 +146,7 @@ def _destinations(
 
 
 def complement(ranges: Collection[Cidr], family: int) -> list[Cidr]:
-    """All other addresses. Never write `!=` instead: five ranges cost ovn-controller 4.6 GB."""
+    """Return all other addresses. With `!=` instead, five ranges cost ovn-controller 4.6 GB."""
     everyone: Any = _EVERYONE[family]
     own: list[Any] = [each for each in ranges if each.version == family]
     taken = list(collapse_addresses(own))

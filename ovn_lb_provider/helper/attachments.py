@@ -71,7 +71,7 @@ class AttachmentPlanner:
         ]
 
     def _of_vip(self, vip: Address, near: set[str]) -> tuple[set[str], set[str]]:
-        """The ids of its routers, and of its networks. `near` have a member or a floating IP."""
+        """Return a VIP's routers and networks. `near` routers have a member or a floating IP."""
         lb, topology = self.lb, self.topology
         linked = near | self._routers_on(lb.network_id)
         direct = {each for each in linked if routing.delivers(each, vip, lb.network_id, topology)}
@@ -105,7 +105,7 @@ class AttachmentPlanner:
     def _of_floating_ip(
         self, address: Address, router_id: str, of_vip: set[str]
     ) -> tuple[set[str], set[str]]:
-        """No other router, which would answer ARP for it too. Others' clients come from outside."""
+        """Return its one router, and its networks. A second router would also answer ARP for it."""
         reaching = self._with_upstream({router_id}, address)
         networks = of_vip | self._networks_of(reaching)
         return {router_id}, {
@@ -127,7 +127,7 @@ class AttachmentPlanner:
         )
 
     def _nested(self, vip: Address, answering: Collection[str]) -> set[str]:
-        """The routers whose gateway is on the VIP's network, unless that is the outside."""
+        """Return the routers whose gateway is on the VIP's network, unless that is the outside."""
         network_id = self.lb.network_id
         if not answering or self._is_outside(network_id, answering):
             return set()
@@ -135,7 +135,7 @@ class AttachmentPlanner:
         return {each for each in routers if routing.delivers(each, vip, network_id, self.topology)}
 
     def _with_upstream(self, routers: set[str], address: Address) -> set[str]:
-        """Not another project's that would take the balanced packets to hosts of its own."""
+        """Add the routers that lead to these, except another project's that mistakes a member."""
 
         def admits(router_id: str) -> bool:
             return not self._mistakes_a_member(router_id) or self._is_projects(router_id)
@@ -152,7 +152,7 @@ class AttachmentPlanner:
         }
 
     def _trusted(self, routers: set[str], vip: Address) -> set[str]:
-        """Of the routers on the VIP's network, not one that some other project merely plugged in.
+        """Leave out a router that another project has merely plugged into the VIP's network.
 
         It would answer ARP for the VIP, and its routes would decide where the packets go.
         """

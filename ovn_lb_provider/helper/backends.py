@@ -20,7 +20,7 @@ MAX_WEIGHTED_ENTRIES = 10_000
 def backends(
     members: Collection[Member], previous: Sequence[str] = (), lists: int = 1
 ) -> list[str]:
-    """What stays keeps its place. Newcomers, and those from the end, fill the gaps.
+    """List the members by weight. One that stays keeps its place, and others fill the gaps.
 
     `lists` is how many such lists the load balancer has.
     """
@@ -38,7 +38,7 @@ def backends(
 
 
 def _copies(members_by_weight: Counter[int], room: int) -> dict[int, int]:
-    """How often to list a member of each weight: exactly if that fits, and at least once."""
+    """Return how often to list a member of each weight: exactly if that fits, and at least once."""
     heaviest = max(members_by_weight, default=1)
     for most in range(heaviest // (gcd(*members_by_weight) or 1), 1, -1):
         copies = {weight: max(1, round(weight * most / heaviest)) for weight in members_by_weight}

@@ -121,7 +121,7 @@ def _row(
 def _checks(
     row: Row, stored: StoredRow | None, topology: Topology, new_rows: Iterator[NewRow]
 ) -> Generator[Operation, None, set[Reference]]:
-    """Returns the references for the row's `health_check`."""
+    """Yield the changes to a row's checks, and return the references for `health_check`."""
     present = {
         check.vip: (uuid, check.options)
         for uuid in (sorted(stored.sets["health_check"]) if stored else ())
@@ -139,7 +139,7 @@ def _checks(
 
 
 def _port_groups(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> Iterator[Operation]:
-    """A group that differs gets all its ports and ACLs anew."""
+    """Yield the changes to port groups. One that differs gets all its ports and ACLs anew."""
     stored = {each.name: each for each in stored_port_groups(plan.lb_id, topology)}
     for name in stored.keys() - {each.name for each in plan.port_groups}:
         yield ops.delete_named(PORT_GROUP, name)
@@ -159,7 +159,7 @@ def _port_groups(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> 
 
 
 def _overrides(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> Iterator[Operation]:
-    """A check on Neutron's row, which maps nothing, makes it give way. See `can_override`."""
+    """Make Neutron's row give way, by a check that maps nothing. See `can_override`."""
     present = topology.find(OVERRIDDEN_BY, plan.lb_id)
     for override, uuid in present:
         if override not in plan.overrides:
@@ -173,7 +173,7 @@ def _overrides(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> It
 
 
 def _switch_options(plan: Plan, topology: Topology) -> Iterator[Operation]:
-    """Each load balancer marks the switches on which it needs the option. The last one unsets."""
+    """Set the stateless option, and mark who needs it. The last load balancer unsets it."""
     mark, option = syntax.STATELESS_FOR + plan.lb_id, syntax.STATELESS_OPTION
     switches = (s for each in plan.stateless_networks for s in topology.find(SWITCH_CONFIG, each))
     wanted = {switch.uuid: switch for switch in switches}
@@ -210,7 +210,7 @@ def _vip_ports(plan: Plan, topology: Topology) -> Iterator[Operation]:
 
 
 def _floating_ips(plan: Plan, topology: Topology) -> Iterator[Operation]:
-    """Each load balancer marks the NAT rows that it needs centralised. The last one restores."""
+    """Centralise members' floating IPs, and mark who needs that. The last one restores them."""
     mark = syntax.CENTRALISED + plan.lb_id
     wanted = {each.uuid: each for each in plan.member_ports.centralised}
     for nat in wanted.values():

@@ -31,7 +31,7 @@ class FrontEnd(NamedTuple):
     forwarding: Forwarding | None = None
 
     def port_of(self, listener: Listener) -> int | None:
-        """The port on which it leads to the listener, if it does."""
+        """Return the port on which it leads to the listener, if it does."""
         if (to := self.forwarding) is None:
             return listener.port
         fits = (to.protocol, to.fixed_port) == (listener.transport, listener.port)
@@ -76,7 +76,7 @@ def floating_ips_of(lb: LoadBalancer, topology: Topology) -> list[FloatingIp]:
 
 
 def addresses_of(lb: LoadBalancer, topology: Topology) -> list[Address]:
-    """The VIPs, and then their floating IPs."""
+    """Return the VIPs, and then their floating IPs."""
     return [vip.address for vip in lb.vips] + [ip.address for ip in floating_ips_of(lb, topology)]
 
 

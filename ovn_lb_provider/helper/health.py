@@ -48,28 +48,28 @@ class Health:
     def fails(self, member: Member) -> bool:
         return self.statuses.get(member.id) == ERROR
 
-    def is_hopeless(self, served: ServedPool, family: int) -> bool:
+    def is_all_down(self, served: ServedPool, family: int) -> bool:
         """Whether it is certain that no member can take a new connection."""
         members = [each for each in served.members if each.address.version == family]
         return all(map(self.fails, members)) if self.known else not members
 
-    def steers(self, served: ServedPool) -> bool:
+    def plan_follows_health(self, served: ServedPool) -> bool:
         """Whether the plan, and not OVN alone, leaves some failing member out."""
-        if served.steered or served.pool.id in self.unchecked:
+        if served.needs_failover or served.pool.id in self.unchecked:
             return True
         return bool(self.held) and any(each.id in self.held for each in served.members)
 
     def rotation(self, served: ServedPool, family: int) -> list[Member]:
-        """The members to list: the primaries, or if none can serve, the backups."""
+        """Return the members to list: the primaries, or if none can serve, the backups."""
         able = [each for each in served.members if each.address.version == family]
-        if served.steered or served.pool.id in self.unchecked:
+        if served.needs_failover or served.pool.id in self.unchecked:
             able = [each for each in able if not self.fails(each)]
         elif self.held:
             able = [each for each in able if each.id not in self.held]
         return [each for each in able if not each.backup] or able
 
     def marks(self, members: Collection[Member]) -> dict[str, str]:
-        """What a roster must remember for the next plan."""
+        """Return what the health check row must remember for the next plan."""
         marks = {
             syntax.NEW_UNTIL + each.id: str(self.new_until[each.id])
             for each in members
@@ -138,7 +138,7 @@ def _why_held(port: SwitchPort, topology: Topology) -> str:
 
 
 def is_cut_off(port: SwitchPort, topology: Topology) -> bool:
-    """OVN probes a port only from the chassis that binds it. Without one, nobody reports."""
+    """Whether no live chassis binds the port. OVN probes it from that chassis alone."""
     return port.type not in OFF_CHASSIS and (not port.up or bool(dead_chassis_of(port, topology)))
 
 
@@ -151,7 +151,7 @@ def dead_chassis_of(port: SwitchPort, topology: Topology) -> str | None:
 
 
 def check_options(monitor: Monitor) -> dict[str, int]:
-    """Within bounds, whatever is stored."""
+    """Return a monitor's timers and counts, within OVN's bounds whatever is stored."""
     return {
         "interval": _within(monitor.delay, MAX_CHECK_SECONDS),
         "timeout": _within(monitor.timeout, MAX_CHECK_SECONDS),

@@ -60,7 +60,7 @@ class Liveness:
     def dead(
         self, now: float, chassis: Collection[Chassis], before: Mapping[str, str]
     ) -> dict[str, str]:
-        """By name, the `nb_cfg` at which each fell silent. Any answer brings one back."""
+        """Return the `nb_cfg` at which each dead chassis fell silent. Any answer revives one."""
         dead = {each.name: str(each.nb_cfg) for each in chassis if _is_among(each, before)}
         if self._asked is None or not most_answered(self._asked, chassis, dead):
             return dead

@@ -37,14 +37,14 @@ class PortMappings:
         return iter(self._entries)
 
     def holders(self, address: Address) -> frozenset[str]:
-        """The ids of the members that need this address mapped. Their number is its count."""
+        """Return the ids of the members that need this address mapped: its reference count."""
         return frozenset(self._entries[address][1] if address in self._entries else ())
 
     def target(self, member: Member) -> Target | None:
         return self._held.get(member.id)
 
     def column(self, members: Iterable[Member]) -> dict[str, str]:
-        """The entries for a row that serves these members."""
+        """Return the entries for a row that serves these members."""
         return {
             host(member.address): f"{target.port_id}:{host(target.source)}"
             for member in members

@@ -32,7 +32,7 @@ def encode(value: object) -> Any:
 
 
 def where(uuid: UUID | None) -> list[list[Any]]:
-    """None is for a table with one row."""
+    """Select a row by its UUID, or with None, the only row of its table."""
     return [["_uuid", "==", encode(uuid)]] if uuid else []
 
 
@@ -59,7 +59,7 @@ def delete(table: str, uuid: UUID) -> Operation:
 
 
 def update_named(table: str, name: str, /, **columns: object) -> Iterator[Operation]:
-    """The transaction fails unless there is such a row."""
+    """Update a row by its name. The transaction fails unless there is one."""
     named = [["name", "==", name]]
     yield _wait(table, named, "!=")
     yield {"op": "update", "table": table, "where": named, "row": _row(columns)}
@@ -70,7 +70,7 @@ def delete_named(table: str, name: str) -> Operation:
 
 
 def mutate(table: str, uuid: UUID | None, mutations: Iterable[Mutation]) -> Iterator[Operation]:
-    """No operation at all, if there is nothing to change."""
+    """Yield one operation, or none if there is nothing to change."""
     if changes := list(mutations):
         yield {"op": "mutate", "table": table, "where": where(uuid), "mutations": changes}
 
@@ -92,7 +92,7 @@ def set_changes(column: str, old: Set[Any], new: Set[Any]) -> Iterator[Mutation]
 
 
 def require(table: str, uuid: UUID, *conditions: tuple[str, str, object]) -> Operation:
-    """A guard: the transaction fails unless the row exists and meets the conditions."""
+    """Return a guard: the transaction fails unless the row exists and meets the conditions."""
     clauses = [[column, test, encode(value)] for column, test, value in conditions]
     return _wait(table, where(uuid) + clauses, "!=")
 

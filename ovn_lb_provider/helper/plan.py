@@ -67,7 +67,7 @@ class Plan:
 
 
 def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping[str, str]) -> Plan:
-    """`reported` has the members' last known operating statuses."""
+    """Derive what OVN should hold. `reported` has the members' last known operating statuses."""
     serving = [each for each in served_pools(lb) if each.protocol.upper() in PROTOCOLS]
     ends = front_ends(lb, policy, topology)
     held = {each.vip for each in ends}
@@ -85,23 +85,23 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
     refusing = [
         listener
         for served in serving
-        if outside and policy.refuses_fast(lb.flavor) and health.is_hopeless(served, 4)
+        if outside and policy.refuses_fast(lb.flavor) and health.is_all_down(served, 4)
         # Only in TCP can an ACL tell a new connection from one that is draining.
         if served.protocol == "tcp" or not served.draining
         for listener in served.listeners
     ]
     ports = member_ports(lb, serving, places, outside, policy, topology)
-    guarded = [
+    filtered = [
         plan_acls(lb, listeners, refusing, ports.filtered_networks, each, topology)
         for each in places
     ]
-    places = [place for _, place in guarded]
+    places = [place for _, place in filtered]
     localnets = untracked(lb.id, places, topology)
     planner = RowPlanner(lb, serving, places, outside, probes, health, ports, policy, topology)
     return Plan(
         lb_id=lb.id,
         rows=tuple(planner.rows()),
-        port_groups=frozenset(each for port_groups, _ in guarded for each in port_groups)
+        port_groups=frozenset(each for port_groups, _ in filtered for each in port_groups)
         | localnets,
         vip_port_ids=vip_port_ids,
         overrides=frozenset(_overrides(ends, listeners)),

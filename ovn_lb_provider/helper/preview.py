@@ -35,7 +35,7 @@ class Change(NamedTuple):
 def with_probe_ports(
     lb: LoadBalancer, policy: Policy, topology: Topology
 ) -> tuple[Topology, list[Change]]:
-    """The topology once the missing probe ports have been made, and what that takes."""
+    """Return the topology as it would be with the missing probe ports, and what that takes."""
     made: dict[Key, list[ProbePort]] = {}
     changes = []
     for subnet in plan_probes(lb, served_pools(lb), policy, topology).lacking:
@@ -54,7 +54,7 @@ def with_probe_ports(
 
 
 def changes(plan: Plan, topology: Topology) -> list[Change]:
-    """Empty exactly when there is nothing to write."""
+    """Describe the diff. The list is empty exactly when there is nothing to write."""
     if not diff(plan, topology):
         return []
     rows = stored_rows(plan.lb_id, topology).values()
@@ -91,7 +91,7 @@ def _behaviour(rows: Iterable[Row], port_groups: Iterable[PortGroup]) -> Iterato
 
 
 def _moved_addresses(now: Iterable[Row], wanted: Iterable[Row]) -> Iterator[Change]:
-    """Those that join or leave a switch or a router which stays attached for others."""
+    """Yield the addresses that join or leave a switch or router which stays attached for others."""
     before, after = (
         {
             (vip.rpartition(":")[0], datapath)

@@ -39,7 +39,7 @@ class Probes:
     """
 
     def can_check(self, served: ServedPool) -> bool:
-        """A check with no source to probe from would cut off a whole pool that may be well."""
+        """Whether there is a source to probe from. Without one, a check would cut off the pool."""
         waiting = self.lacking and any(member.subnet in self.lacking for member in served.members)
         return not waiting or any(map(self.mappings.target, served.members))
 
@@ -72,7 +72,7 @@ def plan_probes(
 
 
 def probe_ports(subnet: Subnet, topology: Topology) -> list[ProbePort]:
-    """By id. On a shared network anybody can give a port such a name, so its project counts too."""
+    """List a subnet's probe ports by id. Anybody can use such a name, so the project counts too."""
     return [
         port
         for port in sorted(topology.find(PROBE_PORTS, subnet.id), key=lambda port: port.id)
@@ -83,7 +83,7 @@ def probe_ports(subnet: Subnet, topology: Topology) -> list[ProbePort]:
 
 
 def _source(subnet: Subnet, topology: Topology) -> tuple[Address, str] | None:
-    """Racing agents may make two ports. All agree on the lowest id, and the other is collected."""
+    """Pick the port with the lowest id. Racing agents may make two, and the other is collected."""
     for port in probe_ports(subnet, topology):
         if address := port.source_in(subnet):
             return address, port.id

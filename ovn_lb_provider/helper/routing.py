@@ -44,7 +44,7 @@ def delivers(router_id: str, address: Address, network_id: str, topology: Topolo
 
 
 def follow(router_id: str, address: Address, topology: Topology) -> Iterator[End]:
-    """Where packets for the address end up, by any way. Those that go round in a loop do not."""
+    """Yield where packets for the address end up, by any way that is not a loop."""
     seen, waiting = {router_id}, [router_id]
     while waiting:
         ports, next_hops = _decision(current := waiting.pop(), address, topology)
@@ -59,7 +59,7 @@ def follow(router_id: str, address: Address, topology: Topology) -> Iterator[End
 
 
 def passed(router_id: str, address: Address, topology: Topology) -> dict[str, list[RouterPort]]:
-    """Each router that packets for the address come to, and the ports by which they leave it."""
+    """Return each router that packets for the address come to, and the ports they leave by."""
     exits: dict[str, list[RouterPort]] = {}
     waiting = [router_id]
     while waiting:
@@ -71,7 +71,7 @@ def passed(router_id: str, address: Address, topology: Topology) -> dict[str, li
 
 
 def routes_through(port: RouterPort, topology: Topology) -> list[Route]:
-    """The static routes whose next hop is on a router port's link."""
+    """Return the static routes whose next hop is on a router port's link."""
     routes = _routes(port.router_id, topology)
     return [each for each in routes if each.next_hop and port.is_on_link(each.next_hop)]
 
@@ -109,7 +109,7 @@ def upstream(
     topology: Topology,
     admits: Callable[[str], bool] = lambda _: True,
 ) -> set[str]:
-    """The other routers whose static routes for the address lead to one of these, however far.
+    """Return the other routers whose static routes for the address lead to one of these.
 
     The search neither returns nor passes a router that `admits` turns down.
     """
@@ -127,14 +127,14 @@ def upstream(
 
 
 def leading_to(address: Address, network_id: str, topology: Topology) -> set[str]:
-    """The routers whose packets for the address end up on that network."""
+    """Return the routers whose packets for the address end up on that network."""
     on_network = {port.router_id for port in topology.find(INTERFACES_ON, network_id)}
     direct = {each for each in on_network if delivers(each, address, network_id, topology)}
     return direct | upstream(direct, address, topology)
 
 
 def subnet_routes(network_id: str, topology: Topology) -> Collection[SubnetRoutes] | None:
-    """None until Neutron has been asked, and again once a router shows a subnet that is new."""
+    """Return a network's routes, or None if Neutron has not been asked since its newest subnet."""
     subnets = topology.first(SUBNET_ROUTES, network_id)
     if subnets is None:
         return None
@@ -145,7 +145,7 @@ def subnet_routes(network_id: str, topology: Topology) -> Collection[SubnetRoute
 def first_routers(
     network_id: str, subnets: Iterable[SubnetRoutes], address: Address, topology: Topology
 ) -> set[str | None]:
-    """The routers that a network's machines send to. None stands for any other host."""
+    """Return the routers that a network's machines send to. None stands for any other host."""
     found: set[str | None] = set()
     for subnet in subnets:
         if address in subnet.cidr:
@@ -158,7 +158,7 @@ def first_routers(
 def gateway_routers(
     network_id: str, subnets: Iterable[SubnetRoutes], topology: Topology
 ) -> set[str | None]:
-    """The routers that are some subnet's default gateway."""
+    """Return the routers that are some subnet's default gateway."""
     defaults = (r for subnet in subnets for r in subnet.routes if not r.destination.prefixlen)
     return {_router_at(route.next_hop, [network_id], topology) for route in defaults}
 
@@ -174,7 +174,7 @@ def _next_routers(router_id: str, address: Address, topology: Topology) -> set[s
 def _decision(
     router_id: str, address: Address, topology: Topology
 ) -> tuple[list[RouterPort], list[Address | None]]:
-    """Either the ports on whose link the address is, or the next hops. The longest prefix wins."""
+    """Return the ports on whose link the address is, or the next hops. The longest prefix wins."""
     linked = [
         (cidr.prefixlen, port)
         for port in ports_of(router_id, topology)

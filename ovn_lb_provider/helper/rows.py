@@ -31,7 +31,7 @@ from ovn_lb_provider.model.features import Feature
 from ovn_lb_provider.model.objects import Address, LoadBalancer, Member
 from ovn_lb_provider.model.policy import Policy
 
-NOWHERE = ip_address("127.0.0.1"), ip_address("::1")
+UNUSED_VIPS = ip_address("127.0.0.1"), ip_address("::1")
 """VIPs that no client sends to."""
 
 Options = Mapping[str, str]
@@ -151,13 +151,13 @@ class RowPlanner:
         return listing
 
     def _flush(self, key: str, place: Attachments, group: Sequence[ServedPool]) -> Row:
-        """Lists the members that may keep their connections. OVN cuts those of one that leaves it.
+        """List the members that may keep their connections. OVN cuts those of one that leaves.
 
         On a serving row, `ct_flush` would also cut a member that drains, or whose weight falls.
         """
 
         def listing(served: ServedPool, family: int, vip: str) -> list[str]:
-            members = _everyone(served, family)
+            members = _with_draining(served, family)
             if self.lb.flavor.cut_connections:
                 members = self.health.rotation(served, family)
             if served.protocol == "udp":
@@ -172,39 +172,44 @@ class RowPlanner:
         return replace(row, datapaths=switches, options={"ct_flush": "true"})
 
     def _replies(self, place: Attachments, protocol: str, group: Sequence[ServedPool]) -> Row:
-        """Lists the members that are out of the rotation, and may still have connections to answer.
+        """List the members that are out of the rotation, and may still have connections.
 
         A router translates replies only from listed backends. This cannot be part of a serving
         row, where a listing gets traffic.
         """
 
         def listing(served: ServedPool, family: int, vip: str) -> list[str]:
-            everyone, bypassing = _everyone(served, family), self.member_ports.bypassing
-            return _endpoints(each for each in everyone if each.address not in bypassing)
+            members, bypassing = _with_draining(served, family), self.member_ports.bypassing
+            return _endpoints(each for each in members if each.address not in bypassing)
 
         has_ipv6 = any(each.address.version == 6 for each in place.front_ends)
         outside = self.faces_outside or (has_ipv6 and is_routed(place.routers, 6, self.topology))
-        resting = [
+        out_of_rotation = [
             each
             for each in (group if outside and place.routers else ())
-            if each.draining or self.health.steers(each) or any(m.backup for m in each.members)
+            if each.draining
+            or self.health.plan_follows_health(each)
+            or any(m.backup for m in each.members)
         ]
         key = _key(protocol, Purpose.REPLIES, place.label)
-        row = self._shadow(key, Purpose.REPLIES, group, self._vips(place, resting, listing))
+        row = self._shadow(key, Purpose.REPLIES, group, self._vips(place, out_of_rotation, listing))
         if not can_override(self.topology, protocol):
-            vips, quiet = _nowhere(resting, listing), {"dynamic-routing-advertise": "false"}
+            vips, quiet = (
+                _on_unused_vips(out_of_rotation, listing),
+                {"dynamic-routing-advertise": "false"},
+            )
             row = replace(row, vips=vips, checks={}, options=quiet)
         return replace(row, datapaths=frozenset(place.routers.values()))
 
     def _shadow(
         self, key: str, purpose: Purpose, group: Sequence[ServedPool], vips: Mapping[str, str]
     ) -> Row:
-        """A row with a serving row's VIPs, which never gets a packet. See `can_override`."""
+        """Make a row with a serving row's VIPs, which gets no packet. See `can_override`."""
         name, checks = f"{self.lb.id}-{purpose}", {vip: dict[str, str]() for vip in vips}
         return Row(key, name, group[0].protocol, vips, purpose=purpose, checks=checks)
 
     def _health_check_row(self, protocol: str, group: Sequence[ServedPool]) -> Row:
-        """Keeps the checks of members that are out of the rotation, and is attached to nothing.
+        """Keep the checks of members that are out of the rotation, in a row attached to nothing.
 
         OVN probes only listed backends, so a member that health took out would never return.
         """
@@ -213,21 +218,23 @@ class RowPlanner:
             members = (each for each in served.members if each.address.version == family)
             return _endpoints(each for each in members if each.id not in self.health.stale)
 
-        steered = [each for each in group if each.monitor and self.health.steers(each)]
-        members = list(_members(steered))
+        followed = [
+            each for each in group if each.monitor and self.health.plan_follows_health(each)
+        ]
+        members = list(_members(followed))
         return Row(
             key=_key(protocol, Purpose.HEALTH_CHECKS),
             name=self.lb.id,
             protocol=protocol,
-            vips=_nowhere(steered, listing),
+            vips=_on_unused_vips(followed, listing),
             purpose=Purpose.HEALTH_CHECKS,
             ip_port_mappings=self.probes.mappings.column(members),
             checks={
                 vip: self._check_options(served)
-                for served in steered
-                for vip in _nowhere([served], lambda *_: ())
+                for served in followed
+                for vip in _on_unused_vips([served], lambda *_: ())
             },
-            external_ids=self._external_ids(steered) | self.health.marks(members),
+            external_ids=self._external_ids(followed) | self.health.marks(members),
         )
 
     def _vips(self, place: Attachments, group: Iterable[ServedPool], listing: Listing) -> Options:
@@ -261,7 +268,7 @@ class RowPlanner:
         return rows
 
     def _with_vip_port(self, row: Row) -> Row:
-        """Neutron 22 fails to give a VIP a floating IP if a row on no switch names its port."""
+        """Name the VIP port, except on a row on no switch: Neutron 22 would fail a floating IP."""
         switches = (each for place in self.attachments for each in place.switches.values())
         is_read = "lr_ref" in row.external_ids or not row.datapaths.isdisjoint(switches)
         if row.purpose is not Purpose.SERVING or not is_read:
@@ -313,7 +320,7 @@ class RowPlanner:
         return {"neutron:vip": str(main.address), **ports}
 
     def _for_neutron(self, group: Iterable[ServedPool]) -> dict[str, str]:
-        """Neutron centralises the floating IP of every member listed here, from its very start.
+        """List the members for Neutron, which then centralises their floating IPs from the start.
 
         It does so whether or not that is needed, and never undoes it. So members are listed only
         while the load balancer faces the outside, and only those on the project's own ports.
@@ -328,13 +335,13 @@ class RowPlanner:
 
 
 def all_stored(lb_id: str, topology: Topology) -> list[StoredRow]:
-    """By its marks, or by its name if those were wiped."""
+    """Find a load balancer's rows by their marks, or by their name if those were wiped."""
     found = (row for lookup in (ROWS, ROWS_NAMED) for row in topology.find(lookup, lb_id))
     return [row for _, row in sorted({row.uuid: row for row in found}.items())]
 
 
 def stored_row(lb_id: str, key: str, topology: Topology) -> StoredRow | None:
-    """A row with no mark is known by its UUID, which format 1 derives from the key."""
+    """Find a row by its mark, or else by the UUID that release 1.0 derived from the key."""
     mark = f"{lb_id}/{key}"
     for row in all_stored(lb_id, topology):
         if (found := row.maps["external_ids"].get(syntax.ROW)) == mark:
@@ -347,13 +354,13 @@ def stored_row(lb_id: str, key: str, topology: Topology) -> StoredRow | None:
 def purpose_of(row: StoredRow) -> Purpose:
     with suppress(ValueError):
         return Purpose(row.maps["external_ids"].get(syntax.PURPOSE, ""))
-    nowhere = tuple(f"{syntax.host(each)}:" for each in NOWHERE)
-    only_checks = any(vip.startswith(nowhere) for vip in row.maps["vips"])
+    unused = tuple(f"{syntax.host(each)}:" for each in UNUSED_VIPS)
+    only_checks = any(vip.startswith(unused) for vip in row.maps["vips"])
     return Purpose.HEALTH_CHECKS if only_checks else Purpose.SERVING
 
 
 def stored_backends(lb_id: str, topology: Topology) -> dict[tuple[str, str], list[str]]:
-    """The backends that each protocol and VIP has now, whichever serving row holds them."""
+    """Return the backends that each protocol and VIP has now, in whichever serving row."""
     # The row with the load balancer's own name comes last, and wins.
     rows = sorted(all_stored(lb_id, topology), key=lambda row: row.name == lb_id)
     return {
@@ -369,7 +376,7 @@ def _key(*parts: object) -> str:
 
 
 def _keys(place: Attachments, served: ServedPool) -> dict[int, list[str]]:
-    """A service's keys in `vips`, by IP family."""
+    """Return a pool's keys in `vips`, by IP family."""
     found: dict[int, list[str]] = defaultdict(list)
     for listener in served.listeners:
         for address, port in endpoints(place.front_ends, listener):
@@ -377,16 +384,16 @@ def _keys(place: Attachments, served: ServedPool) -> dict[int, list[str]]:
     return found
 
 
-def _nowhere(group: Iterable[ServedPool], listing: Listing) -> dict[str, str]:
+def _on_unused_vips(group: Iterable[ServedPool], listing: Listing) -> dict[str, str]:
     vips = {}
-    for served, nowhere in product(group, NOWHERE):
-        if _everyone(served, nowhere.version):
-            vip = syntax.endpoint(nowhere, served.listeners[0].port)
-            vips[vip] = ",".join(listing(served, nowhere.version, vip))
+    for served, unused in product(group, UNUSED_VIPS):
+        if _with_draining(served, unused.version):
+            vip = syntax.endpoint(unused, served.listeners[0].port)
+            vips[vip] = ",".join(listing(served, unused.version, vip))
     return vips
 
 
-def _everyone(served: ServedPool, family: int) -> list[Member]:
+def _with_draining(served: ServedPool, family: int) -> list[Member]:
     return [each for each in served.members + served.draining if each.address.version == family]
 
 

@@ -25,14 +25,14 @@ class ServedPool:
         return self.listeners[0].transport
 
     @cached_property
-    def steered(self) -> bool:
+    def needs_failover(self) -> bool:
         """Whether the plan must act on health: OVN knows no backups, and pins to dead members."""
         special = self.pool.persistent or any(member.backup for member in self.members)
         return special and self.monitor is not None
 
 
 def served_pools(lb: LoadBalancer) -> Iterator[ServedPool]:
-    """This is where admin state takes effect, at all five levels."""
+    """Yield the pools that serve. Admin state takes effect here, at all five levels."""
     for pool in lb.pools.values():
         listeners = tuple(each for each in lb.listeners_of(pool.id) if each.enabled)
         if lb.enabled and pool.enabled and listeners:

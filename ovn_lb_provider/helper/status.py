@@ -67,7 +67,7 @@ def operating_statuses(lb: LoadBalancer, plan: Plan) -> dict[Ref, str]:
 
 
 def _sum_up(children: Iterable[str]) -> str:
-    """A parent's status. What an administrator took out of service is no fault."""
+    """Return a parent's status. What an administrator took out of service is no fault."""
     statuses = set(children) - {OFFLINE, DRAINING}
     if statuses == {ERROR}:
         return ERROR
@@ -77,7 +77,7 @@ def _sum_up(children: Iterable[str]) -> str:
 def status_changes(
     record: Record, operating: Mapping[Ref, str], failed: Iterable[Ref] = ()
 ) -> dict[Ref, Status]:
-    """What Octavia does not know yet. Only a request leads to a provisioning status."""
+    """Return what Octavia does not know yet. Only a request leads to a provisioning status."""
     message = {
         ref: Status(operating=status)
         for ref, status in operating.items()
@@ -93,7 +93,7 @@ def status_changes(
 def health_changes(
     record: Record, operating: Mapping[Ref, str], health: Health, were_down: frozenset[str]
 ) -> tuple[list[HealthChange], frozenset[str]]:
-    """The members that went down or came back, and the ids of all that are down now.
+    """Return the members that went down or came back, and the ids of all that are down now.
 
     `were_down` counts where the record has no status. One that was taken out of service is neither.
     """
@@ -113,19 +113,19 @@ def health_changes(
 
 
 def failure(record: Record) -> dict[Ref, Status]:
-    """The end of a request that cannot be carried out."""
+    """Return the statuses that end a request which cannot be carried out."""
     request = record.request or Request()
     return dict.fromkeys({record.lb.ref, *request.locked, *request.deleted}, Status(ERROR))
 
 
 def deleted_statuses(record: Record) -> dict[Ref, Status]:
-    """The end of a deletion. Octavia releases quota for each object that it is told of."""
+    """Return DELETED for every object. Octavia releases quota only for those that it is told of."""
     request = record.request or Request()
     return dict.fromkeys(record.lb.refs | request.deleted, Status(DELETED, OFFLINE))
 
 
 def without_probes(record: Record, probes: Probes) -> list[Ref]:
-    """What this request fails to deliver, if the probe ports that are lacking cannot be made."""
+    """Return what a request fails to deliver, if the missing probe ports cannot be made."""
     request = record.request or Request()
     monitors = [
         served.monitor.ref

@@ -15,9 +15,9 @@ ROW = "ovn-lb:row"
 PURPOSE = "ovn-lb:purpose"
 """On a row that serves nobody."""
 HELD = "ovn-lb:held"
-"""On a roster: the ids of the members that get no traffic until they pass a probe."""
+"""On a health check row: the ids of the members that get no traffic until they pass a probe."""
 NEW_UNTIL = "ovn-lb:new-until:"
-"""On a roster, followed by a member's id: the Unix time by which it has had its first probes."""
+"""On that row too, followed by a member's id: the Unix time by which it has been probed."""
 PROBE_PORT = "ovn-lb:probe-port:"
 """On a serving row, followed by a subnet id: the port that it probes that subnet from."""
 HIDDEN = "ovn-lb:hidden"
@@ -38,7 +38,7 @@ PORT_GROUP_OWNER = "ovn-lb:load-balancer"
 
 @lru_cache(maxsize=8192)
 def host(address: Address) -> str:
-    """OVN silently ignores an IPv6 mapping that has no brackets."""
+    """Write an address, with brackets if it is IPv6. OVN ignores a mapping without them."""
     return f"[{address}]" if address.version == 6 else str(address)
 
 
@@ -47,12 +47,12 @@ def endpoint(address: Address, port: int) -> str:
 
 
 def suffixed(entries: Mapping[str, str], prefix: str) -> dict[str, str]:
-    """The entries whose keys start with `prefix`, by the rest of the key."""
+    """Return the entries whose keys start with `prefix`, by the rest of the key."""
     return {key[len(prefix) :]: value for key, value in entries.items() if key.startswith(prefix)}
 
 
 def members(listed: Iterable[Member]) -> str:
-    """The value of a `pool_` key."""
+    """Write the value of a `pool_` key."""
     return ",".join(
         f"member_{each.id}_{each.address}:{each.port}_{each.subnet.id}"
         for each in listed

@@ -1,4 +1,4 @@
-"""From octavia-lib's data models to ours. This reads what is honoured; `fields` vets the rest."""
+"""Converts octavia-lib's data models to ours. `fields` refuses what is not read here."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -25,7 +25,7 @@ Fields = Mapping[str, Any]
 
 
 def given(*sources: object) -> dict[str, Any]:
-    """The fields that are set, with later sources overriding earlier ones.
+    """Return the fields that are set. Later sources override earlier ones.
 
     Octavia passes objects to the driver, but dicts below the top level of a fetched tree.
     """
@@ -38,7 +38,7 @@ def given(*sources: object) -> dict[str, Any]:
 
 
 def load_balancer(source: object) -> LoadBalancer:
-    """A load balancer with everything below it."""
+    """Convert a load balancer with everything below it."""
     fields = given(source)
     main = Vip(ip_address(fields["vip_address"]), fields["vip_port_id"], fields["vip_subnet_id"])
     additional = [
@@ -111,7 +111,7 @@ def pool(fields: Fields) -> Pool:
 
 
 def member(fields: Fields, base: Member | None = None) -> Member:
-    """A member. Fields that are not given come from `base`, as in a batch update."""
+    """Convert a member. Fields that are not given come from `base`, as in a batch update."""
     base = base or Member(
         id=fields["member_id"],
         pool_id=fields["pool_id"],

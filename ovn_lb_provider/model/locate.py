@@ -12,12 +12,12 @@ from ovn_lb_provider.model.objects import LoadBalancer, Member, Subnet
 
 class Subnets(Protocol):
     def subnets(self, ids: Collection[str]) -> list[Subnet]:
-        """Those of the subnets that exist."""
+        """Return those of the subnets that exist."""
 
     def subnets_on(self, network_id: str) -> list[Subnet]: ...
 
     def subnets_routed_to(self, network_id: str, project_id: str) -> list[Subnet]:
-        """The project's subnets, and the external ones, that are one router from the network."""
+        """Return the project's subnets, and the external ones, one router from the network."""
 
 
 def locate(lb: LoadBalancer, previous: LoadBalancer | None, source: Subnets) -> LoadBalancer:

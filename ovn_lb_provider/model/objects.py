@@ -24,7 +24,7 @@ parse_address = lru_cache(maxsize=8192)(ip_address)
 
 
 def transport_of(protocol: str) -> str:
-    """OVN's name for a listener's or a pool's protocol. HTTPS passes through, still encrypted."""
+    """Return OVN's name for a protocol. HTTPS passes through as TCP, still encrypted."""
     return "tcp" if protocol == "HTTPS" else protocol.lower()
 
 
@@ -173,12 +173,12 @@ class LoadBalancer(Object):
         return [each for each in self.listeners.values() if each.pool_id == pool_id]
 
     def persistence_of(self, pool: Pool) -> int | None:
-        """For how many seconds a client stays with its member."""
+        """Return for how many seconds a client stays with its member."""
         seconds = pool.persistence_timeout or self.flavor.persistence_timeout
         return max(1, min(seconds, MAX_PERSISTENCE_SECONDS)) if pool.persistent else None
 
     def pin_seconds(self, pool: Pool) -> int | None:
-        """For how long OVN pins a client, which costs that client its first packet.
+        """Return for how long OVN pins a client, which costs that client its first packet.
 
         A pool that hashes by source, and asks for no timeout, keeps its clients without pins.
         """

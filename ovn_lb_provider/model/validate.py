@@ -52,7 +52,7 @@ def check_change(
 
 
 def cost(lb: LoadBalancer) -> int:
-    """Roughly the entries in its rows, which ovn-northd goes through whenever it recomputes.
+    """Estimate the entries in its rows, which ovn-northd goes through whenever it recomputes.
 
     An IPv4 VIP counts twice, because Neutron can give it a floating IP without asking us.
     """
@@ -88,7 +88,7 @@ def _refuse_new(before: Iterator[tuple[str, str]], after: Iterator[tuple[str, st
 
 
 def _problems(lb: LoadBalancer, ovn: OvnVersion, policy: Policy) -> Iterator[tuple[str, str]]:
-    """Pairs of an object's id and what is wrong with it."""
+    """Yield pairs of an object's id and what is wrong with it."""
     if lb.flavor.cut_connections:
         needs = _needs(Feature.CONNECTION_FLUSH, ovn, "cut_connections", "Use another flavor.")
         yield from ((lb.id, text) for text in needs)
@@ -143,7 +143,7 @@ def _member_problems(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
 
 
 def _special_purpose(address: Address) -> str | None:
-    """What the address is, if no subnet can give it to a host."""
+    """Say what the address is, if no subnet can give it to a host."""
     if isinstance(address, IPv6Address):
         if address.scope_id is not None:
             return "an address with a zone"

@@ -18,7 +18,7 @@ _NOUNS = {
 
 
 def describe(ref: Ref, child: Child | None = None) -> str:
-    """Such as "member 7f3a (10.0.0.5:80)"."""
+    """Name an object, as in "member 7f3a (10.0.0.5:80)"."""
     name = f"{_NOUNS[ref.kind]} {ref.id}"
     match child:
         case Member(address=address, port=port):
@@ -30,14 +30,14 @@ def describe(ref: Ref, child: Child | None = None) -> str:
 
 
 def describe_tree(verb: str, lb: LoadBalancer) -> str:
-    """Such as "create load balancer 9c1e (10.0.0.200) with 1 pool and 3 members"."""
+    """Describe a call, as in "create load balancer 9c1e (10.0.0.200) with 1 pool"."""
     vips = ", ".join(str(vip.address) for vip in lb.vips)
     name = f"{describe(lb.ref)} ({vips})" if vips else describe(lb.ref)
     return f"{verb} {_with(name, lb.refs - {lb.ref})}"
 
 
 def describe_change(before: LoadBalancer, after: LoadBalancer, subjects: Collection[Ref]) -> str:
-    """What a call about `subjects` does, in a phrase that does not grow with their number."""
+    """Describe a call about `subjects`, in a phrase that does not grow with their number."""
     old, new = before.children, after.children
     created = after.refs - before.refs
     deleted = (before.refs | set(subjects)) - after.refs
@@ -68,7 +68,7 @@ def counted(number: int, kind: Kind) -> str:
 
 
 def _objects(refs: Collection[Ref], children: dict[str, Child]) -> str:
-    """The one that comes first in the tree, with a count of the rest. Or else only counts."""
+    """Name the object that is first in the tree, and count the rest. Or else only count."""
     top = next(kind for kind in Kind if any(ref.kind is kind for ref in refs))
     first, *others = (ref for ref in refs if ref.kind is top)
     if others:

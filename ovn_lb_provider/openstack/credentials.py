@@ -68,7 +68,7 @@ class Credentials:
         )
 
     def location(self) -> dict[str, Any]:
-        """Which of the catalog's endpoints to use."""
+        """Return the region and the interface to pick from the catalog."""
         interfaces = self.get("valid_interfaces") or self.get("interface") or "public"
         if isinstance(interfaces, str):
             interfaces = interfaces.removesuffix("URL")
@@ -78,7 +78,7 @@ class Credentials:
         return next(filter(None, (self._option(each, name) for each in self._sections)), None)
 
     def _verify(self) -> str | bool:
-        """Both options come from one section, so that `insecure` never overrides another's CA."""
+        """Read `insecure` and `cafile` from one section, so that neither overrides another's."""
         for section in self._sections:
             if self._option(section, "insecure"):
                 return False
@@ -87,7 +87,7 @@ class Credentials:
         return True
 
     def _auth_section(self) -> str:
-        """The first section that says whom to log in as."""
+        """Return the first section that says whom to log in as."""
         for each in self._sections:
             self._register(each)
             section: str = self._conf[each].auth_section or each

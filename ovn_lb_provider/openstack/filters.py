@@ -17,7 +17,7 @@ def field_of(name: str) -> str:
 
 
 def values_of(obj: Json, name: str) -> set[str]:
-    """The values of the filter `name` that select this object. None do if it lacks the field."""
+    """Return the values of the filter `name` that select this object."""
     found = obj.get(field_of(name))
     if name == "loadbalancer_id":
         return {each["id"] for each in found or ()}

@@ -83,7 +83,7 @@ class LocalSwitch:
 
     @contextmanager
     def _transaction(self) -> Iterator[Any]:
-        """Unlike the API's own kind, this does not wait for ovs-vswitchd, which may be down."""
+        """Run commands without waiting for ovs-vswitchd, which the API's own transactions do."""
         api = self._api
         try:
             with transaction.Transaction(api, api.connection, None, True, log_errors=False) as txn:

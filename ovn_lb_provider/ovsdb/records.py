@@ -88,39 +88,39 @@ def row_uuid(lb_id: str) -> UUID:
 
 
 def owner(uuid: UUID, name: str, external_ids: Stored) -> str | None:
-    """The load balancer whose record a row is. One of two places may have been edited by hand."""
+    """Return the load balancer whose record a row is, even if its name or its id was edited."""
     candidates = external_ids.get("id", ""), name.removeprefix(NAME_PREFIX)
     return next((each for each in candidates if each and row_uuid(each) == uuid), None)
 
 
 def vip_port_ids(stored: Stored) -> list[str]:
-    """As far as they can be read."""
+    """Return the VIP ports, as far as they can be read."""
     with suppress(LookupError, TypeError, ValueError):
         return [str(port_id) for _, port_id, _ in json.loads(stored["balancer"])["vips"]]
     return []
 
 
 def statuses(lb_id: str, stored: Stored) -> Iterator[tuple[Kind, str | None]]:
-    """The reported status of the load balancer and of each member, without decoding them."""
+    """Yield the reported status of the load balancer and of each member, without decoding them."""
     yield Kind.LOAD_BALANCER, stored.get(_STATUS + lb_id)
     for member_id in suffixed(stored, f"{_PREFIXES[Member]}:"):
         yield Kind.MEMBER, stored.get(_STATUS + member_id)
 
 
 def accepted_at(stored: Stored) -> float | None:
-    """The Unix time of its request, if that can be read."""
+    """Return the Unix time of its request, if that can be read."""
     with suppress(LookupError, TypeError, ValueError):
         return float(json.loads(stored[REQUEST])["accepted_at"])
     return None
 
 
 def pool_entry(pool_id: str) -> dict[str, str]:
-    """An entry to select a record by: Octavia names a member's pool but not its load balancer."""
+    """Return the entry by which a scan finds a pool's record."""
     return {f"has:{pool_id}": "pool"}
 
 
 def write(lb_id: str, old: Stored | None, record: Record | None) -> tuple[list[Operation], Stored]:
-    """Operations that replace or delete `old` if it is still current, and the new stored form.
+    """Return operations that replace or delete `old` if it is still current, and the new form.
 
     With nothing to change, they are the guard alone. Reported statuses are no part of the
     revision, so that a change of health never makes an API call start over.
@@ -165,7 +165,7 @@ def _substance(stored: Stored) -> Stored:
 
 
 def _checksum(stored: Stored) -> str:
-    """Without it, a record that has lost a key would be served as a smaller load balancer."""
+    """Sum up the keys. A record that had lost one would be served as a smaller load balancer."""
     text = "\n".join(map("=".join, sorted(_substance(stored).items())))
     return f"{zlib.crc32(text.encode()):08x}"
 
@@ -205,7 +205,7 @@ def encode(record: Record) -> dict[str, str]:
 
 
 def _format_of(lb: LoadBalancer) -> int:
-    """An agent that reads only format 1 would remove the rows of an HTTPS listener."""
+    """Return 2 for HTTPS, whose rows an agent that reads only format 1 would remove."""
     protocols = {each.protocol for each in lb.listeners.values()}
     protocols |= {each.protocol for each in lb.pools.values()}
     return 2 if "HTTPS" in protocols else 1
@@ -238,7 +238,7 @@ def decode(lb_id: str, stored: Stored) -> Record:
 
 
 def intact(lb_id: str, stored: Stored | None) -> Record | None:
-    """None if it is missing or corrupt, and so has to be rebuilt. A newer one still raises."""
+    """Decode a record, or return None if it is missing or corrupt. A newer one still raises."""
     try:
         return None if stored is None else decode(lb_id, stored)
     except CorruptRecord as error:
@@ -284,7 +284,7 @@ def _decode(lb_id: str, stored: Stored) -> Record:
 
 
 def _state(stored: Stored, lb: LoadBalancer, deleted: frozenset[Ref]) -> State:
-    """No key holds the state. It follows from `request`, `deleting` and the VIPs."""
+    """Derive the state from `request`, `deleting` and the VIPs. No key holds it."""
     if REQUEST not in stored:
         return State.CLEANING_UP if "deleting" in stored else State.REPORTED
     if "deleting" in stored:

@@ -39,7 +39,9 @@ streams.register()
 class Server:
     """A connection to a server that is serving the database. `deadline` is monotonic."""
 
-    def __init__(self, endpoint: Endpoint, address: str, deadline: float, leader_only: bool):
+    def __init__(
+        self, endpoint: Endpoint, address: str, deadline: float, leader_only: bool
+    ) -> None:
         self.address, self._database, self._deadline = address, endpoint.database, deadline
         self._rpc = jsonrpc.Connection(_open_stream(endpoint, address, deadline))
         where, columns = [["name", "==", self._database]], ["connected", "leader", "model"]

@@ -35,7 +35,7 @@ def _probe_port(uuid: UUID, row: Row) -> Facts:
 
 
 def _ports_in_use(uuid: UUID, row: Row) -> Facts:
-    """Until a row is adopted, it may be probing from any port in its members' subnets."""
+    """Yield the ports that an inherited row may use: any probe port in its members' subnets."""
     ids = row["external_ids"]
     if not _is_theirs(ids):
         return

@@ -28,7 +28,7 @@ from ovn_lb_provider.model.record import Record
 
 
 def probes(lb: LoadBalancer, topology: Topology) -> Probes:
-    """Of every monitored pool. It adds no mappings when a listener is enabled or attached later."""
+    """Map every monitored pool. The incumbent adds no mappings when a listener comes later."""
     pools = [
         ServedPool(pool, (), tuple(lb.members_of(pool.id)), (), lb.monitor_of(pool.id))
         for pool in lb.pools.values()
@@ -38,7 +38,7 @@ def probes(lb: LoadBalancer, topology: Topology) -> Probes:
 
 
 def operations(record: Record, policy: Policy, topology: Topology) -> list[Operation]:
-    """All but the record's deletion."""
+    """Return the whole transaction, except for the record's deletion."""
     lb_id = record.lb.id
     # Floating IPs stay central, as they are needed, but are no longer ours to restore.
     central = tuple(topology.find(CENTRALISED_BY, lb_id))
@@ -166,7 +166,7 @@ class _Rows:
         return keys
 
     def _status(self, member: Member) -> str:
-        """OFFLINE is its only mark of a disabled member."""
+        """Return a member's status. OFFLINE is the incumbent's only mark of a disabled one."""
         if not member.enabled:
             return str(OFFLINE)
         reported = self._reported.get(member.id)

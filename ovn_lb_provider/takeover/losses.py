@@ -14,7 +14,7 @@ EVERYWHERE = [
 
 
 def losses(record: Record) -> Iterator[tuple[str, str]]:
-    """Pairs of an object and what becomes of it."""
+    """Yield pairs of an object and what becomes of it."""
     lb = record.lb
     if record.request or record.deleting:
         yield (

@@ -1,0 +1,26 @@
+---
+upgrade:
+  - |
+    The package needs ``ovsdbapp``. The agent starts more slowly and needs
+    more memory. With thousands of load balancers or members, install
+    python-ovs's C parser, as the install page describes.
+  - |
+    In a cloud of 100 load balancers or more, each pool gets one
+    ``Load_Balancer_Health_Check`` row with no VIP. It lets an API worker find
+    the pool without a scan, and OVN ignores it.
+fixes:
+  - |
+    A slow Neutron or Octavia, or one huge load balancer, delays only the
+    requests that need it. A switch to a backup member waits for no REST call.
+  - |
+    Status messages are sized by what they cost Octavia, so a cascade delete of
+    hundreds of listeners or members no longer times out again and again.
+  - |
+    A standby that takes over serves new requests first. So does a replica of
+    ``ovn-lb-kube``.
+  - |
+    A new subnet on a router with many load balancers takes a few transactions,
+    and not one for each.
+  - |
+    The southbound address may be a relay. Every address of a host name is
+    tried, and a cluster member that is slow to answer is still used.
