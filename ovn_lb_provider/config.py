@@ -114,8 +114,8 @@ OPTIONS = [
         "max_load_balancer_cost",
         default=150000,
         min=1,
-        help="The most that one load balancer may cost OVN. Each listener costs 20, and 1 "
-        "for each member or 10 with session persistence, on every VIP, and twice on an IPv4 VIP.",
+        help="The most that one load balancer may cost OVN. For each VIP, a listener "
+        "costs 20, plus 1 for each member, or 10 with persistence. An IPv4 VIP counts twice.",
     ),
     cfg.ListOpt(
         "trusted_projects",
@@ -128,8 +128,8 @@ OPTIONS = [
         "chassis_timeout",
         default=15,
         min=0,
-        help="Seconds for which a chassis may ignore the southbound database while most others "
-        "answer, before its monitored members get no traffic. 0 turns that off.",
+        help="Seconds for which a chassis may ignore the southbound database while at least half "
+        "of the others answer, before its monitored members get no traffic. 0 turns that off.",
     ),
     cfg.FloatOpt(
         "chassis_heartbeat_rate",

@@ -60,6 +60,7 @@ def _api_call(method: Callable[P, R]) -> Callable[P, R]:
 
 class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
     def __init__(self, intake: RequestHandler | None = None) -> None:
+        """Tests give a handler of their own, as `intake`. Octavia gives none."""
         super().__init__()
         self._given_handler = intake
 

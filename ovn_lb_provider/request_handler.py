@@ -61,7 +61,7 @@ class RequestHandler:
             record = records.decode(lb.id, stored) if stored else None
             if record is None or record.deleting:
                 raise Rejected("Making the VIP ports took too long. Try again.")
-            checked = self._checked(LoadBalancer(lb.id), lb, ovn)
+            checked = self._validate_and_locate(LoadBalancer(lb.id), lb, ovn)
             accepted = Record.reservation(lb.id).accept(checked, checked.refs)
             return _stamped(accepted, describe_tree("create", checked))
 
@@ -96,7 +96,7 @@ class RequestHandler:
             if not _parents_known(changed):
                 record = self._from_octavia(lb_id, record)
                 changed = change(record.lb)
-            checked = self._checked(record.lb, changed, ovn)
+            checked = self._validate_and_locate(record.lb, changed, ovn)
             accepted = record.accept(checked, subjects, needs_resync)
             return _stamped(accepted, action or describe_change(record.lb, checked, subjects))
 
@@ -126,7 +126,9 @@ class RequestHandler:
 
         self._store.change(lb.id, edit)
 
-    def _checked(self, before: LoadBalancer, after: LoadBalancer, ovn: OvnVersion) -> LoadBalancer:
+    def _validate_and_locate(
+        self, before: LoadBalancer, after: LoadBalancer, ovn: OvnVersion
+    ) -> LoadBalancer:
         validate.check_change(before, after, ovn, self._policy)
         located = locate(after, before, self._neutron)
         validate.check_locations(before, located)

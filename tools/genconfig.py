@@ -1,6 +1,6 @@
 """Writes the sample configuration, and the table of options in docs/configuration.md.
 
-Run it as `tox -e genconfig`, or as `.venv/bin/python tools/genconfig.py`.
+Run it as `.venv/bin/python -W ignore tools/genconfig.py`.
 """
 
 import io

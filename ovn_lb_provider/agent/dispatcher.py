@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable
+from dataclasses import replace
 
 from ovn_lb_provider.agent.core import Core
 from ovn_lb_provider.agent.event_log import EventLog
@@ -44,8 +44,11 @@ class Dispatcher:
         self._queue, self._index, self._calls = queue, index, calls
         self._reconciler, self._events, self._metrics = core.reconciler, events, metrics
         self.health_queue = WorkQueue()
-        self.reporter = Reporter(driver_agent, self._reported, lambda: core.nb.live)
-        self._shared_commit = SharedCommit(core.nb, self._finish)
+        self.reporter = Reporter(driver_agent, self._reported, self._is_current)
+        self._shared_commit = SharedCommit(core.nb, self._finish, self._is_current)
+        self._nb = core.nb
+        self._term = 0
+        """How often this agent has become active, or ceased to be."""
         self._health_changed: set[str] = set()
         self._reporting: dict[str, threading.Lock] = {}
 
@@ -61,20 +64,23 @@ class Dispatcher:
         self._health_changed |= urgent
         self.health_queue.add_all(lb_id for lb_id in urgent if lb_id in self._reporting)
         if (t.ACTIVE,) in changes:
-            # The requests that a standby has watched were served by another agent.
-            self._reconciler.forget_served()
+            # Another agent may be, or have been, at work. What this one knew no longer counts.
+            self._term += 1
+            self._calls.forget_results()
             self._queue.demote_all()
-            urgent |= self._with_requests(str(lb_id) for (lb_id,) in self._index.scan(t.RECORD))
-        self._queue.add_all(urgent | self._with_requests(recorded), urgent=True)
+            everyone = {str(lb_id) for (lb_id,) in self._index.scan(t.RECORD)}
+            urgent |= self._reconciler.note_records(everyone, after_a_break=True)
+        self._queue.add_all(urgent | self._reconciler.note_records(recorded), urgent=True)
         self._queue.add_all(concerned | recorded)
 
     def reconcile(self, lb_id: str) -> None:
         if health_changed := lb_id in self._health_changed:
             self._health_changed.discard(lb_id)
+        term = self._term
         try:
             with self._metrics.reconcile_seconds.time():
                 report = self._reconciler.reconcile(lb_id, health_changed, may_defer=True)
-            self._hand_on(report)
+            self._hand_on(replace(report, term=term))
         except Exception as error:  # noqa: BLE001 - one load balancer must never stop the others
             if health_changed and not isinstance(error, NotYet):
                 self._health_changed.add(lb_id)
@@ -101,7 +107,7 @@ class Dispatcher:
                 queue.done(key)
             case _:
                 self._metrics.count_error(error)
-                failures = queue.failed(key, stay_urgent=bool(self._with_requests([key])))
+                failures = queue.failed(key, stay_urgent=self._has_request(key))
                 if failures > _USUAL_CONFLICTS or not isinstance(error, RevisionConflict):
                     self._events.will_retry(key, error, cause_of(error), failures)
 
@@ -139,6 +145,9 @@ class Dispatcher:
         waiting = Waiting() if self._calls.is_busy(report.lb_id) else None
         self.give_back(self._queue, report.lb_id, failure or report.unfinished or waiting)
 
-    def _with_requests(self, lb_ids: Iterable[str]) -> set[str]:
+    def _is_current(self, report: Report) -> bool:
+        return self._nb.live and report.term == self._term
+
+    def _has_request(self, lb_id: str) -> bool:
         with self._index.view() as topology:
-            return {k for k in lb_ids if records.REQUEST in (topology.first(t.RECORD, k) or ())}
+            return records.REQUEST in (topology.first(t.RECORD, lb_id) or ())

@@ -129,8 +129,9 @@ class ProbePorts:
         with self._mutex:
             self._mutex.wait_for(lambda: subnet_id not in self._plans)
             unused = self.unused(subnet_id)
+            source = object()
             marks = [(IS_BEING_DELETED, port_id) for port_id in unused]
-            self._index.update({key: {key: True} for key in marks})
+            self._index.update({source: dict.fromkeys(marks, True)})
         try:
             for port_id in unused:
                 self._neutron.delete_port(port_id)
@@ -141,6 +142,6 @@ class ProbePorts:
             ):
                 raise Unavailable(f"OVN still has the deleted probe port of subnet {subnet_id}")
         finally:
-            self._index.update({key: {} for key in marks})
+            self._index.update({source: {}})
         for port_id in unused:
             LOG.info("Deleted the unused probe port %s in subnet %s", port_id, subnet_id)

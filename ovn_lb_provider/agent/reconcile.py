@@ -47,7 +47,7 @@ LOG = log.getLogger(__name__)
 
 
 @dataclass
-class _Pending:
+class _Progress:
     """What this process remembers of a request from one reconcile to the next."""
 
     key: object
@@ -79,7 +79,7 @@ class Reconciler:
     _vip_ports: VipPorts
     _policy: Policy
     _request_timeout: float
-    _pending: dict[str, _Pending] = field(default_factory=dict)
+    _progress: dict[str, _Progress] = field(default_factory=dict)
     _to_resync: set[str] = field(default_factory=set)
     _last_served: dict[str, Stored] = field(default_factory=dict)
 
@@ -87,9 +87,23 @@ class Reconciler:
         """Have the next reconcile compare the record with Octavia."""
         self._to_resync.add(lb_id)
 
-    def forget_served(self) -> None:
-        """Call this when another agent may have been at work."""
-        self._last_served.clear()
+    def note_records(self, lb_ids: Iterable[str], after_a_break: bool = False) -> set[str]:
+        """Return those that have a request. The others' models count as the last served.
+
+        After a break, another agent may have served any part of a request.
+        """
+        requested = set()
+        with self._index.view() as topology:
+            for lb_id in lb_ids:
+                stored = topology.first(RECORD, lb_id)
+                if stored and records.REQUEST not in stored:
+                    self._last_served[lb_id] = stored
+                    continue
+                if stored:
+                    requested.add(lb_id)
+                if after_a_break or not stored:
+                    self._last_served.pop(lb_id, None)
+        return requested
 
     def reconcile(
         self, lb_id: str, health_changed: bool = False, may_defer: bool = False
@@ -98,21 +112,21 @@ class Reconciler:
 
         With `may_defer`, operations that nobody waits for come back in the report, uncommitted.
         """
-        urgent = health_changed and lb_id in self._last_served
+        health_first = health_changed and lb_id in self._last_served
         with self._calls.reconciling(lb_id):
             try:
-                return self._reconcile(lb_id, urgent, may_defer and not health_changed)
+                return self._reconcile(lb_id, health_first, may_defer and not health_changed)
             except OtherProvider as error:
                 return self._disown(lb_id, error)
             except (NotYet, Unavailable, ApiError):
-                if urgent:
+                if health_first:
                     self.follow_health(lb_id)
                 raise
 
     def follow_health(self, lb_id: str) -> None:
         """Update the rows from the model that was last served, while all else has to wait."""
-        if (served := self._last_served.get(lb_id)) and (stored := self._stored(lb_id)):
-            record = records.decode(lb_id, served)
+        record, stored = records.intact(lb_id, self._last_served.get(lb_id)), self._stored(lb_id)
+        if record and stored and not record.deleting:
             with self._probe_ports.holding(_monitored_subnets(record.lb)):
                 if operations := self._plan(record).operations:
                     self._nb.commit([records.guard(lb_id, stored), *operations])
@@ -125,32 +139,33 @@ class Reconciler:
         with suppress(RevisionConflict):
             self._tear_down(record, stored).acknowledge()
 
-    def _reconcile(self, lb_id: str, urgent: bool, may_defer: bool) -> Report:
+    def _reconcile(self, lb_id: str, health_first: bool, may_defer: bool) -> Report:
         with self._index.view() as topology:
             stored = topology.first(RECORD, lb_id)
             in_ovn = any(topology.find(each, lb_id) for each in STORED)
-        record = read = records.intact(lb_id, stored)
-        pending = self._note_request(lb_id, stored, record)
-        age = time.monotonic() - pending.since
+        record = as_read = records.intact(lb_id, stored)
+        progress = self._note_request(lb_id, stored, record)
+        age = time.monotonic() - progress.since
         if record and record.request:
-            record = self._octavia_sync.confirm(record, pending.key, age)
+            record = self._octavia_sync.confirm(record, progress.key, age)
             self._to_resync.discard(lb_id)
         elif lb_id in self._to_resync or (record is None and in_ovn):
-            record = self._rebuild(lb_id, record, in_ovn)
+            record = self._rebuild(lb_id, record, stored, in_ovn)
         if record is None:
             self._forget(lb_id)
             return Report(lb_id, {})
-        if stored is None or read is None or record.deleting or record.lb is not read.lb:
+        # A record that was rebuilt, and a confirmed deletion, must outlast what may fail below.
+        if stored is None or as_read is None or record.deleting or record.lb is not as_read.lb:
             stored = self._commit(record, stored)
-        if read and read.origin and not record.origin:
+        if as_read and as_read.origin and not record.origin:
             text = "%s is dropped: Octavia has rolled it back, or has its status already"
-            LOG.info(text, read.origin)
+            LOG.info(text, as_read.origin)
 
         try:
             if record.deleting:
                 report = self._tear_down(record, stored)
             else:
-                report = self._serve(record, stored, age, urgent, may_defer)
+                report = self._serve(record, stored, age, health_first, may_defer)
         except (NotYet, RevisionConflict):
             raise
         except Exception as error:
@@ -163,11 +178,13 @@ class Reconciler:
         unknown = Origin(f"change load balancer {lb_id}", time.time() - age)
         return replace(report, size=size, origin=record.origin or unknown)
 
-    def _rebuild(self, lb_id: str, previous: Record | None, in_ovn: bool) -> Record | None:
+    def _rebuild(
+        self, lb_id: str, previous: Record | None, stored: Stored | None, in_ovn: bool
+    ) -> Record | None:
         """Compare with Octavia. An intact record is served as it is until the answer comes."""
         call = partial(self._octavia_sync.rebuild, lb_id, previous)
         try:
-            record = self._calls.result(lb_id, Lane.AUDIT, "resync", previous, call)
+            record = self._calls.result(lb_id, Lane.AUDIT, "resync", stored, call)
         except Waiting:
             if previous is None:
                 raise
@@ -180,12 +197,12 @@ class Reconciler:
         return record
 
     def _serve(
-        self, record: Record, stored: Stored, age: float, urgent: bool, may_defer: bool
+        self, record: Record, stored: Stored, age: float, health_first: bool, may_defer: bool
     ) -> Report:
         """Make OVN's rows agree with the model, in one transaction."""
         lb = record.lb
         with self._probe_ports.holding(_monitored_subnets(lb)):
-            wanted, operations, error, failed = self._plan_with_neutron(record, age, urgent)
+            wanted, operations, error, failed = self._plan_with_neutron(record, age, health_first)
             operating = status.operating_statuses(lb, wanted)
             changes = status.status_changes(record, operating, failed)
             report = Report(
@@ -199,9 +216,9 @@ class Reconciler:
             ports_before = self._probe_ports_in_ovn(lb.id)
             ports = _probe_ports_named(row.external_ids for row in wanted.rows)
             # What Octavia holds is unknown from now until it has answered.
-            known = {ref.id: each for ref, each in operating.items() if ref not in changes}
-            if changes or known != record.reported or not records.revision(stored):
-                record = replace(record, reported=known)
+            still_valid = {ref.id: each for ref, each in operating.items() if ref not in changes}
+            if changes or still_valid != record.reported or not records.revision(stored):
+                record = replace(record, reported=still_valid)
                 stored = self._commit(record, stored, operations, always=bool(changes))
             elif operations:
                 operations.insert(0, records.guard(lb.id, stored))
@@ -210,17 +227,17 @@ class Reconciler:
                 else:
                     self._nb.commit(operations)
         self._last_served[lb.id] = stored
-        self._collect(lb.id, ports_before.keys() - ports.keys())
+        self._delete_probe_ports(lb.id, ports_before.keys() - ports.keys())
 
         if lb.ref in changes:
             _log_shortfalls(wanted)
         if not changes:
             return report
-        told = {ref.id: each for ref, each in operating.items()}
-        applied = replace(record.after(Event.APPLY), reported=told)
+        after_delivery = {ref.id: each for ref, each in operating.items()}
+        applied = replace(record.after(Event.APPLY), reported=after_delivery)
         return replace(report, acknowledge=partial(self._acknowledge, applied, stored))
 
-    def _plan_with_neutron(self, record: Record, age: float, urgent: bool) -> _Planned:
+    def _plan_with_neutron(self, record: Record, age: float, health_first: bool) -> _Planned:
         """Plan, and if that lacks routes or probe ports, get them from Neutron and plan again."""
         lb_id, request, planned = record.lb.id, record.request, self._plan(record)
         if networks := planned.plan.unknown_networks:
@@ -232,7 +249,10 @@ class Reconciler:
         if not (lacking := planned.plan.probes.lacking):
             return planned
         # A plan without the ports drops checks, which only a change of health is worth.
-        provide, wait = partial(self._probe_ports.provide, lacking), bool(request) or not urgent
+        provide, wait = (
+            partial(self._probe_ports.provide, lacking),
+            bool(request) or not health_first,
+        )
         error = self._ask_neutron(lb_id, "probe ports", lacking, provide, wait)
         planned = self._plan(record)._replace(error=error or planned.error)
         if not error and wait and planned.plan.probes.lacking:
@@ -250,7 +270,7 @@ class Reconciler:
             operations = diff(Plan(lb.id), topology)
         released = self._probe_ports_in_ovn(lb.id)
         stored = self._commit(record, stored, operations, always=True)
-        self._collect(lb.id, released)
+        self._delete_probe_ports(lb.id, released)
         release = partial(release_vip_ports, lb, self._vip_ports, self._index)
         self._calls.result(lb.id, Lane.NEUTRON, "VIP ports", lb.vips, release)
         # With no request, this may be the end of a delete that Octavia was told had failed.
@@ -275,8 +295,8 @@ class Reconciler:
         if stored is not None:
             released = self._probe_ports_in_ovn(lb_id)
             self._nb.commit(records.write(lb_id, stored, None)[0] + operations)
-            self._pending.pop(lb_id, None)
-            self._collect(lb_id, released)
+            self._progress.pop(lb_id, None)
+            self._delete_probe_ports(lb_id, released)
             LOG.warning("%s Its record and rows have been removed.", cause)
         self._to_resync.discard(lb_id)
         return Report(lb_id, {}, changed=stored is not None)
@@ -327,11 +347,11 @@ class Reconciler:
             return error
         return None
 
-    def _collect(self, lb_id: str, released: Iterable[str]) -> None:
+    def _delete_probe_ports(self, lb_id: str, released: Iterable[str]) -> None:
         """Delete released probe ports before a request ends: its user may next delete a subnet."""
         subnet_ids = set(released)
-        if pending := self._pending.get(lb_id):
-            pending.released = subnet_ids = pending.released | subnet_ids
+        if progress := self._progress.get(lb_id):
+            progress.released = subnet_ids = progress.released | subnet_ids
 
         def collect() -> None:
             for subnet_id in subnet_ids:
@@ -341,7 +361,7 @@ class Reconciler:
                     LOG.warning("The probe port of subnet %s stays for now: %s", subnet_id, error)
 
         if subnet_ids:
-            self._ask_neutron(lb_id, "collect", subnet_ids, collect, wait=bool(pending))
+            self._ask_neutron(lb_id, "collect", subnet_ids, collect, wait=bool(progress))
 
     def _probe_ports_in_ovn(self, lb_id: str) -> dict[str, str]:
         with self._index.view() as topology:
@@ -357,16 +377,17 @@ class Reconciler:
         self._index.forget(lb_id)
         self._last_served.pop(lb_id, None)
 
-    def _note_request(self, lb_id: str, stored: Stored | None, record: Record | None) -> _Pending:
+    def _note_request(self, lb_id: str, stored: Stored | None, record: Record | None) -> _Progress:
         """Remember a request by its origin, or if release 1.0 wrote it, by the revision."""
         seen, key = (
-            self._pending.pop(lb_id, None),
+            self._progress.pop(lb_id, None),
             (record and record.origin) or records.revision(stored),
         )
-        pending = seen if seen and seen.key == key else _Pending(key, time.monotonic())
+        progress = seen if seen and seen.key == key else _Progress(key, time.monotonic())
         if record and record.request:
-            self._pending[lb_id] = pending
-        return pending
+            progress.released = seen.released if seen else set()
+            self._progress[lb_id] = progress
+        return progress
 
 
 def _monitored_subnets(lb: LoadBalancer) -> set[str]:

@@ -41,6 +41,8 @@ class Report:
     origin: Origin | None = None
     """The API call that ends when Octavia has taken the statuses."""
     observed: Observed | None = None
+    term: int = 0
+    """It is void if the agent has lost the lock since. See `Dispatcher`."""
 
     @property
     def failed(self) -> bool:

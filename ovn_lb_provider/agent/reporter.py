@@ -40,11 +40,11 @@ class _Delivery:
 
 class Reporter:
     def __init__(
-        self, driver_agent: DriverAgentClient, finish: Finish, is_active: Callable[[], bool]
+        self, driver_agent: DriverAgentClient, finish: Finish, is_current: Callable[[Report], bool]
     ) -> None:
         self._driver_agent = driver_agent
         self._finish = finish
-        self._is_active = is_active
+        self._is_current = is_current
         self._small: queue.SimpleQueue[_Delivery | None] = queue.SimpleQueue()
         self._big: queue.SimpleQueue[_Delivery | None] = queue.SimpleQueue()
         self._gathering = threading.Lock()
@@ -105,9 +105,9 @@ class Reporter:
     def _send(self, deliveries: list[_Delivery]) -> Exception | None:
         reports, began = [each.report for each in deliveries], time.monotonic()
         try:
-            if not self._is_active():
+            if not all(map(self._is_current, reports)):
                 # Another agent may have finished these, and a late ACTIVE could unlock the next.
-                raise RevisionConflict("this agent is no longer the active one")
+                raise RevisionConflict("this agent has lost the lock")
             message = {k: v for each in deliveries for k, v in each.batch.statuses.items()}
             self._driver_agent.send(message)
         except Exception as error:  # noqa: BLE001 - each report must be finished, or its key is lost

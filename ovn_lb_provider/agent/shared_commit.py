@@ -9,7 +9,8 @@ import time
 from collections.abc import Callable
 
 from ovn_lb_provider.agent.report import Report
-from ovn_lb_provider.errors import ProviderError
+from ovn_lb_provider.agent.reporter import Finish
+from ovn_lb_provider.errors import RevisionConflict
 from ovn_lb_provider.ovsdb.database import Database
 
 _MOST_REPORTS = 500
@@ -17,7 +18,8 @@ _LONGEST_WAIT_SECONDS = 0.7
 
 
 class SharedCommit:
-    def __init__(self, nb: Database, finish: Callable[[Report, Exception | None], None]) -> None:
+    def __init__(self, nb: Database, finish: Finish, is_current: Callable[[Report], bool]) -> None:
+        self._is_current = is_current
         self._nb = nb
         self._finish = finish
         self._mutex = threading.Lock()
@@ -44,8 +46,10 @@ class SharedCommit:
         """Halve a transaction that fails, so that one load balancer cannot fail the others."""
         failure = None
         try:
+            if not all(map(self._is_current, reports)):
+                raise RevisionConflict("this agent has lost the lock")
             self._nb.commit([each for report in reports for each in report.deferred])
-        except ProviderError as error:
+        except Exception as error:  # noqa: BLE001 - each report must be finished
             failure = error
         if failure and (half := len(reports) // 2):
             self._commit(reports[:half])

@@ -36,7 +36,7 @@ UNUSED_VIPS = ip_address("127.0.0.1"), ip_address("::1")
 
 Options = Mapping[str, str]
 Listing = Callable[[ServedPool, int, str], Iterable[str]]
-"""The backends for a service, an IP family and one of its VIPs."""
+"""The backends for a pool, an IP family and one of its VIPs."""
 
 
 class Purpose(StrEnum):
@@ -100,7 +100,7 @@ class RowPlanner:
     def _of_variant(
         self, place: Attachments, variant: Variant, group: Sequence[ServedPool]
     ) -> Iterator[Row]:
-        key = _key(*variant, place.label)
+        key = _row_key(*variant, place.label)
         cuts = self.lb.flavor.cut_connections
         options = self._options(variant)
         if not can_override(self.topology, variant.protocol):
@@ -109,9 +109,9 @@ class RowPlanner:
             # Taking `ct_flush` off a row cuts all its connections. So a serving row that has it
             # becomes the flush row, and the one that serves is another.
             yield self._flush(key, place, group)
-            key = _key(key, Purpose.SERVING)
+            key = _row_key(key, Purpose.SERVING)
         elif variant.protocol == "udp":
-            yield self._flush(_key(key, Purpose.FLUSH), place, group)
+            yield self._flush(_row_key(key, Purpose.FLUSH), place, group)
 
         switches, routers = frozenset(place.switches.values()), frozenset(place.routers.values())
         row = Row(
@@ -127,13 +127,13 @@ class RowPlanner:
                 vip: self._check_options(served)
                 for served in group
                 if served.monitor and served.pool.id not in self.health.unchecked
-                for vips in _keys(place, served).values()
+                for vips in _vip_keys(place, served).values()
                 for vip in vips
             },
             external_ids=self._external_ids(group) | self._for_neutron(group),
         )
         if routers and any(each.address in self.member_ports.bypassing for each in _members(group)):
-            key = _key(key, "routers")
+            key = _row_key(key, "routers")
             vips = self._vips(place, group, self._rotation(key, self.member_ports.bypassing))
             yield replace(row, datapaths=switches)
             yield replace(row, key=key, name=f"{self.lb.id}-routers", vips=vips, datapaths=routers)
@@ -191,7 +191,7 @@ class RowPlanner:
             or self.health.plan_follows_health(each)
             or any(m.backup for m in each.members)
         ]
-        key = _key(protocol, Purpose.REPLIES, place.label)
+        key = _row_key(protocol, Purpose.REPLIES, place.label)
         row = self._shadow(key, Purpose.REPLIES, group, self._vips(place, out_of_rotation, listing))
         if not can_override(self.topology, protocol):
             vips, quiet = (
@@ -223,7 +223,7 @@ class RowPlanner:
         ]
         members = list(_members(followed))
         return Row(
-            key=_key(protocol, Purpose.HEALTH_CHECKS),
+            key=_row_key(protocol, Purpose.HEALTH_CHECKS),
             name=self.lb.id,
             protocol=protocol,
             vips=_on_unused_vips(followed, listing),
@@ -240,7 +240,7 @@ class RowPlanner:
     def _vips(self, place: Attachments, group: Iterable[ServedPool], listing: Listing) -> Options:
         vips: dict[str, str] = {}
         for served in group:
-            for family, keys in _keys(place, served).items():
+            for family, keys in _vip_keys(place, served).items():
                 vips |= dict.fromkeys(keys, ",".join(listing(served, family, keys[0])))
         return vips
 
@@ -371,11 +371,11 @@ def stored_backends(lb_id: str, topology: Topology) -> dict[tuple[str, str], lis
     }
 
 
-def _key(*parts: object) -> str:
+def _row_key(*parts: object) -> str:
     return "/".join(str(part) for part in parts if part != "")
 
 
-def _keys(place: Attachments, served: ServedPool) -> dict[int, list[str]]:
+def _vip_keys(place: Attachments, served: ServedPool) -> dict[int, list[str]]:
     """Return a pool's keys in `vips`, by IP family."""
     found: dict[int, list[str]] = defaultdict(list)
     for listener in served.listeners:

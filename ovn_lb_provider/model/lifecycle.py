@@ -10,8 +10,8 @@ it to OVN, and *reports* the result, which unlocks the load balancer:
     DELETE_ACCEPTED ─▶ DELETE_CONFIRMED ─▶ DELETED ─▶ GONE          a deletion
                               └─▶ DELETE_FAILED ─▶ CLEANING_UP ─▶ DELETED
 
-A state that is not in `STORED` exists only in the agent's memory. After a crash the record is back
-in the stored state before it, and the steps are safe to repeat.
+A state that takes no DELETE exists only in the agent's memory. After a crash the record is back in
+the stored state before it, and the steps are safe to repeat.
 
 A call that Octavia has rolled back takes no transition: `rebuild` makes a new record from Octavia's
 state.
@@ -85,8 +85,6 @@ TRANSITIONS: Mapping[State, Mapping[Event, State]] = {
     State.GONE: {},
 }
 
-STORED = frozenset(state for state, events in TRANSITIONS.items() if Event.DELETE in events)
-"""The states in which a record can be read from the database, and so meet an API call."""
 DELETE_IS_COMMITTED = frozenset(
     [State.DELETE_CONFIRMED, State.DELETE_FAILED, State.CLEANING_UP, State.DELETED, State.GONE]
 )

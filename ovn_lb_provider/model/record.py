@@ -23,7 +23,7 @@ class Status(NamedTuple):
 
 @dataclass(frozen=True)
 class Origin:
-    """The API call behind a request. Only the log and the metrics use it."""
+    """The API call behind a request. It tells one request from the next, and is logged."""
 
     action: str
     """Such as "create member 7f3a (10.0.0.5:80) in pool 51d0 of load balancer 9c1e"."""

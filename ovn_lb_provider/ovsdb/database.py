@@ -83,6 +83,7 @@ class Database:
         """Run one transaction. When this returns, the index shows its effects."""
         try:
             if not compat.IDL_TAKES_OPERATIONS:
+                # The transaction below is then a dry run, which only waits for the updates.
                 self.query(operations)
             with self._committing:
                 used = self._current_connection()

@@ -44,18 +44,14 @@ class Server:
     ) -> None:
         self.address, self._database, self._deadline = address, endpoint.database, deadline
         self._rpc = jsonrpc.Connection(_open_stream(endpoint, address, deadline))
-        where, columns = [["name", "==", self._database]], ["connected", "leader", "model"]
-        select = {"op": "select", "table": "Database", "where": where, "columns": columns}
-        rows = self.call("transact", "_Server", select)[0].get("rows")
-        if not rows:
-            raise Unavailable(f"it does not serve {self._database}")
-        self.is_leader: bool = rows[0]["leader"]
+        try:
+            status = self._status(leader_only)
+        except Unavailable:
+            self.close()
+            raise
+        self.is_leader: bool = status["leader"]
         """A standalone server counts as one, and a relay does not."""
-        self.is_standalone: bool = rows[0]["model"] == "standalone"
-        if not rows[0]["connected"]:
-            raise Unavailable("it is cut off from its cluster, and would answer with old data")
-        if leader_only and not self.is_leader:
-            raise Unavailable("it is not the leader")
+        self.is_standalone: bool = status["model"] == "standalone"
 
     def close(self) -> None:
         self._rpc.close()
@@ -84,6 +80,18 @@ class Server:
                 self._wait()
         raise Unavailable(os.strerror(error) if error > 0 else "it closed the connection")
 
+    def _status(self, leader_only: bool) -> Json:
+        where, columns = [["name", "==", self._database]], ["connected", "leader", "model"]
+        select = {"op": "select", "table": "Database", "where": where, "columns": columns}
+        rows: list[Json] = self.call("transact", "_Server", select)[0].get("rows")
+        if not rows:
+            raise Unavailable(f"it does not serve {self._database}")
+        if not rows[0]["connected"]:
+            raise Unavailable("it is cut off from its cluster, and would answer with old data")
+        if leader_only and not rows[0]["leader"]:
+            raise Unavailable("it is not the leader")
+        return rows[0]
+
     def _wait(self) -> None:
         if (left := self._deadline - time.monotonic()) <= 0:
             raise Unavailable("it did not answer in time")
@@ -107,11 +115,12 @@ def connect(endpoint: Endpoint, timeout: float, leader_only: bool = False) -> cl
                 attempts[in_background(attempt)] = addresses.pop(0)
             yield from wait(attempts, _HEAD_START if addresses else None, FIRST_COMPLETED).done
 
-    # A stream closes when it is dropped, as those of the other attempts are.
     for future in finished():
         address = attempts.pop(future)
         if not isinstance(error := future.exception(), Unavailable):
             _last_good[endpoint] = address
+            for other in attempts:
+                other.add_done_callback(_close_if_open)
             return closing(future.result())
         reasons.append(f"{address}: {error}")
     why = "; ".join(reasons) or f"{', '.join(endpoint.remotes)}: the host name is unknown"
@@ -131,6 +140,11 @@ def transaction_error(result: Json) -> Exception:
     if result["error"] in ("cluster error", "I/O error", "not leader"):
         return Unavailable(f"{result['error']}: {result.get('details')}")
     return Rejected(f"OVSDB refused a transaction: {result['error']}: {result.get('details')}")
+
+
+def _close_if_open(attempt: Future[Server]) -> None:
+    if attempt.exception() is None:
+        attempt.result().close()
 
 
 def _open_stream(endpoint: Endpoint, address: str, deadline: float) -> Any:

@@ -5,6 +5,7 @@ import socket
 import time
 from dataclasses import replace
 from itertools import cycle
+from pathlib import Path
 
 import pytest
 from octavia_lib.api.drivers.exceptions import DriverError
@@ -289,3 +290,14 @@ def test_a_load_that_outlasts_the_servers_patience_keeps_its_connection(workspac
     finally:
         database.stop()
         server.kill()
+
+
+def test_a_server_that_cannot_be_used_leaves_no_socket_open(secured):
+    nb, sb = secured
+    descriptors, errors = Path("/proc/self/fd"), []
+    before = len(list(descriptors.iterdir()))
+    for _ in range(50):
+        with pytest.raises(Unavailable) as caught:
+            rpc.connect(Endpoint(nb.database, (sb.tcp,)), 30)
+        errors.append(caught.value)
+    assert len(list(descriptors.iterdir())) <= before

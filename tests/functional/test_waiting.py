@@ -8,6 +8,8 @@ import pytest
 from ovn_lb_provider.agent import reconcile
 from ovn_lb_provider.agent.core import Timing
 from ovn_lb_provider.helper.topology import ACTIVE, RECORD
+from ovn_lb_provider.model.objects import Ref
+from ovn_lb_provider.model.record import Status
 from ovn_lb_provider.ovsdb import pool_pointers, records, rpc
 from ovn_lb_provider.ovsdb.store import RecordStore
 from sandbox.waiting import wait_for
@@ -248,3 +250,62 @@ def test_a_workers_first_call_finds_the_pool_without_a_scan(rig, monkeypatch):
     rig.octavia.delete(ids.pool)
     rig.settle()
     assert rig.nb.rows("Load_Balancer_Health_Check") == []
+
+
+def reconnect(rig):
+    rig.nb_server.kill()
+    assert rig.agent.index.wait_for(lambda topology: not topology.first(ACTIVE), 30)
+    rig.nb_server.start()
+    rig.wait_until_connected()
+
+
+def test_health_does_not_wait_after_a_reconnect_either(rig, hang):
+    ids = with_backup(rig)
+    reconnect(rig)
+    rig.settle()
+    calls = hang(rig.octavia, "before_answer")
+    rig.octavia.update(ids.members[B], weight=1)
+    wait_for(lambda: calls, "the call that hangs")
+    fail_the_primary(rig, ids)
+
+
+def test_a_request_is_confirmed_again_after_the_lock_was_lost(rig, hang):
+    ids = rig.lb(A)
+    calls = hang(rig.neutron, "create_port")
+    rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=C)
+    wait_for(lambda: calls, "the call that hangs")
+    # What another agent would do meanwhile, before it died.
+    locked = (rig.octavia.db[each] for each in rig.octavia.pending())
+    rig.octavia.send({Ref(each.kind, each.id): Status("ACTIVE") for each in locked})
+    reconnect(rig)
+    rig.octavia.messages.clear()
+    hang.release()
+    rig.settle()
+    assert not any(s.provisioning for each in rig.octavia.messages for s in each.values())
+    assert len(rig.backends(ids.lb)) == 2
+
+
+def test_an_audit_that_a_request_overtook_is_asked_again(rig, monkeypatch):
+    ids, sync = rig.lb(A, monitored=False), rig.agent.core.octavia_sync
+    began, sending, read, returning = (threading.Event() for _ in range(4))
+    rebuild, send = sync.rebuild, rig.octavia.send
+
+    def rebuild_during_the_request(*arguments):
+        began.set()
+        sending.wait(30)
+        rebuilt = rebuild(*arguments)
+        read.set()
+        returning.wait(30)
+        return rebuilt
+
+    monkeypatch.setattr(sync, "rebuild", rebuild_during_the_request)
+    monkeypatch.setattr(rig.octavia, "send", lambda m: (sending.set(), read.wait(30), send(m)))
+    rig.agent.verify(ids.lb)
+    assert began.wait(30)
+    rig.octavia.messages.clear()
+    rig.octavia.update(ids.members[A], weight=1)
+    wait_for(lambda: "request" not in rig.record(ids.lb), "the request to end")
+    rig.agent.verify(ids.lb)
+    returning.set()
+    rig.settle()
+    assert len(rig.octavia.messages) == 1

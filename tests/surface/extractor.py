@@ -35,9 +35,8 @@ from ovn_lb_provider.k8s import parts
 from ovn_lb_provider.k8s.cni import protocol
 from ovn_lb_provider.k8s.ports.metrics import Sizes
 from ovn_lb_provider.k8s.ports.podport import Wiring
-from ovn_lb_provider.ovsdb.remotes import Endpoint
 from tests.functional.octavia import LISTENER
-from tests.functional.rig import Rig
+from tests.functional.rig import Endpoint, Rig
 
 PROGRAMS = {
     "ovn-lb-kube": "ovn_lb_provider.k8s.cli:main",

@@ -22,7 +22,7 @@ def load(folder, text):
 
 @pytest.mark.parametrize("path", [SAMPLE, genconfig.REFERENCE], ids=lambda path: path.name)
 def test_the_file_is_in_step_with_the_options(path):
-    assert path.read_text() == genconfig.generated()[path], "Run: tox -e genconfig"
+    assert path.read_text() == genconfig.generated()[path], "Run tools/genconfig.py"
 
 
 def test_the_sample_sets_every_option_to_its_default_when_uncommented(tmp_path):

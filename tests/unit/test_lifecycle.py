@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from ovn_lb_provider.model.lifecycle import STORED, TRANSITIONS, Event, State
+from ovn_lb_provider.model.lifecycle import TRANSITIONS, Event, State
 from ovn_lb_provider.model.record import Record, Request
 from ovn_lb_provider.ovsdb import records
 from tests.unit.builders import lb, served
@@ -81,4 +81,4 @@ def test_what_is_stored(events, keys, after_a_crash):
     stored = records.encode(record)
     assert stored.keys() & {"request", "deleting"} == keys
     assert records.decode("lb", stored).state is after_a_crash
-    assert after_a_crash in STORED
+    assert Event.DELETE in TRANSITIONS[after_a_crash]

@@ -27,7 +27,7 @@ def deletion(**counts):
 class Running:
     """`start` runs every sender. `finished` gets each report's id and failure."""
 
-    def __init__(self, send, is_active=lambda: True):
+    def __init__(self, send, is_active=lambda report: True):
         self.finished = []
         self.reporter = Reporter(SimpleNamespace(send=send), self._finish, is_active)
         self.submit = self.reporter.submit
@@ -135,7 +135,7 @@ def test_on_a_busy_host_the_messages_shrink_until_they_pass(monkeypatch, slownes
 
 def test_an_agent_that_has_lost_the_lock_sends_no_further_message():
     messages = []
-    with Running(messages.append, is_active=lambda: not messages) as running:
+    with Running(messages.append, is_active=lambda report: not messages) as running:
         running.submit(deletion(members=300))
         running.wait_for(1)
     assert (len(messages), running.finished) == (1, [("big", RevisionConflict)])
