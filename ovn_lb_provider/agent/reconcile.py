@@ -32,6 +32,7 @@ from ovn_lb_provider.helper.diff import can_share_transaction, diff
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.served_pools import served_pools
+from ovn_lb_provider.helper.status_batches import size_of
 from ovn_lb_provider.helper.topology import RECORD, ROWS, STORED
 from ovn_lb_provider.model.lifecycle import Event, State
 from ovn_lb_provider.model.objects import LoadBalancer, Ref
@@ -174,7 +175,7 @@ class Reconciler:
             report = self._fail(record, stored, error)
         if record.request is None:
             return report
-        size = len(record.lb.refs) + len(record.request.deleted)
+        size = size_of(record.lb.refs | record.request.deleted)
         unknown = Origin(f"change load balancer {lb_id}", time.time() - age)
         return replace(report, size=size, origin=record.origin or unknown)
 
@@ -278,7 +279,7 @@ class Reconciler:
         awaited = record.request or self._calls.result(lb.id, Lane.AUDIT, "knows", None, knows)
         statuses = status.deleted_statuses(record) if awaited else {}
         acknowledge = partial(self._acknowledge, record.after(Event.APPLY), stored)
-        return Report(lb.id, statuses, acknowledge, size=len(statuses))
+        return Report(lb.id, statuses, acknowledge, size=size_of(statuses))
 
     def _fail(self, record: Record, stored: Stored, error: Exception) -> Report:
         """End a request in ERROR, so that its owner can delete it. The work is still retried."""

@@ -29,7 +29,7 @@ class Report:
     statuses: Mapping[Ref, Status]
     acknowledge: Callable[[], None] = lambda: None
     size: int = 1
-    """How many objects Octavia has for the load balancer. Deleting one costs it that much."""
+    """`size_of` all that Octavia has for the load balancer, which it loads for each deletion."""
     unfinished: Exception | None = None
     """Why to try again, although Octavia has its answer."""
     changed: bool = False

@@ -4,7 +4,7 @@ For each object that it deletes, Octavia loads the whole load balancer. So delet
 minutes, while octavia-lib waits only 30 seconds for an answer.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from octavia_lib.common.constants import DELETED
@@ -18,6 +18,14 @@ _ORDER = Kind.MEMBER, Kind.MONITOR, Kind.POOL, Kind.LISTENER, Kind.LOAD_BALANCER
 """Octavia's own. A pool that went first would take its members along, and leak their quota."""
 
 
+def size_of(refs: Iterable[Ref]) -> int:
+    """Weigh objects by what it takes Octavia to load them, in members.
+
+    Each of the others costs it several queries: 9 ms, against a member's 0.3.
+    """
+    return sum(1 if ref.kind is Kind.MEMBER else 30 for ref in refs)
+
+
 class StatusBatch(NamedTuple):
     statuses: Mapping[Ref, Status]
     cost: int
@@ -29,14 +37,14 @@ def status_batches(
 ) -> Iterator[StatusBatch]:
     """Yield the messages in order. The load balancer's own status, which unlocks it, comes last.
 
-    `size` is how many objects the load balancer has. `budget` is asked anew for each message.
+    `size` is `size_of` the whole load balancer. `budget` is asked anew for each message.
     """
     batch: dict[Ref, Status] = {}
     spent = 0
     for ref in sorted(statuses, key=lambda ref: _ORDER.index(ref.kind)):
         cost = 1
         if statuses[ref].provisioning == DELETED:
-            cost, size = 3 + size // 7, size - 1
+            cost, size = 3 + size // 7, size - size_of([ref])
         if batch and spent + cost > budget():
             yield StatusBatch(batch, spent, is_last=False)
             batch, spent = {}, 0

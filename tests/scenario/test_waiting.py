@@ -27,12 +27,13 @@ def test_a_frozen_neutron_holds_up_only_the_deletes_that_need_it(site, cloud):
 
 @pytest.mark.long
 @pytest.mark.timeout(1500)
-@pytest.mark.parametrize(("listeners", "members"), [(200, 1), (1, 975)])
+@pytest.mark.parametrize(("listeners", "members"), [(200, 0), (1, 975)])
 def test_a_huge_cascade_delete_holds_up_nobody_and_sends_nothing_twice(
     site, cloud, listeners, members
 ):
     backends = [member(site.a, port) for port in range(1, members + 1)]
-    huge = site.lb(*(listener(n + 1, pool(*backends)) for n in range(listeners)), wait=False)
+    bare = [{"protocol": "TCP", "protocol_port": port} for port in range(2, listeners + 1)]
+    huge = site.lb(listener(1, pool(*backends)), *bare, wait=False)
     site.tenant.settle(huge.id, timeout=300)
     other = site.lb(listener(80, pool(member(site.a))))
     log = cloud.log("driver-agent")

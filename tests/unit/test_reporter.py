@@ -7,7 +7,7 @@ from ovn_lb_provider.agent import reporter as module
 from ovn_lb_provider.agent.report import Report
 from ovn_lb_provider.agent.reporter import Reporter
 from ovn_lb_provider.errors import RevisionConflict, Unavailable
-from ovn_lb_provider.helper.status_batches import BUDGET, status_batches
+from ovn_lb_provider.helper.status_batches import BUDGET, size_of, status_batches
 from ovn_lb_provider.model.objects import Kind, Ref
 from ovn_lb_provider.model.record import Status
 from ovn_lb_provider.openstack.driver_agent import StatusRejected
@@ -21,7 +21,7 @@ def report(lb_id):
 def deletion(**counts):
     refs = [Ref(Kind.LOAD_BALANCER, "big")]
     refs += [Ref(Kind(kind), f"{kind}{n}") for kind in counts for n in range(counts[kind])]
-    return Report("big", dict.fromkeys(refs, Status("DELETED")), size=len(refs))
+    return Report("big", dict.fromkeys(refs, Status("DELETED")), size=size_of(refs))
 
 
 class Running:
@@ -69,11 +69,11 @@ def test_reports_share_a_message_and_one_that_octavia_rejects_stops_holding_up_t
 
 
 @pytest.mark.parametrize(
-    "counts",
-    [{"members": 975, "pools": 1}, {"listeners": 200, "pools": 200, "members": 200}],
+    ("counts", "first"),
+    [({"members": 975, "pools": 1}, 6), ({"listeners": 200, "pools": 200, "members": 200}, 1)],
     ids=["members", "listeners"],
 )
-def test_a_big_deletion_is_cut_by_cost_in_octavias_order(counts):
+def test_a_big_deletion_is_cut_by_cost_in_octavias_order(counts, first):
     big = deletion(**counts)
     batches = list(status_batches(big.statuses, big.size))
     sent = [ref for batch in batches for ref in batch.statuses]
@@ -82,8 +82,8 @@ def test_a_big_deletion_is_cut_by_cost_in_octavias_order(counts):
     assert kinds == [k for k in ("members", "pools", "listeners") if k in counts] + [
         "loadbalancers"
     ]
-    assert max(batch.cost for batch in batches) <= BUDGET
-    assert len(batches[0].statuses) < 12 < len(batches[-2].statuses)
+    assert all(batch.cost <= BUDGET or len(batch.statuses) == 1 for batch in batches)
+    assert len(batches[0].statuses) == first < len(batches[-2].statuses)
 
 
 def test_deleting_a_few_members_of_a_huge_load_balancer_is_cut_too():
@@ -110,7 +110,7 @@ def test_a_message_that_hangs_holds_up_no_other_report(stuck):
     assert running.finished == [("small", None), ("big", None)]
 
 
-@pytest.mark.parametrize("slowness", [1, 8, 50])
+@pytest.mark.parametrize("slowness", [1, 8, 55])
 def test_on_a_busy_host_the_messages_shrink_until_they_pass(monkeypatch, slowness):
     """On a simulated clock. A deletion takes `slowness` times half a millisecond per object."""
     clock, seconds, left = SimpleNamespace(now=0), [], dict(deletion(members=975).statuses)
@@ -130,7 +130,7 @@ def test_on_a_busy_host_the_messages_shrink_until_they_pass(monkeypatch, slownes
                 running.submit(deletion(members=975))
                 running.wait_for(attempt)
     assert not left
-    assert [each > 30 for each in seconds].count(True) == (slowness == 50)
+    assert [each > 30 for each in seconds].count(True) == (slowness == 55)
 
 
 def test_an_agent_that_has_lost_the_lock_sends_no_further_message():
