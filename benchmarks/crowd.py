@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks import databases, parsers, report
 from benchmarks.world import MACHINES_PER_SITE, PER_SITE, Site
+from ovn_lb_provider.helper import operations as ops
 from sandbox import peers
 from sandbox.ovsdb import OvsdbServer
 
@@ -28,8 +29,11 @@ def populated(size: int, per_site: int) -> Iterator[tuple[OvsdbServer, OvsdbServ
         yield nb, sb
 
 
-def _versions(nb: OvsdbServer) -> str:
-    return nb.ctl("--bare", "--columns=_version", "list", "Load_Balancer")
+def _versions(nb: OvsdbServer) -> set[str]:
+    (found,) = databases.transact(
+        databases.endpoint(nb), [ops.select("Load_Balancer", [], "_version")]
+    )
+    return {row["_version"][1] for row in found["rows"]}
 
 
 def _spread_out(size: int, peer: bool) -> dict[str, Any]:
@@ -38,9 +42,9 @@ def _spread_out(size: int, peer: bool) -> dict[str, Any]:
     with populated(size, PER_SITE) as (nb, sb):
         for name, environment in parsers.available().items():
             ours = partial(databases.worker, "ours", environment=environment)
-            before = sorted(_versions(nb).split())
+            before = _versions(nb)
             found[name] = ours("start", nb.tcp, sb.tcp, size)
-            found[name]["wrote"] = sorted(_versions(nb).split()) != before
+            found[name]["wrote"] = _versions(nb) != before
             for job in "member_changes", *["under_load"] * (size == _MOST):
                 found[name] |= ours(job, nb.tcp, sb.tcp, size)
         if peer and size == _MOST:
