@@ -54,6 +54,11 @@ class ApiError(ProviderError):
         self.summary = f"{service} answered {status}" if status else f"{service} did not answer"
         super().__init__(f"{self.summary}: {details}")
 
+    @property
+    def is_not_found(self) -> bool:
+        """Whether the service itself says that there is no such object."""
+        return self.status == 404 and bool(self.kind)
+
 
 class ApiUnavailable(ApiError, Unavailable):
     """A read failed, or a write failed and may have taken effect all the same."""

@@ -71,7 +71,7 @@ class Service:
         try:
             return self._request(method, f"{self.prefix}/{path}", json=body, **options)
         except ApiError as error:
-            if method == "DELETE" and error.status == 404 and error.kind:
+            if method == "DELETE" and error.is_not_found:
                 return {}
             raise
 
@@ -80,7 +80,7 @@ class Service:
         try:
             answer = self.call("GET", f"{collection}/{object_id}", params={"fields": fields})
         except ApiError as error:
-            if error.status == 404 and error.kind:
+            if error.is_not_found:
                 return None
             raise
         found: Json = self._unwrap(answer, collection.removesuffix("s"))

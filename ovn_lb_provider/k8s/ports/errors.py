@@ -32,7 +32,7 @@ def ignoring_not_found() -> Iterator[None]:
     try:
         yield
     except ApiError as error:
-        if not (error.status == 404 and error.kind):
+        if not error.is_not_found:
             raise
 
 
