@@ -14,7 +14,14 @@ from sandbox.ovsdb import OvsdbServer
 SIZES = 10, 500, 5000
 _MOST = SIZES[-1]
 _COSTS = "cpu", "add", "remove"
-_START = "seconds", "loaded", "megabytes", "wrote", "messages"
+_START = {
+    "seconds": "Seconds",
+    "loaded": "Of them loading",
+    "megabytes": "Peak MB",
+    "worker": "Peak MB of an API worker",
+    "wrote": "Wrote",
+    "messages": "Messages",
+}
 
 
 @contextmanager
@@ -73,7 +80,7 @@ def main(peer: bool = True) -> dict[str, tuple[float, float]]:
     most = found[f"{_MOST:,}"]
     report.table(
         "The agent's start, with nothing changed",
-        ["Load balancers", "Parser", "Seconds", "Of them loading", "Peak MB", "Wrote", "Messages"],
+        ["Load balancers", "Parser", *_START.values()],
         [[k, p, *(r.get(c, "") for c in _START)] for k, v in found.items() for p, r in v.items()],
     )
     columns = "during_sweep", "takeover", "dead_host", "dead_host_messages"

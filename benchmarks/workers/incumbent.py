@@ -99,10 +99,13 @@ class _Started:
         self._began = time.monotonic()
 
     def wait(self) -> None:
-        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(json.dumps({"seconds": time.monotonic() - self._began, "megabytes": megabytes}))
+        print(json.dumps({"seconds": time.monotonic() - self._began, "megabytes": _peak()}))
         sys.stdout.flush()
         os._exit(0)
+
+
+def _peak() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def main(job: str, nb: str, sb: str, size: str) -> object:
@@ -125,7 +128,7 @@ def main(job: str, nb: str, sb: str, size: str) -> object:
 
     if job == "life_cycle":
         return world.life_cycle(theirs, helper.requests.join, mapped, int(size))
-    return world.member_changes(theirs, helper.requests.join)
+    return world.member_changes(theirs, helper.requests.join) | {"worker": _peak()}
 
 
 if __name__ == "__main__":
