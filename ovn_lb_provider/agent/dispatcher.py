@@ -1,8 +1,9 @@
 """Decides which load balancers to reconcile and when, and sees each reconcile to its end."""
 
-import threading
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from ovn_lb_provider.agent.core import Core
 from ovn_lb_provider.agent.event_log import EventLog
@@ -14,7 +15,6 @@ from ovn_lb_provider.agent.slow_calls import BackgroundCalls, NotYet, Waiting
 from ovn_lb_provider.errors import NewerRecord, RevisionConflict
 from ovn_lb_provider.helper import topology as t
 from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
-from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.index import Changes, Index
 from ovn_lb_provider.workqueue import WorkQueue
 
@@ -28,7 +28,7 @@ class Dispatcher:
     """Requests and changes of health are urgent, and go ahead of all other work.
 
     A load balancer stays with its worker until Octavia has taken its statuses. A change of health
-    meanwhile goes by `health_queue`, which updates only the rows.
+    meanwhile goes by `reporting_queue`, which updates only the rows.
     """
 
     def __init__(
@@ -43,14 +43,13 @@ class Dispatcher:
     ) -> None:
         self._queue, self._index, self._calls = queue, index, calls
         self._reconciler, self._events, self._metrics = core.reconciler, events, metrics
-        self.health_queue = WorkQueue()
+        self.reporting_queue = WorkQueue()
         self.reporter = Reporter(driver_agent, self._reported, self._is_current)
         self._shared_commit = SharedCommit(core.nb, self._finish, self._is_current)
         self._nb = core.nb
-        self._term = 0
-        """How often this agent has become active, or ceased to be."""
         self._health_changed: set[str] = set()
-        self._reporting: dict[str, threading.Lock] = {}
+        self._reporting: dict[str, Callable[[], None] | None] = {}
+        """Those whose statuses are being sent. Once Octavia has answered, what is left to do."""
 
     def notice(self, changes: Changes) -> None:
         """Queue the load balancers that the changed facts concern."""
@@ -62,11 +61,10 @@ class Dispatcher:
             if lookup in t.STORED:
                 (recorded if lookup is t.RECORD else concerned).add(str(values[0]))
         self._health_changed |= urgent
-        self.health_queue.add_all(lb_id for lb_id in urgent if lb_id in self._reporting)
+        self.reporting_queue.add_all(lb_id for lb_id in urgent if lb_id in self._reporting)
         if (t.ACTIVE,) in changes:
             # Another agent may be, or have been, at work. What this one knew no longer counts.
-            self._term += 1
-            self._calls.forget_results()
+            self._calls.term += 1
             self._queue.demote_all()
             everyone = {str(lb_id) for (lb_id,) in self._index.scan(t.RECORD)}
             urgent |= self._reconciler.note_records(everyone, after_a_break=True)
@@ -76,7 +74,7 @@ class Dispatcher:
     def reconcile(self, lb_id: str) -> None:
         if health_changed := lb_id in self._health_changed:
             self._health_changed.discard(lb_id)
-        term = self._term
+        term = self._calls.term
         try:
             with self._metrics.reconcile_seconds.time():
                 report = self._reconciler.reconcile(lb_id, health_changed, may_defer=True)
@@ -87,12 +85,14 @@ class Dispatcher:
             self.give_back(self._queue, lb_id, error)
         self._shared_commit.flush(more_may_come=self._queue.has_due)
 
-    def follow_health(self, lb_id: str) -> None:
-        if lock := self._reporting.get(lb_id):
-            with lock:
-                if self._reporting.get(lb_id) is lock:
-                    self._reconciler.follow_health(lb_id)
-        self.health_queue.done(lb_id)
+    def while_reporting(self, lb_id: str) -> None:
+        """Follow health, or else end the report. The queue keeps the two from overlapping."""
+        if finish := self._reporting.get(lb_id):
+            del self._reporting[lb_id]
+            finish()
+        elif lb_id in self._reporting:
+            self._reconciler.follow_health(lb_id)
+        self.reporting_queue.done(lb_id)
 
     def give_back(self, queue: WorkQueue, key: str, error: Exception | None) -> None:
         """Return a key to its queue. This is all of the retry policy."""
@@ -107,7 +107,7 @@ class Dispatcher:
                 queue.done(key)
             case _:
                 self._metrics.count_error(error)
-                failures = queue.failed(key, stay_urgent=self._has_request(key))
+                failures = queue.failed(key, stay_urgent=self._reconciler.has_request(key))
                 if failures > _USUAL_CONFLICTS or not isinstance(error, RevisionConflict):
                     self._events.will_retry(key, error, cause_of(error), failures)
 
@@ -119,22 +119,21 @@ class Dispatcher:
         if report.deferred:
             self._shared_commit.add(report)
         elif report.statuses:
-            self._reporting[lb_id] = threading.Lock()
+            self._reporting[lb_id] = None
             if lb_id in self._health_changed:
-                self.health_queue.add(lb_id)
+                self.reporting_queue.add(lb_id)
             self.reporter.submit(report)
         else:
             self._finish(report, None)
 
     def _reported(self, report: Report, failure: Exception | None) -> None:
-        with self._reporting[report.lb_id]:
-            del self._reporting[report.lb_id]
         if failure is None and (origin := report.origin):
             # The API's host has a clock of its own.
             seconds = max(0, time.time() - origin.accepted_at)
             self._metrics.count_request(report.failed, seconds)
             self._events.request_ended(report, origin, seconds)
-        self._finish(report, failure)
+        self._reporting[report.lb_id] = partial(self._finish, report, failure)
+        self.reporting_queue.add(report.lb_id)
 
     def _finish(self, report: Report, failure: Exception | None) -> None:
         try:
@@ -146,8 +145,4 @@ class Dispatcher:
         self.give_back(self._queue, report.lb_id, failure or report.unfinished or waiting)
 
     def _is_current(self, report: Report) -> bool:
-        return self._nb.live and report.term == self._term
-
-    def _has_request(self, lb_id: str) -> bool:
-        with self._index.view() as topology:
-            return records.REQUEST in (topology.first(t.RECORD, lb_id) or ())
+        return self._nb.live and report.term == self._calls.term

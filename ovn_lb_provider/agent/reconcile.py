@@ -88,6 +88,9 @@ class Reconciler:
         """Have the next reconcile compare the record with Octavia."""
         self._to_resync.add(lb_id)
 
+    def has_request(self, lb_id: str) -> bool:
+        return records.REQUEST in (self._stored(lb_id) or ())
+
     def note_records(self, lb_ids: Iterable[str], after_a_break: bool = False) -> set[str]:
         """Return those that have a request. The others' models count as the last served.
 
@@ -250,10 +253,8 @@ class Reconciler:
         if not (lacking := planned.plan.probes.lacking):
             return planned
         # A plan without the ports drops checks, which only a change of health is worth.
-        provide, wait = (
-            partial(self._probe_ports.provide, lacking),
-            bool(request) or not health_first,
-        )
+        wait = bool(request) or not health_first
+        provide = partial(self._probe_ports.provide, lacking)
         error = self._ask_neutron(lb_id, "probe ports", lacking, provide, wait)
         planned = self._plan(record)._replace(error=error or planned.error)
         if not error and wait and planned.plan.probes.lacking:
@@ -270,7 +271,7 @@ class Reconciler:
         with self._index.view() as topology:
             operations = diff(Plan(lb.id), topology)
         released = self._probe_ports_in_ovn(lb.id)
-        stored = self._commit(record, stored, operations, always=True)
+        self._nb.commit([records.guard(lb.id, stored), *operations])
         self._delete_probe_ports(lb.id, released)
         release = partial(release_vip_ports, lb, self._vip_ports, self._index)
         self._calls.result(lb.id, Lane.NEUTRON, "VIP ports", lb.vips, release)
@@ -279,7 +280,7 @@ class Reconciler:
         awaited = record.request or self._calls.result(lb.id, Lane.AUDIT, "knows", None, knows)
         statuses = status.deleted_statuses(record) if awaited else {}
         acknowledge = partial(self._acknowledge, record.after(Event.APPLY), stored)
-        return Report(lb.id, statuses, acknowledge, size=size_of(statuses))
+        return Report(lb.id, statuses, acknowledge, size_of(statuses))
 
     def _fail(self, record: Record, stored: Stored, error: Exception) -> Report:
         """End a request in ERROR, so that its owner can delete it. The work is still retried."""
@@ -380,10 +381,8 @@ class Reconciler:
 
     def _note_request(self, lb_id: str, stored: Stored | None, record: Record | None) -> _Progress:
         """Remember a request by its origin, or if release 1.0 wrote it, by the revision."""
-        seen, key = (
-            self._progress.pop(lb_id, None),
-            (record and record.origin) or records.revision(stored),
-        )
+        seen = self._progress.pop(lb_id, None)
+        key = (record and record.origin) or records.revision(stored)
         progress = seen if seen and seen.key == key else _Progress(key, time.monotonic())
         if record and record.request:
             progress.released = seen.released if seen else set()

@@ -63,9 +63,8 @@ class Agent:
 
     def __enter__(self) -> Self:
         self.core.start()
-        dispatcher = self._dispatcher
+        dispatcher, reporting = self._dispatcher, self._dispatcher.reporting_queue
         jobs: dict[str, Callable[[], None]] = {
-            "health": partial(self._work, dispatcher.health_queue, dispatcher.follow_health),
             "probe ports": partial(self._work, self._subnets, self._collect),
             "segments": partial(self._work, self._segments, self._follow_segments),
             "audit": self._keep_auditing,
@@ -74,6 +73,7 @@ class Agent:
         }
         pools: list[tuple[str, int, Callable[[], None]]] = [
             ("worker", _WORKERS, partial(self._work, self.queue, dispatcher.reconcile)),
+            ("health", _WORKERS, partial(self._work, reporting, dispatcher.while_reporting)),
             ("reporter", reporter.SMALL_SENDERS, dispatcher.reporter.send_small),
             ("big reporter", reporter.BIG_SENDERS, dispatcher.reporter.send_big),
             *((f"{k.value} calls", n, partial(self._calls.work, k)) for k, n in THREADS.items()),
@@ -91,7 +91,7 @@ class Agent:
     def __exit__(self, *exception: object) -> None:
         # Nothing needs to be finished: whatever is cut short is still in its record.
         self._stopping.set()
-        for queue in self.queue, self._subnets, self._segments, self._dispatcher.health_queue:
+        for queue in self.queue, self._subnets, self._segments, self._dispatcher.reporting_queue:
             queue.close()
         self._dispatcher.reporter.close()
         self._calls.close()

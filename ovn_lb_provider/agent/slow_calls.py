@@ -80,10 +80,11 @@ class BackgroundCalls(Calls):
         """By load balancer and step. Only the worker that holds a load balancer uses its entry."""
         self._lanes = {lane: queue.SimpleQueue[tuple[str, _Call, Any] | None]() for lane in Lane}
         self._closed = threading.Event()
-        self._generation = 0
+        self.term = 0
+        """Raised when the agent gains or loses the lock, which voids all calls that have begun."""
 
     def result(self, lb_id: str, lane: Lane, step: str, basis: object, call: Callable[[], T]) -> T:
-        calls, basis = self._calls.setdefault(lb_id, {}), (self._generation, basis)
+        calls, basis = self._calls.setdefault(lb_id, {}), (self.term, basis)
         if step not in calls or (calls[step].delivered and calls[step].basis != basis):
             calls[step] = _Call(basis)
             self._lanes[lane].put((lb_id, calls[step], call))
@@ -107,10 +108,6 @@ class BackgroundCalls(Calls):
             calls = self._calls.pop(lb_id, {})
             if kept := {k: each for k, each in calls.items() if waiting or not each.delivered}:
                 self._calls[lb_id] = kept
-
-    def forget_results(self) -> None:
-        """Void the results of all calls that have begun."""
-        self._generation += 1
 
     def is_busy(self, lb_id: str) -> bool:
         return lb_id in self._calls

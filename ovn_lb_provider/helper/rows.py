@@ -194,10 +194,8 @@ class RowPlanner:
         key = _row_key(protocol, Purpose.REPLIES, place.label)
         row = self._shadow(key, Purpose.REPLIES, group, self._vips(place, out_of_rotation, listing))
         if not can_override(self.topology, protocol):
-            vips, quiet = (
-                _on_unused_vips(out_of_rotation, listing),
-                {"dynamic-routing-advertise": "false"},
-            )
+            vips = _on_unused_vips(out_of_rotation, listing)
+            quiet = {"dynamic-routing-advertise": "false"}
             row = replace(row, vips=vips, checks={}, options=quiet)
         return replace(row, datapaths=frozenset(place.routers.values()))
 

@@ -59,6 +59,10 @@ def connect(
             f"Keystone refused the credentials of {source} (HTTP {error.http_status}). Check the "
             "user, the password, the project and their domains."
         ) from None
+    except keystone.HTTPClientError as error:
+        raise BadConfiguration(
+            f"Keystone answered {error.http_status} to {source}. Check the auth_url."
+        ) from None
     except (keystone.AuthPluginException, keystone.AuthorizationFailure, OSError) as error:
         raise BadConfiguration(f"Cannot use {source}: {error}") from None
     except keystone.ClientException as error:

@@ -10,6 +10,10 @@ upgrade:
     the pool without a scan, and OVN ignores it.
 fixes:
   - |
+    ``ovn-lb-kube`` exits with 2, as for any other mistake in its configuration,
+    when ``clouds.yaml`` is not UTF-8, names a file that is missing, or has an
+    ``auth_url`` or a scope that cannot work.
+  - |
     A slow Neutron or Octavia, or one huge load balancer, delays only the
     requests that need it. A switch to a backup member waits for no REST call.
   - |

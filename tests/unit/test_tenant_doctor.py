@@ -140,6 +140,8 @@ class Apis(dict):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        if "typo" in self.path:
+            return self.answer(404, {})
         if SECRET not in request:
             return self.answer(401, {"error": {"message": f"Refused: {request}"}})
         url = f"http://{self.headers['Host']}"
@@ -487,6 +489,11 @@ def dead_url():
         (lambda s, dead: write(s, auth_url=dead.partition("//")[2]), 2, "must begin with https"),
         (lambda s, dead: write(s, password=None), 2, "There is no password"),
         (lambda s, dead: write(s, password="other-s3cret"), 2, "Keystone refused the credentials"),
+        (
+            lambda s, dead: write(s, auth_url=f"{s.auth['auth_url']}/typo/v3"),
+            2,
+            "Check the auth_url",
+        ),
         (lambda s, dead: write(s, auth_url=dead), 3, "Cannot log in"),
         (lambda s, dead: s.services.remove("load-balancer"), 2, "has no Octavia"),
         (lambda s, dead: setattr(s, "role", "nobody"), 2, "load-balancer_member"),

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from keystoneauth1.exceptions import HTTPClientError
 from openstack.connection import Connection
 from oslo_config import cfg
 from oslo_log import log as logging
@@ -143,12 +142,8 @@ class Manager:
         options = self.config.openstack
         try:
             return login.connect(options.cloud, options.timeout, NAME, needed=())
-        except ProviderError as error:
-            # Any 4xx from Keystone, such as a 404 for a wrong auth_url, is a configuration error.
-            refused = isinstance(error.__context__, HTTPClientError)
-            if refused or isinstance(error, BadConfiguration):
-                raise BadConfiguration(f"[openstack] cloud: {error}") from None
-            raise
+        except BadConfiguration as error:
+            raise BadConfiguration(f"[openstack] cloud: {error}") from None
 
     def _before_cloud_request(self, service_type: str, method: str) -> None:
         if method != "GET":
