@@ -169,6 +169,27 @@ OPTIONS = [
         default=0,
         help="The port of the agent's health endpoint and Prometheus metrics. 0 turns them off.",
     ),
+    cfg.IPOpt(
+        "node_api_address",
+        default="127.0.0.1",
+        help="Where the agent listens on node_api_port. Choose an address that the nodes reach.",
+    ),
+    cfg.PortOpt(
+        "node_api_port",
+        default=0,
+        help="The port on which the agent serves nodes, over mutual TLS. 0 turns that off.",
+    ),
+    *(
+        cfg.StrOpt(f"node_api_{suffix}", default="", help=f"{text} for node_api_port.")
+        for suffix, text in _TLS_FILES.items()
+    ),
+    cfg.IntOpt(
+        "node_timeout",
+        default=10,
+        min=4,
+        help="Seconds without a poll after which a node is down, and its verdicts no longer "
+        "count. After as long again, its checkers move to other nodes.",
+    ),
 ]
 
 
@@ -184,6 +205,13 @@ def register(conf: cfg.ConfigOpts) -> None:
 
 
 @dataclass(frozen=True)
+class NodeApiSettings:
+    address: str
+    port: int
+    tls: Tls
+
+
+@dataclass(frozen=True)
 class Settings:
     nb: Endpoint
     sb: Endpoint
@@ -195,6 +223,8 @@ class Settings:
     chassis_heartbeat_rate: float = 5
     monitoring_address: str = "127.0.0.1"
     monitoring_port: int = 0
+    node_api: NodeApiSettings | None = None
+    node_timeout: float = 10
 
     @classmethod
     def read(cls, conf: cfg.ConfigOpts) -> Self:
@@ -224,6 +254,8 @@ class Settings:
             chassis_heartbeat_rate=options.chassis_heartbeat_rate,
             monitoring_address=options.monitoring_address,
             monitoring_port=options.monitoring_port,
+            node_api=_node_api(conf),
+            node_timeout=options.node_timeout,
         )
 
 
@@ -254,12 +286,8 @@ def _endpoint(conf: cfg.ConfigOpts, short: str, database: str) -> Endpoint:
                 f"[{GROUP}] {name} has {remote!r}. Use tcp:HOST:PORT, ssl:HOST:PORT or unix:PATH, "
                 "with commas between several."
             )
-    files = {suffix: options[f"ovn_{short}_{suffix}"] for suffix in _TLS_FILES}
-    tls = None
-    if any(remote.startswith("ssl:") for remote in remotes):
-        if missing := [f"ovn_{short}_{suffix}" for suffix, path in files.items() if not path]:
-            raise BadConfiguration(f"[{GROUP}] {name} uses ssl:, so set {', '.join(missing)}.")
-        tls = Tls(**files)
+    uses_tls = any(remote.startswith("ssl:") for remote in remotes)
+    tls = _tls(conf, f"ovn_{short}", f"{name} uses ssl:") if uses_tls else None
     return Endpoint(
         database,
         remotes,
@@ -268,6 +296,20 @@ def _endpoint(conf: cfg.ConfigOpts, short: str, database: str) -> Endpoint:
         max_backoff=options.ovsdb_retry_max_interval,
         probe_interval_ms=options.ovsdb_probe_interval,
     )
+
+
+def _node_api(conf: cfg.ConfigOpts) -> NodeApiSettings | None:
+    if not (port := conf[GROUP].node_api_port):
+        return None
+    tls = _tls(conf, "node_api", "node_api_port is set")
+    return NodeApiSettings(conf[GROUP].node_api_address, port, tls)
+
+
+def _tls(conf: cfg.ConfigOpts, prefix: str, reason: str) -> Tls:
+    files = {suffix: conf[GROUP][f"{prefix}_{suffix}"] for suffix in _TLS_FILES}
+    if missing := [f"{prefix}_{suffix}" for suffix, path in files.items() if not path]:
+        raise BadConfiguration(f"[{GROUP}] {reason}, so set {', '.join(missing)}.")
+    return Tls(**files)
 
 
 def _octavia_defaults(conf: cfg.ConfigOpts) -> dict[tuple[Kind, str], object]:

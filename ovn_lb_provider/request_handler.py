@@ -13,7 +13,6 @@ from oslo_log import log
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.errors import ProviderError, Refused, Rejected, Unavailable
 from ovn_lb_provider.model import validate
-from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.lifecycle import TRANSITIONS, Event, State
 from ovn_lb_provider.model.locate import locate
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Ref, Vip
@@ -24,7 +23,7 @@ from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.openstack.vip_ports import VipPorts, VipRequest
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.records import Stored
-from ovn_lb_provider.ovsdb.store import RecordStore
+from ovn_lb_provider.ovsdb.store import Abilities, RecordStore
 
 LOG = log.getLogger(__name__)
 
@@ -46,7 +45,7 @@ class RequestHandler:
         """Make the VIP ports. If no `create` follows, the agent finds the record and cleans up."""
         record = Record.reservation(request.lb_id)
         reserved = _stamped(record, describe_tree("create", record.lb))
-        self._store.change(request.lb_id, lambda stored, ovn: reserved)
+        self._store.change(request.lb_id, lambda stored, cloud: reserved)
         try:
             return self.vip_ports.provide(request, self._policy)
         except Unavailable:
@@ -57,11 +56,11 @@ class RequestHandler:
             raise
 
     def create(self, lb: LoadBalancer) -> None:
-        def edit(stored: Stored | None, ovn: OvnVersion) -> Record:
+        def edit(stored: Stored | None, cloud: Abilities) -> Record:
             record = records.decode(lb.id, stored) if stored else None
             if record is None or record.deleting:
                 raise Rejected("Making the VIP ports took too long. Try again.")
-            checked = self._validate_and_locate(LoadBalancer(lb.id), lb, ovn)
+            checked = self._validate_and_locate(LoadBalancer(lb.id), lb, cloud)
             accepted = Record.reservation(lb.id).accept(checked, checked.refs)
             return _stamped(accepted, describe_tree("create", checked))
 
@@ -71,7 +70,7 @@ class RequestHandler:
         """Undo `reserve` at once. What fails here, the agent does later."""
         try:
             self.vip_ports.release(LoadBalancer(lb_id))
-            self._store.change(lb_id, lambda stored, ovn: None)
+            self._store.change(lb_id, lambda stored, cloud: None)
         except ProviderError as error:
             LOG.warning("Load balancer %s is left for the agent to clean up: %s", lb_id, error)
 
@@ -88,7 +87,7 @@ class RequestHandler:
         `action` names the call in the log, where the change itself would not.
         """
 
-        def edit(stored: Stored | None, ovn: OvnVersion) -> Record:
+        def edit(stored: Stored | None, cloud: Abilities) -> Record:
             record = self._record(lb_id, stored)
             if Event.CHANGE not in TRANSITIONS[record.state]:
                 raise Refused("The load balancer is half deleted. Delete it again.")
@@ -96,7 +95,7 @@ class RequestHandler:
             if not _parents_known(changed):
                 record = self._from_octavia(lb_id, record)
                 changed = change(record.lb)
-            checked = self._validate_and_locate(record.lb, changed, ovn)
+            checked = self._validate_and_locate(record.lb, changed, cloud)
             accepted = record.accept(checked, subjects, needs_resync)
             return _stamped(accepted, action or describe_change(record.lb, checked, subjects))
 
@@ -118,7 +117,7 @@ class RequestHandler:
     def delete(self, lb: LoadBalancer) -> None:
         """Accept a deletion. That needs neither Neutron nor an intact record."""
 
-        def edit(stored: Stored | None, ovn: OvnVersion) -> Record:
+        def edit(stored: Stored | None, cloud: Abilities) -> Record:
             record = records.intact(lb.id, stored) or Record(lb)
             unknown = [each for each in lb.children.values() if each.id not in record.lb.children]
             accepted = replace(record, lb=record.lb.with_children(unknown)).accept_deletion()
@@ -127,9 +126,9 @@ class RequestHandler:
         self._store.change(lb.id, edit)
 
     def _validate_and_locate(
-        self, before: LoadBalancer, after: LoadBalancer, ovn: OvnVersion
+        self, before: LoadBalancer, after: LoadBalancer, cloud: Abilities
     ) -> LoadBalancer:
-        validate.check_change(before, after, ovn, self._policy)
+        validate.check_change(before, after, cloud.ovn, self._policy, cloud.has_nodes)
         located = locate(after, before, self._neutron)
         validate.check_locations(before, located)
         return located

@@ -51,8 +51,10 @@ class Chassis(Identity):
         self._fabric, self._sb, self._release = fabric, sb, workspace.ovn
         self._cables = itertools.count(1)
         self._uplinks: list[str] = []
+        self.guests: list[Service] = []
+        """Further services of this host, which lose power with it."""
 
-        suffix = f"-{index}" if index else ""
+        self.suffix = suffix = f"-{index}" if index else ""
         self._folder = workspace.path / self.name if index else workspace.path
         self._folder.mkdir(exist_ok=True)
         env = dict.fromkeys(["OVS_RUNDIR", "OVN_RUNDIR"], str(self._folder))
@@ -120,11 +122,13 @@ class Chassis(Identity):
         for each in self.neighbours:
             self.appctl("tnl/neigh/set", "br-phy", each.tunnel_address, each.tunnel_mac)
         self.controller.start()
+        for guest in self.guests:
+            guest.start()
 
     def power_off(self) -> None:
         """Nothing says goodbye, so the databases look as they did."""
-        self.controller.kill()
-        self.vswitchd.kill()
+        for service in *self.guests, self.controller, self.vswitchd:
+            service.kill()
         self._fabric.namespace.ip(*(f"link set {each} down" for each in self._uplinks))
 
     def close(self) -> None:

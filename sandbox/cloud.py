@@ -18,7 +18,9 @@ from sandbox.machines import Machine
 from sandbox.mariadb import MariaDb
 from sandbox.namespaces import require_root
 from sandbox.networks import Net
+from sandbox.nodes import Node
 from sandbox.ovn import Ovn
+from sandbox.pki import Pki, make_pki
 from sandbox.processes import Workspace
 from sandbox.services import Service
 from sandbox.settings import PASSWORD, REGION, VENV, Options, Settings
@@ -34,7 +36,8 @@ class Cloud:
     `octavia_venv` is another virtualenv to run Octavia from, and `ovn_options` are added to the
     [ovn] section of octavia.conf. With `clustered`, the northbound database is a RAFT cluster.
     Of the `chassis`, the first `gateways` are gateways. `ovn` is a version, such as "26.03".
-    `octavia` and `neutron` are older releases of OpenStack, such as "2023.1".
+    `octavia` and `neutron` are older releases of OpenStack, such as "2023.1". With `nodes`, every
+    chassis runs `ovn-lb-node`.
     """
 
     def __init__(
@@ -49,13 +52,17 @@ class Cloud:
         ovn: str | None = None,
         octavia: str | None = None,
         neutron: str | None = None,
+        nodes: bool = False,
     ) -> None:
+        self.nodes: list[Node] = []
+        """One for each chassis, in their order, or none."""
+        self._with_nodes = nodes
         self.octavia_series = series.chosen(octavia, series.OCTAVIA_VARIABLE)
         self.neutron_series = series.chosen(neutron, series.NEUTRON_VARIABLE)
         self._layout = clustered, chassis, gateways
         self._ovn_version = ovn
         self._progress = progress
-        self._first_octavia = octavia_venv, ovn_options
+        self._octavia = octavia_venv, ovn_options
         self._provider = provider
         self._services: dict[str, Service] = {}
         self._outsiders = itertools.count()
@@ -95,7 +102,8 @@ class Cloud:
             apis.keystone(self.workspace, self._settings),
             apis.neutron(self.workspace, self._settings, self.neutron_venv),
         )
-        self._configure_octavia(*self._first_octavia)
+        self._cleanup.callback(self._close_nodes)
+        self._configure_octavia(*self._octavia)
         self.admin = self.connect("admin")
         self.user = self.connect("demo")
 
@@ -126,13 +134,17 @@ class Cloud:
             service.wait()
         if self.octavia_series:
             identity.let_members_balance(self.admin)
+        if self._with_nodes:
+            self._start_nodes()
 
     def _add(self, *services: Service) -> None:
         self._services.update({service.name: service for service in services})
 
     def _configure_octavia(self, venv: Path | None, ovn_options: Options | None) -> None:
+        self._octavia = venv, ovn_options
         venv = Path(venv or self.octavia_venv).absolute()
-        self._settings.write_octavia(self._provider, ovn_options or {}, self.octavia_series)
+        options = {**self._node_api(0), **(ovn_options or {})}
+        self._settings.write_octavia(self._provider, options, self.octavia_series)
         self._add(
             apis.DriverAgent(self.workspace, self._settings, venv),
             apis.octavia_api(self.workspace, self._settings, venv),
@@ -169,11 +181,63 @@ class Cloud:
         """Start `driver-agent-2` and `octavia-api-2`. Returns that API, which no catalog lists."""
         ports = {**self._settings.ports, "octavia": self.workspace.reserve_port()}
         settings = replace(self._settings, ports=ports, host="-2")
-        settings.write_octavia(self._provider, ovn_options or {}, self.octavia_series)
+        options = {**self._node_api(1), **(ovn_options or {})}
+        settings.write_octavia(self._provider, options, self.octavia_series)
         for make in apis.DriverAgent, apis.octavia_api:
             self._add(service := make(self.workspace, settings, self.octavia_venv))
             service.start()
         return settings.url("octavia")
+
+    def add_nodes(self) -> None:
+        """Do what `nodes=True` does, to a cloud that is running. That restarts the driver agent."""
+        self._with_nodes = True
+        self.stop("driver-agent")
+        api = self.service("octavia-api")
+        self._configure_octavia(*self._octavia)
+        self._add(api)
+        self.start("driver-agent")
+        self._start_nodes()
+
+    def remove_nodes(self) -> None:
+        """Stop the nodes, and make the provider forget them."""
+        self._close_nodes()
+        marks = [f'"ovn-lb:{k}:{c.name}"' for c in self.chassis for k in ("node", "drained-node")]
+        self.nb.ctl("remove", "NB_Global", ".", "external_ids", *marks)
+
+    @functools.cached_property
+    def _node_channel(self) -> tuple[Pki, list[int]]:
+        """The authority, and a port for each of the two Octavia hosts that there can be."""
+        return make_pki(self.workspace, "nodes"), [self.workspace.reserve_port() for _ in range(2)]
+
+    def _node_api(self, host: int) -> Options:
+        if not self._with_nodes:
+            return {}
+        pki, ports = self._node_channel
+        return {
+            "node_api_port": ports[host],
+            "node_api_private_key": pki.server_key,
+            "node_api_certificate": pki.server_cert,
+            "node_api_ca_cert": pki.ca_cert,
+        }
+
+    def _start_nodes(self) -> None:
+        self._progress("Starting ovn-lb-node on each chassis")
+        for chassis in self.chassis:
+            self.nodes.append(node := Node(self.workspace, chassis, *self._node_channel))
+            chassis.guests = [node]
+            self._add(node)
+            node.launch()
+        for chassis, node in zip(self.chassis, self.nodes, strict=True):
+            node.wait()
+            self.nb.ctl(
+                "wait-until", "NB_Global", ".", f'external_ids:"ovn-lb:node:{chassis.name}"!=""'
+            )
+
+    def _close_nodes(self) -> None:
+        while self.nodes:
+            self.nodes.pop().close()
+        for chassis in self.chassis:
+            chassis.guests = []
 
     def sync(self) -> None:
         """Wait until every running chassis has caught up with the northbound database."""

@@ -1,4 +1,4 @@
-"""Throwaway certificates for OVSDB over TLS."""
+"""Throwaway certificates for OVSDB over TLS, and for nodes."""
 
 import datetime
 import ipaddress
@@ -27,34 +27,54 @@ def make_pki(workspace: Workspace, name: str) -> Pki:
     """Create a new authority. No two trust each other's certificates."""
     folder = workspace.path / f"{name}-pki"
     folder.mkdir()
-    keys = {role: ec.generate_private_key(ec.SECP256R1()) for role in ("ca", "server", "client")}
-    authority = keys["ca"]
-    now = datetime.datetime.now(datetime.timezone.utc)
-    for role, key in keys.items():
-        certificate = (
-            x509.CertificateBuilder()
-            .subject_name(_subject(f"{name} {role}"))
-            .issuer_name(_subject(f"{name} ca"))
-            .public_key(key.public_key())
-            .serial_number(x509.random_serial_number())
-            .not_valid_before(now - datetime.timedelta(hours=1))
-            .not_valid_after(now + datetime.timedelta(days=30))
-        )
-        for extension, critical in _extensions(key, authority):
-            certificate = certificate.add_extension(extension, critical)
-        pem = serialization.Encoding.PEM
-        signed = certificate.sign(authority, hashes.SHA256())
-        (folder / f"{role}-cert.pem").write_bytes(signed.public_bytes(pem))
-        (folder / f"{role}-key.pem").write_bytes(
-            key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-        )
-    return Pki(
-        ca_cert=folder / "ca-cert.pem",
-        server_key=folder / "server-key.pem",
-        server_cert=folder / "server-cert.pem",
-        client_key=folder / "client-key.pem",
-        client_cert=folder / "client-cert.pem",
+    authority, issuer = ec.generate_private_key(ec.SECP256R1()), _subject(f"{name} ca")
+    _, ca_cert = _issue(folder, "ca", issuer, authority, issuer, authority)
+    server, client = (
+        _issue(folder, role, _subject(f"{name} {role}"), None, issuer, authority)
+        for role in ("server", "client")
     )
+    return Pki(ca_cert, *server, *client)
+
+
+def sign(pki: Pki, common_name: str) -> tuple[Path, Path]:
+    """Return the files of a further key, and of its certificate."""
+    folder = pki.ca_cert.parent
+    authority = serialization.load_pem_private_key((folder / "ca-key.pem").read_bytes(), None)
+    assert isinstance(authority, ec.EllipticCurvePrivateKey)
+    issuer = x509.load_pem_x509_certificate(pki.ca_cert.read_bytes()).subject
+    return _issue(folder, common_name, _subject(common_name), None, issuer, authority)
+
+
+def _issue(
+    folder: Path,
+    role: str,
+    subject: x509.Name,
+    key: ec.EllipticCurvePrivateKey | None,
+    issuer: x509.Name,
+    authority: ec.EllipticCurvePrivateKey,
+) -> tuple[Path, Path]:
+    key = key or ec.generate_private_key(ec.SECP256R1())
+    now = datetime.datetime.now(datetime.timezone.utc)
+    certificate = (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(issuer)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - datetime.timedelta(hours=1))
+        .not_valid_after(now + datetime.timedelta(days=30))
+    )
+    for extension, critical in _extensions(key, authority):
+        certificate = certificate.add_extension(extension, critical)
+    pem, files = (
+        serialization.Encoding.PEM,
+        (folder / f"{role}-key.pem", folder / f"{role}-cert.pem"),
+    )
+    files[0].write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    files[1].write_bytes(certificate.sign(authority, hashes.SHA256()).public_bytes(pem))
+    return files
 
 
 def _subject(common_name: str) -> x509.Name:

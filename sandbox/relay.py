@@ -64,6 +64,8 @@ class Relay:
             server.connect(str(self._server) if isinstance(self._server, Path) else self._server)
             other = {client.fileno(): (client, server), server.fileno(): (server, client)}
             for end in client, server:
+                if end.family != socket.AF_UNIX:
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 selector.register(end, selectors.EVENT_READ)
             while not self._refusing:
                 for key, _ in selector.select():

@@ -123,6 +123,17 @@ def accepts(address: Path | int) -> bool:
         return probe.connect_ex(target) == 0
 
 
+def get_page(port: int, path: str) -> str:
+    """The text of a page on a loopback port. Empty unless the status is 200."""
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
+        try:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.read().decode() if response.status == http.HTTPStatus.OK else ""
+        except (OSError, http.client.HTTPException):
+            return ""
+
+
 def answers_http(port: int) -> bool:
     with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=2)) as connection:
         try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from oslo_config import cfg
 from typing_extensions import Self
 
+from ovn_lb_provider.agent.checkers import Checkers
 from ovn_lb_provider.agent.localnets import Localnets
 from ovn_lb_provider.agent.octavia_sync import OctaviaSync
 from ovn_lb_provider.agent.probe_ports import ProbePorts
@@ -70,6 +71,7 @@ class Core:
             context.octavia, context.driver_agent, context.neutron, calls, timing.grace
         )
         self.probe_ports = ProbePorts(context.neutron, index)
+        self.checkers = Checkers(context.neutron, self.nb, index)
         self.subnet_routes = SubnetRoutesCache(context.neutron, index)
         self.localnets = Localnets(self.nb, index)
         self.reconciler = Reconciler(
@@ -78,6 +80,7 @@ class Core:
             calls,
             self.octavia_sync,
             self.probe_ports,
+            self.checkers,
             self.subnet_routes,
             self.localnets,
             VipPorts(context.neutron),

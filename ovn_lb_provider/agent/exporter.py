@@ -4,6 +4,7 @@ A scrape only reads what is in memory, and takes no lock that a reconcile holds 
 """
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from uuid import UUID
@@ -17,7 +18,7 @@ from ovn_lb_provider.agent.metrics import PREFIX, Metrics
 from ovn_lb_provider.agent.northd import NorthdLag
 from ovn_lb_provider.agent.status_counts import STATUSES, StatusCounts
 from ovn_lb_provider.errors import explain
-from ovn_lb_provider.helper.topology import DEAD_CHASSIS, NB_CFG, RECORD, SB_CFG, Key
+from ovn_lb_provider.helper.topology import DEAD_CHASSIS, NB_CFG, NODES, RECORD, SB_CFG, Key
 from ovn_lb_provider.model.objects import Kind
 from ovn_lb_provider.monitoring import MonitoringServer
 from ovn_lb_provider.ovsdb.index import Index
@@ -26,6 +27,11 @@ from ovn_lb_provider.workqueue import WorkQueue
 LOG = log.getLogger(__name__)
 
 _NO_SUCH_ID = str(UUID(int=0))
+_COUNTED = {
+    "load_balancers": Kind.LOAD_BALANCER,
+    "members": Kind.MEMBER,
+    "health_monitors": Kind.MONITOR,
+}
 
 
 class Exporter(Collector):
@@ -49,6 +55,7 @@ class Exporter(Collector):
         self._status_counts = StatusCounts()
         self._northd = NorthdLag(index, core.nb)
         self._dead_chassis = 0
+        self._node_states: Counter[str] = Counter()
         self._answers: dict[str, bool] = {}
         self._server: MonitoringServer | None = None
         self._listen_failed = self._closed = False
@@ -90,6 +97,10 @@ class Exporter(Collector):
             elif lookup is DEAD_CHASSIS:
                 with self._index.view() as topology:
                     self._dead_chassis = len(topology.first(DEAD_CHASSIS) or ())
+            elif lookup is NODES:
+                with self._index.view() as topology:
+                    nodes = (topology.first(NODES) or {}).values()
+                self._node_states = Counter(each.state for each in nodes)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         active = self._nb.live
@@ -110,10 +121,12 @@ class Exporter(Collector):
             "pending_requests", "API calls that were accepted, and have not ended.", pending
         )
         yield _gauge("oldest_request_age_seconds", "The age of the oldest of them, or 0.", age)
-        for name, kind in ("load_balancers", Kind.LOAD_BALANCER), ("members", Kind.MEMBER):
+        for name, kind in _COUNTED.items():
             counts = {status: self._status_counts.count(kind, status) for status in STATUSES}
             yield _labelled(name, "How many have each operating status.", "status", counts)
         yield _gauge("dead_chassis", "Chassis that count as dead.", self._dead_chassis)
+        states = dict.fromkeys(("up", "down", "drained"), 0) | self._node_states
+        yield _labelled("nodes", "How many nodes are in each state.", "state", states)
         lag = self._northd.seconds
         yield _gauge("northd_lag_seconds", "For how long ovn-northd has owed an answer.", lag)
 

@@ -60,6 +60,9 @@ class Metrics:
         self._errors = Counter(
             f"{PREFIX}_errors", "Attempts that failed.", ["cause"], registry=registry
         )
+        self.node_refusals = Counter(
+            f"{PREFIX}_node_refusals", "Requests of nodes that were refused.", registry=registry
+        )
         # From zero, or `increase` would miss the first of each.
         for result in "done", "error":
             self._requests.labels(result)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from oslo_log import log
 
+from ovn_lb_provider.agent.checkers import Checkers
 from ovn_lb_provider.agent.localnets import Localnets
 from ovn_lb_provider.agent.octavia_sync import OctaviaSync
 from ovn_lb_provider.agent.probe_ports import ProbePorts
@@ -54,7 +55,7 @@ class _Progress:
     key: object
     since: float
     released: set[str] = field(default_factory=set)
-    """The subnets whose probe ports the request has stopped using."""
+    """The subnets that the request has stopped probing from."""
 
 
 class _Planned(NamedTuple):
@@ -75,6 +76,7 @@ class Reconciler:
     _calls: Calls
     _octavia_sync: OctaviaSync
     _probe_ports: ProbePorts
+    _checkers: Checkers
     _subnet_routes: SubnetRoutesCache
     _localnets: Localnets
     _vip_ports: VipPorts
@@ -217,8 +219,8 @@ class Reconciler:
                 expires=min(wanted.health.new_until.values(), default=None),
                 observed=Observed(record, operating, wanted.health),
             )
-            ports_before = self._probe_ports_in_ovn(lb.id)
-            ports = _probe_ports_named(row.external_ids for row in wanted.rows)
+            ports_before = self._sources_in_ovn(lb.id)
+            ports = _sources_named(row.external_ids for row in wanted.rows)
             # What Octavia holds is unknown from now until it has answered.
             still_valid = {ref.id: each for ref, each in operating.items() if ref not in changes}
             if changes or still_valid != record.reported or not records.revision(stored):
@@ -231,7 +233,7 @@ class Reconciler:
                 else:
                     self._nb.commit(operations)
         self._last_served[lb.id] = stored
-        self._delete_probe_ports(lb.id, ports_before.keys() - ports.keys())
+        self._delete_ports(lb.id, ports_before.keys() - ports.keys())
 
         if lb.ref in changes:
             _log_shortfalls(wanted)
@@ -270,9 +272,9 @@ class Reconciler:
         self._forget(lb.id)
         with self._index.view() as topology:
             operations = diff(Plan(lb.id), topology)
-        released = self._probe_ports_in_ovn(lb.id)
+        released = self._sources_in_ovn(lb.id)
         self._nb.commit([records.guard(lb.id, stored), *operations])
-        self._delete_probe_ports(lb.id, released)
+        self._delete_ports(lb.id, released)
         release = partial(release_vip_ports, lb, self._vip_ports, self._index)
         self._calls.result(lb.id, Lane.NEUTRON, "VIP ports", lb.vips, release)
         # With no request, this may be the end of a delete that Octavia was told had failed.
@@ -295,10 +297,10 @@ class Reconciler:
         with self._index.view() as topology:
             stored, operations = topology.first(RECORD, lb_id), diff(Plan(lb_id), topology)
         if stored is not None:
-            released = self._probe_ports_in_ovn(lb_id)
+            released = self._sources_in_ovn(lb_id)
             self._nb.commit(records.write(lb_id, stored, None)[0] + operations)
             self._progress.pop(lb_id, None)
-            self._delete_probe_ports(lb_id, released)
+            self._delete_ports(lb_id, released)
             LOG.warning("%s Its record and rows have been removed.", cause)
         self._to_resync.discard(lb_id)
         return Report(lb_id, {}, changed=stored is not None)
@@ -349,8 +351,8 @@ class Reconciler:
             return error
         return None
 
-    def _delete_probe_ports(self, lb_id: str, released: Iterable[str]) -> None:
-        """Delete released probe ports before a request ends: its user may next delete a subnet."""
+    def _delete_ports(self, lb_id: str, released: Iterable[str]) -> None:
+        """Delete unused probe ports and checkers now: the user may next delete their subnet."""
         subnet_ids = set(released)
         if progress := self._progress.get(lb_id):
             progress.released = subnet_ids = progress.released | subnet_ids
@@ -359,17 +361,16 @@ class Reconciler:
             for subnet_id in subnet_ids:
                 try:
                     self._probe_ports.collect(subnet_id)
+                    self._checkers.collect(subnet_id)
                 except ProviderError as error:
-                    LOG.warning("The probe port of subnet %s stays for now: %s", subnet_id, error)
+                    LOG.warning("Our ports in subnet %s stay for now: %s", subnet_id, error)
 
         if subnet_ids:
             self._ask_neutron(lb_id, "collect", subnet_ids, collect, wait=bool(progress))
 
-    def _probe_ports_in_ovn(self, lb_id: str) -> dict[str, str]:
+    def _sources_in_ovn(self, lb_id: str) -> dict[str, str]:
         with self._index.view() as topology:
-            return _probe_ports_named(
-                row.maps["external_ids"] for row in topology.find(ROWS, lb_id)
-            )
+            return _sources_named(row.maps["external_ids"] for row in topology.find(ROWS, lb_id))
 
     def _stored(self, lb_id: str) -> Stored | None:
         with self._index.view() as topology:
@@ -395,11 +396,11 @@ def _monitored_subnets(lb: LoadBalancer) -> set[str]:
     return {member.subnet.id for member in members if member.subnet}
 
 
-def _probe_ports_named(external_ids: Iterable[Mapping[str, str]]) -> dict[str, str]:
-    """Return the probe ports that rows name, by subnet."""
-    return {
-        k: v for ids in external_ids for k, v in syntax.suffixed(ids, syntax.PROBE_PORT).items()
-    }
+def _sources_named(external_ids: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Return the subnets that rows probe from, each with its probe port if OVN does the probing."""
+    marks = {key: value for ids in external_ids for key, value in ids.items()}
+    by_nodes = {key.partition("/")[0]: "" for key in syntax.suffixed(marks, syntax.CHECKS)}
+    return by_nodes | syntax.suffixed(marks, syntax.PROBE_PORT)
 
 
 def _log_shortfalls(wanted: Plan) -> None:

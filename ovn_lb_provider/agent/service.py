@@ -16,6 +16,7 @@ from ovn_lb_provider.agent.event_log import EventLog
 from ovn_lb_provider.agent.exporter import Exporter
 from ovn_lb_provider.agent.heartbeat import TICK_SECONDS, Heartbeat
 from ovn_lb_provider.agent.metrics import Metrics
+from ovn_lb_provider.agent.nodes import PLACERS, Nodes
 from ovn_lb_provider.agent.slow_calls import THREADS, BackgroundCalls
 from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.helper.topology import ACTIVE, ALL_LOCALNETS, PROBE_PORTS, PROBE_USERS
@@ -56,6 +57,7 @@ class Agent:
             self._exporter = Exporter(
                 context, self.core, self.index, self.queue, self._metrics, self._stopped
             )
+        self._nodes = Nodes(settings, self.core, self.index, self._metrics)
         self._audit = Audit(self.index, context.octavia, settings.audit_interval, self._metrics)
         self._heartbeat = Heartbeat(
             self.index, self.core.nb, settings.chassis_timeout, settings.chassis_heartbeat_rate
@@ -69,11 +71,14 @@ class Agent:
             "segments": partial(self._work, self._segments, self._follow_segments),
             "audit": self._keep_auditing,
             "heartbeat": partial(self._repeat, self._heartbeat.tick, TICK_SECONDS),
+            "node liveness": partial(self._repeat, self._nodes.liveness.tick, TICK_SECONDS),
+            **self._nodes.jobs(),
             "log": partial(self._repeat, self._events.flush, self._timing.summary_interval),
         }
         pools: list[tuple[str, int, Callable[[], None]]] = [
             ("worker", _WORKERS, partial(self._work, self.queue, dispatcher.reconcile)),
             ("health", _WORKERS, partial(self._work, reporting, dispatcher.while_reporting)),
+            ("checkers", PLACERS, partial(self._work, self._nodes.subnets, self._nodes.place)),
             ("reporter", reporter.SMALL_SENDERS, dispatcher.reporter.send_small),
             ("big reporter", reporter.BIG_SENDERS, dispatcher.reporter.send_big),
             *((f"{k.value} calls", n, partial(self._calls.work, k)) for k, n in THREADS.items()),
@@ -95,6 +100,7 @@ class Agent:
             queue.close()
         self._dispatcher.reporter.close()
         self._calls.close()
+        self._nodes.close()
         if self._exporter:
             self._exporter.close()
         self.index.wake()
@@ -115,6 +121,7 @@ class Agent:
                 self._subnets.add(str(values[0]), after=self._timing.collect_after)
             elif lookup is ALL_LOCALNETS:
                 self._segments.add(_ALL_SEGMENTS)
+        self._nodes.notice(changes)
         if self._exporter:
             self._exporter.notice(changes)
         # Last, because the workers that this wakes would slow down the rest.

@@ -1,4 +1,4 @@
-"""The gateways and host routes of shared networks, which only Neutron knows."""
+"""The gateways and host routes of shared and of checked networks, which only Neutron knows."""
 
 from collections.abc import Collection
 

@@ -11,7 +11,7 @@ import yaml
 from cliff import columns, command, lister, show
 
 from ovn_lb_provider import config
-from ovn_lb_provider.cli import control_plane, describe, doctor, hand_back, sync, tenant
+from ovn_lb_provider.cli import control_plane, describe, doctor, hand_back, nodes, sync, tenant
 from ovn_lb_provider.cli.errors import BadUsage
 from ovn_lb_provider.cli.finding import Finding
 
@@ -210,6 +210,56 @@ class HandBack(_Table):
         return 0
 
 
+class NodeList(_Table):
+    """List the nodes, and how much work each has."""
+
+    headings = ("Name", "Host", "State", "Drained", "Checkers", "Checks", "Release")
+    when_empty = "No node has reached an agent."
+
+    def rows(self, arguments: argparse.Namespace) -> Rows:
+        return nodes.summaries(self.app.session)
+
+
+class _OfNode(command.Command):
+    app: Any
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("node", metavar="NODE", help="Its chassis's name, or its host's.")
+        return parser
+
+    def say(self, text: str) -> None:
+        if self.app.options.verbose_level:
+            print(text, file=self.app.stderr)
+
+
+class NodeDrain(_OfNode):
+    """Move a node's work to the others, and give it no more."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        text = "How long to wait until it has no work. Default: %(default)s."
+        parser.add_argument("--timeout", type=_seconds, default=300, metavar="SECONDS", help=text)
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        self.say(nodes.drain(self.app.session, parsed_args.node, parsed_args.timeout))
+
+
+class NodeUndrain(_OfNode):
+    """Let a drained node take work again."""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        self.say(nodes.undrain(self.app.session, parsed_args.node))
+
+
+class NodeForget(_OfNode):
+    """Remove a node that is down for good from the list."""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        self.say(nodes.forget(self.app.session, parsed_args.node))
+
+
 ALL: dict[str, type[command.Command]] = {
     "list": List,
     "show": Show,
@@ -217,4 +267,8 @@ ALL: dict[str, type[command.Command]] = {
     "sync": Sync,
     "doctor": Doctor,
     "hand-back": HandBack,
+    "node list": NodeList,
+    "node drain": NodeDrain,
+    "node undrain": NodeUndrain,
+    "node forget": NodeForget,
 }

@@ -13,9 +13,10 @@ from ovn_lb_provider.agent.core import LOCK, AgentContext
 from ovn_lb_provider.background import in_background
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.errors import BadConfiguration, ProviderError, explain
+from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.openstack.octavia import PROVIDER
 from ovn_lb_provider.options import option_value
-from ovn_lb_provider.ovsdb import locks, northd, rpc
+from ovn_lb_provider.ovsdb import locks, nodes, northd, rpc
 from ovn_lb_provider.ovsdb.endpoint import Endpoint
 from ovn_lb_provider.takeover import adoption
 
@@ -101,6 +102,12 @@ def _checks(context: AgentContext, timeout: float) -> list[_Check]:
                 "No agent is active. Requests stay PENDING, and rows do not follow the cloud."
             )
 
+    def require_nodes() -> None:
+        (found,) = rpc.transact(nb, per_server, [ops.select("NB_Global", [], "external_ids")])
+        known = nodes.read({k: v for row in found["rows"] for k, v in row["external_ids"][1]})
+        if down := sorted(name for name in known if known[name].state == "down"):
+            raise ProviderError(f"These do not poll the active agent: {', '.join(down)}.")
+
     return [
         _Check(
             NORTHBOUND,
@@ -142,6 +149,12 @@ def _checks(context: AgentContext, timeout: float) -> list[_Check]:
             "agent",
             require_agent,
             f"Run octavia-driver-agent with {PROVIDER} in enabled_provider_agents. See its log.",
+            asks_northbound=True,
+        ),
+        _Check(
+            "nodes",
+            require_nodes,
+            "Start ovn-lb-node there, or see its log. Drain one that is meant to be down.",
             asks_northbound=True,
         ),
     ]

@@ -13,6 +13,8 @@ from ovn_lb_provider.helper import preview
 from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.front_ends import addresses_of, floating_ips_of
 from ovn_lb_provider.helper.mappings import PortMappings
+from ovn_lb_provider.helper.node_health import live_nodes
+from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.rows import Row
 from ovn_lb_provider.helper.status import operating_statuses
 from ovn_lb_provider.helper.stored import stored_port_groups, stored_rows
@@ -77,6 +79,7 @@ def details(session: Session, lb_id: str) -> dict[str, Any]:
         if record:
             plan = session.plan(record, topology)
             found |= _tree(record.lb, operating_statuses(record.lb, plan), topology)
+            found["node_checks"] = _node_checks(record.lb, plan, topology)
             found["mappings"] = _mappings(record.lb, plan.probes.mappings)
         rows = stored_rows(lb_id, topology)
         attached = {each for row in rows.values() for each in row.datapaths}
@@ -137,6 +140,20 @@ def _pool(lb: LoadBalancer, pool: Pool, health: Mapping[Ref, str]) -> dict[str, 
             for each in lb.members_of(pool.id)
         ],
     }
+
+
+def _node_checks(lb: LoadBalancer, plan: Plan, topology: Topology) -> list[dict[str, Any]]:
+    return [
+        {
+            "member_id": member_id,
+            "address": each.check.address,
+            "port": each.check.port,
+            "subnet_id": each.subnet_id,
+            "live_nodes": live_nodes(each.subnet_id, lb.project_id, topology),
+            "failure": plan.health.causes.get(member_id),
+        }
+        for member_id, each in plan.node_checks.members.items()
+    ]
 
 
 def _mappings(lb: LoadBalancer, mappings: PortMappings) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
-from ovn_lb_provider.cli import paths, routes, security_groups
+from ovn_lb_provider.cli import checks, paths, routes, security_groups
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.cli.ingress_rules import IngressRule
 from ovn_lb_provider.helper.health import Health, dead_chassis_of
@@ -45,9 +45,18 @@ def findings(
             "It has no probe port, so its members are not checked.",
             "Free an address in it. The agent's log has Neutron's answer.",
         )
+    yield from checks.of_checkers(lb, plan.node_checks, topology)
     for served in served_pools(lb):
         yield from _of_pool(lb, served, plan.health)
         yield from _of_members(lb, served, plan, routers, ingress_rules, topology)
+
+
+def port_ids(lb: LoadBalancer, plan: Plan, topology: Topology) -> set[str]:
+    """Return the ports whose ingress rules `findings` needs."""
+    ports = [port_of(member, topology) for member in lb.members.values()]
+    checked = plan.node_checks.members.values()
+    ports += (checks.probed_port(each, plan.node_checks, topology) for each in checked)
+    return {port.id for port in ports if port}
 
 
 def _of_routers(
@@ -133,10 +142,16 @@ def _of_members(
     for member in served.members:
         family, port = member.address.version, port_of(member, topology)
         found = list(_of_member(served, member, port, plan, topology))
+        checked = plan.node_checks.members.get(member.id)
         if port and port.id in ingress_rules:
+            rules, bypass = ingress_rules[port.id], bool(served.monitor and not checked)
             found += security_groups.findings(
-                served, member, port, ingress_rules[port.id], clients[family], topology
+                served, member, port, rules, clients[family], bypass, topology
             )
+        probed = checked and checks.probed_port(checked, plan.node_checks, topology)
+        if checked and served.monitor and probed and probed.id in ingress_rules:
+            kind, rules = served.monitor.type, ingress_rules[probed.id]
+            found += checks.of_security_groups(lb, checked, kind, rules, topology)
         for vip in (each for each in routers if each.version == family):
             found += routes.of_member(lb, member, vip, routers[vip], topology)
         for finding in dict.fromkeys(found):
@@ -158,7 +173,11 @@ def _of_member(
         )
         yield Finding("", cause, remedy, harmless=not plan.faces_outside)
     if port is None:
-        yield _of_portless(served, member, plan.health, topology)
+        checked = member.id in plan.node_checks.members
+        if checked and plan.health.fails(member):
+            yield _of_failing(member, plan, " No Neutron port has this address.")
+        else:
+            yield _of_portless(bool(served.monitor) and not checked, member, plan, topology)
         return
     if member.id in plan.probes.exempt:
         yield _of_exempt(port)
@@ -170,12 +189,21 @@ def _of_member(
     elif not (port.up or port.type in OFF_CHASSIS):
         yield Finding("", "Its port is down.", "Start the machine, or disable the member.")
     elif plan.health.fails(member):
-        cause = "It fails its health check."
-        yield Finding("", cause, "Have the server listen on that address and port.")
+        yield _of_failing(member, plan)
 
 
-def _of_portless(served: ServedPool, member: Member, health: Health, topology: Topology) -> Finding:
-    remedy = "Correct the address or the subnet."
+def _of_failing(member: Member, plan: Plan, more: str = "") -> Finding:
+    if member.id not in plan.node_checks.members:
+        return Finding(
+            "", "It fails its health check.", "Have the server listen on that address and port."
+        )
+    why = plan.health.causes.get(member.id, "").removeprefix("probes fail: ")
+    cause = f"It fails its health check{why and ': '}{why}.{more}"
+    return Finding("", cause, "Have the server answer as the monitor expects.")
+
+
+def _of_portless(unprobed: bool, member: Member, plan: Plan, topology: Topology) -> Finding:
+    remedy, health = "Correct the address or the subnet.", plan.health
     hidden = member.subnet and topology.first(IS_HIDDEN, member.subnet.network_id)
     if hidden and not health.fails(member):
         cause = "Cannot tell whether it is up and open: no port of this project has its address."
@@ -184,9 +212,10 @@ def _of_portless(served: ServedPool, member: Member, health: Health, topology: T
         cause = "It is in ERROR and gets no traffic, and no port of this project has its address."
         return Finding("", cause, f"{remedy} If the machine is another project's, ask its owner.")
     cause = "No Neutron port has this address in the member's subnet"
-    if served.monitor:
+    if unprobed:
         cause += ", so it cannot be probed and gets no traffic."
-        return Finding("", cause, f"{remedy} For a host outside Neutron, use no monitor.")
+        remedy += " For a host outside Neutron, use no monitor, or have the operator add nodes."
+        return Finding("", cause, remedy)
     return Finding("", f"{cause}.", f"{remedy} A host outside Neutron is fine.", harmless=True)
 
 

@@ -11,7 +11,6 @@ from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.cli.ingress_rules import read_ingress_rules
 from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.errors import ProviderError
-from ovn_lb_provider.helper.probes import port_of
 from ovn_lb_provider.takeover.adoption import PACKAGE
 
 _SYNC = "If the agent's log does not say why, run: ovn-lb sync"
@@ -53,8 +52,7 @@ def _load_balancer(session: Session, ask_neutron: bool, lb_id: str) -> list[Find
     if record is None or record.deleting:
         return found
     with session.view() as topology:
-        ports = [port_of(member, topology) for member in record.lb.members.values()]
-    port_ids = {port.id for port in ports if port}
+        port_ids = diagnosis.port_ids(record.lb, session.plan(record, topology), topology)
     ingress_rules = read_ingress_rules(session.context.neutron, port_ids) if ask_neutron else {}
     if ask_neutron:
         session.learn_routes(record)

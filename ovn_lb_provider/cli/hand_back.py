@@ -9,7 +9,7 @@ from ovn_lb_provider.cli.describe import State
 from ovn_lb_provider.cli.errors import BadUsage
 from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.errors import ProviderError, Rejected, RevisionConflict
-from ovn_lb_provider.helper.topology import PROBE_PORTS, RECORD
+from ovn_lb_provider.helper.topology import CHECKER_PORTS, PROBE_PORTS, RECORD
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.takeover import adoption
 from ovn_lb_provider.takeover import hand_back as theirs
@@ -21,7 +21,8 @@ _UNREADABLE = State.NO_RECORD, State.CORRUPT_RECORD, State.NEWER_RECORD
 def losses(session: Session) -> list[tuple[str, str, str]]:
     held = [record for lb_id in _recorded(session) if (record := session.record(lb_id))]
     general = [("all", *each) for each in lost.EVERYWHERE if held]
-    return general + [(record.lb.id, *each) for record in held for each in lost.losses(record)]
+    with session.view() as now:
+        return general + [(r.lb.id, *each) for r in held for each in lost.losses(r, now)]
 
 
 def hand_back(session: Session) -> int:
@@ -40,6 +41,8 @@ def hand_back(session: Session) -> int:
     ]
     if failures:
         raise Rejected("\n".join(["Some were not handed back. Run this again.", *failures]))
+    for key in session.index.scan(CHECKER_PORTS):
+        session.core.checkers.collect(str(key[0]))
     for subnet_id in (str(key[0]) for key in session.index.scan(PROBE_PORTS)):
         probe_ports.collect(subnet_id)
         with session.view() as topology:

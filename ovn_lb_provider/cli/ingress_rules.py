@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from ipaddress import ip_network
 
 from neutron_lib import constants
@@ -19,6 +20,7 @@ class IngressRule:
     source: Cidr | None
     group: str | None = None
     """A security group, in place of a `source`. With neither, its address group is unreadable."""
+    icmp_type: int | None = None
 
     def admits(self, family: int, protocol: str, port: int) -> bool:
         names = None, protocol, str(constants.IP_PROTOCOL_MAP[protocol])
@@ -47,8 +49,9 @@ def _parse(rule: Json, address_groups: Mapping[str | None, list[str]]) -> list[I
     family, everyone = (4, "0.0.0.0/0") if rule["ethertype"] == "IPv4" else (6, "::/0")
     ports = range(rule.get("port_range_min") or 0, (rule.get("port_range_max") or 65535) + 1)
     protocol, address_group = rule.get("protocol"), rule.get("remote_address_group_id")
+    made = partial(IngressRule, family, protocol, ports, icmp_type=rule.get("port_range_min"))
     if rule.get("remote_group_id") or address_group not in (None, *address_groups):
-        return [IngressRule(family, protocol, ports, None, rule.get("remote_group_id"))]
+        return [made(None, rule.get("remote_group_id"))]
     listed = address_groups.get(address_group, [rule.get("remote_ip_prefix") or everyone])
     sources = (ip_network(each, strict=False) for each in listed)
-    return [IngressRule(family, protocol, ports, e) for e in sources if e.version == family]
+    return [made(each) for each in sources if each.version == family]

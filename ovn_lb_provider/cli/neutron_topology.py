@@ -7,7 +7,7 @@ those networks, routers and members' ports.
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address, ip_interface, ip_network
 from typing import Any
 from uuid import NAMESPACE_OID, UUID, uuid5
 
@@ -17,6 +17,7 @@ from ovn_lb_provider.helper import topology as t
 from ovn_lb_provider.helper.routing import IS_HIDDEN
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.objects import LoadBalancer
+from ovn_lb_provider.model.validate import needs_nodes
 from ovn_lb_provider.openstack import Json
 from ovn_lb_provider.openstack.neutron import ROUTER_INTERFACES, Neutron, routes_of
 
@@ -34,6 +35,8 @@ def read(neutron: Neutron, lb: LoadBalancer, project_id: str | None) -> t.Topolo
     reader.floating_ips(
         [p["id"] for p in ports if p["network_id"] == lb.network_id and addresses & set(_ips(p))]
     )
+    if needs_nodes(lb):
+        reader.facts[t.ANY_NODE,] = [True]
     return t.Topology(lambda key: reader.facts.get(key, ()))
 
 
@@ -171,6 +174,10 @@ class _Reader:
             has_security_groups=bool(port.get("security_groups", ())),
         )
         self._add(fact, t.PORT, port["id"])
+        subnet_id = names.checked_subnet(port["name"])
+        if subnet_id and port["device_owner"] == names.CHECKER_OWNER:
+            self._checker(port, subnet_id)
+            return
         for address in fact.ips:
             self._add(fact, t.PORTS_AT, port["network_id"], address)
         if subnet_id := names.probed_subnet(port["name"]):
@@ -185,6 +192,21 @@ class _Reader:
             self._add(
                 tuple(port.get("security_groups", ())), t.SECURITY_GROUPS_ON, port["network_id"]
             )
+
+    def _checker(self, port: Json, subnet_id: str) -> None:
+        """A tenant cannot see the nodes, so each one that has a port counts as alive."""
+        project_id, _, node = port["device_id"].partition("/")
+        addresses = tuple(
+            ip_interface(f"{each['ip_address']}/{subnet['cidr'].partition('/')[2]}")
+            for each in port["fixed_ips"]
+            if each["subnet_id"] == subnet_id and (subnet := self._subnets.get(subnet_id))
+        )
+        where = port["network_id"], subnet_id, "", addresses
+        self._add(
+            t.CheckerPort(port["id"], *where, project_id, node, ""), t.CHECKER_PORTS, subnet_id
+        )
+        self._add(True, t.IS_ALIVE, node)
+        self.facts[t.ANY_NODE,], self.facts[t.CHECKERS_OWNER,] = [True], [""]
 
     def _is_own(self, resource: Json) -> bool:
         return self._project_id in (None, resource["project_id"])

@@ -1,6 +1,6 @@
 """Whether a member's security groups admit a load balancer's clients. Pure.
 
-OVN keeps a client's own address, and its probes bypass the groups.
+OVN keeps a client's own address, and its probes bypass the groups. `checks` has the nodes'.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -61,7 +61,7 @@ def clients_of(
         inside,
         sorted(floating_ips, key=int),
         [vip.address for vip in lb.vips],
-        from_outside and not _cover(inside, allowed),
+        from_outside and not covers(inside, allowed),
         only_inside=bool(inside) and family == 4 and not (floating_ips or routed or more_routes),
     )
 
@@ -72,12 +72,13 @@ def findings(
     port: SwitchPort,
     ingress_rules: Collection[IngressRule],
     clients: Clients,
+    probes_bypass: bool,
     topology: Topology,
 ) -> Iterator[Finding]:
     family = member.address.version
     fitting = [each for each in ingress_rules if each.admits(family, served.protocol, member.port)]
     ranges = _collapsed(each.source for each in fitting if each.source)
-    if _cover(ranges, clients.allowed):
+    if covers(ranges, clients.allowed):
         return
     where = f"{served.protocol.upper()} port {member.port}"
     remedy = "Add a rule for the clients' own addresses: OVN does not replace them."
@@ -105,14 +106,14 @@ def findings(
         cause += " No such client can reach the VIP."
     else:
         blocked = False
-    if served.monitor:
+    if probes_bypass:
         cause += " Probes bypass them, so it can be ONLINE all the same."
     yield Finding("", cause, remedy, harmless=not blocked)
 
 
 def _is_for_outside(admitted: Cidr, clients: Clients) -> bool:
     """Whether a rule is meant for outside clients. One around the inside subnets usually is not."""
-    if _cover(clients.inside, [admitted]):
+    if covers(clients.inside, [admitted]):
         return False
     return (
         not (clients.floating_ips and _meets(admitted, clients.inside))
@@ -128,7 +129,7 @@ def _meets(cidr: Cidr, others: Iterable[Cidr]) -> bool:
     return any(overlap(cidr, each) for each in others)
 
 
-def _cover(outer: Iterable[Cidr], inner: Iterable[Cidr]) -> bool:
+def covers(outer: Iterable[Cidr], inner: Iterable[Cidr]) -> bool:
     whole = _collapsed(outer)
     return all(any(each[0] in one and each[-1] in one for one in whole) for each in inner)
 

@@ -17,7 +17,6 @@ from ovn_lb_provider.errors import ApiError, BadConfiguration
 from ovn_lb_provider.helper import routing
 from ovn_lb_provider.helper.health import Health
 from ovn_lb_provider.helper.plan import Plan, plan
-from ovn_lb_provider.helper.probes import port_of
 from ovn_lb_provider.helper.topology import PORTS_AT, Topology
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.locate import locate
@@ -148,9 +147,8 @@ class _Doctor:
             lb = lb.with_children(strays)
             topology = read(lb)
         lb = _with_vip_ports(lb, topology)
-        ports = (port_of(member, topology) for member in lb.members.values())
-        ingress_rules = read_ingress_rules(self._neutron, {port.id for port in ports if port})
         wanted = _plan(lb, tree["operating_status"], statuses, topology)
+        ingress_rules = read_ingress_rules(self._neutron, diagnosis.port_ids(lb, wanted, topology))
         return diagnosis.findings(lb, wanted, ingress_rules, topology)
 
     def _strays(self, lb: LoadBalancer, topology: Topology) -> list[Member]:

@@ -41,9 +41,13 @@ class Health:
     new_until: Mapping[str, int] = field(default_factory=dict)
     """Served with no verdict until that Unix time, on an OVN whose checks start as failed."""
     unchecked: frozenset[str] = frozenset()
-    """The ids of monitored pools whose VIPs have no check, as that would cut off a sound member."""
+    """The ids of monitored pools whose VIPs have no check in OVN, which would cut off a member."""
     known: bool = True
     """False while the southbound database is away, and the last known statuses stand in."""
+    node_marks: Mapping[str, str] = field(default_factory=dict)
+    """What the node check row must remember of the nodes' verdicts."""
+    unwatched: Mapping[str, str] = field(default_factory=dict)
+    """By pool id, the status of a monitor that needs a checker and has no live one."""
 
     def fails(self, member: Member) -> bool:
         return self.statuses.get(member.id) == ERROR
@@ -103,7 +107,7 @@ def assess_health(
             verdict = topology.first(VERDICT, *key) if probed else None
             unproven = not known or (probed and not verdict)
             if is_cut_off(port, topology) or (member.id in were_held and unproven):
-                causes[member.id] = _why_held(port, topology)
+                causes[member.id] = why_cut_off(port, topology)
                 held.add(member.id)
                 if verdict and known:
                     stale.add(member.id)
@@ -131,7 +135,7 @@ def assess_health(
     )
 
 
-def _why_held(port: SwitchPort, topology: Topology) -> str:
+def why_cut_off(port: SwitchPort, topology: Topology) -> str:
     if chassis := dead_chassis_of(port, topology):
         return f"chassis {chassis} is dead"
     return "no probe passed since the port came up" if port.up else "port down, or never up"

@@ -15,6 +15,8 @@ from ovn_lb_provider.helper.front_ends import (
 from ovn_lb_provider.helper.health import Health, assess_health
 from ovn_lb_provider.helper.localnets import untracked
 from ovn_lb_provider.helper.member_ports import MemberPorts, member_ports
+from ovn_lb_provider.helper.node_checks import NodeChecks, plan_node_checks
+from ovn_lb_provider.helper.node_health import with_node_verdicts
 from ovn_lb_provider.helper.probes import Probes, plan_probes
 from ovn_lb_provider.helper.rows import Row, RowPlanner
 from ovn_lb_provider.helper.served_pools import served_pools
@@ -49,11 +51,12 @@ class Plan:
     """Those whose switch must balance for clients with a stateless security group."""
     member_ports: MemberPorts = field(default_factory=MemberPorts)
     probes: Probes = field(default_factory=Probes)
+    node_checks: NodeChecks = field(default_factory=NodeChecks)
     health: Health = field(default_factory=Health)
     attachments: tuple[Attachments, ...] = ()
     faces_outside: bool = False
     unknown_networks: frozenset[str] = frozenset()
-    """Shared networks, for which the plan needs the subnets' routes from Neutron."""
+    """Shared or checked networks, for which the plan needs the subnets' routes from Neutron."""
     lost_vips: tuple[Vip, ...] = ()
     """Not served, because the address is, or can become, another project's."""
     multihomed_routers: frozenset[str] = frozenset()
@@ -79,8 +82,11 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
     attachment_planner = AttachmentPlanner(lb, topology)
     places = attachment_planner.attachments(ends)
     outside = faces_outside(lb, ends, {r for each in places for r in each.routers}, topology)
-    probes = plan_probes(lb, serving, policy, topology)
-    health = assess_health(lb.id, serving, probes, reported, topology)
+    node_checks = plan_node_checks(lb, serving, policy, topology)
+    left_to_ovn = node_checks.left_to_ovn(serving)
+    probes = plan_probes(lb, left_to_ovn, policy, topology)
+    health = assess_health(lb.id, left_to_ovn, probes, reported, topology)
+    health = with_node_verdicts(health, lb, node_checks, reported, topology)
     listeners = [listener for served in serving for listener in served.listeners]
     refusing = [
         listener
@@ -97,7 +103,9 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
     ]
     places = [place for _, place in filtered]
     localnets = untracked(lb.id, places, topology)
-    planner = RowPlanner(lb, serving, places, outside, probes, health, ports, policy, topology)
+    planner = RowPlanner(
+        lb, serving, places, outside, probes, node_checks, health, ports, policy, topology
+    )
     return Plan(
         lb_id=lb.id,
         rows=tuple(planner.rows()),
@@ -114,10 +122,11 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
         ),
         member_ports=ports,
         probes=probes,
+        node_checks=node_checks,
         health=health,
         attachments=tuple(places),
         faces_outside=outside,
-        unknown_networks=frozenset(attachment_planner.unknown_networks),
+        unknown_networks=node_checks.unknown_networks | attachment_planner.unknown_networks,
         lost_vips=lost,
         lacks_switch=not topology.find(SWITCH, lb.network_id),
         multihomed_routers=frozenset(

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from ovn_lb_provider.helper.diff import diff
+from ovn_lb_provider.helper.node_checks import plan_node_checks, stored_checks
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import plan_probes, probe_ports
 from ovn_lb_provider.helper.rows import Purpose, Row
@@ -38,7 +39,9 @@ def with_probe_ports(
     """Return the topology as it would be with the missing probe ports, and what that takes."""
     made: dict[Key, list[ProbePort]] = {}
     changes = []
-    for subnet in plan_probes(lb, served_pools(lb), policy, topology).lacking:
+    serving = list(served_pools(lb))
+    left_to_ovn = plan_node_checks(lb, serving, policy, topology).left_to_ovn(serving)
+    for subnet in plan_probes(lb, left_to_ovn, policy, topology).lacking:
         ports = probe_ports(subnet, topology)
         # The network's own address stands in for one that Neutron has yet to choose.
         new = ProbePort("new", subnet.network_id, (subnet.cidr[0],))
@@ -82,6 +85,9 @@ def _behaviour(rows: Iterable[Row], port_groups: Iterable[PortGroup]) -> Iterato
             yield f"{label} {vip} check", " ".join(_pairs(options))
         for address, target in row.ip_port_mappings.items():
             yield f"{label} mapping of {address}", target
+        for key, pool in stored_checks(row.external_ids):
+            targets = ", ".join(f"{each.address} port {each.port}" for each in pool.checks)
+            yield f"node checks {key}", f"{pool.settings.type} of {targets}"
         yield from ((f"attachment to {each.name}", each.table) for each in row.datapaths)
     for group in port_groups:
         matches = "; ".join(

@@ -1,4 +1,4 @@
-"""The `Load_Balancer` rows of a model: those that serve, and three kinds that serve nobody."""
+"""The `Load_Balancer` rows of a model: those that serve, and four kinds that serve nobody."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -17,6 +17,7 @@ from ovn_lb_provider.helper.backends import backends
 from ovn_lb_provider.helper.front_ends import can_override, endpoints, is_routed
 from ovn_lb_provider.helper.health import Health, check_options
 from ovn_lb_provider.helper.member_ports import MemberPorts
+from ovn_lb_provider.helper.node_checks import NodeChecks
 from ovn_lb_provider.helper.probes import Probes
 from ovn_lb_provider.helper.served_pools import ServedPool
 from ovn_lb_provider.helper.topology import (
@@ -42,6 +43,7 @@ Listing = Callable[[ServedPool, int, str], Iterable[str]]
 class Purpose(StrEnum):
     SERVING = "serving"
     HEALTH_CHECKS = "roster"
+    NODE_CHECKS = "node-checks"
     FLUSH = "flush"
     REPLIES = "replies"
 
@@ -78,6 +80,7 @@ class RowPlanner:
     attachments: Sequence[Attachments]
     faces_outside: bool
     probes: Probes
+    node_checks: NodeChecks
     health: Health
     member_ports: MemberPorts
     policy: Policy
@@ -95,7 +98,8 @@ class RowPlanner:
                 rows += self._of_variant(place, variant, group)
             rows += (self._replies(place, *each) for each in by_protocol.items())
         rows += (self._health_check_row(*each) for each in by_protocol.items())
-        return [*map(self._with_vip_port, self._announced([row for row in rows if row.vips]))]
+        rows = self._announced([row for row in rows if row.vips])
+        return [*map(self._with_vip_port, rows), *self._node_check_row()]
 
     def _of_variant(
         self, place: Attachments, variant: Variant, group: Sequence[ServedPool]
@@ -217,7 +221,9 @@ class RowPlanner:
             return _endpoints(each for each in members if each.id not in self.health.stale)
 
         followed = [
-            each for each in group if each.monitor and self.health.plan_follows_health(each)
+            each
+            for each in self.node_checks.left_to_ovn(group)
+            if each.monitor and self.health.plan_follows_health(each)
         ]
         members = list(_members(followed))
         return Row(
@@ -234,6 +240,13 @@ class RowPlanner:
             },
             external_ids=self._external_ids(followed) | self.health.marks(members),
         )
+
+    def _node_check_row(self) -> Iterator[Row]:
+        """Hold what nodes are to probe, and their last verdicts. OVN does nothing with it."""
+        if marks := self.node_checks.marks() | dict(self.health.node_marks):
+            purpose = Purpose.NODE_CHECKS
+            name = f"{self.lb.id}-{purpose}"
+            yield Row(purpose, name, "tcp", {}, purpose=purpose, external_ids=marks)
 
     def _vips(self, place: Attachments, group: Iterable[ServedPool], listing: Listing) -> Options:
         vips: dict[str, str] = {}

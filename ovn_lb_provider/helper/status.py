@@ -49,7 +49,9 @@ def operating_statuses(lb: LoadBalancer, plan: Plan) -> dict[Ref, str]:
         statuses[pool.ref] = _sum_up(members.values()) if pool.id in serving else OFFLINE
         if monitor := lb.monitor_of(pool.id):
             working = lb.enabled and pool.enabled and monitor.enabled
-            statuses[monitor.ref] = ONLINE if working else OFFLINE
+            statuses[monitor.ref] = (
+                plan.health.unwatched.get(pool.id, ONLINE) if working else OFFLINE
+            )
     for listener in lb.listeners.values():
         pool_status = statuses.get(Ref(Kind.POOL, listener.pool_id or ""), ONLINE)
         statuses[listener.ref] = (

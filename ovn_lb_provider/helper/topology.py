@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
+from ipaddress import IPv4Interface, IPv6Interface
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
+from ovn_lb_provider.model.checks import Node, NodeVerdict, PoolChecks
 from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.objects import Address, Cidr, Subnet
 
@@ -71,6 +73,44 @@ class SwitchPort:
     def needs_hiding(self) -> bool:
         """As a VIP's port: it answers ARP, and no machine is behind it."""
         return bool(self.published) and not self.up
+
+    @property
+    def mac(self) -> str:
+        """The MAC address that OVN answers ARP with, if it does and a machine is behind it."""
+        is_plain = len(self.published) == 1 and " " in self.published[0] and not self.type
+        return self.published[0].partition(" ")[0] if is_plain else ""
+
+
+@dataclass(frozen=True, slots=True)
+class CheckerPort:
+    id: str
+    network_id: str
+    subnet_id: str
+    mac: str
+    addresses: tuple[IPv4Interface | IPv6Interface, ...]
+    """One in the subnet, and one in each SLAAC subnet that the network has gained since."""
+    project_id: str
+    """Whose members it probes."""
+    node: str
+    owner_id: str
+    """The project that the port is in."""
+
+
+@dataclass(frozen=True, slots=True)
+class SubnetChecks:
+    """All that one load balancer has nodes probe from one subnet."""
+
+    project_id: str
+    network_id: str
+    pools: tuple[PoolChecks, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """A chassis, as Neutron binds ports to it."""
+
+    name: str
+    physnets: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,7 +272,7 @@ ROWS_NAMED = Lookup[StoredRow]("name")
 ROWS = Lookup[StoredRow]("load balancer id")
 CHECK = Lookup[StoredCheck]("uuid")
 ANY_MAPPING = Lookup[bool]("", distinct=True)
-"""There while any row has something to probe."""
+"""There while any row has something to probe, by OVN or by nodes."""
 PORT_GROUPS = Lookup[StoredPortGroup]("load balancer id")
 STORED: tuple[Lookup[Any], ...] = RECORD, ROWS, PORT_GROUPS
 """Whatever OVN can hold under a load balancer's id."""
@@ -259,6 +299,18 @@ SB_CFG = Lookup[int]("")
 IS_DEAD = Lookup[bool]("chassis name")
 DEAD_CHASSIS = Lookup[Mapping[str, str]]("")
 """By name, the `nb_cfg` at which each fell silent."""
+
+HOST = Lookup[Host]("chassis name")
+NODES = Lookup[Mapping[str, Node]]("")
+ANY_NODE = Lookup[bool]("")
+IS_ALIVE = Lookup[bool]("node name")
+NODE_CHECKS = Lookup[SubnetChecks]("subnet id")
+CHECKER_PORTS = Lookup[CheckerPort]("subnet id")
+CHECKERS_ON = Lookup[CheckerPort]("node name")
+CHECKED_CIDRS = Lookup[Cidr]("network id", distinct=True)
+CHECKERS_OWNER = Lookup[str]("")
+NODE_VERDICT = Lookup[NodeVerdict]("node name, check id")
+"""Not in OVN: the nodes send these to the active agent."""
 
 
 class Topology:

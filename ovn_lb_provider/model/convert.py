@@ -8,6 +8,7 @@ from typing import Any
 from octavia_lib.api.drivers.data_models import UnsetType
 
 from ovn_lb_provider.errors import Refused
+from ovn_lb_provider.model.checks import HTTP_TYPES
 from ovn_lb_provider.model.objects import (
     Child,
     Cidr,
@@ -22,6 +23,8 @@ from ovn_lb_provider.model.objects import (
 from ovn_lb_provider.model.policy import Flavor
 
 Fields = Mapping[str, Any]
+
+HTTP_FIELDS = "http_method", "url_path", "expected_codes", "http_version", "domain_name"
 
 
 def given(*sources: object) -> dict[str, Any]:
@@ -119,7 +122,12 @@ def member(fields: Fields, base: Member | None = None) -> Member:
         port=fields["protocol_port"],
     )
     weight = fields.get("weight", base.weight)
+    address = fields.get("monitor_address", base.monitor_address)
+    address = parse_address(str(address)) if address else None
+    port = fields.get("monitor_port", base.monitor_port) or None
     settings: dict[str, Any] = {
+        "monitor_address": None if address == base.address else address,
+        "monitor_port": None if port == base.port else port,
         "declared_subnet_id": fields.get("subnet_id", base.declared_subnet_id) or None,
         "weight": 1 if weight is None else weight,
         "backup": bool(fields.get("backup", base.backup)),
@@ -130,6 +138,9 @@ def member(fields: Fields, base: Member | None = None) -> Member:
 
 
 def monitor(fields: Fields) -> Monitor:
+    http = {k: fields[k] for k in HTTP_FIELDS if fields.get(k) and fields["type"] in HTTP_TYPES}
+    if "http_version" in http:
+        http["http_version"] = float(http["http_version"])
     return Monitor(
         id=fields["healthmonitor_id"],
         pool_id=fields["pool_id"],
@@ -139,6 +150,7 @@ def monitor(fields: Fields) -> Monitor:
         rise=fields["max_retries"],
         fall=fields.get("max_retries_down") or 3,
         enabled=enabled(fields),
+        **http,
     )
 
 

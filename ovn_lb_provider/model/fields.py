@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ovn_lb_provider.errors import Refused
-from ovn_lb_provider.model.convert import Fields, given
-from ovn_lb_provider.model.objects import Kind, parse_address
+from ovn_lb_provider.model.checks import HTTP_TYPES
+from ovn_lb_provider.model.convert import HTTP_FIELDS, Fields, given
+from ovn_lb_provider.model.objects import Kind
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,7 @@ class Unsupported:
 
 NO_TLS = Unsupported("OVN does not terminate or start TLS. Use TCP, with TLS on the members.")
 NO_HTTP = Unsupported("OVN does not read HTTP. Leave it out, or use the amphora provider.")
-NO_HTTP_CHECK = "OVN's checks do not speak HTTP. Use a monitor of type TCP without it."
-SAME_TARGET = Unsupported("OVN probes the member's own address and port. Leave it out.")
+NO_HTTP_CHECK = "It has no effect unless the monitor's type is HTTP or HTTPS. Leave it out."
 NO_ZONES = Unsupported("OVN serves a load balancer on every chassis. Leave it out.")
 
 DESCRIPTIVE = frozenset({"name", "description", "project_id"})
@@ -38,7 +38,7 @@ HONOURED: Mapping[Kind, frozenset[str]] = {
         Kind.POOL: """pool_id loadbalancer_id listener_id admin_state_up protocol lb_algorithm
             session_persistence members healthmonitor""",
         Kind.MEMBER: """member_id pool_id admin_state_up address protocol_port subnet_id weight
-            backup""",
+            backup monitor_address monitor_port""",
         Kind.MONITOR: """healthmonitor_id pool_id admin_state_up type delay timeout max_retries
             max_retries_down""",
     }.items()
@@ -86,10 +86,9 @@ UNSUPPORTED: Mapping[Kind, Mapping[str, Unsupported]] = {
         NO_TLS,
     ),
     Kind.MEMBER: {
-        "monitor_address": SAME_TARGET,
-        "monitor_port": SAME_TARGET,
         "vnic_type": Unsupported("OVN needs no port for a member. Leave it out.", ("normal",)),
     },
+    # A monitor of type HTTP or HTTPS honours these.
     Kind.MONITOR: {
         "http_method": Unsupported(NO_HTTP_CHECK, ("GET",)),
         "url_path": Unsupported(NO_HTTP_CHECK, ("/",)),
@@ -130,7 +129,7 @@ class FieldValidator:
                     yield from self._complaints(_CHILDREN[name], given(child), {})
             elif name == "session_persistence":
                 yield from _persistence_complaints(value)
-            elif name not in HONOURED[kind] and not _is_own_target(name, {**old, **fields}):
+            elif name not in HONOURED[kind] and not _is_for_http(name, {**old, **fields}):
                 yield from self._field_complaints(kind, name, value)
 
     def _field_complaints(self, kind: Kind, name: str, value: Any) -> Iterator[str]:
@@ -153,11 +152,8 @@ def _is_empty(value: object) -> bool:
     return value is None or value is False or value in ("", [], {})
 
 
-def _is_own_target(name: str, member: Fields) -> bool:
-    """Whether the field asks to probe a member at the address or port that OVN probes anyway."""
-    if name == "monitor_address" and "address" in member:
-        return parse_address(member[name]) == parse_address(member["address"])
-    return name == "monitor_port" and member[name] == member.get("protocol_port")
+def _is_for_http(name: str, monitor: Fields) -> bool:
+    return name in HTTP_FIELDS and monitor.get("type") in HTTP_TYPES
 
 
 def _persistence_complaints(persistence: Fields) -> Iterator[str]:

@@ -9,6 +9,10 @@ import re
 
 _UNADVERTISED = "ovn-lb-vip-"
 _PROBE = f"{_UNADVERTISED}probe-"
+_CHECKER = "ovn-lb-checker-"
+CHECKER_OWNER = "ovn-lb:checker"
+"""Not a `network:` owner, for which Neutron would turn port security off."""
+CHECKER_GROUP = "ovn-lb-checker"
 _VIP = re.compile(rf"{_UNADVERTISED}(?:additional-\d+-)?([0-9a-f-]{{36}})")
 
 
@@ -37,3 +41,15 @@ def probe_port(subnet_id: str) -> str:
 
 def probed_subnet(port_name: str) -> str | None:
     return port_name.removeprefix(_PROBE) if port_name.startswith(_PROBE) else None
+
+
+def checker_port(subnet_id: str) -> str:
+    return f"{_CHECKER}{subnet_id}"
+
+
+def checked_subnet(port_name: str) -> str | None:
+    return port_name.removeprefix(_CHECKER) if port_name.startswith(_CHECKER) else None
+
+
+def checker_device(project_id: str, node: str) -> str:
+    return f"{project_id}/{node}"

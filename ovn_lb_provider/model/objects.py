@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from typing import ClassVar, NamedTuple, TypeVar
@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 from typing_extensions import Self
 
 from ovn_lb_provider.compat import StrEnum
+from ovn_lb_provider.model.checks import CheckSettings
 from ovn_lb_provider.model.policy import (
     DEFAULT_PERSISTENCE_SECONDS,
     MAX_PERSISTENCE_SECONDS,
@@ -113,6 +114,9 @@ class Member(Object):
     weight: int = 1
     backup: bool = False
     enabled: bool = True
+    monitor_address: Address | None = None
+    monitor_port: int | None = None
+    """Both are None where they would only repeat the member's own."""
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -128,6 +132,16 @@ class Monitor(Object):
     rise: int
     fall: int
     enabled: bool = True
+    http_method: str | None = None
+    url_path: str | None = None
+    expected_codes: str | None = None
+    http_version: float | None = None
+    domain_name: str | None = None
+
+    @property
+    def settings(self) -> CheckSettings:
+        given = {each.name: getattr(self, each.name) for each in fields(CheckSettings)}
+        return CheckSettings(**{name: value for name, value in given.items() if value is not None})
 
 
 Child = Listener | Pool | Member | Monitor

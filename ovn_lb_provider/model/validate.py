@@ -6,6 +6,7 @@ from ipaddress import IPv4Address, IPv6Address
 from itertools import chain
 
 from ovn_lb_provider.errors import Refused
+from ovn_lb_provider.model.checks import status_codes
 from ovn_lb_provider.model.features import Feature, OvnVersion
 from ovn_lb_provider.model.objects import Address, LoadBalancer, Member, Monitor, Pool
 from ovn_lb_provider.model.policy import MAX_CHECK_SECONDS, MAX_PERSISTENCE_SECONDS, Policy
@@ -13,6 +14,9 @@ from ovn_lb_provider.model.policy import MAX_CHECK_SECONDS, MAX_PERSISTENCE_SECO
 PROTOCOLS = ("TCP", "UDP", "SCTP", "HTTPS")
 ALGORITHMS = ("SOURCE_IP_PORT", "SOURCE_IP")
 MONITOR_TYPES = {"tcp": "TCP", "udp": "UDP-CONNECT"}
+"""The checks that OVN has, by protocol."""
+NODE_MONITOR_TYPES = "HTTP", "HTTPS", "PING", "SCTP", "TCP", "TLS-HELLO", "UDP-CONNECT"
+_ADD_NODES = "The cloud's operator can add nodes (ovn-lb-node), which run every kind of check."
 _BROADCAST = IPv4Address("255.255.255.255")
 _LISTENER_COST = 20
 _PINNED_MEMBER_COST = 10
@@ -21,7 +25,11 @@ _MAX_SHOWN = 5
 
 
 def check_change(
-    before: LoadBalancer, after: LoadBalancer, ovn: OvnVersion, policy: Policy
+    before: LoadBalancer,
+    after: LoadBalancer,
+    ovn: OvnVersion,
+    policy: Policy,
+    has_nodes: bool = False,
 ) -> None:
     """Refuse what can be judged before the members have been located.
 
@@ -48,7 +56,7 @@ def check_change(
             "VIP. Split it into several load balancers, or keep clients with their members by "
             "the algorithm SOURCE_IP."
         )
-    _refuse_new(_problems(before, ovn, policy), _problems(after, ovn, policy))
+    _refuse_new(*(_problems(each, ovn, policy, has_nodes) for each in (before, after)))
 
 
 def cost(lb: LoadBalancer) -> int:
@@ -64,6 +72,14 @@ def cost(lb: LoadBalancer) -> int:
         backends[pool.id] = entries * (1 if lb.pin_seconds(pool) is None else _PINNED_MEMBER_COST)
     fixed = _LISTENER_COST * front_ends.total()
     return sum(fixed + backends[listener.pool_id] for listener in lb.listeners.values())
+
+
+def needs_nodes(lb: LoadBalancer) -> bool:
+    """Whether it has a type of monitor, or a monitor address or port, that OVN lacks."""
+    monitors = ((lb.monitor_of(pool.id), pool.transport) for pool in lb.pools.values())
+    return any(each and each.type != MONITOR_TYPES.get(over) for each, over in monitors) or any(
+        each.monitor_address or each.monitor_port for each in lb.members.values()
+    )
 
 
 def _ranges(lb: LoadBalancer) -> int:
@@ -87,7 +103,9 @@ def _refuse_new(before: Iterator[tuple[str, str]], after: Iterator[tuple[str, st
         raise Refused(" ".join(new[:_MAX_SHOWN] + more))
 
 
-def _problems(lb: LoadBalancer, ovn: OvnVersion, policy: Policy) -> Iterator[tuple[str, str]]:
+def _problems(
+    lb: LoadBalancer, ovn: OvnVersion, policy: Policy, has_nodes: bool
+) -> Iterator[tuple[str, str]]:
     """Yield pairs of an object's id and what is wrong with it."""
     if lb.flavor.cut_connections:
         needs = _needs(Feature.CONNECTION_FLUSH, ovn, "cut_connections", "Use another flavor.")
@@ -97,8 +115,12 @@ def _problems(lb: LoadBalancer, ovn: OvnVersion, policy: Policy) -> Iterator[tup
         ipv6 = any(member.address.version == 6 for member in lb.members_of(pool.id))
         yield from ((pool.id, text) for text in _pool_problems(pool, ipv6, ovn, policy))
         if monitor := lb.monitor_of(pool.id):
-            yield from ((monitor.id, text) for text in _monitor_problems(monitor, pool, ipv6, ovn))
+            problems = _monitor_problems(monitor, pool, ipv6, ovn, has_nodes)
+            yield from ((monitor.id, text) for text in problems)
     yield from _member_problems(lb)
+    for member in lb.members.values():
+        if member.monitor_address or member.monitor_port:
+            yield from ((member.id, text) for text in _target_problems(lb, member, has_nodes))
 
 
 def _listener_problems(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
@@ -142,6 +164,22 @@ def _member_problems(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
             )
 
 
+def _target_problems(lb: LoadBalancer, member: Member, has_nodes: bool) -> Iterator[str]:
+    address = member.monitor_address
+    if not has_nodes:
+        yield (
+            f"{'monitor_address' if address else 'monitor_port'} is not supported: OVN probes the "
+            f"member's own address and port. Leave it out. {_ADD_NODES}"
+        )
+    elif address and (special := _special_purpose(address)):
+        yield f"The monitor_address {address} is {special}. Use the address of a host."
+    elif address and all(vip.address.version != address.version for vip in lb.vips):
+        yield (
+            f"The monitor_address {address} is IPv{address.version} and no VIP is. Use an address "
+            "of the member's own family."
+        )
+
+
 def _special_purpose(address: Address) -> str | None:
     """Say what the address is, if no subnet can give it to a host."""
     if isinstance(address, IPv6Address):
@@ -183,21 +221,28 @@ def _pool_problems(pool: Pool, ipv6: bool, ovn: OvnVersion, policy: Policy) -> I
             yield f"Use a persistence_timeout of 1 to {MAX_PERSISTENCE_SECONDS} seconds."
 
 
-def _monitor_problems(monitor: Monitor, pool: Pool, ipv6: bool, ovn: OvnVersion) -> Iterator[str]:
+def _monitor_problems(
+    monitor: Monitor, pool: Pool, ipv6: bool, ovn: OvnVersion, has_nodes: bool
+) -> Iterator[str]:
     wanted = MONITOR_TYPES.get(pool.transport)
-    if pool.protocol == "SCTP":
-        yield "OVN cannot check SCTP members. Use the pool without a health monitor."
+    if has_nodes:
+        if monitor.type not in NODE_MONITOR_TYPES:
+            yield f"Use a health monitor of one of the types {', '.join(NODE_MONITOR_TYPES)}."
+        if not status_codes(monitor.settings.expected_codes):
+            yield "expected_codes names no status. Write it as 200, as 200,204 or as 200-299."
+    elif pool.protocol == "SCTP":
+        yield f"OVN cannot check SCTP members. Use the pool without a health monitor. {_ADD_NODES}"
     elif wanted and monitor.type != wanted:
         yield (
             f"A health monitor of type {monitor.type} is not supported on {pool.protocol} pools. "
-            f"Use the type {wanted}."
+            f"Use the type {wanted}. {_ADD_NODES}"
         )
     if monitor.delay < 1 or monitor.timeout < 1:
         yield "Use a delay and a timeout of at least 1 second."
     for name, seconds in ("delay", monitor.delay), ("timeout", monitor.timeout):
         if seconds > MAX_CHECK_SECONDS:
             yield f"Use a {name} of {MAX_CHECK_SECONDS} seconds at most."
-    if ipv6:
+    if ipv6 and monitor.type == wanted:
         yield from _needs(Feature.IPV6_CHECKS, ovn, "Checking IPv6 members", "Use no monitor.")
 
 

@@ -16,6 +16,7 @@ from ovn_lb_provider.openstack.service import Service
 
 ROUTER_INTERFACES = list(constants.ROUTER_INTERFACE_OWNERS)
 """The values of `device_owner` that a router's inside ports have."""
+_NARROWING = "protocol", "remote_ip_prefix", "remote_group_id", "remote_address_group_id"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Neutron(Service):
 
     def update(self, collection: str, obj: Json, **fields: object) -> None:
         """Change an object. Neutron answers 412 if it has changed since it was read."""
-        body = {collection.removesuffix("s"): fields}
+        body = {collection.removesuffix("s").replace("-", "_"): fields}
         headers = {"If-Match": f"revision_number={obj['revision_number']}"}
         self.call("PUT", f"{collection}/{obj['id']}", body, headers=headers)
 
@@ -86,7 +87,42 @@ class Neutron(Service):
     def delete_port(self, port_id: str) -> None:
         self.call("DELETE", f"ports/{port_id}")
 
+    def provide_egress_group(self, name: str) -> str:
+        """Return the id of our own security group that lets everything out, and only answers in.
+
+        Its rules are checked one by one: an operator can change what a new group starts with.
+        """
+        fields = {"name": name, "project_id": self.project_id}
+        found = self.list("security-groups", (), **fields) or [
+            self._unwrap(
+                self.call("POST", "security-groups", {"security_group": fields}), "security_group"
+            )
+        ]
+        group = min(found, key=lambda each: str(each["id"]))
+        if group.get("stateful") is False:
+            self.update("security-groups", group, stateful=True)
+        lacking = {constants.IPv4, constants.IPv6}
+        for rule in group["security_group_rules"]:
+            if rule["direction"] == "egress" and not any(map(rule.get, _NARROWING)):
+                lacking.discard(rule["ethertype"])
+            else:
+                self.call("DELETE", f"security-group-rules/{rule['id']}")
+        for family in sorted(lacking):
+            rule = {"security_group_id": group["id"], "direction": "egress", "ethertype": family}
+            self.call("POST", "security-group-rules", {"security_group_rule": rule})
+        return str(group["id"])
+
     # Subnets
+
+    def physical_networks(self, network_id: str, subnet_id: str) -> frozenset[str]:
+        """Name those of which a host needs one to reach the subnet: none, for an overlay."""
+        segment_id = (self.get("subnets", subnet_id) or {}).get("segment_id")
+        if (found := self.get("segments", segment_id) if segment_id else None) is not None:
+            return frozenset(filter(None, [found["physical_network"]]))
+        if (network := self.get("networks", network_id)) is None:
+            raise ApiUnavailable(self.name, f"it does not show the network {network_id}", 200)
+        names = [s.get("provider:physical_network") for s in network.get("segments") or [network]]
+        return frozenset(names if all(names) else ())
 
     def subnets(self, ids: Collection[str]) -> list[Subnet]:
         """Return those of the subnets that exist."""

@@ -18,10 +18,11 @@ from uuid import UUID
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper import topology as t
 from ovn_lb_provider.helper.diff import HEALTH_CHECK, LOAD_BALANCER, NAT, PORT_GROUP, SWITCH_PORT
+from ovn_lb_provider.helper.node_checks import stored_checks
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.objects import Address, parse_address
-from ovn_lb_provider.ovsdb import records
+from ovn_lb_provider.ovsdb import nodes, records
 
 Row = Mapping[str, Any]
 """Columns as plain values: a dict for a map, a list for a set or an optional value."""
@@ -46,6 +47,12 @@ def _global(uuid: UUID, row: Row) -> Facts:
     dead = syntax.suffixed(row["external_ids"], syntax.DEAD_CHASSIS)
     yield (t.DEAD_CHASSIS,), dead
     yield from (((t.IS_DEAD, name), True) for name in dead)
+    if known := nodes.read(row["external_ids"]):
+        yield (t.NODES,), known
+        yield (t.ANY_NODE,), True
+        yield from (((t.IS_ALIVE, name), True) for name in known if known[name].alive)
+    if owner_id := row["external_ids"].get(syntax.CHECKERS_OWNER):
+        yield (t.CHECKERS_OWNER,), owner_id
 
 
 def _switch(uuid: UUID, row: Row) -> Facts:
@@ -130,11 +137,16 @@ def _switch_port(uuid: UUID, row: Row) -> Facts:
     if port.type == "localnet":
         yield (t.ALL_LOCALNETS,), uuid
     network_id = neutron_id(ids.get("neutron:network_name", ""))
+    name = ids.get("neutron:port_name", "")
+    if (subnet_id := names.checked_subnet(name)) and (
+        ids.get("neutron:device_owner") == names.CHECKER_OWNER
+    ):
+        yield from _checker_port(port, network_id, subnet_id, ids)
+        return
     for address in port.ips:
         yield (t.PORTS_AT, network_id, address), port
     if port.hidden:
         yield (t.HIDDEN_BY, port.hidden[0]), port
-    name = ids.get("neutron:port_name", "")
     if subnet_id := names.probed_subnet(name):
         yield from probe_port(subnet_id, row)
         return
@@ -154,6 +166,19 @@ def probe_port(subnet_id: str, row: Row) -> Facts:
         advertised, project_id = bool(row["addresses"]), ids.get("neutron:project_id", "")
         port = t.ProbePort(row["name"], network_id, _ips(ids), advertised, project_id)
         yield (t.PROBE_PORTS, subnet_id), port
+
+
+def _checker_port(
+    port: t.SwitchPort, network_id: str, subnet_id: str, ids: Mapping[str, str]
+) -> Facts:
+    project_id, _, node = ids.get("neutron:device_id", "").partition("/")
+    addresses = tuple(_parsed(ids.get("neutron:cidrs", "").split()))
+    where = network_id, subnet_id, port.mac, addresses
+    checker = t.CheckerPort(port.id, *where, project_id, node, port.project_id)
+    yield (t.CHECKER_PORTS, subnet_id), checker
+    yield (t.CHECKERS_ON, node), checker
+    if addresses:
+        yield (t.CHECKED_CIDRS, network_id), addresses[0].network
 
 
 def _ips(ids: Mapping[str, str]) -> tuple[Address, ...]:
@@ -222,6 +247,13 @@ def _load_balancer(uuid: UUID, row: Row) -> Facts:
     for subnet_id, port_id in syntax.suffixed(ids, syntax.PROBE_PORT).items():
         yield (t.PROBE_USERS, subnet_id, port_id), True
         yield (t.ANY_MAPPING,), True
+    by_subnet = defaultdict(list)
+    for _, pool in sorted(stored_checks(ids)):
+        by_subnet[pool.subnet_id].append(pool)
+    for subnet_id, pools in by_subnet.items():
+        owner = pools[0].project_id, pools[0].network_id
+        yield (t.NODE_CHECKS, subnet_id), t.SubnetChecks(*owner, tuple(pools))
+        yield (t.ANY_MAPPING,), True
 
 
 def _forwardings(uuid: UUID, row: Row) -> Facts:
@@ -271,6 +303,9 @@ def _port_binding(uuid: UUID, row: Row) -> Facts:
 
 def _chassis(uuid: UUID, row: Row) -> Facts:
     yield (t.CHASSIS_NAME, uuid), row["name"]
+    mappings = row["other_config"].get("ovn-bridge-mappings", "").split(",")
+    physnets = frozenset(each.partition(":")[0].strip() for each in mappings)
+    yield (t.HOST, row["name"]), t.Host(row["hostname"], physnets)
 
 
 def _chassis_private(uuid: UUID, row: Row) -> Facts:
@@ -313,6 +348,6 @@ NORTHBOUND = {
 SOUTHBOUND = {
     "Service_Monitor": Table("logical_port ip port protocol status", _service_monitor),
     "Port_Binding": Table("logical_port chassis", _port_binding, [("chassis", "!=", ())]),
-    "Chassis": Table("name", _chassis),
+    "Chassis": Table("name hostname other_config", _chassis),
     "Chassis_Private": Table("name chassis nb_cfg nb_cfg_timestamp", _chassis_private),
 }

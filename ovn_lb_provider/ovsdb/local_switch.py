@@ -1,4 +1,4 @@
-"""A Kubernetes node's own Open vSwitch, for the CNI plugin."""
+"""A host's own Open vSwitch, for the CNI plugin and for `ovn-lb-node`."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -55,13 +55,11 @@ class LocalSwitch:
         return self.bridge(self._api.iface_to_br(interface).execute(check_error=True))
 
     def interface(self, name: str) -> Interface | None:
-        for row in self._find("Interface", "name", "=", name):
-            return Interface(row["external_ids"], (row["ofport"] or 0) > 0, row["error"] or "")
-        return None
+        return self._interfaces("name", "=", name).get(name)
 
-    def names_with(self, key: str, value: str) -> list[str]:
-        """Return the interfaces that have this external id."""
-        return [row["name"] for row in self._find("Interface", "external_ids", "=", {key: value})]
+    def interfaces_with(self, key: str, value: str) -> dict[str, Interface]:
+        """Return, by name, the interfaces that have this external id."""
+        return self._interfaces("external_ids", "=", {key: value})
 
     def add(self, bridge: Bridge, name: str, ids: Mapping[str, str], vlan: int | None) -> None:
         api = self._api
@@ -75,6 +73,14 @@ class LocalSwitch:
     def remove(self, name: str) -> None:
         with self._transaction() as txn:
             txn.add(self._api.del_port(name, if_exists=True))
+
+    def _interfaces(self, *condition: object) -> dict[str, Interface]:
+        return {
+            row["name"]: Interface(
+                row["external_ids"], (row["ofport"] or 0) > 0, row["error"] or ""
+            )
+            for row in self._find("Interface", *condition)
+        }
 
     def _find(self, table: str, *condition: object) -> list[dict[str, Any]]:
         with self._transaction() as txn:

@@ -37,10 +37,11 @@ from ovn_lb_provider.model.objects import (
 )
 from ovn_lb_provider.model.policy import Flavor
 from ovn_lb_provider.model.record import Origin, Record, Request
+from ovn_lb_provider.model.validate import needs_nodes
 
 LOG = log.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
 """The latest that can be read. Each record is written in the earliest that can hold it."""
 NAME_PREFIX = "ovn-lb-record-"
 REQUEST = "request"
@@ -63,12 +64,14 @@ _FIELDS: Mapping[str, tuple[type[Child], Mapping[str, type]]] = {
     "member": (
         Member,
         {"pool_id": str, "port": int, "declared_subnet_id": str, "enabled": bool}
-        | {"weight": int, "backup": bool},
+        | {"weight": int, "backup": bool, "monitor_port": int},
     ),
     "monitor": (
         Monitor,
         {"pool_id": str, "type": str, "enabled": bool}
-        | dict.fromkeys(["delay", "timeout", "rise", "fall"], int),
+        | dict.fromkeys(["delay", "timeout", "rise", "fall"], int)
+        | dict.fromkeys(["http_method", "url_path", "expected_codes", "domain_name"], str)
+        | {"http_version": float},
     ),
 }
 _PREFIXES = {cls: prefix for prefix, (cls, _) in _FIELDS.items()}
@@ -101,10 +104,11 @@ def vip_port_ids(stored: Stored) -> list[str]:
 
 
 def statuses(lb_id: str, stored: Stored) -> Iterator[tuple[Kind, str | None]]:
-    """Yield the reported status of the load balancer and of each member, without decoding them."""
+    """Yield the reported status of the load balancer, its members and monitors, undecoded."""
     yield Kind.LOAD_BALANCER, stored.get(_STATUS + lb_id)
-    for member_id in suffixed(stored, f"{_PREFIXES[Member]}:"):
-        yield Kind.MEMBER, stored.get(_STATUS + member_id)
+    for cls in Member, Monitor:
+        for object_id in suffixed(stored, f"{_PREFIXES[cls]}:"):
+            yield cls.kind, stored.get(_STATUS + object_id)
 
 
 def accepted_at(stored: Stored) -> float | None:
@@ -205,7 +209,13 @@ def encode(record: Record) -> dict[str, str]:
 
 
 def _format_of(lb: LoadBalancer) -> int:
-    """Return 2 for HTTPS, whose rows an agent that reads only format 1 would remove."""
+    """Return the earliest format whose readers would serve the load balancer rightly.
+
+    One of format 1 would remove the rows of HTTPS, and one of format 2 would use OVN's checks in
+    the place of the nodes'.
+    """
+    if needs_nodes(lb):
+        return 3
     protocols = {each.protocol for each in lb.listeners.values()}
     protocols |= {each.protocol for each in lb.pools.values()}
     return 2 if "HTTPS" in protocols else 1
@@ -216,6 +226,8 @@ def _encode_child(child: Child) -> str:
     fields = _pick(child, _FIELDS[_PREFIXES[type(child)]][1])
     if isinstance(child, Member):
         fields["address"] = str(child.address)
+        if child.monitor_address:
+            fields["monitor_address"] = str(child.monitor_address)
         if child.subnet:
             fields["subnet_id"] = child.subnet.id
     elif isinstance(child, Listener):
@@ -299,6 +311,8 @@ def _decode_child(prefix: str, key: str, text: str, subnets: frozenset[tuple[str
     fields = _typed(data, types)
     if cls is Member:
         fields["address"] = parse_address(data["address"])
+        if address := data.get("monitor_address"):
+            fields["monitor_address"] = parse_address(address)
         if subnet_id := data.get("subnet_id"):
             fields["subnet"] = _decode_subnet(subnet_id, dict(subnets)[subnet_id])
     elif cls is Listener:

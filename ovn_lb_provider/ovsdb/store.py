@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import tenacity
@@ -13,11 +13,18 @@ from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.diff import LOAD_BALANCER
 from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.record import Record
-from ovn_lb_provider.ovsdb import pool_pointers, records, rpc
+from ovn_lb_provider.ovsdb import nodes, pool_pointers, records, rpc
 from ovn_lb_provider.ovsdb.endpoint import Endpoint
 from ovn_lb_provider.ovsdb.records import Stored
 
 _LONGEST_PAUSE = 0.5
+
+
+class Abilities(NamedTuple):
+    """What decides whether this cloud can serve a change."""
+
+    ovn: OvnVersion
+    has_nodes: bool
 
 
 class RecordStore:
@@ -35,17 +42,17 @@ class RecordStore:
         wait=tenacity.wait_random(0, 0.05),
         reraise=True,
     )
-    def change(
-        self, lb_id: str, edit: Callable[[Stored | None, OvnVersion], Record | None]
-    ) -> None:
+    def change(self, lb_id: str, edit: Callable[[Stored | None, Abilities], Record | None]) -> None:
         """Store what `edit` makes of a record. After a conflict, it is called again."""
         found, settings = self._transact(
             ops.select(LOAD_BALANCER, ops.where(records.row_uuid(lb_id)), "external_ids"),
-            ops.select("NB_Global", [], "options"),
+            ops.select("NB_Global", [], "options", "external_ids"),
         )
         stored = _map(found, "external_ids")
         version = (_map(settings, "options") or {}).get("northd_internal_version")
-        operations, _ = records.write(lb_id, stored, edit(stored, OvnVersion.parse(version)))
+        has_nodes = bool(nodes.read(_map(settings, "external_ids") or {}))
+        abilities = Abilities(OvnVersion.parse(version), has_nodes)
+        operations, _ = records.write(lb_id, stored, edit(stored, abilities))
         self._transact(*operations)
 
     def _owner_of_pool(self, pool_id: str) -> str:

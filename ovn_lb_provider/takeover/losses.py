@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ovn_lb_provider.helper.probes import port_of
+from ovn_lb_provider.helper.topology import ANY_NODE, Topology
 from ovn_lb_provider.model.objects import LoadBalancer, Pool
 from ovn_lb_provider.model.policy import Flavor
 from ovn_lb_provider.model.record import Record
+from ovn_lb_provider.model.validate import MONITOR_TYPES
 
 EVERYWHERE = [
     ("VIPs", "Clients on a VIP's own subnet, or on a VLAN network, are no longer answered."),
@@ -13,7 +16,7 @@ EVERYWHERE = [
 ]
 
 
-def losses(record: Record) -> Iterator[tuple[str, str]]:
+def losses(record: Record, topology: Topology) -> Iterator[tuple[str, str]]:
     """Yield pairs of an object and what becomes of it."""
     lb = record.lb
     if record.request or record.deleting:
@@ -35,6 +38,10 @@ def losses(record: Record) -> Iterator[tuple[str, str]]:
             )
     for pool in lb.pools.values():
         yield from ((f"pool {pool.id}", text) for text in _of_pool(lb, pool))
+        if lb.monitor_of(pool.id) and topology.first(ANY_NODE):
+            portless = (each for each in lb.members_of(pool.id) if not port_of(each, topology))
+            text = "It has no Neutron port, so under a monitor it gets NO traffic."
+            yield from ((f"member {each.id}", text) for each in portless)
     settings = defaultdict(set)
     for pool in lb.pools.values():
         settings[pool.transport].add((pool.algorithm == "SOURCE_IP", lb.persistence_of(pool)))
@@ -64,5 +71,12 @@ def _of_pool(lb: LoadBalancer, pool: Pool) -> Iterator[str]:
         yield "All IPv6 clients go to one member."
     if pool.persistent and monitor:
         yield "A client stays pinned to a dead member."
+    if monitor and pool.protocol == "SCTP":
+        yield "Its members are no longer checked."
+    elif monitor and (
+        monitor.type != MONITOR_TYPES.get(pool.transport)
+        or any(each.monitor_address or each.monitor_port for each in members)
+    ):
+        yield "Its check becomes OVN's own: whether each member's own port is open."
     if monitor and not monitor.enabled:
         yield "Its monitor stays off when it is enabled. Delete it and create it again."

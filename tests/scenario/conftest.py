@@ -7,10 +7,13 @@ from uuid import uuid4
 import pytest
 from openstack import exceptions
 
+from sandbox.applications import WebServer
 from sandbox.cloud import Cloud
+from sandbox.pki import make_pki
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
 from tests.scenario.api import POOL, Lb, plug_in, share
+from tests.scenario.nodes import ADMIN_PORT
 
 SERVED = [(80, "tcp"), (81, "tcp"), (53, "udp")]
 
@@ -140,6 +143,30 @@ def ways(site, cloud):
             return [(site.near, lb.vip), (site.outsider, address)]
 
         yield open_up
+
+
+@pytest.fixture(scope="module")
+def nodes(cloud):
+    """A node on each chassis. The other modules' cloud has none."""
+    cloud.add_nodes()
+    yield cloud.nodes
+    logs = [each.log.read_text() for each in cloud.nodes]
+    cloud.remove_nodes()
+    assert not [log for log in logs if "Traceback" in log]
+
+
+@pytest.fixture
+def web(nodes, cloud, request):
+    """`web(machine)` serves HTTP on a port beside the one that gets the traffic."""
+    with ExitStack() as stack:
+
+        def serve(machine, port=ADMIN_PORT, tls=False):
+            pki = make_pki(cloud.workspace, f"{request.node.name}{machine.name}") if tls else None
+            return stack.enter_context(WebServer(machine.namespace, port, pki))
+
+        yield serve
+        for node in nodes:
+            print(node.log.read_text()[-1000:])
 
 
 @pytest.fixture

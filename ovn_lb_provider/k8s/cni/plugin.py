@@ -1,26 +1,36 @@
 """Runs the CNI commands ADD, CHECK, DEL and VERSION."""
 
+import errno
 import json
 import os
 import sys
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 import tenacity
 
 from ovn_lb_provider.errors import BadConfiguration, ProviderError, Rejected, Unavailable
-from ovn_lb_provider.k8s.cni.links import Link, NodeLinks, node_links, pod_links
 from ovn_lb_provider.k8s.cni.protocol import VERSIONS, CniError, Code, Json, Request, decode
 from ovn_lb_provider.k8s.ports.podport import POD_PORT, Wiring
 from ovn_lb_provider.k8s.runtime.errors import KubeError
 from ovn_lb_provider.k8s.runtime.kube import Kube
+from ovn_lb_provider.links import (
+    GuestLinks,
+    HostLinks,
+    Link,
+    guest_links,
+    host_links,
+    own_namespace,
+)
 from ovn_lb_provider.ovsdb.local_switch import Bridge, LocalSwitch
 
 T = TypeVar("T")
 
+_NO_NAMESPACE = errno.ENOENT, errno.ESRCH, errno.EISDIR, errno.ENOTDIR, errno.EINVAL
 _CLAIM = "ovn-lb-claim"
 """The external id that names an interface's Neutron port or VLAN. No two may share a value."""
 
@@ -36,7 +46,7 @@ def main() -> int:
             print(json.dumps({"cniVersion": version, "supportedVersions": VERSIONS}))
         else:
             request = Request.parse(os.environ, config)
-            with node_links() as node:
+            with host_links() as node:
                 attachment = _Attachment(request, node)
                 if command == "ADD":
                     print(json.dumps(attachment.add()))
@@ -63,14 +73,14 @@ def main() -> int:
 class _Attachment:
     """One interface of one pod."""
 
-    def __init__(self, request: Request, node: NodeLinks) -> None:
+    def __init__(self, request: Request, node: HostLinks) -> None:
         self._request, self._node = request, node
         self._switch = LocalSwitch(request.ovsdb_socket)
         self._deadline = time.monotonic() + request.timeout
 
     def add(self) -> Json:
         request = self._request
-        with pod_links(request.netns) as pod, closing(self._connect()) as kube:
+        with _pod_links(request.netns) as pod, closing(self._connect()) as kube:
             if pod.get(request.ifname):
                 raise CniError(Code.CANNOT_WIRE, f"the pod already has {request.ifname}")
             wiring = self._retry(lambda: self._wiring(kube))
@@ -80,14 +90,17 @@ class _Attachment:
                 host_mac = None
                 if isinstance(way, Bridge):
                     self._evict(_claim(wiring))
-                    host_mac = self._node.add_veth(request.label, pod, request.ifname, wiring).mac
+                    veth = self._node.add_veth(request.label, pod, request.ifname, wiring.mtu)
+                    host_mac = veth.mac
                     if way.userspace:
                         pod.compute_checksums(request.ifname)
                     self._switch.add(way, request.label, self._ids(wiring), wiring.vlan)
                 else:
-                    self._node.add_vlan(way, pod, request.ifname, wiring)
+                    self._node.add_vlan(way, pod, request.ifname, wiring.vlan or 0)
                 pod.label(request.ifname, request.label)
-                pod.configure(request.ifname, wiring)
+                pod.configure(
+                    request.ifname, wiring.mac, wiring.mtu, wiring.addresses, wiring.routes
+                )
                 if host_mac:
                     self._retry(lambda: self._require_forwarding(wiring))
                 unless_done.pop_all()
@@ -98,7 +111,7 @@ class _Attachment:
         self._node.delete(request.label)
         try:
             # A VLAN link has no end on the node. It also goes with its namespace.
-            with pod_links(request.netns) as pod:
+            with _pod_links(request.netns) as pod:
                 if (link := pod.get(request.ifname)) and link.alias == request.label:
                     pod.delete(link.name)
         except CniError as error:
@@ -111,7 +124,7 @@ class _Attachment:
         request, previous = self._request, self._request.previous or {}
         with closing(self._connect()) as kube:
             wiring = self._wiring(kube)
-        with pod_links(request.netns) as pod:
+        with _pod_links(request.netns) as pod:
             link = pod.get(request.ifname)
             if not (link and link.up and link.alias == request.label):
                 raise CniError(Code.NOT_AS_WIRED, f"{request.ifname} is missing or down")
@@ -164,7 +177,7 @@ class _Attachment:
 
     def _evict(self, claim: str) -> None:
         """Remove any older interface on this port or VLAN, which now belongs to this pod."""
-        for name in {self._request.label, *self._switch.names_with(_CLAIM, claim)}:
+        for name in {self._request.label, *self._switch.interfaces_with(_CLAIM, claim)}:
             self._node.delete(name)
             self._switch.remove(name)
 
@@ -199,6 +212,21 @@ class _Attachment:
         # The first error is the one to report, and the runtime follows it with a DEL.
         with suppress(CniError, ProviderError):
             self.delete()
+
+
+@contextmanager
+def _pod_links(path: str) -> Iterator[GuestLinks]:
+    with ExitStack() as stack:
+        try:
+            namespace = stack.enter_context(Path(path).open("rb"))
+            links = stack.enter_context(guest_links(namespace))
+        except OSError as error:
+            if error.errno not in _NO_NAMESPACE:
+                raise
+            raise CniError(Code.UNKNOWN_CONTAINER, f"{path} is no network namespace") from None
+        if os.path.sameopenfile(stack.enter_context(own_namespace()).fileno(), namespace.fileno()):
+            raise CniError(Code.INVALID_ENVIRONMENT, "CNI_NETNS is the node's own namespace")
+        yield links
 
 
 def _claim(wiring: Wiring) -> str:

@@ -1,0 +1,56 @@
+"""Notes in the northbound database which nodes there are, and which of them still poll."""
+
+import time
+from dataclasses import replace
+
+from oslo_log import log
+
+from ovn_lb_provider.helper.topology import NODES
+from ovn_lb_provider.model.checks import Node
+from ovn_lb_provider.ovsdb import nodes
+from ovn_lb_provider.ovsdb.database import Database
+from ovn_lb_provider.ovsdb.index import Index
+
+LOG = log.getLogger(__name__)
+
+_LONGEST_TICK = 1
+"""Seconds. If one takes longer, it is this agent that was stalled, and not the nodes."""
+
+
+class NodeLiveness:
+    def __init__(self, index: Index, nb: Database, timeout: float) -> None:
+        self._index, self._nb, self._timeout = index, nb, timeout
+        self._heard: dict[str, str] = {}
+        """The releases of those that have polled since the last tick."""
+        self._silences: dict[str, float] = {}
+        self._ticked_at = time.monotonic()
+
+    def heard(self, name: str, release: str) -> None:
+        self._heard[name] = release
+
+    def tick(self) -> None:
+        now = time.monotonic()
+        elapsed, self._ticked_at = min(now - self._ticked_at, _LONGEST_TICK), now
+        heard, self._heard = self._heard, {}
+        if not self._nb.live:
+            self._silences = {}
+            return
+        with self._index.view() as topology:
+            known = topology.first(NODES) or {}
+        self._silences = {n: self._silences.get(n, 0) + elapsed for n in known.keys() - heard}
+        changed = [
+            Node(name, True, release)
+            for name, release in list(heard.items())
+            if not (name in known and known[name].alive and known[name].release == release)
+        ] + [
+            replace(known[name], alive=False)
+            for name, silence in self._silences.items()
+            if known[name].alive and silence >= self._timeout
+        ]
+        if changed:
+            self._nb.commit(nodes.note(changed))
+        for node in changed:
+            if node.alive:
+                LOG.info("Node %s is up, with release %s", node.name, node.release)
+            else:
+                LOG.warning("Node %s is down. Its verdicts no longer count.", node.name)

@@ -1,0 +1,82 @@
+"""What keeps nodes from probing a load balancer's members. Pure."""
+
+from collections.abc import Collection, Iterator
+from ipaddress import ip_address, ip_network
+
+from ovn_lb_provider.cli.finding import Finding
+from ovn_lb_provider.cli.ingress_rules import IngressRule
+from ovn_lb_provider.cli.security_groups import covers
+from ovn_lb_provider.helper.node_checks import CheckedMember, NodeChecks
+from ovn_lb_provider.helper.node_health import live_nodes
+from ovn_lb_provider.helper.placement import CHECKERS, checker_ports
+from ovn_lb_provider.helper.routing import IS_HIDDEN
+from ovn_lb_provider.helper.topology import PORTS_AT, SwitchPort, Topology
+from ovn_lb_provider.model.objects import LoadBalancer
+
+_PROTOCOLS = {"SCTP": "sctp", "UDP-CONNECT": "udp", "PING": "icmp"}
+_ECHO_REQUEST = {4: 8, 6: 128}
+
+
+def of_checkers(lb: LoadBalancer, node_checks: NodeChecks, topology: Topology) -> Iterator[Finding]:
+    for subnet_id, network_id in sorted(
+        {(each.subnet_id, each.network_id) for each in node_checks.pools.values()}
+    ):
+        count, subject = len(live_nodes(subnet_id, lb.project_id, topology)), f"subnet {subnet_id}"
+        remedy = "Have two free addresses in it, and two nodes up: see ovn-lb node list."
+        if count >= CHECKERS or topology.first(IS_HIDDEN, network_id):
+            continue
+        if count:
+            yield Finding(subject, "Only one node checks members from it.", remedy, harmless=True)
+        else:
+            cause = "No node checks members from it, so they stay as they were last seen."
+            yield Finding(subject, cause, remedy)
+
+
+def probed_port(
+    checked: CheckedMember, node_checks: NodeChecks, topology: Topology
+) -> SwitchPort | None:
+    """Return the port that a member's probes go to, if that can be told."""
+    if checked.member.monitor_address is None:
+        return checked.port
+    networks = {each.network_id for each in node_checks.pools.values()}
+    ports = (topology.first(PORTS_AT, n, checked.member.monitor_address) for n in sorted(networks))
+    return next(filter(None, ports), None)
+
+
+def of_security_groups(
+    lb: LoadBalancer,
+    checked: CheckedMember,
+    monitor_type: str,
+    rules: Collection[IngressRule],
+    topology: Topology,
+) -> Iterator[Finding]:
+    """Yield a finding unless the rules admit the whole subnet that the probes come from."""
+    family, protocol = (
+        ip_address(checked.check.address).version,
+        _PROTOCOLS.get(monitor_type, "tcp"),
+    )
+    where = f"{protocol.upper()} port {checked.check.port}"
+    fitting = [each for each in rules if each.admits(family, protocol, checked.check.port)]
+    if monitor_type == "PING":
+        where, fitting = "ICMP echo", [each for each in rules if _admits_ping(each, family)]
+    ranges = [each.source for each in fitting if each.source]
+    addresses = [
+        port.addresses[0]
+        for port in checker_ports(checked.subnet_id, topology)
+        if port.project_id == lb.project_id and port.addresses
+    ]
+    if not addresses or covers(ranges, [addresses[0].network]):
+        return
+    remedy = f"Admit {addresses[0].network} to {where}. A checker can get any address in it."
+    if shut_out := [str(e.ip) for e in addresses if not covers(ranges, [ip_network(e.ip)])]:
+        unreadable = any(not (each.source or each.group) for each in fitting)
+        cause = f"Its security groups do not admit the probes from {', '.join(sorted(shut_out))}."
+        yield Finding("", cause, remedy, harmless=unreadable)
+    else:
+        cause = "Its security groups admit the checkers' present addresses, but not their subnet."
+        yield Finding("", cause, remedy, harmless=True)
+
+
+def _admits_ping(rule: IngressRule, family: int) -> bool:
+    is_icmp = rule.protocol in (None, "icmp", "ipv6-icmp", "icmpv6", "1", "58")
+    return rule.family == family and is_icmp and rule.icmp_type in (None, _ECHO_REQUEST[family])

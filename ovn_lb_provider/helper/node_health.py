@@ -1,0 +1,112 @@
+"""What the nodes' verdicts say about members.
+
+A member is up if any live checker says so, and down once all of them agree. Otherwise it stays as
+it was, which a row remembers through any outage of the nodes and any change of agent.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from octavia_lib.common.constants import ERROR, NO_MONITOR, OFFLINE, ONLINE
+
+from ovn_lb_provider.helper import syntax
+from ovn_lb_provider.helper.health import Health, is_cut_off, why_cut_off
+from ovn_lb_provider.helper.node_checks import CheckedMember, NodeChecks
+from ovn_lb_provider.helper.placement import checker_ports
+from ovn_lb_provider.helper.topology import IS_ALIVE, NODE_VERDICT, PORT, ROWS, Topology
+from ovn_lb_provider.model.checks import NodeVerdict, Vote
+from ovn_lb_provider.model.objects import LoadBalancer
+
+
+class _Standing(NamedTuple):
+    """A member's last verdict. Its mark is these three, with spaces between."""
+
+    port_id: str
+    status: str
+    cause: str = ""
+
+
+def with_node_verdicts(
+    health: Health,
+    lb: LoadBalancer,
+    node_checks: NodeChecks,
+    reported: Mapping[str, str],
+    topology: Topology,
+) -> Health:
+    """Add the members that nodes check to the health of those that OVN does."""
+    if not node_checks.members:
+        return health
+    marks = {k: v for r in topology.find(ROWS, lb.id) for k, v in r.maps["external_ids"].items()}
+    were_held = set(marks.get(syntax.HELD, "").split(","))
+    live = cache(lambda subnet_id: live_nodes(subnet_id, lb.project_id, topology))
+    statuses, causes, new_marks = dict(health.statuses), dict(health.causes), {}
+    unwatched, had_verdicts = set(), set()
+    for member_id, checked in node_checks.members.items():
+        last_seen = ERROR if member_id in were_held else reported.get(member_id)
+        standing = _before(checked, marks.get(syntax.NODE_VERDICT + member_id), last_seen)
+        nodes = live(checked.subnet_id)
+        verdicts = [topology.first(NODE_VERDICT, node, checked.check.id) for node in nodes]
+        verdicts = [each for each in verdicts if not (each and each.vote is Vote.UNSURE)]
+        standing = _after(standing, verdicts)
+        new_marks[syntax.NODE_VERDICT + member_id] = " ".join(standing).rstrip()
+        if not verdicts:
+            unwatched.add(checked.member.pool_id)
+        if standing.status != NO_MONITOR:
+            had_verdicts.add(checked.member.pool_id)
+        cause = _port_trouble(checked, topology) or standing.cause
+        statuses[member_id] = ERROR if cause else standing.status
+        causes |= {member_id: cause} if cause else {}
+    return replace(
+        health,
+        statuses=statuses,
+        causes=causes,
+        unchecked=health.unchecked | {each.member.pool_id for each in node_checks.members.values()},
+        node_marks=new_marks,
+        unwatched={pool_id: ERROR if pool_id in had_verdicts else OFFLINE for pool_id in unwatched},
+    )
+
+
+def live_nodes(subnet_id: str, project_id: str, topology: Topology) -> list[str]:
+    """Name the nodes that answer, and have a working checker of the project's in the subnet."""
+    return sorted(
+        checker.node
+        for checker in checker_ports(subnet_id, topology)
+        if checker.project_id == project_id and topology.first(IS_ALIVE, checker.node)
+        if not any(is_cut_off(port, topology) for port in topology.find(PORT, checker.id))
+    )
+
+
+def _before(checked: CheckedMember, mark: str | None, last_seen: str | None) -> _Standing:
+    """Return how a member stands without the nodes' word. A new one is served until they speak."""
+    port_id = checked.port.id if checked.port else "-"
+    words = (mark or "").split(" ", 2)
+    if len(words) > 1 and words[1] in (ONLINE, ERROR, NO_MONITOR):
+        old = _Standing(*words)
+        lost_port, failing = old.port_id not in ("-", port_id), old.status == ERROR
+    else:
+        old = _Standing(port_id, NO_MONITOR)
+        lost_port, failing = not checked.port and last_seen == ONLINE, last_seen == ERROR
+    if lost_port:
+        return _Standing(port_id, ERROR, "no probe passed since its port was deleted")
+    if failing:
+        return _Standing(port_id, ERROR, old.cause or "failing when last seen")
+    return _Standing(port_id, old.status)
+
+
+def _after(standing: _Standing, verdicts: Collection[NodeVerdict | None]) -> _Standing:
+    """Apply the live checkers' verdicts. None is one that is still to come."""
+    given = [each for each in verdicts if each]
+    if any(each.vote is Vote.UP for each in given):
+        return _Standing(standing.port_id, ONLINE)
+    if given and len(given) == len(verdicts):
+        return _Standing(standing.port_id, ERROR, f"probes fail: {given[0].cause}")
+    return standing
+
+
+def _port_trouble(checked: CheckedMember, topology: Topology) -> str | None:
+    """Say why no traffic can reach the member's port, whatever answers the probes."""
+    if (port := checked.port) and not port.enabled:
+        return "port disabled"
+    return why_cut_off(port, topology) if port and is_cut_off(port, topology) else None

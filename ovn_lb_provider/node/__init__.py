@@ -1,0 +1,1 @@
+"""`ovn-lb-node`: runs the health checks that OVN cannot, from ports on this chassis."""

@@ -1,0 +1,190 @@
+"""Gives each checker a network namespace, with one interface on OVN's bridge and no other way out.
+
+The namespaces have no names, and so end with this process however it ends. What is left in Open
+vSwitch's database is removed at the next start.
+"""
+
+import asyncio
+import errno
+import math
+import socket
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from ipaddress import ip_address, ip_interface, ip_network
+from typing import Any, BinaryIO, NamedTuple, TypeVar
+
+from oslo_log import log
+
+from ovn_lb_provider import links
+from ovn_lb_provider.errors import ProviderError
+from ovn_lb_provider.node import metrics
+from ovn_lb_provider.node_protocol import Checker
+from ovn_lb_provider.ovsdb.local_switch import Interface, LocalSwitch
+
+LOG = log.getLogger(__name__)
+
+T = TypeVar("T")
+
+_OURS = "ovn-lb-node", "checker"
+"""The external id of our interfaces."""
+_INSIDE = "eth0"
+_MTU = 1280
+"""Every network carries that much, and probes need no more."""
+_LOOK_SECONDS, _EAGER_SECONDS, _CLAIM_SECONDS = 1, 0.1, 30
+
+
+class Wiring(NamedTuple):
+    port_id: str
+    mac: str
+    addresses: tuple[str, ...]
+    routes: tuple[tuple[str, str], ...]
+
+    @property
+    def name(self) -> str:
+        return f"olb{self.port_id.replace('-', '')[:12]}"
+
+
+class Namespace:
+    def __init__(self, wiring: Wiring, file: BinaryIO, home: BinaryIO) -> None:
+        self.wiring, self.file, self._home = wiring, file, home
+        self.addresses = {each.partition("/")[0] for each in wiring.addresses}
+        self.neighbours: dict[str, str] = {}
+        self.made_at = time.monotonic()
+        self.ready_since = math.inf
+
+    def open_socket(self, family: int, kind: int, protocol: int) -> socket.socket:
+        if self.file.closed:
+            raise OSError(errno.ENODEV, "the checker has gone")
+        with links.inside(self.file, self._home):
+            return socket.socket(family, kind, protocol)
+
+
+class Namespaces:
+    """Netlink and OVSDB block, so one other thread does those. All else is on the event loop."""
+
+    def __init__(self, switch: LocalSwitch, bridge: str) -> None:
+        self._switch, self._bridge, self._home = switch, bridge, links.own_namespace()
+        self._wanted: dict[Wiring, dict[str, str]] = {}
+        """Each with its neighbours' MACs."""
+        self._namespaces: dict[str, Namespace] = {}
+        self._changed, self._looked = asyncio.Event(), asyncio.Condition()
+        self._thread = ThreadPoolExecutor(1, "wiring")
+        self._complaints: set[str] = set()
+
+    def update(self, checkers: Collection[Checker]) -> None:
+        self._wanted = {
+            Wiring(each.port_id, each.mac, (*each.addresses,), each.pools[0].routes or ()): {
+                check.address: check.mac for p in each.pools for check in p.checks if check.mac
+            }
+            for each in checkers
+        }
+        self._changed.set()
+
+    def ready(self, port_id: str) -> Namespace | None:
+        found = self._namespaces.get(port_id)
+        return found if found and found.ready_since < math.inf else None
+
+    async def wait_until_ready(self, port_id: str, timeout: float) -> None:
+        async def wait() -> None:
+            async with self._looked:
+                await self._looked.wait_for(lambda: self.ready(port_id))
+
+        if not self.ready(port_id):
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(wait(), timeout)
+
+    async def run(self) -> None:
+        """Keep the host as the work wants it, whatever else changes it."""
+        while True:
+            self._changed.clear()
+            await self._converge()
+            async with self._looked:
+                self._looked.notify_all()
+            unready = [each for port, each in self._namespaces.items() if not self.ready(port)]
+            ready = len(self._namespaces) - len(unready)
+            metrics.CHECKERS.labels("ready").set(ready)
+            metrics.CHECKERS.labels("waiting").set(max(0, len(self._wanted) - ready))
+            eager = any(time.monotonic() - each.made_at < _CLAIM_SECONDS for each in unready)
+            waking = asyncio.get_running_loop().call_later(
+                _EAGER_SECONDS if eager else _LOOK_SECONDS, self._changed.set
+            )
+            await self._changed.wait()
+            waking.cancel()
+
+    async def close(self) -> None:
+        self._wanted = {}
+        await self._converge()
+
+    async def _converge(self) -> None:
+        complaints: set[str] = set()
+
+        async def attempt(call: Callable[..., T], *arguments: Any) -> T | None:
+            try:
+                return await asyncio.wrap_future(self._thread.submit(call, *arguments))
+            except (OSError, ProviderError) as error:
+                complaints.add(str(error))
+                return None
+
+        interfaces = await attempt(self._switch.interfaces_with, *_OURS)
+        if interfaces is not None:
+            for port_id, namespace in list(self._namespaces.items()):
+                interface = interfaces.get(namespace.wiring.name)
+                if namespace.wiring not in self._wanted or not interface or interface.error:
+                    self._namespaces.pop(port_id).file.close()
+                elif complaint := self._note_readiness(namespace, interface):
+                    complaints.add(complaint)
+            for name in interfaces.keys() - {n.wiring.name for n in self._namespaces.values()}:
+                await attempt(self._unplug, name)
+            for wiring, neighbours in self._wanted.items():
+                kept = self._namespaces.get(wiring.port_id) or await attempt(self._plug, wiring)
+                if kept:
+                    self._namespaces[wiring.port_id] = kept
+                    if kept.neighbours != neighbours:
+                        await attempt(_set_neighbours, kept, neighbours)
+        for complaint in sorted(complaints - self._complaints):
+            LOG.warning("Checkers are waiting: %s", complaint)
+        self._complaints = complaints
+
+    def _note_readiness(self, namespace: Namespace, interface: Interface) -> str | None:
+        now = time.monotonic()
+        if interface.forwarding and interface.ids.get("ovn-installed") == "true":
+            namespace.ready_since = min(namespace.ready_since, now)
+            return None
+        namespace.ready_since = math.inf
+        return (
+            f"ovn-controller does not claim the port {namespace.wiring.port_id}. Is it running, "
+            "and is this node's certificate for this chassis?"
+        ) * (now - namespace.made_at > _CLAIM_SECONDS)
+
+    def _plug(self, wiring: Wiring) -> Namespace:
+        bridge = self._switch.bridge(self._bridge)
+        addresses = [ip_interface(each) for each in wiring.addresses]
+        routes = [(ip_network(to), ip_address(via)) for to, via in wiring.routes]
+        ids = dict([_OURS]) | {"iface-id": wiring.port_id, "attached-mac": wiring.mac}
+        self._unplug(wiring.name)
+        file = links.new_namespace()
+        try:
+            with links.host_links() as host, links.guest_links(file) as guest:
+                host.add_veth(wiring.name, guest, _INSIDE, _MTU)
+                if bridge.userspace:
+                    guest.compute_checksums(_INSIDE)
+                guest.configure(_INSIDE, wiring.mac, _MTU, addresses, routes)
+            self._switch.add(bridge, wiring.name, ids, None)
+        except BaseException:
+            file.close()
+            raise
+        LOG.info("Plugged in the checker %s, as %s", wiring.port_id, ", ".join(wiring.addresses))
+        return Namespace(wiring, file, self._home)
+
+    def _unplug(self, name: str) -> None:
+        self._switch.remove(name)
+        with links.host_links() as host:
+            host.delete(name)
+
+
+def _set_neighbours(namespace: Namespace, neighbours: dict[str, str]) -> None:
+    with links.guest_links(namespace.file) as guest:
+        guest.set_neighbours(_INSIDE, namespace.neighbours, neighbours)
+    namespace.neighbours = neighbours

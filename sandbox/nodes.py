@@ -1,0 +1,76 @@
+"""`ovn-lb-node` on a chassis."""
+
+import configparser
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from sandbox.chassis import Chassis
+from sandbox.pki import Pki, sign
+from sandbox.processes import Workspace
+from sandbox.relay import Relay
+from sandbox.services import NamespacedService, get_page
+from sandbox.settings import VENV
+
+_METRICS_PORT = 9878
+
+
+class Node(NamespacedService):
+    """Runs in the chassis's namespace, and reaches each agent's loopback port through a relay.
+
+    Its service is `node`, and after the first `node-<index>`. It has started once it listens.
+    """
+
+    def __init__(
+        self, workspace: Workspace, chassis: Chassis, pki: Pki, agent_ports: Sequence[int]
+    ) -> None:
+        name, self._relays = f"node{chassis.suffix}", ExitStack()
+        chassis.namespace.ip("link set lo up")
+        with chassis.namespace.entered():
+            self.relays = [Relay(port) for port in agent_ports]
+        for relay in self.relays:
+            self._relays.enter_context(relay)
+        key, certificate = sign(pki, chassis.name)
+        options = {
+            "agents": ",".join(f"127.0.0.1:{relay.port}" for relay in self.relays),
+            "private_key": key,
+            "certificate": certificate,
+            "ca_cert": pki.ca_cert,
+            "ovsdb_socket": chassis.ovs.unix.removeprefix("unix:"),
+            "monitoring_port": _METRICS_PORT,
+        }
+        parser = configparser.ConfigParser(interpolation=None)
+        parser.read_dict({"node": {option: str(value) for option, value in options.items()}})
+        self.config_file = workspace.path / f"{name}.conf"
+        with self.config_file.open("w") as file:
+            parser.write(file)
+        command = [str(VENV / "bin/ovn-lb-node"), f"--config-file={self.config_file}"]
+        super().__init__(workspace, name, command, chassis.namespace, lambda: self.get("/healthz"))
+
+    def cut_off(self) -> None:
+        """Keep it from every agent until `reconnect`. Its probes go on."""
+        for relay in self.relays:
+            relay.cut()
+
+    def reconnect(self) -> None:
+        for relay in self.relays:
+            relay.mend()
+
+    def get(self, path: str) -> str:
+        """The text of a page of its monitoring port. Empty if that is down, or answers an error."""
+        with self._namespace.entered():
+            return get_page(_METRICS_PORT, path)
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the samples of `ovn_lb_node_<name>` that have these labels."""
+        return sum(
+            sample.value
+            for family in text_string_to_metric_families(self.get("/metrics"))
+            for sample in family.samples
+            if sample.name == f"ovn_lb_node_{name}" and labels.items() <= sample.labels.items()
+        )
+
+    def close(self) -> None:
+        self.stop()
+        self._relays.close()
