@@ -29,12 +29,6 @@ class Listeners(NamedTuple):
     """The clusters that have serving endpoints for which a pool has no room."""
 
 
-class _Selection(NamedTuple):
-    families: tuple[int, ...]
-    publish_not_ready: bool = False
-    """Always false: Kubernetes has already marked such a Service's endpoints ready."""
-
-
 def merged_listeners(merged: Merged, families: Sequence[int], drain: bool = True) -> Listeners:
     exports = merged.same_type
     weights = {each.cluster: each.spec.get("weight") for each in exports}
@@ -85,7 +79,10 @@ def _members(exports: Sequence[Export], port: Json, family: int) -> list[Member]
     def pods(drained: bool) -> frozenset[Member]:
         these = (each for each in exports if (each.spec.get("weight") == 0) == drained)
         slices = [one for each in these for one in _slices(each, port)]
-        return members.pods(_Selection((family,)), ServicePort("", *port_key(port)), slices)
+        # Kubernetes has already marked the endpoints ready if a Service publishes unready ones.
+        return members.pods(
+            ServicePort("", *port_key(port)), slices, [family], publish_not_ready=False
+        )
 
     everyone = [*(replace(each, weight=0) for each in pods(drained=True)), *pods(drained=False)]
     return [*{(each.address, each.port): each for each in everyone}.values()]

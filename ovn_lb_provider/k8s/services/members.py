@@ -1,28 +1,21 @@
 """Chooses the members for one port of a Service: its pods, or its nodes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Protocol
 
 from ovn_lb_provider.k8s.lb.model import Member
 from ovn_lb_provider.k8s.services.objects import Endpoint, EndpointSlice, Node, Service, ServicePort
 
 
-class Selection(Protocol):
-    """The fields of a Service that decide which of its endpoints are used."""
-
-    @property
-    def families(self) -> tuple[int, ...]: ...
-    @property
-    def publish_not_ready(self) -> bool: ...
-
-
 def pods(
-    service: Selection, port: ServicePort, slices: Sequence[EndpointSlice]
+    port: ServicePort,
+    slices: Sequence[EndpointSlice],
+    families: Iterable[int],
+    publish_not_ready: bool,
 ) -> frozenset[Member]:
     return _distinct(
         Member(endpoint.address, number, f"{endpoint.name}:{number}", weight)
-        for family in service.families
-        for endpoint, number, weight in _weighted(service, port, slices, family)
+        for family in families
+        for endpoint, number, weight in _weighted(port, slices, family, publish_not_ready)
     )
 
 
@@ -44,7 +37,7 @@ def nodes(
             if address.version == family
         }
         if service.local:
-            weighted = _weighted(service, port, slices, family, on=addresses)
+            weighted = _weighted(port, slices, family, service.publish_not_ready, on=addresses)
             weights = [(endpoint.node or "", weight) for endpoint, _, weight in weighted]
         else:
             present = [node for node in eligible if node.name in addresses]
@@ -59,10 +52,10 @@ def nodes(
 
 
 def _weighted(
-    service: Selection,
     port: ServicePort,
     slices: Sequence[EndpointSlice],
     family: int,
+    publish_not_ready: bool,
     on: Mapping[str, object] | None = None,
 ) -> Iterator[tuple[Endpoint, int, int]]:
     """Yield endpoints with their port and weight.
@@ -80,7 +73,7 @@ def _weighted(
     any_ready = any(endpoint.ready for endpoint, _ in found)
     for endpoint, number in found:
         last_resort = not any_ready and endpoint.serving and endpoint.terminating
-        if endpoint.ready or last_resort or service.publish_not_ready:
+        if endpoint.ready or last_resort or publish_not_ready:
             yield endpoint, number, 1
         elif endpoint.terminating:
             yield endpoint, number, 0

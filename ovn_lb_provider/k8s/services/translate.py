@@ -200,7 +200,7 @@ class Translator:
         listeners = []
         for port in service.ports:
             if (self._settings.members or usual) == "pods":
-                found = members.pods(service, port, slices)
+                found = members.pods(port, slices, service.families, service.publish_not_ready)
             elif port.node_port:
                 found = members.nodes(service, port, slices, nodes, self._settings.node_selector)
             else:
