@@ -51,14 +51,13 @@ def _slice(owner: Json, cluster: str, exported: Json) -> Json:
         MANAGED_BY: GROUP,
         "endpointslice.kubernetes.io/managed-by": GROUP,
     }
-    kind = api.SERVICE_IMPORT
-    reference = {"apiVersion": kind.api_version, "kind": kind.name, "name": owner["name"]}
+    reference = api.SERVICE_IMPORT.type_meta | {"name": owner["name"], "uid": owner["uid"]}
     return {
         "metadata": {
             "namespace": owner["namespace"],
             "name": f"{owner['name']}-{cluster}-{digest[:12]}",
             "labels": labels,
-            "ownerReferences": [reference | {"uid": owner["uid"]}],
+            "ownerReferences": [reference],
         },
         "addressType": spec["addressType"],
         "ports": spec["ports"],

@@ -55,8 +55,7 @@ def patch_lease(kube: Kube, namespace: str, patch: Json) -> None:
         kube.patch(LEASE, key, patch)
     except NotFound:
         # Unlike a POST, an apply names what it creates, so RBAC can limit it to this Lease.
-        blank = {"apiVersion": LEASE.api_version, "kind": LEASE.name}
-        kube.patch(LEASE, key, blank | {"metadata": {"name": MEMBER_LEASE}}, how="apply")
+        kube.patch(LEASE, key, LEASE.type_meta | {"metadata": {"name": MEMBER_LEASE}}, how="apply")
         kube.patch(LEASE, key, patch)
 
 

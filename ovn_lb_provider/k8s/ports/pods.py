@@ -216,11 +216,10 @@ class PodController:
             advice = ". Replace the pod if it has started"
             self._events.warning(ref, "PortLost", message + advice)
         else:
-            owner = {"apiVersion": "v1", "kind": "Pod", "name": ref.name, "uid": ref.uid}
             metadata = {
                 "namespace": ref.namespace,
                 "name": ref.name,
-                "ownerReferences": [owner],
+                "ownerReferences": [POD.type_meta | {"name": ref.name, "uid": ref.uid}],
                 "finalizers": [FINALIZER],
             }
             spec = {"podUID": ref.uid, "nodeName": pod.node}

@@ -44,6 +44,10 @@ class Kind:
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
+    @property
+    def type_meta(self) -> Json:
+        return {"apiVersion": self.api_version, "kind": self.name}
+
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         scope = ["namespaces", namespace] if namespace else []
         steps = [quote(step, safe="") for step in (*scope, self.plural, name, subresource) if step]
@@ -81,13 +85,9 @@ def timestamp(micro: bool = False) -> str:
 class Kube:
     """A thread-safe client that names objects by `key_of`. Every failure is a `KubeError`."""
 
-    def __init__(
-        self, http: httpx.Client, namespace: str, before_write: Callable[[], None] = lambda: None
-    ) -> None:
+    def __init__(self, http: httpx.Client, before_write: Callable[[], None] = lambda: None) -> None:
         self._http = http
         self._before_write = before_write
-        self.namespace = namespace
-        """The namespace of the kubeconfig's context, or of this pod."""
 
     @classmethod
     def connect(cls, kubeconfig: str | None, option: str = "[kubernetes] kubeconfig") -> Self:
@@ -108,7 +108,7 @@ class Kube:
             detail = f"{error} is missing" if isinstance(error, KeyError) else error
             raise BadConfiguration(f"{option}: {cause}: {detail}") from error
         http.headers["User-Agent"] = NAME
-        return cls(http, config.namespace)
+        return cls(http)
 
     def guarded(self, before_write: Callable[[], None]) -> "Kube":
         """Return a client on this connection that also calls `before_write`, which may raise."""
@@ -117,7 +117,7 @@ class Kube:
             self._before_write()
             before_write()
 
-        return Kube(self._http, self.namespace, guards)
+        return Kube(self._http, guards)
 
     def close(self) -> None:
         self._http.close()
@@ -138,11 +138,10 @@ class Kube:
     ) -> Iterator[tuple[str, tuple[Json, ...]]]:
         """Yield the pages of one consistent list, each with the resourceVersion to watch from."""
         params = {"limit": _PAGE, "labelSelector": labels, "fieldSelector": fields}
-        identity = {"apiVersion": kind.api_version, "kind": kind.name}
         while True:
             page = self.request("GET", kind.path(namespace), params=params)
-            meta = page["metadata"]
-            yield meta["resourceVersion"], tuple(identity | item for item in page["items"] or ())
+            meta, items = page["metadata"], page["items"] or ()
+            yield meta["resourceVersion"], tuple(kind.type_meta | item for item in items)
             if not meta.get("continue"):
                 return
             params["continue"] = meta["continue"]
@@ -179,13 +178,12 @@ class Kube:
                     yield event["type"], event["object"]
 
     def create(self, kind: Kind, obj: Json) -> Json:
-        body = {"apiVersion": kind.api_version, "kind": kind.name, **obj}
-        return self.request("POST", kind.path(obj["metadata"].get("namespace", "")), body)
+        path = kind.path(obj["metadata"].get("namespace", ""))
+        return self.request("POST", path, kind.type_meta | obj)
 
     def replace(self, kind: Kind, obj: Json, subresource: str = "") -> Json:
         """Update an object. Raise `Conflict` if its resourceVersion is out of date."""
-        body = {"apiVersion": kind.api_version, "kind": kind.name, **obj}
-        return self.request("PUT", _path(kind, key_of(obj), subresource), body)
+        return self.request("PUT", _path(kind, key_of(obj), subresource), kind.type_meta | obj)
 
     def patch(
         self, kind: Kind, key: str, patch: Json, subresource: str = "", how: str = "merge"
