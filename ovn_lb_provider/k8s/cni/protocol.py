@@ -12,8 +12,7 @@ from typing_extensions import Self
 
 from ovn_lb_provider.k8s.ports.model import PodId
 from ovn_lb_provider.k8s.ports.podport import Wiring
-
-Json = dict[str, Any]
+from ovn_lb_provider.openstack import Json as Json
 
 VERSIONS = ("0.3.0", "0.3.1", "0.4.0", "1.0.0")
 DEFAULTS: Json = {

@@ -21,8 +21,7 @@ from typing_extensions import Self
 from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.runtime.errors import Conflict, KubeError, NotFound
-
-Json = dict[str, Any]
+from ovn_lb_provider.openstack import Json as Json
 
 _TIMEOUT = 10
 _PAGE = 500
