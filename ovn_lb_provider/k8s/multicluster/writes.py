@@ -1,12 +1,10 @@
 """Writes to Kubernetes that are skipped if they change nothing, and fail if the cache is stale."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from ovn_lb_provider.k8s.multicluster.api import MEMBER_LEASE, Reason
 from ovn_lb_provider.k8s.runtime.errors import NotFound
-from ovn_lb_provider.k8s.runtime.kube import LEASE, Json, Kind, Kube, key_of, timestamp
-
-_MAX_MESSAGE = 4000
+from ovn_lb_provider.k8s.runtime.kube import LEASE, Json, Kind, Kube, condition, key_of
 
 
 def is_up_to_date(found: Json | None, wanted: Json) -> bool:
@@ -41,9 +39,11 @@ def set_status(
     kube: Kube, kind: Kind, obj: Json, wanted: Mapping[str, tuple[bool, Reason]], **fields: object
 ) -> None:
     """Set these conditions and status fields. Conditions of other types stay as they are."""
-    old = obj.get("status", {})
-    conditions = _conditions(old.get("conditions", ()), wanted, obj["metadata"]["generation"])
-    new = old | fields | {"conditions": conditions}
+    old, observed = obj.get("status", {}), {"observedGeneration": obj["metadata"]["generation"]}
+    conditions = {each["type"]: each for each in old.get("conditions", ())}
+    for name, (status, reason) in wanted.items():
+        conditions[name] = condition(name, status, *reason, conditions.get(name, {})) | observed
+    new = old | fields | {"conditions": [*conditions.values()]}
     if not is_up_to_date({"metadata": {}, **old}, {"metadata": {}, **new}):
         kube.replace(kind, obj | {"status": new}, "status")
 
@@ -57,21 +57,3 @@ def patch_lease(kube: Kube, namespace: str, patch: Json) -> None:
         # Unlike a POST, an apply names what it creates, so RBAC can limit it to this Lease.
         kube.patch(LEASE, key, LEASE.type_meta | {"metadata": {"name": MEMBER_LEASE}}, how="apply")
         kube.patch(LEASE, key, patch)
-
-
-def _conditions(
-    old: Iterable[Json], wanted: Mapping[str, tuple[bool, Reason]], generation: int
-) -> list[Json]:
-    conditions = {each["type"]: each for each in old}
-    for name, (status, reason) in wanted.items():
-        before = conditions.get(name, {})
-        unchanged = before.get("status") == str(status)
-        conditions[name] = {
-            "type": name,
-            "status": str(status),
-            "reason": reason.reason,
-            "message": reason.message[:_MAX_MESSAGE],
-            "lastTransitionTime": before["lastTransitionTime"] if unchanged else timestamp(),
-            "observedGeneration": generation,
-        }
-    return [*conditions.values()]

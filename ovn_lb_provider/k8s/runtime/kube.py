@@ -25,6 +25,7 @@ from ovn_lb_provider.openstack import Json as Json
 
 _TIMEOUT = 10
 _PAGE = 500
+_MAX_MESSAGE = 4000
 _SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 _PATCH_TYPES = {
     "merge": "application/merge-patch+json",
@@ -79,6 +80,18 @@ def timestamp(micro: bool = False) -> str:
     return datetime.now(timezone.utc).strftime(
         "%Y-%m-%dT%H:%M:%S.%fZ" if micro else "%Y-%m-%dT%H:%M:%SZ"
     )
+
+
+def condition(name: str, status: bool, reason: str, message: str, before: Json) -> Json:
+    """Build a status condition. It keeps the time of the one `before` if the status is the same."""
+    unchanged = before.get("status") == str(status)
+    return {
+        "type": name,
+        "status": str(status),
+        "reason": reason,
+        "message": message[:_MAX_MESSAGE],
+        "lastTransitionTime": before["lastTransitionTime"] if unchanged else timestamp(),
+    }
 
 
 class Kube:

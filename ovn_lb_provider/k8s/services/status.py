@@ -3,10 +3,8 @@
 from contextlib import suppress
 
 from ovn_lb_provider.k8s.runtime.errors import NotFound
-from ovn_lb_provider.k8s.runtime.kube import SERVICE, Json, Kube, timestamp
+from ovn_lb_provider.k8s.runtime.kube import SERVICE, Json, Kube, condition
 from ovn_lb_provider.k8s.services.objects import CONDITION, FINALIZER, ID_ANNOTATION, Service
-
-_MAX_MESSAGE = 4000
 
 
 class StatusWriter:
@@ -22,20 +20,15 @@ class StatusWriter:
             self._patch({"annotations": {ID_ANNOTATION: lb_id}})
 
     def publish(
-        self, ingress: tuple[Json, ...] | None, condition: tuple[bool, str, str] | None
+        self, ingress: tuple[Json, ...] | None, ready: tuple[bool, str, str] | None
     ) -> None:
         """Set the ingress and the condition (ready, reason, message). None leaves either alone."""
         status: Json = {}
         if ingress is not None and ingress != self._service.ingress:
             status["loadBalancer"] = {"ingress": [*ingress] or None}
-        if condition:
-            ready, reason, message = condition
-            old = self._service.condition or {}
-            new = {"status": str(ready), "reason": reason, "message": message[:_MAX_MESSAGE]}
-            if not new.items() <= old.items():
-                same = old.get("status") == new["status"]
-                since = old["lastTransitionTime"] if same else timestamp()
-                status["conditions"] = [{"type": CONDITION, "lastTransitionTime": since, **new}]
+        old = self._service.condition or {}
+        if ready and not (new := condition(CONDITION, *ready, old)).items() <= old.items():
+            status["conditions"] = [new]
         if status:
             self._patch({}, status)
 
