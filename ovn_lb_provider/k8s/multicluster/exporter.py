@@ -45,7 +45,7 @@ class Exporter:
 
         for local in self._exports, self._services:
             local.subscribe(lambda key, *_: self._add_service(api.hub_name(key)))
-        slices.subscribe(self._slice_changed)
+        slices.subscribe_versions(self._slice_changed)
         self._hub_services.subscribe(lambda key, *_: self._add_service(_name_in(key)))
         self._hub_slices.subscribe(lambda key, *_: self._slice_queue.add(_name_in(key)))
         hub.services.subscribe(lambda name, *_: self._service_queue.add(name))
@@ -146,14 +146,13 @@ class Exporter:
         for each in self._slices_of(name):
             self._slice_queue.add(self._name(each))
 
-    def _slice_changed(self, key: str, old: LocalSlice | None, new: LocalSlice | None) -> None:
-        for each in filter(None, (old, new)):
-            name = self._name(each)
-            if self._hub.synced:
-                self._changed_at.setdefault(name, time.time())
-            if name in self._slice_errors:
-                self._service_queue.add(each.spec["service"])
-            self._slice_queue.add(name)
+    def _slice_changed(self, local: LocalSlice) -> None:
+        name = self._name(local)
+        if self._hub.synced:
+            self._changed_at.setdefault(name, time.time())
+        if name in self._slice_errors:
+            self._service_queue.add(local.spec["service"])
+        self._slice_queue.add(name)
 
     def _on_hub(self, name: str) -> Json | None:
         return self._hub_services.get(f"{self._hub.namespace}/{name}")

@@ -34,8 +34,8 @@ class Importer:
 
         self._open.subscribe(self._namespace_changed)
         self._imports.subscribe(lambda key, *_: self._queue.add(api.hub_name(key)))
-        slices.subscribe(self._slice_changed)
-        exported.subscribe(self._export_changed)
+        slices.subscribe_versions(lambda each: self._queue.add(_imported_for(each)))
+        exported.subscribe_versions(lambda each: self._queue.add(each["spec"]["service"]))
         hub.services.subscribe(lambda name, *_: self._queue.add(name))
 
     def reconcile(self, name: str) -> float | None:
@@ -87,14 +87,6 @@ class Importer:
     def _namespace_changed(self, namespace: str, *_: object) -> None:
         for merged in self._merged_in(namespace):
             self._queue.add(key_of(merged))
-
-    def _slice_changed(self, key: str, old: Json | None, new: Json | None) -> None:
-        for each in filter(None, (old, new)):
-            self._queue.add(_imported_for(each))
-
-    def _export_changed(self, key: str, old: Json | None, new: Json | None) -> None:
-        for each in filter(None, (old, new)):
-            self._queue.add(each["spec"]["service"])
 
 
 def _imported_for(imported: Json) -> str:

@@ -73,6 +73,10 @@ class Informer(Generic[T]):
         """Call `changed(key, old, new)` whenever a parsed value differs. It must not block."""
         self._subscribers.append(changed)
 
+    def subscribe_versions(self, changed: Callable[[T], object]) -> None:
+        """Call `changed` with the old value and with the new one, for each that exists."""
+        self.subscribe(lambda _, *values: [changed(each) for each in values if each is not None])
+
     def run(self, stopping: threading.Event) -> None:
         def failed(error: object) -> None:
             self.current, self._version = False, ""

@@ -39,7 +39,7 @@ class ServiceController:
             kube.ENDPOINT_SLICE, EndpointSlice.parse, labels=SERVICE_NAME
         )
         self._slices_of = self._slices.index(lambda each: [each.service_key])
-        self._slices.subscribe(self._slice_changed)
+        self._slices.subscribe_versions(self._slice_changed)
         self._nodes = manager.informer(kube.NODE, Node.parse)
         self._nodes.subscribe(self._node_changed)
         manager.every(options.audit_interval, "services-audit", self.audit)
@@ -155,12 +155,9 @@ class ServiceController:
         for service in filter(None, (old, new)):
             self._queue.add(service.ref.uid, _DEBOUNCE)
 
-    def _slice_changed(
-        self, key: str, old: EndpointSlice | None, new: EndpointSlice | None
-    ) -> None:
+    def _slice_changed(self, changed: EndpointSlice) -> None:
         if self._slices.synced.is_set():
-            for each in filter(None, (old, new)):
-                self._add_if_served(self._services.get(each.service_key))
+            self._add_if_served(self._services.get(changed.service_key))
 
     def _node_changed(self, key: str, old: Node | None, new: Node | None) -> None:
         if self._nodes.synced.is_set():
