@@ -4,16 +4,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from ovn_lb_provider.k8s.ports.inventory import SPARE, Entry, PortInventory, PortState
-from ovn_lb_provider.k8s.ports.model import PodId, PoolKey, PoolPort
+from ovn_lb_provider.k8s.ports.model import PodId, PoolPort
 
 
 class Cleanup:
-    """Remembers the orphans, faulty ports and unused pools that the last clean-up found."""
+    """Remembers the orphans and the faulty ports that the last clean-up found."""
 
     def __init__(self) -> None:
         self._orphans: set[str] = set()
         self._faulty: set[str] = set()
-        self._unused: set[PoolKey] = set()
 
     def check_ports(
         self, inventory: PortInventory, before: Mapping[str, Entry], listed: Iterable[PoolPort]
@@ -40,11 +39,6 @@ class Cleanup:
             if found[port_id].key.node not in busy:
                 inventory.withdraw(found[port_id], PortState.TO_DELETE)
         self._orphans = orphans
-
-    def close_unused_pools(self, inventory: PortInventory, unused: set[PoolKey]) -> None:
-        for key in unused & self._unused:
-            inventory.close(key)
-        self._unused = unused
 
     def _check_held(
         self, inventory: PortInventory, pod_id: PodId, had: PoolPort, port: PoolPort | None

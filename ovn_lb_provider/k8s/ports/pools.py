@@ -38,6 +38,7 @@ class PortPools:
         self._schedule, self._unplug_timeout, self._clock = schedule, unplug_timeout, clock
         self._inventory, self._lock = PortInventory(limits), threading.Lock()
         self._cleanup = Cleanup()
+        self._unused: set[PoolKey] = set()
         self._plugged_since: dict[str, float] = {}
 
     @contextmanager
@@ -135,7 +136,9 @@ class PortPools:
     def close_unused_pools(self, unused: set[PoolKey]) -> None:
         """Close the pools that were also `unused` in the previous clean-up."""
         with self.inventory() as inventory:
-            self._cleanup.close_unused_pools(inventory, unused)
+            for key in unused & self._unused:
+                inventory.close(key)
+            self._unused = unused
 
     def _inspect(self, known: PoolPort) -> float | None:
         if not (port := self._provisioner.read(known)):
