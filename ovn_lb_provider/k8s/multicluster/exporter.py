@@ -6,7 +6,7 @@ from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.k8s.multicluster import api, exports, metrics, writes
 from ovn_lb_provider.k8s.multicluster.api import Reason
 from ovn_lb_provider.k8s.multicluster.exports import Action, ExportPlan, LocalService, LocalSlice
-from ovn_lb_provider.k8s.multicluster.hub_connection import MAX_BACKOFF, HubConnection
+from ovn_lb_provider.k8s.multicluster.hub_connection import MAX_BACKOFF, UNTIL_SYNCED, HubConnection
 from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.config import Section
 from ovn_lb_provider.k8s.runtime.errors import Conflict, KubeError
@@ -14,7 +14,6 @@ from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.services.objects import SERVICE_NAME
 
-_UNTIL_SYNCED = 0.5
 _NO_ANSWER = Reason("Pending", "The hub has not answered. The controller's log says why.")
 
 
@@ -65,7 +64,7 @@ class Exporter:
             if export and not export.get("status", {}).get("conditions"):
                 plan = self._plan(name)
                 self._report(export, name, plan, _NO_ANSWER if plan.spec else None)
-            return _UNTIL_SYNCED if export or self._on_hub(name) else None
+            return UNTIL_SYNCED if export or self._on_hub(name) else None
 
         plan, found = self._plan(name), self._on_hub(name)
         try:
@@ -85,7 +84,7 @@ class Exporter:
 
     def reconcile_slice(self, name: str) -> float | None:
         if not self._hub.synced:
-            return _UNTIL_SYNCED
+            return UNTIL_SYNCED
         local = next(iter(self._slice_named(name)), None)
         found = self._hub_slices.get(f"{self._hub.namespace}/{name}")
         service = self._plan(local.spec["service"]).spec if local else None

@@ -21,14 +21,12 @@ from ovn_lb_provider.k8s.multicluster.membership import Membership
 from ovn_lb_provider.k8s.multicluster.merge import Export, merge
 from ovn_lb_provider.k8s.multicluster.publish import published
 from ovn_lb_provider.k8s.runtime.config import Section
+from ovn_lb_provider.k8s.runtime.controller import DEBOUNCE
 from ovn_lb_provider.k8s.runtime.events import ObjectRef
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.runtime.manager import Manager
 
 LOG = logging.getLogger(__name__)
-
-_DEBOUNCE = 0.25
-"""Seconds for which changes are gathered into one reconcile."""
 
 
 def owner_uid(name: str) -> str:
@@ -151,23 +149,23 @@ class Hub:
 
     def _add_all(self) -> None:
         for uid in self._uids():
-            self._queue.add(uid, _DEBOUNCE)
+            self._queue.add(uid, DEBOUNCE)
 
     def _export_changed(self, key: str, *_: object) -> None:
-        self._queue.add(owner_uid(key.partition("/")[2]), _DEBOUNCE)
+        self._queue.add(owner_uid(key.partition("/")[2]), DEBOUNCE)
 
     def _published_changed(self, name: str, old: Json | None, new: Json | None) -> None:
         # Ignore our own write, or reporting a failure would cut its back-off short.
         uid = owner_uid(name)
         if new is None or new["spec"] != self._last_written.get(uid):
-            self._queue.add(uid, _DEBOUNCE)
+            self._queue.add(uid, DEBOUNCE)
 
     def _slice_changed(self, key: str, old: Json | None, new: Json | None) -> None:
         for each in filter(None, (old, new)):
             uid = owner_uid(each["spec"]["service"])
             if self._slices.synced.is_set():
                 self._changed_at.setdefault(uid, _changed_at(new))
-            self._queue.add(uid, _DEBOUNCE)
+            self._queue.add(uid, DEBOUNCE)
 
 
 def _owner(service: Json) -> str:

@@ -16,6 +16,7 @@ LOG = logging.getLogger(__name__)
 
 MAX_BACKOFF = 5
 """In seconds. It is short, so that changes reach the hub soon after an outage."""
+UNTIL_SYNCED = 0.5
 
 
 class HubConnection:

@@ -3,15 +3,13 @@
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.multicluster import api, imports, writes
 from ovn_lb_provider.k8s.multicluster.api import Reason
-from ovn_lb_provider.k8s.multicluster.hub_connection import HubConnection
+from ovn_lb_provider.k8s.multicluster.hub_connection import UNTIL_SYNCED, HubConnection
 from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.config import Section
 from ovn_lb_provider.k8s.runtime.errors import KubeError
 from ovn_lb_provider.k8s.runtime.events import ObjectRef
 from ovn_lb_provider.k8s.runtime.kube import Json, key_of
 from ovn_lb_provider.k8s.runtime.manager import Manager
-
-_UNTIL_SYNCED = 0.5
 
 
 class Importer:
@@ -40,7 +38,7 @@ class Importer:
 
     def reconcile(self, name: str) -> float | None:
         if not self._hub.synced:
-            return _UNTIL_SYNCED
+            return UNTIL_SYNCED
         key = api.service_key(name)
         merged, found = self._hub.services.get(name), self._imports.get(key)
         if found and not imports.is_ours(found):

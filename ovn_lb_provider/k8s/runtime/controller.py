@@ -14,6 +14,8 @@ LOG = logging.getLogger(__name__)
 Reconcile = Callable[[str], float | None]
 """Reconciles a key. Returns None if it is done, or the seconds after which to requeue it."""
 
+DEBOUNCE = 0.25
+"""Seconds for which changes are gathered into one reconcile."""
 _FIRST_BACKOFF = 0.25
 
 

@@ -11,15 +11,13 @@ from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
 from ovn_lb_provider.k8s.lb.reconciler import Progress
 from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.config import Section
+from ovn_lb_provider.k8s.runtime.controller import DEBOUNCE
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.services import annotations, translate
 from ovn_lb_provider.k8s.services.objects import CLASS, SERVICE_NAME, EndpointSlice, Node, Service
 from ovn_lb_provider.k8s.services.status import StatusWriter
 
 LOG = logging.getLogger(__name__)
-
-_DEBOUNCE = 0.25
-"""Seconds for which changes are gathered into one reconcile."""
 
 
 class ServiceController:
@@ -153,7 +151,7 @@ class ServiceController:
         if new and new.ready and not self._services.synced.is_set():
             return
         for service in filter(None, (old, new)):
-            self._queue.add(service.ref.uid, _DEBOUNCE)
+            self._queue.add(service.ref.uid, DEBOUNCE)
 
     def _slice_changed(self, changed: EndpointSlice) -> None:
         if self._slices.synced.is_set():
@@ -166,4 +164,4 @@ class ServiceController:
 
     def _add_if_served(self, service: Service | None) -> None:
         if service and translate.is_served(service, self._options):
-            self._queue.add(service.ref.uid, _DEBOUNCE)
+            self._queue.add(service.ref.uid, DEBOUNCE)
