@@ -12,6 +12,7 @@ from benchmarks import (
     cost,
     crowd,
     multicluster,
+    nodes,
     port_pools,
     report,
     steering,
@@ -25,6 +26,7 @@ _OTHERS: dict[str, Callable[[], None]] = {
     "cost": cost.main,
     "controller": controller.main,
     "steering": steering.main,
+    "nodes": nodes.main,
     "port_pools": port_pools.main,
     "multicluster": multicluster.main,
 }

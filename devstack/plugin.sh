@@ -43,7 +43,11 @@ function ovn_lb_provider_install {
     if ovn_lb_provider_has_package ovn-octavia-provider; then
         die $LINENO "ovn-octavia-provider is still installed. Uninstall it, and stack again."
     fi
-    setup_develop "$OVN_LB_PROVIDER_DIR"
+    local extra=
+    if is_service_enabled ovn-lb-node; then
+        extra=node
+    fi
+    setup_develop "$OVN_LB_PROVIDER_DIR" $extra
 }
 
 # Adds an entry to a list in octavia.conf, unless `ovn` is there. An option that is not set stands
@@ -81,6 +85,42 @@ function ovn_lb_provider_configure {
     # DevStack gives Neutron the same two remotes, and makes them ssl: under tls-proxy.
     ovn_lb_provider_connect nb "$OVN_NB_REMOTE"
     ovn_lb_provider_connect sb "$OVN_SB_REMOTE"
+    if is_service_enabled ovn-lb-node; then
+        ovn_lb_provider_configure_node_api
+    fi
+}
+
+function ovn_lb_provider_certificate {
+    local file=$OVN_LB_NODE_DIR/$1 name=$2 signing=()
+    if [[ $1 != ca ]]; then
+        signing=(-CA "$OVN_LB_NODE_DIR/ca.crt" -CAkey "$OVN_LB_NODE_DIR/ca.key"
+            -addext "basicConstraints=critical,CA:FALSE")
+    fi
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 365 \
+        -subj "/CN=$name" -keyout "$file.key" -out "$file.crt" "${signing[@]}" -addext "$3"
+}
+
+function ovn_lb_provider_configure_node_api {
+    mkdir -p "$OVN_LB_NODE_DIR"
+    ovn_lb_provider_certificate ca ca keyUsage=critical,keyCertSign
+    ovn_lb_provider_certificate agent agent subjectAltName=IP:127.0.0.1
+    iniset "$OCTAVIA_CONF" ovn node_api_port "$OVN_LB_NODE_API_PORT"
+    iniset "$OCTAVIA_CONF" ovn node_api_ca_cert "$OVN_LB_NODE_DIR/ca.crt"
+    iniset "$OCTAVIA_CONF" ovn node_api_certificate "$OVN_LB_NODE_DIR/agent.crt"
+    iniset "$OCTAVIA_CONF" ovn node_api_private_key "$OVN_LB_NODE_DIR/agent.key"
+}
+
+# The chassis has its name only once Open vSwitch runs.
+function ovn_lb_provider_start_node {
+    local conf=$OVN_LB_NODE_DIR/node.conf chassis
+    chassis=$(sudo ovs-vsctl get Open_vSwitch . external_ids:system-id)
+    ovn_lb_provider_certificate node "${chassis//\"/}" extendedKeyUsage=clientAuth
+    iniset "$conf" node agents "127.0.0.1:$OVN_LB_NODE_API_PORT"
+    iniset "$conf" node ca_cert "$OVN_LB_NODE_DIR/ca.crt"
+    iniset "$conf" node certificate "$OVN_LB_NODE_DIR/node.crt"
+    iniset "$conf" node private_key "$OVN_LB_NODE_DIR/node.key"
+    iniset "$conf" node ovsdb_socket "${OVS_RUNDIR:-/run/openvswitch}/db.sock"
+    run_process ovn-lb-node "$(get_python_exec_prefix)/ovn-lb-node --config-file $conf" "" root
 }
 
 function ovn_lb_provider_configure_tempest {
@@ -114,8 +154,14 @@ if is_service_enabled o-api o-da; then
             echo_summary "Configuring ovn-lb-provider"
             ovn_lb_provider_configure
             ;;
-        "stack extra" | "unstack ")
-            # Octavia's plugin starts and stops the processes that the provider runs in.
+        # Octavia's plugin starts and stops the processes that the provider itself runs in.
+        "stack extra")
+            if is_service_enabled ovn-lb-node; then
+                ovn_lb_provider_start_node
+            fi
+            ;;
+        "unstack ")
+            stop_process ovn-lb-node
             ;;
         "stack test-config")
             if is_service_enabled tempest; then
@@ -124,6 +170,7 @@ if is_service_enabled o-api o-da; then
             ;;
         "clean ")
             ovn_lb_provider_remove_package ovn-lb-provider
+            rm -f "$OVN_LB_NODE_DIR"/{node.conf,{ca,agent,node}.{crt,key}}
             ;;
     esac
 fi

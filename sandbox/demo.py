@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from sandbox import demo_multicluster, programs
+from sandbox.applications import WebServer
 from sandbox.cloud import Cloud
 from sandbox.demo_kube import KubeTour
 from sandbox.errors import SandboxError
@@ -58,6 +59,31 @@ class Tour:
         self.servers["b"].serve(80)
         self._await_health(dict.fromkeys("abc", "ONLINE"))
         self._send(80, "abc")
+
+    def show_http_check(self) -> None:
+        heading("Checking /healthz on port 8080, from two chassis that run ovn-lb-node")
+        web, servers = self.pools["web"], self.servers.values()
+        with ExitStack() as stack:
+            apps = {s.name: stack.enter_context(WebServer(s.namespace, 8080)) for s in servers}
+            self._monitor(web, 8080, type="HTTP", url_path="/healthz")
+            self._await_health(dict.fromkeys("abc", "ONLINE"))
+            say("c now answers 503 there. Its ports stay open, so OVN alone would not notice.")
+            apps["c"].status = 503
+            self._await_health({"a": "ONLINE", "b": "ONLINE", "c": "ERROR"})
+            self._send(80, "ab")
+            say("Back to OVN's own check")
+            self._monitor(web, None)
+        self._await_health(dict.fromkeys("abc", "ONLINE"))
+
+    def _monitor(self, pool: Any, port: int | None, **fields: object) -> None:
+        """Give a pool another monitor, which probes that port of each member."""
+        self.octavia.delete_health_monitor(self.octavia.get_pool(pool.id).health_monitor_id)
+        for member in list(self.octavia.members(pool)):
+            self.tenant.settle(self.lb)
+            self.octavia.update_member(member.id, pool, monitor_port=port)
+        self.tenant.settle(self.lb)
+        self.octavia.create_health_monitor(pool_id=pool.id, **_MONITOR | fields)
+        self.tenant.settle(self.lb)
 
     def show_dead_chassis(self) -> None:
         chassis = self.cloud.chassis[_CHASSIS_OF["b"]]
@@ -182,6 +208,7 @@ def _start_kubernetes(tour: Tour, cleanup: ExitStack) -> KubeTour | None:
 def _run(tour: Tour, cleanup: ExitStack, keep: bool) -> None:
     tour.show_spread()
     tour.show_health()
+    tour.show_http_check()
     tour.show_dead_chassis()
     tour.show_founding_report()
     if kube := _start_kubernetes(tour, cleanup):
@@ -203,7 +230,10 @@ def main() -> int:
     try:
         heading("Starting a real OpenStack on this host")
         chassis = 1 if arguments.multicluster else max(_CHASSIS_OF.values()) + 1
-        with Cloud(progress=say, chassis=chassis) as cloud, ExitStack() as cleanup:
+        with (
+            Cloud(progress=say, chassis=chassis, nodes=not arguments.multicluster) as cloud,
+            ExitStack() as cleanup,
+        ):
             # The tenant needs no closing: it goes with the cloud.
             tenant = Tenant(cloud, cloud.user)
             if arguments.multicluster:

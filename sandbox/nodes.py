@@ -1,8 +1,10 @@
 """`ovn-lb-node` on a chassis."""
 
 import configparser
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -14,6 +16,7 @@ from sandbox.services import NamespacedService, get_page
 from sandbox.settings import VENV
 
 _METRICS_PORT = 9878
+_UNIT = Path(__file__).parent.parent / "etc/systemd/ovn-lb-node.service"
 
 
 class Node(NamespacedService):
@@ -45,7 +48,8 @@ class Node(NamespacedService):
         self.config_file = workspace.path / f"{name}.conf"
         with self.config_file.open("w") as file:
             parser.write(file)
-        command = [str(VENV / "bin/ovn-lb-node"), f"--config-file={self.config_file}"]
+        program = str(VENV / "bin/ovn-lb-node"), f"--config-file={self.config_file}"
+        command = ["setpriv", "--no-new-privs", f"--bounding-set={_capabilities()}", *program]
         super().__init__(workspace, name, command, chassis.namespace, lambda: self.get("/healthz"))
 
     def cut_off(self) -> None:
@@ -74,3 +78,9 @@ class Node(NamespacedService):
     def close(self) -> None:
         self.stop()
         self._relays.close()
+
+
+def _capabilities() -> str:
+    """Those that the systemd unit leaves it, as setpriv takes them."""
+    kept = re.findall(r"\bCAP_(\w+)", _UNIT.read_text())
+    return ",".join(["-all", *(f"+{each.lower()}" for each in kept)])

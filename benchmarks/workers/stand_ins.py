@@ -17,7 +17,7 @@ from ovn_lb_provider.agent.service import Agent
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.driver import OvnProviderDriver
 from ovn_lb_provider.helper import operations as ops
-from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN
+from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN, SubnetRoutes
 from ovn_lb_provider.model import convert, names
 from ovn_lb_provider.model.fields import FieldValidator
 from ovn_lb_provider.model.objects import Kind, Ref, Subnet
@@ -58,6 +58,12 @@ class Neutron:
     def subnets(self, ids: Collection[str]) -> list[Subnet]:
         return [subnet(Site(0))]
 
+    def subnet_routes(self, network_ids: Collection[str]) -> dict[str, tuple[SubnetRoutes, ...]]:
+        return dict.fromkeys(network_ids, (SubnetRoutes(CIDR, ()),))
+
+    def physical_networks(self, network_id: str, subnet_id: str) -> frozenset[str]:
+        return frozenset()
+
     def ports(self, **filters: object) -> list[Port]:
         self.called.set()
         time.sleep(self.seconds)
@@ -97,9 +103,9 @@ class Octavia:
 
 
 class Provider:
-    def __init__(self, nb: str, sb: str) -> None:
+    def __init__(self, nb: str, sb: str, **more: Any) -> None:
         self.nb, self.sb = Endpoint("OVN_Northbound", (nb,)), Endpoint("OVN_Southbound", (sb,))
-        settings = Settings(self.nb, self.sb, 60, FieldValidator(), Policy(), audit_interval=_NEVER)
+        settings = Settings(self.nb, self.sb, 60, FieldValidator(), Policy(), _NEVER, **more)
         self.neutron, self.octavia = Neutron(self.nb), Octavia()
         neutron, octavia = cast(Any, self.neutron), cast(Any, self.octavia)
         self.context = AgentContext(

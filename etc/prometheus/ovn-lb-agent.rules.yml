@@ -82,6 +82,20 @@ groups:
         annotations:
           summary: The agent has met an error that waiting will not mend ({{ $labels.cause }}).
 
+      - alert: OvnLbNodeDown
+        expr: max by (job) (ovn_lb_agent_nodes{state="down"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Some nodes ({{ $value }}) do not poll the active agent.
+
+      - alert: OvnLbMembersUnchecked
+        expr: max by (job) (ovn_lb_agent_health_monitors{status="ERROR"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Some health monitors ({{ $value }}) have no node that runs their checks.
+
       # One member that is down is its owner's business. So many point to the cloud.
       - alert: OvnLbManyMembersDown
         expr: >-

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Collection
-from functools import lru_cache
+from functools import lru_cache, partial
 from weakref import WeakValueDictionary
 
 from oslo_log import log
@@ -67,8 +67,9 @@ class Checkers:
         with self._index.view() as topology:
             if (host := topology.first(HOST, move.node)) is None:
                 raise Unavailable(f"The chassis {move.node} has just gone")
-        device_id = names.checker_device(move.project_id, move.node)
-        binding = {"device_id": device_id, "binding:host_id": host.name}
+        # The node is named last. Neutron leaves a port DOWN that comes up before it is bound.
+        device = partial(names.checker_device, move.project_id)
+        binding = {"device_id": device(""), "binding:host_id": host.name}
         if move.port:
             self._neutron.update_port(port_id := move.port.id, **binding)
         else:
@@ -82,6 +83,7 @@ class Checkers:
                 security_groups=[self._security_group()],
                 **binding,
             ).id
+        self._neutron.update_port(port_id, device_id=device(move.node))
         self._require(subnet_id, lambda shown: shown.get(port_id) == move.node)
         LOG.info("Put the checker %s of subnet %s on node %s", port_id, subnet_id, move.node)
 

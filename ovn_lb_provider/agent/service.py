@@ -57,7 +57,7 @@ class Agent:
             self._exporter = Exporter(
                 context, self.core, self.index, self.queue, self._metrics, self._stopped
             )
-        self._nodes = Nodes(settings, self.core, self.index, self._metrics)
+        self.nodes = Nodes(settings, self.core, self.index, self._metrics)
         self._audit = Audit(self.index, context.octavia, settings.audit_interval, self._metrics)
         self._heartbeat = Heartbeat(
             self.index, self.core.nb, settings.chassis_timeout, settings.chassis_heartbeat_rate
@@ -71,14 +71,14 @@ class Agent:
             "segments": partial(self._work, self._segments, self._follow_segments),
             "audit": self._keep_auditing,
             "heartbeat": partial(self._repeat, self._heartbeat.tick, TICK_SECONDS),
-            "node liveness": partial(self._repeat, self._nodes.liveness.tick, TICK_SECONDS),
-            **self._nodes.jobs(),
+            "node liveness": partial(self._repeat, self.nodes.liveness.tick, TICK_SECONDS),
+            **self.nodes.jobs(),
             "log": partial(self._repeat, self._events.flush, self._timing.summary_interval),
         }
         pools: list[tuple[str, int, Callable[[], None]]] = [
             ("worker", _WORKERS, partial(self._work, self.queue, dispatcher.reconcile)),
             ("health", _WORKERS, partial(self._work, reporting, dispatcher.while_reporting)),
-            ("checkers", PLACERS, partial(self._work, self._nodes.subnets, self._nodes.place)),
+            ("checkers", PLACERS, partial(self._work, self.nodes.subnets, self.nodes.place)),
             ("reporter", reporter.SMALL_SENDERS, dispatcher.reporter.send_small),
             ("big reporter", reporter.BIG_SENDERS, dispatcher.reporter.send_big),
             *((f"{k.value} calls", n, partial(self._calls.work, k)) for k, n in THREADS.items()),
@@ -100,7 +100,7 @@ class Agent:
             queue.close()
         self._dispatcher.reporter.close()
         self._calls.close()
-        self._nodes.close()
+        self.nodes.close()
         if self._exporter:
             self._exporter.close()
         self.index.wake()
@@ -121,7 +121,7 @@ class Agent:
                 self._subnets.add(str(values[0]), after=self._timing.collect_after)
             elif lookup is ALL_LOCALNETS:
                 self._segments.add(_ALL_SEGMENTS)
-        self._nodes.notice(changes)
+        self.nodes.notice(changes)
         if self._exporter:
             self._exporter.notice(changes)
         # Last, because the workers that this wakes would slow down the rest.

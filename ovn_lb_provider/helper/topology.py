@@ -272,7 +272,7 @@ ROWS_NAMED = Lookup[StoredRow]("name")
 ROWS = Lookup[StoredRow]("load balancer id")
 CHECK = Lookup[StoredCheck]("uuid")
 ANY_MAPPING = Lookup[bool]("", distinct=True)
-"""There while any row has something to probe, by OVN or by nodes."""
+"""There while any row has something for OVN to probe."""
 PORT_GROUPS = Lookup[StoredPortGroup]("load balancer id")
 STORED: tuple[Lookup[Any], ...] = RECORD, ROWS, PORT_GROUPS
 """Whatever OVN can hold under a load balancer's id."""

@@ -1,22 +1,20 @@
 """The `ovn-lb-kube` command."""
 
 import argparse
-import logging
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
-from oslo_config import cfg
-from oslo_log import log
-
+from ovn_lb_provider import config_file
 from ovn_lb_provider.errors import BadConfiguration, ProviderError
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.multicluster import admission, crds
 from ovn_lb_provider.k8s.parts import PARTS, SECTIONS
-from ovn_lb_provider.k8s.runtime import config, manifests
+from ovn_lb_provider.k8s.runtime import manifests
 from ovn_lb_provider.k8s.runtime.manager import Manager
+from ovn_lb_provider.logs import set_up_logging
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -66,30 +64,16 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _controller(arguments: argparse.Namespace) -> None:
-    settings = config.load(arguments.config_file, SECTIONS)
+    settings = config_file.load(arguments.config_file, SECTIONS)
     parts = [part for part in PARTS if settings[part.name][part.enabled_by]]
     if not parts:
         switches = " or ".join(f"[{part.name}] {part.enabled_by}" for part in PARTS)
         raise BadConfiguration(f"{arguments.config_file}: nothing is turned on; set {switches}")
-    _set_up_logging(settings.debug)
+    set_up_logging(NAME, settings.debug)
     manager = Manager(settings)
     for part in parts:
         part.setup(manager)
     manager.run()
-
-
-def _set_up_logging(debug: bool) -> None:
-    conf = cfg.ConfigOpts()
-    log.register_options(conf)
-    conf([], default_config_files=[], default_config_dirs=[], use_env=False)
-    conf.set_default("use_stderr", True)
-    # Not oslo.log's own `debug`: the libraries would log whole requests, with their secrets.
-    levels = ["=WARNING", f"{__package__}={'DEBUG' if debug else 'INFO'}"]
-    conf.set_default("default_log_levels", levels)
-    log.setup(conf, NAME)
-    # oslo.log's formatter would repeat the error after every line logged in an `except` block.
-    for handler in logging.getLogger().handlers:
-        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
 
 
 def _manifests(arguments: argparse.Namespace) -> None:

@@ -1,5 +1,6 @@
 """The list of the controller's parts, and of the configuration sections that they read."""
 
+from ovn_lb_provider.config_file import Sections
 from ovn_lb_provider.k8s.cni.manifests import daemon_set
 from ovn_lb_provider.k8s.multicluster import part as multicluster
 from ovn_lb_provider.k8s.ports import commands, manifests, options
@@ -22,4 +23,4 @@ _PORTS = Part(
 
 PARTS: list[Part] = [services.PART, _PORTS, multicluster.PART]
 
-SECTIONS: config.Sections = {**config.SECTIONS, **{part.name: part.options for part in PARTS}}
+SECTIONS: Sections = {**config.SECTIONS, **{part.name: part.options for part in PARTS}}

@@ -253,7 +253,6 @@ def _load_balancer(uuid: UUID, row: Row) -> Facts:
     for subnet_id, pools in by_subnet.items():
         owner = pools[0].project_id, pools[0].network_id
         yield (t.NODE_CHECKS, subnet_id), t.SubnetChecks(*owner, tuple(pools))
-        yield (t.ANY_MAPPING,), True
 
 
 def _forwardings(uuid: UUID, row: Row) -> Facts:

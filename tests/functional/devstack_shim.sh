@@ -29,6 +29,11 @@ is_plugin_enabled() { [[ $DEVSTACK_PLUGINS, == *,$1,* ]]; }
 define_plugin() { :; }
 plugin_requires() { :; }
 
+sudo() { [[ $1 == ovs-vsctl ]] && echo '"the-chassis"'; }
+get_python_exec_prefix() { echo "$DEVSTACK_VENV/bin"; }
+run_process() { echo "$4: $2" >"$DEST/$1.running"; }
+stop_process() { rm -f "$DEST/$1.running"; }
+
 ini() {
     "$SHIM_PYTHON" -IS - "$@" <<'PYTHON'
 import configparser, sys

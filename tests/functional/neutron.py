@@ -11,6 +11,7 @@ from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from ovn_lb_provider.errors import AddressTaken, Unavailable
 from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.model.names import CHECKER_GROUP
 from ovn_lb_provider.model.objects import Subnet
 from ovn_lb_provider.openstack.neutron import Port
 
@@ -188,7 +189,7 @@ class FakeNeutron:
         match method, *path:
             case "GET", "networks":
                 self.ping()
-                return 200, {}
+                return 200, {"networks": [{"id": each} for each in self._network_ids()]}
             case "GET", collection:
                 return 200, {collection.replace("-", "_"): self._list(collection)}
             case "POST", "ports":
@@ -208,6 +209,10 @@ class FakeNeutron:
 
     def _list(self, collection):
         match collection:
+            case "security-groups":
+                rules = [{"direction": "egress", "ethertype": each} for each in ("IPv4", "IPv6")]
+                fields = {"name": CHECKER_GROUP, "project_id": SERVICE}
+                return [{"id": "egress", "security_group_rules": rules, **fields}]
             case "ports":
                 return [*map(self._json, [*self.ports(), *self._router_ports()])]
             case "subnets":
@@ -216,6 +221,9 @@ class FakeNeutron:
             case "security-group-rules":
                 return [_rule_json(k, each) for k, rules in self.rules.items() for each in rules]
         return []
+
+    def _network_ids(self):
+        return {each.network_id for each in list(self.all_subnets.values())}
 
     def _router_ports(self):
         for (router_id, network_id), gateway in [*self.links.items()]:
@@ -255,7 +263,9 @@ class FakeNeutron:
     def create_port(self, network_id, subnet_id, address=None, *, name, device_id="", **fields):
         self._called("create_port")
         subnet, project_id = self.all_subnets[subnet_id], fields.get("project_id", SERVICE)
-        port = self._make_port(subnet, address, name, device_id, "", project_id)
+        # A bound port comes up at once.
+        owner, up = fields.get("device_owner", ""), "binding:host_id" in fields
+        port = self._make_port(subnet, address, name, device_id, owner, project_id, up=up)
         if "create_port" in self.losing_answers:
             raise Unavailable("Neutron's answer was lost.")
         return port
@@ -269,6 +279,7 @@ class FakeNeutron:
         if "qos_policy_id" in fields:
             self.qos[port_id] = fields["qos_policy_id"]
             return
+        fields.pop("binding:host_id", None)
         self.all_ports[port_id] = replace(self.all_ports[port_id], **fields)
         columns = self._columns(self.all_ports[port_id])
         self.nb.transact(ops.update("Logical_Switch_Port", _uuid(port_id), **columns))
@@ -310,6 +321,7 @@ class FakeNeutron:
                 "neutron:network_name": f"neutron-{port.network_id}",
                 "neutron:port_name": port.name,
                 "neutron:device_id": port.device_id,
+                "neutron:device_owner": port.device_owner,
                 "neutron:project_id": port.project_id,
             },
         }

@@ -1,16 +1,20 @@
 """The DevStack plugin's phases, on the sample local.conf."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from oslo_config import cfg, types
 
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.model.policy import FLAVOR_KEYS
+from ovn_lb_provider.node import config as node_config
+from ovn_lb_provider.ovsdb.endpoint import Tls
 from sandbox.ovsdb import OvsdbServer
 from sandbox.pki import make_pki
 from tests.functional.devstack import STACK, Died, Host, read
 from tests.functional.rig import Rig
+from tests.functional.tls import name_after_handshake
 
 
 @pytest.fixture
@@ -51,6 +55,19 @@ def test_stack_unstack_and_clean(host):
     assert host.packages() == ["ovn-lb-provider"]
     host.run("clean")
     assert host.packages() == []
+
+
+def test_a_node_gets_certificates_that_the_agent_accepts(host):
+    host.run(*STACK, extra="enable_service ovn-lb-node")
+    user, program, _, path = (host.folder / "ovn-lb-node.running").read_text().split()
+    assert (user, program) == ("root:", str(host.venv / "bin/ovn-lb-node"))
+    node, agent = node_config.load(Path(path)).node, settings_in(host.octavia_conf).node_api
+    assert node.agents == [f"{agent.address}:{agent.port}"]
+    files = Tls(node.private_key, node.certificate, node.ca_cert)
+    assert name_after_handshake(files, agent.tls, agent.address) == "the-chassis"
+    host.run("unstack", "clean")
+    assert not (host.folder / "ovn-lb-node.running").exists()
+    assert not Path(node.private_key).exists()
 
 
 def test_the_tls_options_connect_to_both_databases(host, workspace):

@@ -10,6 +10,7 @@ from ovn_lb_provider.k8s.runtime.kube import LEASE
 
 SCRIPT = """
 import os, pathlib, signal, sys
+from ovn_lb_provider import config_file
 from ovn_lb_provider.k8s.runtime import config, leader, manager
 
 def terminate():
@@ -19,7 +20,7 @@ def claim_and_terminate(self, claim=leader.LeaderElection._claim):
     terminate()
     claim(self)
 
-process = manager.Manager(config.load(pathlib.Path(sys.argv[1]), config.SECTIONS))
+process = manager.Manager(config_file.load(pathlib.Path(sys.argv[1]), config.SECTIONS))
 {}
 process.run()
 """

@@ -162,3 +162,22 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: j}
             exp_annotations: {summary: Over a quarter of all probed members are down (101).}
+
+  - name: a node that is down counts unless it is drained
+    interval: 1m
+    input_series:
+      - {series: 'ovn_lb_agent_nodes{job="drained", state="drained"}', values: 1x5}
+      - {series: 'ovn_lb_agent_nodes{job="j", state="down"}', values: 2x5}
+      - {series: 'ovn_lb_agent_health_monitors{job="j", status="ERROR"}', values: 7x5}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: OvnLbNodeDown}
+      - eval_time: 3m
+        alertname: OvnLbNodeDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j}
+            exp_annotations: {summary: Some nodes (2) do not poll the active agent.}
+      - eval_time: 3m
+        alertname: OvnLbMembersUnchecked
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j}
+            exp_annotations: {summary: Some health monitors (7) have no node that runs their checks.}

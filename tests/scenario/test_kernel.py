@@ -13,7 +13,7 @@ from sandbox.guest_wire import REFUSED
 from sandbox.kernel_chassis import KernelChassis
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
-from tests.scenario.api import listener, member, pool
+from tests.scenario.api import listener, member, monitor, pool
 
 pytestmark = [
     pytest.mark.long,
@@ -28,13 +28,13 @@ SLOW = 5
 
 ADD_VLAN_LINK = """
 import json, sys
-from ovn_lb_provider.k8s.cni.links import node_links, pod_links
 from ovn_lb_provider.k8s.ports.podport import Wiring
+from ovn_lb_provider.links import guest_links, host_links
 
 wiring = Wiring.of(json.load(sys.stdin))
-with node_links() as node, pod_links(sys.argv[1]) as pod:
-    node.add_vlan(node.with_mac(wiring.parent_mac)[0], pod, "eth0", wiring)
-    pod.configure("eth0", wiring)
+with host_links() as node, open(sys.argv[1], "rb") as file, guest_links(file) as pod:
+    node.add_vlan(node.with_mac(wiring.parent_mac)[0], pod, "eth0", wiring.vlan)
+    pod.configure("eth0", wiring.mac, wiring.mtu, wiring.addresses, wiring.routes)
 """
 
 
@@ -98,6 +98,20 @@ def test_sctp_is_balanced_in_both_families_and_from_a_member(site, sctp):
         for family, vip in vips.items()
     }
     assert seen == {way: {"s:9001", "far_s:9001"} for way in seen}
+
+
+def test_a_nodes_sctp_probe_tells_a_real_server_from_a_closed_port(site, sctp, nodes):
+    members = both_families(9001, sctp.s) + both_families(9002, sctp.far_s)
+    check = monitor(type="SCTP", timeout=SLOW, delay=SLOW)
+    lb = site.lb(
+        listener(9000, pool(*members, protocol="SCTP", healthmonitor=check)),
+        additional_vips=[{"subnet_id": site.net.v6.id}],
+    )
+    listed = lb.members[9000].items()
+    lb.expect({each: "ONLINE" if port == 9001 else "ERROR" for (_, port), each in listed}, 90)
+    lb.cloud.sync()
+    for vip in lb.vip, lb.additional_vips[0]["ip_address"]:
+        assert sctp.near.survey(vip, 9000, "sctp", count=10) == {"s:9001": 10}
 
 
 def test_sctp_obeys_source_ranges(site, sctp):

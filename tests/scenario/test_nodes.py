@@ -13,6 +13,7 @@ import pytest
 from openstack import exceptions
 
 from sandbox.applications import SctpResponder
+from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
 from tests.scenario.api import (
     Lb,
@@ -216,6 +217,60 @@ def test_probes_obey_security_groups_and_checkers_come_back_and_go(tenant, cloud
     neutron.delete_security_group(closed)
 
 
+@pytest.mark.long
+def test_a_project_cannot_borrow_anothers_checkers_on_a_shared_network(
+    street, tenant, rival, cloud, web
+):
+    neutron, subnet = tenant.connection.network, street.shared.v4
+    group = neutron.create_security_group(name="only-our-checkers")
+    with tenant.machine(street.shared, "a", security_groups=[group.id]) as a:
+        server, ours = web(a), Lb(tenant, subnet, listener(80, checked(a, timeout=1)))
+        nodes_of(cloud, subnet)
+        for port in checkers(cloud, subnet):
+            source = {"remote_ip_prefix": f"{port.fixed_ips[0]['ip_address']}/32"}
+            neutron.create_security_group_rule(
+                security_group_id=group.id, direction="ingress", **source
+            )
+        ours.expect({ours.member_id(a): "ONLINE"})
+        theirs = Lb(rival, subnet, listener(80, checked(a, timeout=1, url_path="/theirs")))
+        theirs.expect({theirs.member_id(a): "ERROR"})
+        assert {each.request_line for each in server.seen} == {"GET / HTTP/1.0"}
+        assert ours.operating(ours.member_id(a)) == ["ONLINE"]
+    cloud.admin.network.delete_port(a.port)
+    neutron.delete_security_group(group)
+
+
+@pytest.mark.long
+def test_a_chassis_with_a_checker_is_powered_off(cloud, nodes):
+    """On a VLAN, with the members and the client on the one chassis that has no checker."""
+    vlan = {"provider_network_type": "vlan", "provider_physical_network": "public"}
+    with Tenant(cloud, cloud.admin) as admin:
+        admin.router(net := admin.network("10.8.0.0/24", provider_segmentation_id=88, **vlan))
+        listed = [{"address": f"10.8.0.{n}", "protocol_port": 80} for n in (250, 251)]
+        ports = [admin.port(net, each["address"]) for each in listed]
+        check = monitor(type="HTTP", timeout=1, max_retries_down=2)
+        lb = Lb(admin, net.v4, listener(80, pool(*listed, healthmonitor=check)))
+        doomed, other = (nodes.index(each) for each in nodes_of(cloud, net.v4)[::-1])
+        (home,) = {0, 1, 2} - {doomed, other}
+        a, b = (
+            admin.machine(net, n, port=p, chassis=home) for n, p in zip("ab", ports, strict=True)
+        )
+        client = admin.machine(net, "client", chassis=home)
+        for each in a, b:
+            each.serve(80)
+        lb.expect({lb.member_id(a): "ONLINE", lb.member_id(b): "ONLINE"})
+        cloud.chassis[doomed].power_off()
+        try:
+            b.stop_serving(80)
+            lb.expect({lb.member_id(a): "ONLINE", lb.member_id(b): "ERROR"}, timeout=60)
+            eventually_answers(client, lb.vip, {"a:80"})
+            wait_for(lambda: nodes[home].metric("checkers", state="ready"), "the third node", 60)
+        finally:
+            cloud.chassis[doomed].power_on()
+        wait_for(lambda: interfaces(cloud.chassis[doomed]) == [[], []], "its old checker to go")
+        assert lb.operating(lb.member_id(a)) == ["ONLINE"]
+
+
 class Watched:
     """A load balancer with a sound member `a`, and `b`, whose application can fail."""
 
@@ -259,6 +314,7 @@ def watched(site, cloud, web, nodes):
         wait_for(lambda mark=mark: "true" in cloud.nb.ctl("get", "NB_Global", ".", mark), "a node")
 
 
+@pytest.mark.long
 def test_one_node_is_frozen_and_the_other_cut_off_and_a_third_takes_over(watched, ovn_lb):
     frozen, cut_off = watched.nodes
     frozen.pause()
@@ -294,6 +350,7 @@ def test_with_all_nodes_and_the_agent_killed_verdicts_stay_and_nothing_leaks(wat
     assert sorted(map(interfaces, cloud.chassis)) == sorted(before)
 
 
+@pytest.mark.long
 def test_nodes_that_are_starved_of_cpu_take_nobody_out(watched):
     """Each runs for a moment, and then not for longer than a probe's timeout."""
     done = threading.Event()
@@ -324,11 +381,12 @@ def test_a_drained_node_hands_its_checker_on_with_its_address(watched, cloud, no
     addresses = {each.id: each.fixed_ips for each in checkers(cloud, subnet)}
     command = [cloud.octavia_venv / "bin/ovn-lb", f"--config-file={cloud.octavia_conf}", "node"]
     subprocess.run([*command, "drain", drained.host], check=True)
-    listed = {each["Name"]: each for each in ovn_lb("node", "list")[1]}
-    assert [listed.pop(drained.name)[key] for key in ("Drained", "Checkers")] == [True, 0]
-    assert [(each["Checkers"], each["Checks"]) for each in listed.values()] == [(1, 2)] * 2
     wait_for(lambda: interfaces(drained) == [[], []], "the unplugging")
     watched.has_two_checkers()
+    listed = {
+        e["Name"]: (e["Drained"], e["Checkers"], e["Checks"]) for e in ovn_lb("node", "list")[1]
+    }
+    assert (listed.pop(drained.name), set(listed.values())) == ((True, 0, 0), {(False, 1, 2)})
     assert {each.id: each.fixed_ips for each in checkers(cloud, subnet)} == addresses
     subprocess.run([*command, "undrain", drained.name], check=True)
 

@@ -41,7 +41,7 @@ def test_the_manual_lists_every_no_op():
 
 @pytest.mark.parametrize(("kind", "name"), [(k, name) for k in Kind for name in UNSUPPORTED[k]])
 def test_an_unsupported_field_is_refused_by_name_and_its_value_is_not_repeated(kind, name):
-    value = "192.0.2.1" if name == "monitor_address" else "secret"
+    value = "secret"
     with pytest.raises(Refused, match=f"{name} is not supported. .*(Use|Leave|Add)") as refusal:
         FieldValidator().check(kind, {name: value})
     assert value not in str(refusal.value)
@@ -74,12 +74,8 @@ def test_a_value_that_asks_for_nothing_is_accepted(kind, fields):
         ),
         (
             Kind.LOAD_BALANCER,
-            {
-                "listeners": [
-                    lib.Listener(default_pool=lib.Pool(members=[lib.Member(monitor_port=8)]))
-                ]
-            },
-            "monitor_port",
+            {"listeners": [lib.Listener(default_pool=lib.Pool(members=[{"vnic_type": "direct"}]))]},
+            "vnic_type",
         ),
     ],
 )
@@ -89,28 +85,15 @@ def test_refusals(kind, fields, message):
 
 
 def test_what_an_object_already_has_does_not_block_other_changes():
-    old = lib.Member(monitor_port=8)
-    assert FieldValidator().check(Kind.MEMBER, lib.Member(monitor_port=8, weight=2), old) is None
+    old = {"vnic_type": "direct"}
+    assert FieldValidator().check(Kind.MEMBER, old | {"weight": 2}, old) is None
 
 
-@pytest.mark.parametrize(
-    ("address", "same", "other"),
-    [
-        ("10.0.0.10", {"monitor_port": 80}, {"monitor_port": 81}),
-        ("10.0.0.10", {"monitor_address": "10.0.0.10"}, {"monitor_address": "::ffff:10.0.0.10"}),
-        ("fd00::a", {"monitor_address": "FD00:0:0::000A"}, {"monitor_address": "fd00::b"}),
-    ],
-)
-def test_a_member_may_name_its_own_address_and_port_for_the_monitor(address, same, other):
-    field_validator, own = FieldValidator(strict=True), {"address": address, "protocol_port": 80}
-    for check in (
-        lambda asked: field_validator.check(Kind.MEMBER, lib.Member(**own, **asked)),
-        lambda asked: field_validator.check(Kind.MEMBER, lib.Member(**asked), lib.Member(**own)),
-        lambda asked: field_validator.check(Kind.POOL, {"members": [lib.Member(**own, **asked)]}),
-    ):
-        check(same)
-        with pytest.raises(Refused, match="own address and port"):
-            check(other)
+def test_only_an_http_monitor_takes_the_fields_of_http():
+    fields = {"domain_name": "shop.example", "http_version": 1.1}
+    FieldValidator().check(Kind.MONITOR, lib.HealthMonitor(**fields), {"type": "HTTPS"})
+    with pytest.raises(Refused, match="unless the monitor's type is HTTP"):
+        FieldValidator().check(Kind.MONITOR, lib.HealthMonitor(type="TCP", **fields))
 
 
 def test_what_octavia_puts_in_the_place_of_null_is_accepted_for_that_kind_alone():

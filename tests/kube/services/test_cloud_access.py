@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from ovn_lb_provider import config_file
 from ovn_lb_provider.k8s.runtime import config
 from ovn_lb_provider.k8s.runtime.errors import NotLeader
 from ovn_lb_provider.k8s.runtime.manager import Manager
@@ -24,7 +25,7 @@ def test_without_the_lease_a_clouds_yaml_login_reads_and_cannot_write(
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     file = tmp_path / "conf"
     file.write_text(f"[openstack]\ncloud = mine\n[kubernetes]\nkubeconfig = {cluster.kubeconfig}")
-    manager = Manager(config.load(file, config.SECTIONS))
+    manager = Manager(config_file.load(file, config.SECTIONS))
     with closing(manager.kube):
         with pytest.raises(NotLeader):
             manager.neutron.call("POST", "networks", {"network": {"name": "refused"}})

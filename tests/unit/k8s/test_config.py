@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+from ovn_lb_provider import config_file
 from ovn_lb_provider.k8s import cli
 from ovn_lb_provider.k8s.parts import SECTIONS
-from ovn_lb_provider.k8s.runtime import config
 
 SUBNET = "0b6c2a34-5d1e-4f70-9a88-1c2d3e4f5a6b"
 PLAIN = f"[openstack]\ncloud = a$b%c\n[services]\nsubnet_id = {SUBNET}\nmembers = pods\n"
@@ -27,7 +27,7 @@ PLAIN = f"[openstack]\ncloud = a$b%c\n[services]\nsubnet_id = {SUBNET}\nmembers 
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
     (tmp_path / "f").write_bytes(data)
-    read = config.load(tmp_path / "f", SECTIONS)
+    read = config_file.load(tmp_path / "f", SECTIONS)
     assert (read.openstack.cloud, read.services.subnet_id) == ("a$b%c", [SUBNET])
     assert (read.services.members, read.services.workers) == ("pods", 8)
 
@@ -36,7 +36,10 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
 def test_a_value_is_taken_literally(tmp_path, monkeypatch, text):
     monkeypatch.setenv("OS_OPENSTACK__TIMEOUT", "1")
     (tmp_path / "f").write_text(f"[openstack]\ncloud = {text}")
-    assert dict(config.load(tmp_path / "f", SECTIONS).openstack) == {"cloud": text, "timeout": 60}
+    assert dict(config_file.load(tmp_path / "f", SECTIONS).openstack) == {
+        "cloud": text,
+        "timeout": 60,
+    }
 
 
 def test_debug_logs_our_own_steps_to_stderr_and_not_the_libraries(tmp_path):

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from ovn_lb_provider import config_file
 from ovn_lb_provider.k8s.parts import SECTIONS
 from ovn_lb_provider.k8s.ports import options as port_options
 from ovn_lb_provider.k8s.runtime import config
@@ -25,10 +26,10 @@ def test_the_page_on_port_pools_has_every_option_and_an_example_that_loads(tmp_p
         assert f"\n| `{option.name}` |" in page
     (example,) = re.findall(r"```ini\n(.*?)```", page, re.DOTALL)
     (tmp_path / "f").write_text(example)
-    assert port_options.PortOptions.checked(config.load(tmp_path / "f", SECTIONS).ports).groups
+    assert port_options.PortOptions.checked(config_file.load(tmp_path / "f", SECTIONS).ports).groups
 
 
 def test_the_example_configuration_loads(tmp_path):
     (example,) = re.findall(r"```ini\n(.*?)```", PAGE, re.DOTALL)
     (tmp_path / "f").write_text(example)
-    assert config.load(tmp_path / "f", SECTIONS).services.manage_security_groups
+    assert config_file.load(tmp_path / "f", SECTIONS).services.manage_security_groups

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from ovn_lb_provider import config_file
 from ovn_lb_provider.k8s.multicluster.options import OPTIONS
 from ovn_lb_provider.k8s.parts import SECTIONS
-from ovn_lb_provider.k8s.runtime import config
 
 PAGE = (Path(__file__).parents[3] / "docs/multicluster.md").read_text()
 
@@ -20,6 +20,6 @@ def test_the_table_has_every_option_and_no_other():
 def test_each_role_has_an_example_that_loads(tmp_path):
     def role(example):
         (tmp_path / "f").write_text(example)
-        return config.load(tmp_path / "f", SECTIONS).multicluster.role
+        return config_file.load(tmp_path / "f", SECTIONS).multicluster.role
 
     assert [*map(role, re.findall(r"```ini\n(.*?)```", PAGE, re.DOTALL))] == [["hub"], ["member"]]

@@ -4,6 +4,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
+from ovn_lb_provider import config_file
 from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s.ports.errors import PortRequestError
 from ovn_lb_provider.k8s.ports.model import Limits, PodNetwork, PodSubnet, PoolPort
@@ -11,7 +12,6 @@ from ovn_lb_provider.k8s.ports.objects import Namespace, Node, Pod, driver_of, p
 from ovn_lb_provider.k8s.ports.options import OPTIONS, PortOptions
 from ovn_lb_provider.k8s.ports.podport import Wiring
 from ovn_lb_provider.k8s.ports.resolver import PoolResolver
-from ovn_lb_provider.k8s.runtime import config
 from tests.unit.k8s.pools import METAL
 from tests.unit.k8s.port_store import FakePortStore
 
@@ -23,7 +23,7 @@ def options(tmp_path):
     def load(**given):
         lines = (f"{k} = {v}\n" for k, v in ({"driver": "multi", "subnet_id": A} | given).items())
         (tmp_path / "conf").write_text("".join(["[ports]\n", *lines]))
-        return PortOptions.checked(config.load(tmp_path / "conf", {"ports": OPTIONS}).ports)
+        return PortOptions.checked(config_file.load(tmp_path / "conf", {"ports": OPTIONS}).ports)
 
     return load
 
