@@ -128,8 +128,8 @@ def _rates(counters: list[Callable[[], float]], seconds: float) -> list[float]:
     return [(each() - first) / seconds for each, first in zip(counters, before, strict=True)]
 
 
-def _site(site: Site, known: dict[str, Node]) -> list[ops.Operation]:
-    """A site with HTTP monitors, and with the checkers that the agent would have made."""
+def _site(site: Site) -> list[ops.Operation]:
+    """A site whose load balancers have HTTP monitors."""
     operations = databases.site_rows(site, PER_SITE, MACHINES_PER_SITE)
     for n in range(PER_SITE):
         lb = convert.load_balancer(site.load_balancer(n, crowd_machines(n)))
@@ -138,7 +138,12 @@ def _site(site: Site, known: dict[str, Node]) -> list[ops.Operation]:
             replace(each, type="HTTP") for each in lb.children.values() if isinstance(each, Monitor)
         )
         operations += records.write(lb.id, None, Record(lb))[0]
-    switch = f"neutron-{site.id('network')}"
+    return operations
+
+
+def _checkers(site: Site, known: dict[str, Node]) -> list[ops.Operation]:
+    """The ports that the agent would have had Neutron make."""
+    switch, operations = f"neutron-{site.id('network')}", []
     for n, node in enumerate(choose(site.id("subnet"), [], known, known)):
         ids = {
             "neutron:cidrs": f"{CIDR[3 + n]}/{CIDR.prefixlen}",
@@ -162,21 +167,26 @@ def _quiet_crowd() -> None:
     with databases.central(with_northd=False) as central:
         marks = {syntax.CHECKERS_OWNER: "service"}
         central.write_nb([ops.insert("NB_Global", None, external_ids=marks)])
-        central.write_nb(nodes.note(known.values()))
+        central.write_nb(nodes.note(Node(name, False) for name in known))
         central.write_sb(databases.chassis_rows([*known]))
-        for site in map(Site, range(_LOAD_BALANCERS // PER_SITE)):
-            central.write_nb(_site(site, known))
+        sites = [Site(n) for n in range(_LOAD_BALANCERS // PER_SITE)]
+        for site in sites:
+            central.write_nb(_site(site))
         pki, port = make_pki(central.workspace, "nodes"), central.workspace.reserve_port()
         files = [f"{key},{cert}" for key, cert in (sign(pki, name) for name in known)]
         command = [*_WORKER, "simulate", str(port), str(pki.ca_cert), *files]
-        central.workspace.spawn("nodes", command, _ENVIRONMENT)
         tls = Tls(*map(str, [pki.server_key, pki.server_cert, pki.ca_cert]))
         api = NodeApiSettings("127.0.0.1", port, tls)
         with Provider(central.nb.unix, central.sb.unix, node_api=api) as provider:
+            provider.idle()
+            central.write_nb([each for site in sites for each in _checkers(site, known)])
+            provider.idle()
+            provider.agent.nodes.subnets.wait_until_idle(60)
+            central.workspace.spawn("nodes", command, _ENVIRONMENT)
             statuses = provider.octavia.operating
             members = [
-                Site(s).id("member", n, each)
-                for s in range(_LOAD_BALANCERS // PER_SITE)
+                site.id("member", n, each)
+                for site in sites
                 for n in range(PER_SITE)
                 for each in crowd_machines(n)
             ]

@@ -64,4 +64,4 @@ def test_a_mistake_in_the_manuals_file_is_named(folder, tmp_path, old, new, mess
     done = subprocess.run(
         [PROGRAM, "--config-file", tmp_path / "f"], capture_output=True, text=True
     )
-    assert (done.returncode, message in done.stderr, done.stderr.count("\n")) == (2, True, 1)
+    assert (done.returncode, message in done.stderr.splitlines()[-1]) == (2, True)

@@ -171,6 +171,7 @@ tests:
       - {series: 'ovn_lb_agent_health_monitors{job="j", status="ERROR"}', values: 7x5}
     alert_rule_test:
       - {eval_time: 1m, alertname: OvnLbNodeDown}
+      - {eval_time: 1m, alertname: OvnLbMembersUnchecked}
       - eval_time: 3m
         alertname: OvnLbNodeDown
         exp_alerts:
