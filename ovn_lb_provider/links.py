@@ -44,6 +44,7 @@ class Link(NamedTuple):
     up: bool
     alias: str
     kind: str
+    mtu: int
 
 
 class Links:
@@ -124,13 +125,22 @@ class GuestLinks(Links):
                 # No duplicate address detection: Neutron has made sure that it is unique.
                 fields = {"address": str(address.ip), "prefixlen": address.network.prefixlen}
                 self._netlink.addr("add", index=index, flags=_IFA_F_NODAD, **fields)
-        for to, via in routes:
-            family = socket.AF_INET if to.version == 4 else socket.AF_INET6
-            hop: dict[str, object] = {"gateway": str(via), "flags": _RTNH_F_ONLINK}
-            if via.is_unspecified:
-                hop = {"scope": "link"}
-            with _explained(f"add a route to {to} via {via}", ignoring=errno.EEXIST):
-                self._netlink.route("add", family=family, dst=str(to), oif=index, **hop)
+        for route in routes:
+            self.add_route(name, route)
+
+    def add_route(self, name: str, route: Route) -> None:
+        """Of two routes to one destination, the first stands."""
+        (to, via), (index,) = route, self._netlink.link_lookup(ifname=name)
+        family = socket.AF_INET if to.version == 4 else socket.AF_INET6
+        hop: dict[str, object] = {"gateway": str(via), "flags": _RTNH_F_ONLINK}
+        if via.is_unspecified:
+            hop = {"scope": "link"}
+        with _explained(f"add a route to {to} via {via}", ignoring=errno.EEXIST):
+            self._netlink.route("add", family=family, dst=str(to), oif=index, **hop)
+
+    def start_loopback(self) -> None:
+        with _explained("start lo"):
+            self._netlink.link("set", ifname="lo", state="up")
 
     def set_neighbours(self, name: str, old: Mapping[str, str], new: Mapping[str, str]) -> None:
         """Fix the MAC of each address. Such entries take no room in the kernel's ARP table."""
@@ -217,6 +227,7 @@ def _link(message: Any) -> Link:
         bool(message["flags"] & _IFF_UP),
         message.get("IFLA_IFALIAS") or "",
         message.get_nested("IFLA_LINKINFO", "IFLA_INFO_KIND") or "",
+        message.get("IFLA_MTU"),
     )
 
 

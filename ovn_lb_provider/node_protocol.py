@@ -34,6 +34,8 @@ class Poll(Struct):
     """With any but the current one, the agent forgets the node's verdicts and begins another."""
     revision: Text = ""
     """Of the work that the node has."""
+    trouble: Text = ""
+    """Why it can plug no port in. It then counts as down."""
 
 
 class Checker(Struct):
@@ -51,6 +53,8 @@ class Work(Struct):
     session: str
     revision: str
     checkers: list[Checker]
+    agent: str = ""
+    """Differs between agents, so that a node can tell that two addresses lead to one."""
 
 
 class Report(Struct):

@@ -44,7 +44,7 @@ async def serve(count: str, *namespaces: str) -> None:
 
 class _Optimist:
     def __init__(self) -> None:
-        self.revision = ""
+        self.revision = self.trouble = ""
         self._ids: set[str] = set()
 
     def start(self, work: Work) -> None:
@@ -68,7 +68,7 @@ async def simulate(port: str, ca_cert: str, *pairs: str) -> None:
     for key, _, certificate in (each.partition(",") for each in pairs):
         context = tls_context(Tls(key, certificate, ca_cert), for_agent=False)
         http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=context))
-        channels.append(Channel(URL(f"https://127.0.0.1:{port}"), http, _Optimist()))
+        channels.append(Channel(URL(f"https://127.0.0.1:{port}"), http, _Optimist(), {}))
     await asyncio.gather(*(job() for each in channels for job in (each.poll, each.report)))
 
 

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from oslo_log import log
 
 from ovn_lb_provider.errors import Unavailable
-from ovn_lb_provider.helper.placement import Move, checker_ports, moves
+from ovn_lb_provider.helper.placement import Move, address_of, checker_ports, moves
 from ovn_lb_provider.helper.topology import CHECKERS_OWNER, HOST, NODE_CHECKS, Topology
 from ovn_lb_provider.model import names
 from ovn_lb_provider.openstack.neutron import Neutron
@@ -43,7 +43,7 @@ class Checkers:
                     self._carry_out(checks.network_id, subnet_id, move)
 
     def collect(self, subnet_id: str) -> None:
-        """Delete the subnet's checkers that have nothing to check."""
+        """Delete the subnet's checkers that have nothing to check, or no address for it."""
         with self._lock(subnet_id):
             self._collect(subnet_id)
 
@@ -53,10 +53,11 @@ class Checkers:
 
     def _collect(self, subnet_id: str) -> None:
         with self._index.view() as topology:
-            needing = {each.project_id for each in topology.find(NODE_CHECKS, subnet_id)}
+            needing = {each.project_id: each for each in topology.find(NODE_CHECKS, subnet_id)}
             ports = checker_ports(subnet_id, topology)
         for port in ports:
-            if port.project_id not in needing:
+            checks = needing.get(port.project_id)
+            if not (checks and address_of(port, checks.pools)):
                 self._delete(subnet_id, port.id)
 
     def _carry_out(self, network_id: str, subnet_id: str, move: Move) -> None:
@@ -77,7 +78,7 @@ class Checkers:
                 network_id,
                 subnet_id,
                 name=names.checker_port(subnet_id),
-                description="Load balancer health checks come from here. Goes by itself.",
+                description="Health checks come from here. It is deleted with the last one.",
                 device_owner=names.CHECKER_OWNER,
                 port_security_enabled=True,
                 security_groups=[self._security_group()],

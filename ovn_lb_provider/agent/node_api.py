@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -46,6 +47,8 @@ class NodeApi:
         self._changed: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._loop = asyncio.new_event_loop()
         self._closed = asyncio.Event()
+        self._warn = lru_cache(maxsize=1024)(partial(LOG.warning, "%s"))
+        """Says each thing once. A node repeats its poll twice a second."""
 
     def run(self) -> None:
         """Serve until `close`. All but that and `notice` runs on this thread."""
@@ -106,7 +109,8 @@ class NodeApi:
                 context = protocol.tls_context(self._settings.tls, for_agent=True)
                 await web.TCPSite(runner, *where, ssl_context=context).start()
             except (BadConfiguration, OSError) as error:
-                if complaint != (complaint := str(error)):
+                if complaint != str(error):
+                    complaint = str(error)
                     LOG.error(
                         "Cannot serve nodes on %s, port %d, and keep trying: %s", *where, error
                     )
@@ -130,7 +134,10 @@ class NodeApi:
         if not (shared := set(poll.versions) & set(protocol.VERSIONS)):
             spoken = ", ".join(map(str, protocol.VERSIONS))
             raise web.HTTPBadRequest(text=f"This agent speaks only version {spoken}. Upgrade.")
-        self._liveness.heard(node, poll.release)
+        if poll.trouble:
+            self._warn(f"Node {node} can plug no port in, and so counts as down: {poll.trouble}")
+        else:
+            self._liveness.heard(node, poll.release)
         changed, deadline = self._changed[node], self._loop.time() + protocol.POLL_SECONDS
         while True:
             changed.clear()
@@ -163,6 +170,7 @@ class NodeApi:
                 return name
             if not topology.first(t.HEALTH_KNOWN):
                 raise web.HTTPServiceUnavailable(text="This agent does not know the chassis yet.")
+        self._warn(f"A node is refused: its certificate is for {name!r}, and no chassis is.")
         raise web.HTTPForbidden(
             text=f"The certificate is for {name!r}, which is no chassis's name."
         )

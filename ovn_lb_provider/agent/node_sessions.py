@@ -8,7 +8,7 @@ from secrets import token_hex
 import msgspec
 
 from ovn_lb_provider.errors import Rejected
-from ovn_lb_provider.helper.placement import genuine
+from ovn_lb_provider.helper.placement import address_of, of_service_project
 from ovn_lb_provider.helper.topology import CHECKERS_ON, NODE_CHECKS, NODE_VERDICT, Topology
 from ovn_lb_provider.model.checks import NodeVerdict
 from ovn_lb_provider.node_protocol import Checker, Report, Work
@@ -28,7 +28,7 @@ class NodeSessions:
     """Verdicts go into the index, which wakes the load balancers that they concern."""
 
     def __init__(self, index: Index) -> None:
-        self._index = index
+        self._index, self._agent = index, token_hex(8)
         self._sessions: dict[str, _Session] = defaultdict(_Session)
 
     def work(self, node: str, session_id: str, revision: str, version: int) -> Work | None:
@@ -46,7 +46,7 @@ class NodeSessions:
         session.check_ids = ids
         if (session.id, session.revision) == (session_id, revision):
             return None
-        return Work(version, session.id, session.revision, checkers)
+        return Work(version, session.id, session.revision, checkers, self._agent)
 
     def outdate(self, node: str) -> None:
         if node in self._sessions:
@@ -73,7 +73,7 @@ class NodeSessions:
 
 def checkers_of(node: str, topology: Topology) -> list[Checker]:
     checkers = []
-    for port in genuine(topology.find(CHECKERS_ON, node), topology):
+    for port in of_service_project(topology.find(CHECKERS_ON, node), topology):
         pools = [
             pool
             for group in topology.find(NODE_CHECKS, port.subnet_id)
@@ -81,7 +81,7 @@ def checkers_of(node: str, topology: Topology) -> list[Checker]:
             if (pool.project_id, pool.network_id) == (port.project_id, port.network_id)
             if pool.routes is not None
         ]
-        if pools:
+        if port.mac and (address := address_of(port, pools)):
             pools.sort(key=msgspec.json.encode)
-            checkers.append(Checker(port.id, port.mac, [*map(str, port.addresses)], pools))
+            checkers.append(Checker(port.id, port.mac, [str(address)], pools))
     return checkers

@@ -7,6 +7,7 @@ from ovn_lb_provider.agent.metrics import Metrics
 from ovn_lb_provider.agent.node_api import NodeApi
 from ovn_lb_provider.agent.node_liveness import NodeLiveness
 from ovn_lb_provider.config import Settings
+from ovn_lb_provider.errors import Rejected
 from ovn_lb_provider.helper import topology as t
 from ovn_lb_provider.ovsdb.index import Index
 from ovn_lb_provider.workqueue import WorkQueue
@@ -34,7 +35,10 @@ class Nodes:
             self._api.close()
 
     def place(self, subnet_id: str) -> None:
-        self._checkers.place(subnet_id)
+        try:
+            self._checkers.place(subnet_id)
+        except Rejected as error:
+            raise Rejected(f"That subnet lacks checkers. {error}") from error
         self.subnets.done(subnet_id)
 
     def notice(self, keys: Collection[t.Key]) -> None:

@@ -38,7 +38,7 @@ class Agent:
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self.queue, self._subnets = WorkQueue(urgent_backoff=2), WorkQueue(first_backoff=1)
-        self._segments = WorkQueue(first_backoff=1)
+        self._segments, self._networks = WorkQueue(first_backoff=1), WorkQueue(first_backoff=1)
         self.index = Index(self._notice)
         self._calls = BackgroundCalls(wake=self.queue.add)
         self.core = Core(context, self.index, LOCK, self._calls)
@@ -69,6 +69,7 @@ class Agent:
         jobs: dict[str, Callable[[], None]] = {
             "probe ports": partial(self._work, self._subnets, self._collect),
             "segments": partial(self._work, self._segments, self._follow_segments),
+            "routes": partial(self._work, self._networks, self._fetch_routes),
             "audit": self._keep_auditing,
             "heartbeat": partial(self._repeat, self._heartbeat.tick, TICK_SECONDS),
             "node liveness": partial(self._repeat, self.nodes.liveness.tick, TICK_SECONDS),
@@ -96,7 +97,8 @@ class Agent:
     def __exit__(self, *exception: object) -> None:
         # Nothing needs to be finished: whatever is cut short is still in its record.
         self._stopping.set()
-        for queue in self.queue, self._subnets, self._segments, self._dispatcher.reporting_queue:
+        reporting = self._dispatcher.reporting_queue
+        for queue in self.queue, self._subnets, self._segments, self._networks, reporting:
             queue.close()
         self._dispatcher.reporter.close()
         self._calls.close()
@@ -121,6 +123,8 @@ class Agent:
                 self._subnets.add(str(values[0]), after=self._timing.collect_after)
             elif lookup is ALL_LOCALNETS:
                 self._segments.add(_ALL_SEGMENTS)
+        for network_id in self.core.subnet_routes.outdated_by(changes):
+            self._networks.add(network_id)
         self.nodes.notice(changes)
         if self._exporter:
             self._exporter.notice(changes)
@@ -141,6 +145,10 @@ class Agent:
     def _follow_segments(self, key: str) -> None:
         self.core.localnets.catch_up()
         self._segments.done(key)
+
+    def _fetch_routes(self, network_id: str) -> None:
+        self.core.subnet_routes.fetch([network_id])
+        self._networks.done(network_id)
 
     def _keep_auditing(self) -> None:
         while self._wait_until_active():

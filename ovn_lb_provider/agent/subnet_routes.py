@@ -1,9 +1,9 @@
 """The gateways and host routes of shared and of checked networks, which only Neutron knows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 
 from ovn_lb_provider.helper import routing
-from ovn_lb_provider.helper.topology import SUBNET_ROUTES, SWITCH
+from ovn_lb_provider.helper.topology import INTERFACES_ON, NODE_CHECKS, SUBNET_ROUTES, SWITCH, Key
 from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.ovsdb.index import Index
 
@@ -19,7 +19,7 @@ class SubnetRoutesCache:
         """Ask Neutron about those that nobody else has asked about meanwhile."""
         with self._index.view() as topology:
             unknown = [n for n in network_ids if routing.subnet_routes(n, topology) is None]
-        self._fetch(unknown)
+        self.fetch(unknown)
 
     def refresh(self) -> None:
         """Ask again about all that are known. OVN shows no change of a host route."""
@@ -27,8 +27,18 @@ class SubnetRoutesCache:
         with self._index.view() as topology:
             gone = {each for each in known if not topology.first(SWITCH, each)}
         self._index.update({(SUBNET_ROUTES, each): {} for each in gone})
-        self._fetch(known - gone)
+        self.fetch(known - gone)
 
-    def _fetch(self, network_ids: Collection[str]) -> None:
+    def outdated_by(self, keys: Iterable[Key]) -> Iterator[str]:
+        """Yield the known networks that have had a change of their routers or their checks."""
+        for key in (each for each in keys if each[0] is INTERFACES_ON or each[0] is NODE_CHECKS):
+            with self._index.view() as topology:
+                checks = topology.first(NODE_CHECKS, key[1]) if key[0] is NODE_CHECKS else None
+                network_id = checks.network_id if checks else str(key[1])
+                is_known = topology.first(SUBNET_ROUTES, network_id) is not None
+            if is_known:
+                yield network_id
+
+    def fetch(self, network_ids: Collection[str]) -> None:
         facts = {(SUBNET_ROUTES, k): v for k, v in self._neutron.subnet_routes(network_ids).items()}
         self._index.update({key: {key: subnets} for key, subnets in facts.items()})

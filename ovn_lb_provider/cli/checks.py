@@ -1,14 +1,16 @@
 """What keeps nodes from probing a load balancer's members. Pure."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from ipaddress import ip_address, ip_network
+
+from octavia_lib.common.constants import ERROR
 
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.cli.ingress_rules import IngressRule
 from ovn_lb_provider.cli.security_groups import covers
 from ovn_lb_provider.helper.node_checks import CheckedMember, NodeChecks
 from ovn_lb_provider.helper.node_health import live_nodes
-from ovn_lb_provider.helper.placement import CHECKERS, checker_ports
+from ovn_lb_provider.helper.placement import CHECKERS, address_of, checker_ports
 from ovn_lb_provider.helper.routing import IS_HIDDEN
 from ovn_lb_provider.helper.topology import PORTS_AT, SwitchPort, Topology
 from ovn_lb_provider.model.objects import LoadBalancer
@@ -17,12 +19,19 @@ _PROTOCOLS = {"SCTP": "sctp", "UDP-CONNECT": "udp", "PING": "icmp"}
 _ECHO_REQUEST = {4: 8, 6: 128}
 
 
-def of_checkers(lb: LoadBalancer, node_checks: NodeChecks, topology: Topology) -> Iterator[Finding]:
+def of_checkers(
+    lb: LoadBalancer, node_checks: NodeChecks, reported: Mapping[str, str], topology: Topology
+) -> Iterator[Finding]:
+    for pool_id in sorted({each.member.pool_id for each in node_checks.members.values()}):
+        if (monitor := lb.monitor_of(pool_id)) and reported.get(monitor.id) == ERROR:
+            cause = "No node gives verdicts for it, so members stay as they were last seen."
+            remedy = "The operator can see in the nodes' logs and metrics why they give none."
+            yield Finding(f"health monitor {monitor.id}", cause, remedy)
     for subnet_id, network_id in sorted(
         {(each.subnet_id, each.network_id) for each in node_checks.pools.values()}
     ):
         count, subject = len(live_nodes(subnet_id, lb.project_id, topology)), f"subnet {subnet_id}"
-        remedy = "Have two free addresses in it, and two nodes up: see ovn-lb node list."
+        remedy = "Have two free addresses in it. If it has, the operator must bring two nodes up."
         if count >= CHECKERS or topology.first(IS_HIDDEN, network_id):
             continue
         if count:
@@ -46,6 +55,7 @@ def probed_port(
 def of_security_groups(
     lb: LoadBalancer,
     checked: CheckedMember,
+    node_checks: NodeChecks,
     monitor_type: str,
     rules: Collection[IngressRule],
     topology: Topology,
@@ -61,9 +71,10 @@ def of_security_groups(
         where, fitting = "ICMP echo", [each for each in rules if _admits_ping(each, family)]
     ranges = [each.source for each in fitting if each.source]
     addresses = [
-        port.addresses[0]
+        address
         for port in checker_ports(checked.subnet_id, topology)
-        if port.project_id == lb.project_id and port.addresses
+        if port.project_id == lb.project_id
+        and (address := address_of(port, node_checks.pools.values()))
     ]
     if not addresses or covers(ranges, [addresses[0].network]):
         return

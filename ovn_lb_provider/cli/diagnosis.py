@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from types import MappingProxyType
 
 from ovn_lb_provider.cli import checks, paths, routes, security_groups
 from ovn_lb_provider.cli.finding import Finding
@@ -24,8 +25,13 @@ _MOST_NAMED = 5
 
 
 def findings(
-    lb: LoadBalancer, plan: Plan, ingress_rules: RulesByPort, topology: Topology
+    lb: LoadBalancer,
+    plan: Plan,
+    ingress_rules: RulesByPort,
+    topology: Topology,
+    reported: Mapping[str, str] = MappingProxyType({}),
 ) -> Iterator[Finding]:
+    """`reported` has the operating statuses that Octavia shows."""
     if not lb.enabled:
         yield Finding("", "It is disabled.", "Enable it.", harmless=True)
         return
@@ -45,7 +51,7 @@ def findings(
             "It has no probe port, so its members are not checked.",
             "Free an address in it. The agent's log has Neutron's answer.",
         )
-    yield from checks.of_checkers(lb, plan.node_checks, topology)
+    yield from checks.of_checkers(lb, plan.node_checks, reported, topology)
     for served in served_pools(lb):
         yield from _of_pool(lb, served, plan.health)
         yield from _of_members(lb, served, plan, routers, ingress_rules, topology)
@@ -151,7 +157,7 @@ def _of_members(
         probed = checked and checks.probed_port(checked, plan.node_checks, topology)
         if checked and served.monitor and probed and probed.id in ingress_rules:
             kind, rules = served.monitor.type, ingress_rules[probed.id]
-            found += checks.of_security_groups(lb, checked, kind, rules, topology)
+            found += checks.of_security_groups(lb, checked, plan.node_checks, kind, rules, topology)
         for vip in (each for each in routers if each.version == family):
             found += routes.of_member(lb, member, vip, routers[vip], topology)
         for finding in dict.fromkeys(found):

@@ -58,4 +58,6 @@ def _load_balancer(session: Session, ask_neutron: bool, lb_id: str) -> list[Find
         session.learn_routes(record)
     with session.view() as topology:
         plan = session.plan(record, topology)
-        return found + list(diagnosis.findings(record.lb, plan, ingress_rules, topology))
+        return found + list(
+            diagnosis.findings(record.lb, plan, ingress_rules, topology, record.reported)
+        )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from ovn_lb_provider.cli.errors import BadUsage
 from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.errors import Rejected
-from ovn_lb_provider.helper.placement import genuine
+from ovn_lb_provider.helper.placement import of_service_project
 from ovn_lb_provider.helper.topology import CHECKERS_ON, HOST, NODE_CHECKS, NODES, Topology
 from ovn_lb_provider.model.checks import Node
 from ovn_lb_provider.ovsdb import nodes
@@ -59,7 +59,7 @@ def forget(session: Session, text: str) -> str:
 
 
 def _checkers_on(name: str, topology: Topology) -> list[tuple[str, str]]:
-    ports = genuine(topology.find(CHECKERS_ON, name), topology)
+    ports = of_service_project(topology.find(CHECKERS_ON, name), topology)
     return [(each.subnet_id, each.project_id) for each in ports]
 
 

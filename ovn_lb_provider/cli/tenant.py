@@ -149,7 +149,9 @@ class _Doctor:
         lb = _with_vip_ports(lb, topology)
         wanted = _plan(lb, tree["operating_status"], statuses, topology)
         ingress_rules = read_ingress_rules(self._neutron, diagnosis.port_ids(lb, wanted, topology))
-        return diagnosis.findings(lb, wanted, ingress_rules, topology)
+        monitors = filter(None, (each.get("healthmonitor") for each in tree["pools"]))
+        statuses |= {each["id"]: each["operating_status"] for each in monitors}
+        return diagnosis.findings(lb, wanted, ingress_rules, topology, statuses)
 
     def _strays(self, lb: LoadBalancer, topology: Topology) -> list[Member]:
         """Put each member that no route leads to in the project's one subnet with its address.

@@ -5,13 +5,14 @@ The checks are written into a row, so every agent knows each node's whole work f
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from ovn_lb_provider.helper import routing, syntax
+from ovn_lb_provider.helper.front_ends import is_external
 from ovn_lb_provider.helper.probes import port_of
 from ovn_lb_provider.helper.served_pools import ServedPool
 from ovn_lb_provider.helper.topology import (
@@ -74,8 +75,9 @@ def plan_node_checks(
         if served.monitor is None:
             continue
         settings, checks = served.monitor.settings, defaultdict(list)
-        for member, port in _beyond_ovn(served, topology):
-            if topology.first(ANY_NODE) and (source := _source(lb, member, port, policy)):
+        for member, port in _members_needing_nodes(served, topology):
+            source = topology.first(ANY_NODE) and _source(lb, member, port, policy, topology)
+            if source and not _would_pass_when_gone(member, port, source, settings):
                 check = _check(lb, member, port, source, settings, topology)
                 members[member.id] = CheckedMember(member, port, source.subnet_id, check)
                 checks[source.subnet_id].append((source, check))
@@ -83,14 +85,16 @@ def plan_node_checks(
             source, key = found[0][0], f"{subnet_id}/{served.pool.id}"
             if routing.subnet_routes(source.network_id, topology) is None:
                 unknown.add(source.network_id)
+            routes = _routes(lb.id, key, source, topology)
             pools[key] = PoolChecks(
                 lb.project_id,
                 source.network_id,
                 subnet_id,
+                str(source.inside),
                 settings,
                 tuple(check for _, check in found),
-                _routes(lb.id, key, source, topology),
-                _router(source, topology),
+                routes,
+                _router(source, {via for _, via in routes or ()}, topology),
             )
     return NodeChecks(members, pools, frozenset(unknown))
 
@@ -107,7 +111,7 @@ def stored_checks(marks: Mapping[str, str]) -> Iterator[tuple[str, PoolChecks]]:
             yield key, _known(PoolChecks, data)
 
 
-def _beyond_ovn(
+def _members_needing_nodes(
     served: ServedPool, topology: Topology
 ) -> Iterator[tuple[Member, SwitchPort | None]]:
     """Yield the members that OVN cannot probe as the monitor asks, with their ports."""
@@ -120,7 +124,7 @@ def _beyond_ovn(
 
 
 def _source(
-    lb: LoadBalancer, member: Member, port: SwitchPort | None, policy: Policy
+    lb: LoadBalancer, member: Member, port: SwitchPort | None, policy: Policy, topology: Topology
 ) -> Source | None:
     """Choose the member's own subnet, or a VIP's if the project could have no machine there.
 
@@ -129,10 +133,22 @@ def _source(
     family, subnet = (member.monitor_address or member.address).version, member.subnet
     if subnet and subnet.cidr.version == family:
         owners = subnet.project_id, *([port.project_id] if port else [])
-        if any(policy.may_use(lb.project_id, each) for each in owners):
+        # The port of a router's gateway has no owner.
+        if any(each and policy.may_use(lb.project_id, each) for each in owners):
             return Source(subnet.network_id, subnet.id, subnet.cidr.network_address)
+    if is_external(lb.network_id, topology) and lb.project_id not in policy.trusted_projects:
+        return None
     vips = (each for each in lb.vips if each.address.version == family)
     return next((Source(lb.network_id, vip.subnet_id, vip.address) for vip in vips), None)
+
+
+def _would_pass_when_gone(
+    member: Member, port: SwitchPort | None, source: Source, settings: CheckSettings
+) -> bool:
+    """Whether it is a deleted machine behind a router, which is as silent as a sound UDP server."""
+    if port or member.monitor_address or settings.type != "UDP-CONNECT" or not member.subnet:
+        return False
+    return member.address in member.subnet.cidr and member.subnet.id != source.subnet_id
 
 
 def _check(
@@ -162,7 +178,8 @@ def _routes(
     return next((old.routes for ids in marks for k, old in stored_checks(ids) if k == key), None)
 
 
-def _router(source: Source, topology: Topology) -> str:
+def _router(source: Source, next_hops: Collection[str], topology: Topology) -> str:
+    """Choose among those that the subnet's owner names. Any other could be made to stay silent."""
     addresses = [
         address
         for port in topology.find(INTERFACES_ON, source.network_id)
@@ -170,7 +187,7 @@ def _router(source: Source, topology: Topology) -> str:
         if all(peer.enabled for peer in topology.find(PORT, port.id))
         for cidr in port.cidrs
         for address in port.ips
-        if source.inside in cidr and address in cidr
+        if source.inside in cidr and address in cidr and str(address) in next_hops
     ]
     return min(map(str, addresses), default="")
 

@@ -4,7 +4,7 @@ A member is up if any live checker says so, and down once all of them agree. Oth
 it was, which a row remembers through any outage of the nodes and any change of agent.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from ovn_lb_provider.model.checks import NodeVerdict, Vote
 from ovn_lb_provider.model.objects import LoadBalancer
 
 
-class _Standing(NamedTuple):
+class _LastVerdict(NamedTuple):
     """A member's last verdict. Its mark is these three, with spaces between."""
 
     port_id: str
@@ -45,27 +45,41 @@ def with_node_verdicts(
     unwatched, had_verdicts = set(), set()
     for member_id, checked in node_checks.members.items():
         last_seen = ERROR if member_id in were_held else reported.get(member_id)
-        standing = _before(checked, marks.get(syntax.NODE_VERDICT + member_id), last_seen)
+        last = _stored_verdict(checked, marks.get(syntax.NODE_VERDICT + member_id), last_seen)
         nodes = live(checked.subnet_id)
         verdicts = [topology.first(NODE_VERDICT, node, checked.check.id) for node in nodes]
         verdicts = [each for each in verdicts if not (each and each.vote is Vote.UNSURE)]
-        standing = _after(standing, verdicts)
-        new_marks[syntax.NODE_VERDICT + member_id] = " ".join(standing).rstrip()
+        last = _apply_votes(last, verdicts)
+        new_marks[syntax.NODE_VERDICT + member_id] = " ".join(last).rstrip()
         if not verdicts:
             unwatched.add(checked.member.pool_id)
-        if standing.status != NO_MONITOR:
+        if last.status != NO_MONITOR:
             had_verdicts.add(checked.member.pool_id)
-        cause = _port_trouble(checked, topology) or standing.cause
-        statuses[member_id] = ERROR if cause else standing.status
+        cause = _port_trouble(checked, topology) or last.cause
+        statuses[member_id] = ERROR if cause else last.status
         causes |= {member_id: cause} if cause else {}
     return replace(
         health,
         statuses=statuses,
         causes=causes,
-        unchecked=health.unchecked | {each.member.pool_id for each in node_checks.members.values()},
+        unchecked=health.unchecked | set(_pools_beyond_ovn(lb, node_checks, health, statuses)),
         node_marks=new_marks,
         unwatched={pool_id: ERROR if pool_id in had_verdicts else OFFLINE for pool_id in unwatched},
     )
+
+
+def _pools_beyond_ovn(
+    lb: LoadBalancer, node_checks: NodeChecks, by_ovn: Health, statuses: Mapping[str, str]
+) -> Iterator[str]:
+    """Yield the pools whose VIPs can have no check in OVN.
+
+    OVN leaves a member with no port out by itself. So while that one fails, OVN goes on steering
+    among the others, and needs no agent for it.
+    """
+    with_ovn = {lb.members[each].pool_id for each in by_ovn.statuses}
+    for member_id, checked in node_checks.members.items():
+        if checked.port or statuses[member_id] != ERROR or checked.member.pool_id not in with_ovn:
+            yield checked.member.pool_id
 
 
 def live_nodes(subnet_id: str, project_id: str, topology: Topology) -> list[str]:
@@ -78,31 +92,33 @@ def live_nodes(subnet_id: str, project_id: str, topology: Topology) -> list[str]
     )
 
 
-def _before(checked: CheckedMember, mark: str | None, last_seen: str | None) -> _Standing:
+def _stored_verdict(
+    checked: CheckedMember, mark: str | None, last_seen: str | None
+) -> _LastVerdict:
     """Return how a member stands without the nodes' word. A new one is served until they speak."""
     port_id = checked.port.id if checked.port else "-"
     words = (mark or "").split(" ", 2)
     if len(words) > 1 and words[1] in (ONLINE, ERROR, NO_MONITOR):
-        old = _Standing(*words)
+        old = _LastVerdict(*words)
         lost_port, failing = old.port_id not in ("-", port_id), old.status == ERROR
     else:
-        old = _Standing(port_id, NO_MONITOR)
+        old = _LastVerdict(port_id, NO_MONITOR)
         lost_port, failing = not checked.port and last_seen == ONLINE, last_seen == ERROR
     if lost_port:
-        return _Standing(port_id, ERROR, "no probe passed since its port was deleted")
+        return _LastVerdict(port_id, ERROR, "no probe passed since its port was deleted")
     if failing:
-        return _Standing(port_id, ERROR, old.cause or "failing when last seen")
-    return _Standing(port_id, old.status)
+        return _LastVerdict(port_id, ERROR, old.cause or "failing when last seen")
+    return _LastVerdict(port_id, old.status)
 
 
-def _after(standing: _Standing, verdicts: Collection[NodeVerdict | None]) -> _Standing:
+def _apply_votes(last: _LastVerdict, verdicts: Collection[NodeVerdict | None]) -> _LastVerdict:
     """Apply the live checkers' verdicts. None is one that is still to come."""
     given = [each for each in verdicts if each]
     if any(each.vote is Vote.UP for each in given):
-        return _Standing(standing.port_id, ONLINE)
+        return _LastVerdict(last.port_id, ONLINE)
     if given and len(given) == len(verdicts):
-        return _Standing(standing.port_id, ERROR, f"probes fail: {given[0].cause}")
-    return standing
+        return _LastVerdict(last.port_id, ERROR, f"probes fail: {given[0].cause}")
+    return last
 
 
 def _port_trouble(checked: CheckedMember, topology: Topology) -> str | None:

@@ -4,8 +4,9 @@ Each project has checkers of its own. Otherwise a security group that admits one
 on a shared network would admit every other project's too.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from hashlib import blake2b
+from ipaddress import IPv4Interface, IPv6Interface, ip_address
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from ovn_lb_provider.helper.topology import (
     CheckerPort,
     Topology,
 )
-from ovn_lb_provider.model.checks import Node
+from ovn_lb_provider.model.checks import Node, PoolChecks
 
 CHECKERS = 2
 
@@ -33,13 +34,21 @@ class Move(NamedTuple):
 
 
 def checker_ports(subnet_id: str, topology: Topology) -> list[CheckerPort]:
-    return genuine(topology.find(CHECKER_PORTS, subnet_id), topology)
+    return of_service_project(topology.find(CHECKER_PORTS, subnet_id), topology)
 
 
-def genuine(ports: Collection[CheckerPort], topology: Topology) -> list[CheckerPort]:
+def of_service_project(ports: Collection[CheckerPort], topology: Topology) -> list[CheckerPort]:
     """Keep the ports of Octavia's service project, by id. Anybody can give a port such a name."""
     ours = (each for each in ports if each.owner_id == topology.first(CHECKERS_OWNER))
     return sorted(ours, key=lambda each: each.id)
+
+
+def address_of(
+    port: CheckerPort, pools: Iterable[PoolChecks]
+) -> IPv4Interface | IPv6Interface | None:
+    """Return the one in its own subnet. Neutron takes it away if a SLAAC subnet is deleted."""
+    inside = [ip_address(each.inside) for each in pools if each.subnet_id == port.subnet_id]
+    return next((each for each in port.addresses for ip in inside if ip in each.network), None)
 
 
 def moves(subnet_id: str, physnets: Collection[str], topology: Topology) -> Iterator[Move]:

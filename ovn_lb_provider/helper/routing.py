@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ovn_lb_provider.helper.topology import (
-    CHECKED_CIDRS,
     GATEWAYS_OF,
     INTERFACES_OF,
     INTERFACES_ON,
@@ -140,7 +139,6 @@ def subnet_routes(network_id: str, topology: Topology) -> Collection[SubnetRoute
     if subnets is None:
         return None
     seen = {cidr for port in topology.find(INTERFACES_ON, network_id) for cidr in port.cidrs}
-    seen.update(topology.find(CHECKED_CIDRS, network_id))
     return subnets if seen <= {subnet.cidr for subnet in subnets} else None
 
 

@@ -88,7 +88,7 @@ class CheckerPort:
     subnet_id: str
     mac: str
     addresses: tuple[IPv4Interface | IPv6Interface, ...]
-    """One in the subnet, and one in each SLAAC subnet that the network has gained since."""
+    """One in the subnet, and one in each SLAAC subnet of the network, in any order."""
     project_id: str
     """Whose members it probes."""
     node: str
@@ -307,7 +307,6 @@ IS_ALIVE = Lookup[bool]("node name")
 NODE_CHECKS = Lookup[SubnetChecks]("subnet id")
 CHECKER_PORTS = Lookup[CheckerPort]("subnet id")
 CHECKERS_ON = Lookup[CheckerPort]("node name")
-CHECKED_CIDRS = Lookup[Cidr]("network id", distinct=True)
 CHECKERS_OWNER = Lookup[str]("")
 NODE_VERDICT = Lookup[NodeVerdict]("node name, check id")
 """Not in OVN: the nodes send these to the active agent."""

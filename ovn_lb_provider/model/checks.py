@@ -44,6 +44,8 @@ class PoolChecks:
     project_id: str
     network_id: str
     subnet_id: str
+    inside: str
+    """Any address in that subnet."""
     settings: CheckSettings
     checks: tuple[Check, ...]
     routes: tuple[tuple[str, str], ...] | None = None

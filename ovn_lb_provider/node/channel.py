@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 import time
 from collections.abc import Callable, Iterable
 from http import HTTPStatus
@@ -33,6 +34,9 @@ class Worker(Protocol):
 
     revision: str
 
+    @property
+    def trouble(self) -> str: ...
+
     def start(self, work: protocol.Work) -> None: ...
 
     def check_ids(self) -> Iterable[str]: ...
@@ -43,7 +47,11 @@ class Worker(Protocol):
 
 
 class Channel:
-    def __init__(self, url: URL, http: aiohttp.ClientSession, worker: Worker) -> None:
+    def __init__(
+        self, url: URL, http: aiohttp.ClientSession, worker: Worker, by_agent: dict[str, "Channel"]
+    ) -> None:
+        """All channels share `by_agent`."""
+        self._by_agent = by_agent
         self._url, self._http, self._worker = url, http, worker
         self._session = ""
         self._state, self._reason, self._logged_at = "", "", 0.0
@@ -87,12 +95,22 @@ class Channel:
 
     async def _poll(self) -> str:
         poll = protocol.Poll([*protocol.VERSIONS], _RELEASE, self._session, self._worker.revision)
+        poll.trouble = re.sub(r"[^ -~]", "?", self._worker.trouble)[:100]
         status, body = await self._post(protocol.POLL_PATH, poll, HTTPStatus.SERVICE_UNAVAILABLE)
         if status == HTTPStatus.SERVICE_UNAVAILABLE:
             self._session = ""
             return "stands by"
         if status == HTTPStatus.OK:
-            self._worker.start(work := msgspec.json.decode(body, type=protocol.Work))
+            work = msgspec.json.decode(body, type=protocol.Work)
+            other = self._by_agent.get(work.agent, self)
+            if other is not self and other.connected:
+                # Two channels to one agent would end each other's sessions without a pause.
+                self._session = ""
+                self._note("is passed over", f"it is also at {other._url.authority}")
+                await asyncio.sleep(_QUIET_SECONDS)
+                return self._state
+            self._by_agent[work.agent] = self
+            self._worker.start(work)
             if work.session != self._session:
                 self._session = work.session
                 self._queue(self._worker.check_ids())

@@ -25,6 +25,8 @@ _SETTLING_SECONDS = 3
 _TOLERATED_STALL = 0.25
 """The share of a timeout for which this process may have been held up."""
 _TLS_COST = 10
+_NEW_CAUSE_SECONDS = 30
+"""How often a failing member's cause may change. Each change is a write to OVN."""
 _PING = CheckSettings("PING", delay=1, timeout=1, rise=1, fall=1)
 _PING_LASTS = 0.2
 """Seconds for which one ping of the router serves all the checks that ask."""
@@ -37,6 +39,7 @@ class _Running:
     port_id: str
     tally: Tally
     cause: str = ""
+    announced_at: float = 0
     task: asyncio.Task[None] | None = None
 
 
@@ -105,7 +108,9 @@ class Checks:
                 passed, cause = None, ""
             metrics.PROBES[passed].inc()
             running.tally.count(passed)
-            if running.tally.vote is not before:
+            is_due = began > running.announced_at + _NEW_CAUSE_SECONDS
+            new_cause = before is Vote.DOWN and passed is False and cause != running.cause
+            if running.tally.vote is not before or (new_cause and is_due):
                 running.cause = cause if running.tally.vote is Vote.DOWN else ""
                 self._announce(running)
             pause = delay if passed is not None else min(delay, _LONGEST_FIRST_WAIT)
@@ -147,7 +152,7 @@ class Checks:
         return (await asyncio.shield(self._pings[port_id])).passed
 
     def _announce(self, running: _Running) -> None:
-        check, vote = running.check, running.tally.vote
+        check, vote, running.announced_at = running.check, running.tally.vote, time.monotonic()
         LOG.debug("%s port %d is %s %s", check.address, check.port, vote, running.cause)
         for observer in self.observers:
             observer(check.id)

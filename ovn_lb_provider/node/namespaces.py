@@ -13,12 +13,13 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from ipaddress import ip_address, ip_interface, ip_network
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from oslo_log import log
 
 from ovn_lb_provider import links
-from ovn_lb_provider.errors import ProviderError
+from ovn_lb_provider.errors import ProviderError, Rejected
 from ovn_lb_provider.node import metrics
 from ovn_lb_provider.node_protocol import Checker
 from ovn_lb_provider.ovsdb.local_switch import Interface, LocalSwitch
@@ -33,6 +34,9 @@ _INSIDE = "eth0"
 _MTU = 1280
 """Every network carries that much, and probes need no more."""
 _LOOK_SECONDS, _EAGER_SECONDS, _CLAIM_SECONDS = 1, 0.1, 30
+_RETRY_SECONDS = 5
+_TURNED_OFF = "ipv6/conf/default/accept_ra", "ipv6/conf/default/accept_redirects"
+"""In each namespace. Port security would drop what came from an address of the kernel's choice."""
 
 
 class Wiring(NamedTuple):
@@ -72,6 +76,10 @@ class Namespaces:
         self._changed, self._looked = asyncio.Event(), asyncio.Condition()
         self._thread = ThreadPoolExecutor(1, "wiring")
         self._complaints: set[str] = set()
+        self._failed: dict[Wiring, tuple[float, str]] = {}
+        """When each may be tried again, and why it failed."""
+        self.trouble = ""
+        """Why no port at all works on this host."""
 
     def update(self, checkers: Collection[Checker]) -> None:
         self._wanted = {
@@ -118,34 +126,48 @@ class Namespaces:
         await self._converge()
 
     async def _converge(self) -> None:
-        complaints: set[str] = set()
+        complaints: list[str] = []
 
         async def attempt(call: Callable[..., T], *arguments: Any) -> T | None:
             try:
                 return await asyncio.wrap_future(self._thread.submit(call, *arguments))
-            except (OSError, ProviderError) as error:
-                complaints.add(str(error))
+            except Exception as error:  # noqa: BLE001 - one port must never stop the others
+                known = isinstance(error, OSError | ProviderError)
+                complaints.append(str(error) if known else repr(error))
                 return None
 
-        interfaces = await attempt(self._switch.interfaces_with, *_OURS)
+        async def plug(wiring: Wiring) -> Namespace | None:
+            if wiring in self._failed:
+                complaints.append(self._failed[wiring][1])
+                return None
+            if not (made := await attempt(self._plug, wiring)):
+                self._failed[wiring] = time.monotonic() + _RETRY_SECONDS, complaints[-1]
+            return made
+
+        self._failed = {k: v for k, v in self._failed.items() if v[0] > time.monotonic()}
+        has_bridge = await attempt(self._switch.bridge, self._bridge)
+        interfaces = await attempt(self._switch.interfaces_with, *_OURS) if has_bridge else None
+        trouble = complaints[:]
         if interfaces is not None:
             for port_id, namespace in list(self._namespaces.items()):
                 interface = interfaces.get(namespace.wiring.name)
                 if namespace.wiring not in self._wanted or not interface or interface.error:
                     self._namespaces.pop(port_id).file.close()
                 elif complaint := self._note_readiness(namespace, interface):
-                    complaints.add(complaint)
+                    complaints.append(complaint)
+                    trouble.append(complaint)
             for name in interfaces.keys() - {n.wiring.name for n in self._namespaces.values()}:
                 await attempt(self._unplug, name)
             for wiring, neighbours in self._wanted.items():
-                kept = self._namespaces.get(wiring.port_id) or await attempt(self._plug, wiring)
+                kept = self._namespaces.get(wiring.port_id) or await plug(wiring)
                 if kept:
                     self._namespaces[wiring.port_id] = kept
                     if kept.neighbours != neighbours:
                         await attempt(_set_neighbours, kept, neighbours)
-        for complaint in sorted(complaints - self._complaints):
-            LOG.warning("Checkers are waiting: %s", complaint)
-        self._complaints = complaints
+        for complaint in sorted(set(complaints) - self._complaints):
+            LOG.warning("Ports cannot be plugged in: %s", complaint)
+        self._complaints = set(complaints)
+        self.trouble = trouble[0] if trouble and not any(map(self.ready, self._namespaces)) else ""
 
     def _note_readiness(self, namespace: Namespace, interface: Interface) -> str | None:
         now = time.monotonic()
@@ -153,10 +175,12 @@ class Namespaces:
             namespace.ready_since = min(namespace.ready_since, now)
             return None
         namespace.ready_since = math.inf
+        if now - namespace.made_at < _CLAIM_SECONDS:
+            return None
         return (
             f"ovn-controller does not claim the port {namespace.wiring.port_id}. Is it running, "
             "and is this node's certificate for this chassis?"
-        ) * (now - namespace.made_at > _CLAIM_SECONDS)
+        )
 
     def _plug(self, wiring: Wiring) -> Namespace:
         bridge = self._switch.bridge(self._bridge)
@@ -166,11 +190,23 @@ class Namespaces:
         self._unplug(wiring.name)
         file = links.new_namespace()
         try:
+            with links.inside(file, self._home), suppress(FileNotFoundError):
+                for name in _TURNED_OFF:
+                    Path("/proc/sys/net", name).write_text("0")
             with links.host_links() as host, links.guest_links(file) as guest:
-                host.add_veth(wiring.name, guest, _INSIDE, _MTU)
+                # Open vSwitch gives a bridge's internal ports the smallest MTU of the others.
+                own = host.get(bridge.name)
+                host.add_veth(wiring.name, guest, _INSIDE, max(own.mtu if own else 1500, _MTU))
                 if bridge.userspace:
                     guest.compute_checksums(_INSIDE)
-                guest.configure(_INSIDE, wiring.mac, _MTU, addresses, routes)
+                guest.configure(_INSIDE, wiring.mac, _MTU, addresses, ())
+                # The kernel tells itself by it that nobody has answered ARP.
+                guest.start_loopback()
+                for route in routes:
+                    try:
+                        guest.add_route(_INSIDE, route)
+                    except Rejected as error:
+                        LOG.warning("The port %s lacks a route: %s", wiring.port_id, error)
             self._switch.add(bridge, wiring.name, ids, None)
         except BaseException:
             file.close()

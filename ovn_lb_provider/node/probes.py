@@ -2,10 +2,13 @@
 
 import asyncio
 import errno
+import fcntl
 import random
 import re
 import socket
 import ssl
+import struct
+import termios
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from enum import Enum, auto
@@ -25,6 +28,7 @@ _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _TLS_ANSWERS = b"\x15\x03", b"\x16\x03"
 """How an alert and a handshake begin. A server that wants more of its clients still speaks TLS."""
 _IPPROTO_SCTP = 132
+_RECVERR = {socket.AF_INET: (socket.IPPROTO_IP, 11), socket.AF_INET6: (socket.IPPROTO_IPV6, 25)}
 _REFUSALS = {errno.ECONNREFUSED, errno.ECONNRESET, errno.EPIPE, errno.EPROTO, errno.ENOPROTOOPT}
 _NO_WAY = {errno.EHOSTUNREACH, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EACCES, errno.ETIMEDOUT}
 
@@ -62,10 +66,9 @@ async def probe(
     try:
         with open_socket(family, kind, protocol) as sock:
             sock.setblocking(False)
-            return await asyncio.wait_for(run(sock, settings, check), timeout)
-    except asyncio.TimeoutError:
-        # A UDP server need not answer. Only a closed port has to.
-        return Result(settings.type == "UDP-CONNECT", "timed out", Evidence.SILENCE)
+            with suppress(asyncio.TimeoutError):
+                return await asyncio.wait_for(run(sock, settings, check), timeout)
+            return _judge_silence(sock)
     except ssl.SSLError:
         return Result(False, "the TLS handshake failed")
     except OSError as error:
@@ -77,7 +80,17 @@ async def probe(
         return Result(False, str(error.strerror), Evidence.NONE)
 
 
+def _judge_silence(sock: socket.socket) -> Result:
+    """A UDP server need not answer. But a datagram that is still here waits for ARP in vain."""
+    is_udp = sock.type == socket.SOCK_DGRAM
+    if is_udp and any(fcntl.ioctl(sock, termios.TIOCOUTQ, bytes(4))):
+        return Result(False, "unreachable", Evidence.SILENCE)
+    return Result(is_udp, "timed out", Evidence.SILENCE)
+
+
 async def _tcp(sock: socket.socket, settings: CheckSettings, check: Check) -> Result:
+    # It ends with a reset. After a FIN, conntrack would keep each probe for two minutes.
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     await asyncio.get_running_loop().sock_connect(sock, (check.address, check.port))
     return _PASSED
 
@@ -142,6 +155,8 @@ async def _tls_hello(sock: socket.socket, settings: CheckSettings, check: Check)
 
 
 async def _udp(sock: socket.socket, settings: CheckSettings, check: Check) -> Result:
+    # Otherwise the kernel passes on only that a port is closed, and not that a host is gone.
+    sock.setsockopt(*_RECVERR[sock.family], 1)
     sock.connect((check.address, check.port))
     sock.send(b"")
     await asyncio.get_running_loop().sock_recv(sock, 1)

@@ -42,6 +42,10 @@ class _Worker:
         self._namespaces, self._checks = namespaces, checks
         self.revision = ""
 
+    @property
+    def trouble(self) -> str:
+        return self._namespaces.trouble
+
     def start(self, work: node_protocol.Work) -> None:
         self.revision = work.revision
         self._namespaces.update(work.checkers)
@@ -108,7 +112,8 @@ async def _run(conf: cfg.ConfigOpts, context: ssl.SSLContext) -> None:
     checks = Checks(namespaces, Pacer(options.max_probes_per_second))
     worker = _Worker(namespaces, checks)
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=context)) as http:
-        channels = [Channel(url, http, worker) for url in config.agent_urls(conf)]
+        by_agent: dict[str, Channel] = {}
+        channels = [Channel(url, http, worker, by_agent) for url in config.agent_urls(conf)]
         _serve_metrics(conf, lambda: any(each.connected for each in channels))
         jobs = [job() for each in channels for job in (each.poll, each.report)]
         tasks = [*map(asyncio.ensure_future, [namespaces.run(), checks.watch(), *jobs])]

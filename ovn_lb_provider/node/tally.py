@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ovn_lb_provider.model.checks import Vote
 
-_DOUBTS = 3
+_MOST_DISCARDED = 3
 """After so many discarded probes in a row, the last vote is too old to stand."""
 
 
@@ -15,11 +15,11 @@ class Tally:
     vote: Vote | None = None
     _passes: int = 0
     _failures: int = 0
-    _doubts: int = 0
+    _discarded: int = 0
 
     def count(self, passed: bool | None) -> None:
         """Count one probe. None is one that says nothing about the member."""
-        self._doubts = self._doubts + 1 if passed is None else 0
+        self._discarded = self._discarded + 1 if passed is None else 0
         if passed:
             self._passes += 1
             # Until it is up, failures add up. A member that flaps would never get a vote.
@@ -29,7 +29,7 @@ class Tally:
             self._passes, self._failures = 0, self._failures + 1
             if self._failures >= self.fall:
                 self.vote = Vote.DOWN
-        elif self._doubts >= _DOUBTS:
+        elif self._discarded >= _MOST_DISCARDED:
             self.withdraw()
 
     def withdraw(self) -> None:

@@ -174,11 +174,11 @@ class Neutron(Service):
 
 
 def routes_of(subnet: Json) -> SubnetRoutes:
-    """Return the routes that a subnet gives its machines."""
-    routes = [(each["destination"], each["nexthop"]) for each in subnet.get("host_routes") or []]
+    """Return the routes that a subnet gives its machines. The gateway comes last."""
+    routes = sorted((e["destination"], e["nexthop"]) for e in subnet.get("host_routes") or [])
     if subnet["gateway_ip"]:
         routes.append(("0.0.0.0/0" if subnet["ip_version"] == 4 else "::/0", subnet["gateway_ip"]))
-    parsed = (Route(ip_network(to, strict=False), ip_address(via)) for to, via in sorted(routes))
+    parsed = (Route(ip_network(to, strict=False), ip_address(via)) for to, via in routes)
     return SubnetRoutes(ip_network(subnet["cidr"]), tuple(parsed))
 
 

@@ -173,12 +173,11 @@ def _checker_port(
 ) -> Facts:
     project_id, _, node = ids.get("neutron:device_id", "").partition("/")
     addresses = tuple(_parsed(ids.get("neutron:cidrs", "").split()))
-    where = network_id, subnet_id, port.mac, addresses
+    mac = next((each.split()[0] for each in port.published if ":" in each), "")
+    where = network_id, subnet_id, mac, addresses
     checker = t.CheckerPort(port.id, *where, project_id, node, port.project_id)
     yield (t.CHECKER_PORTS, subnet_id), checker
     yield (t.CHECKERS_ON, node), checker
-    if addresses:
-        yield (t.CHECKED_CIDRS, network_id), addresses[0].network
 
 
 def _ips(ids: Mapping[str, str]) -> tuple[Address, ...]:

@@ -226,6 +226,17 @@ def test_a_silent_node_loses_its_say_and_then_its_checker(rig, served):
     assert [each["Name"] for each in rig.cli("node", "list")[1]] == ["x", "z"]
 
 
+def test_a_node_that_can_plug_nothing_in_counts_as_down(rig, served):
+    _, x, y = served
+    z = join(rig, "z")
+    rig.stop_agent()
+    rig.settings = replace(rig.settings, node_timeout=2)
+    rig.start_agent()
+    wait_for(lambda: accepts(x.port), "the node API")
+    wait_for(lambda: [y.poll(trouble="no bridge"), x.poll(), z.poll()][-1], "the checker to move")
+    assert [each["State"] for each in rig.cli("node", "list")[1]] == ["up", "down", "up"]
+
+
 def test_draining(rig, served):
     def node(*arguments):
         code, _, said = rig.cli("node", *arguments, table=True)
@@ -296,6 +307,7 @@ def test_what_nodes_leave_in_ovn_and_neutron(rig, served):
     )
     assert stored == json.loads(
         """{"project_id": "project", "network_id": "front", "subnet_id": "front-0",
+        "inside": "10.0.0.0",
         "router": "10.0.0.1", "routes": [["0.0.0.0/0", "10.0.0.1"]],
         "settings": {"type": "HTTP", "delay": 5, "timeout": 3, "rise": 2, "fall": 4,
         "http_method": "GET", "url_path": "/", "expected_codes": "200", "http_version": 1.0,

@@ -153,6 +153,36 @@ def test_ovn_keeps_its_checks_beside_a_monitor_address_and_a_host_outside(site, 
     eventually_answers(site.near, lb.vip, {"a:80", "b:80"})
 
 
+def test_awkward_subnets_and_a_deleted_udp_server(tenant, cloud, nodes):
+    """The kernel refuses the host route, and the router comes only after the checks."""
+    neutron, net = tenant.connection.network, tenant.network("10.4.0.0/24")
+    other = tenant.network("10.4.1.0/24")
+    neutron.update_subnet(
+        net.v4,
+        gateway_ip=None,
+        host_routes=[{"destination": "10.9.0.0/16", "nexthop": "10.4.0.255"}],
+    )
+    a, b, c = (tenant.machine(where, n) for where, n in [(net, "a"), (net, "b"), (other, "c")])
+    for each in a, b, c:
+        each.serve(53, "udp")
+        each.serve(80)
+    by_c = member(a, monitor_address=c.v4)
+    udp = pool(member(a, 53), member(b, 53), protocol="UDP", monitored=True)
+    lb = Lb(tenant, net.v4, listener(80, pool(by_c, monitored=True)), listener(53, udp))
+    lb.expect({lb.member_id(a): "ERROR", lb.member_id(b, 53, 53): "ONLINE"})
+    mtus = {each.namespace.run("ip", "link", "show", "br-int").split()[4] for each in cloud.chassis}
+    assert mtus == {"1500"}
+
+    gone = lb.member_id(b, 53, 53)
+    b.unplug()
+    cloud.admin.network.delete_port(b.port)
+    neutron.update_subnet(net.v4, gateway_ip="10.4.0.1")
+    tenant.router(net, other)
+    lb.expect({lb.member_id(a): "ONLINE", gone: "ERROR"})
+    row = "--columns=external_ids", "find", "Load_Balancer", f"name={lb.id}-node-checks"
+    wait_for(lambda: "ERROR probes fail: unreachable" in cloud.nb.ctl(*row), "the nodes' verdict")
+
+
 def test_backups_draining_persistence_and_refusal_follow_a_nodes_verdict(site, cloud, web):
     servers = {each.name: web(each) for each in (site.a, site.b, site.c)}
     with_backup = checked(site.a, site.c)
@@ -215,6 +245,23 @@ def test_probes_obey_security_groups_and_checkers_come_back_and_go(tenant, cloud
     neutron.remove_interface_from_router(router, subnet=net.v4.id)
     neutron.delete_subnet(net.v4.id)
     neutron.delete_security_group(closed)
+
+
+@pytest.mark.long
+def test_checkers_that_lose_a_slaac_address_or_port_security_harm_no_node(tenant, cloud, nodes):
+    neutron, net = tenant.connection.network, tenant.network("10.5.0.0/24")
+    slaac = {"ip_version": 6, "ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac"}
+    v6 = neutron.create_subnet(network_id=net.id, cidr="fd05::/64", **slaac)
+    (a := tenant.machine(net, "a")).serve(80)
+    lb = Lb(tenant, net.v4, listener(80, pool(member(a), healthmonitor=monitor(type="PING"))))
+    lb.expect({lb.member_id(a): "ONLINE"})
+    neutron.delete_subnet(v6)
+    for port in checkers(cloud, net.v4):
+        cloud.admin.network.update_port(port, security_groups=[], port_security_enabled=False)
+    with ignoring_pings(a):
+        lb.expect({lb.member_id(a): "ERROR"})
+    lb.expect({lb.member_id(a): "ONLINE"})
+    assert all(each.running for each in nodes)
 
 
 @pytest.mark.long

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.helper import topology as t
 from ovn_lb_provider.helper.node_checks import stored_checks
-from ovn_lb_provider.helper.placement import choose, moves
+from ovn_lb_provider.helper.placement import address_of, choose, moves
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.checks import Node, NodeVerdict, Vote
 from ovn_lb_provider.model.features import OvnVersion
@@ -162,13 +162,52 @@ def test_a_changed_monitor_keeps_a_member_out_until_it_passes():
 
 @pytest.mark.parametrize(
     ("subnet_owner", "port_owner", "source"),
-    [("project", "rival", "back4"), ("rival", "project", "back4"), ("rival", "rival", "subnet")],
+    [
+        ("project", "rival", "back4"),
+        ("rival", "project", "back4"),
+        ("rival", "rival", "subnet"),
+        ("rival", "", "subnet"),
+    ],
 )
 def test_probes_start_only_where_the_project_could_have_a_machine(subnet_owner, port_owner, source):
     there = member("10.0.1.10", subnet=replace(BACK, project_id=subnet_owner))
     world = cloud(machines=["10.0.1.10"], project_id=port_owner)
     wanted = planned(lb(*served(), monitor(type="HTTP"), there), world)
     assert wanted.node_checks.members[there.id].subnet_id == source
+
+
+def test_a_vip_on_an_external_network_brings_no_checker_there():
+    there = member("10.0.1.10", subnet=replace(BACK, project_id="rival"))
+    world = cloud(machines=["10.0.1.10"], project_id="rival").add(True, t.IS_EXTERNAL, "front")
+    assert not planned(lb(*served(), monitor(type="HTTP"), there), world).node_checks.members
+
+
+def test_a_deleted_udp_server_behind_a_router_cannot_pass_by_its_silence():
+    there = member("10.0.1.10", subnet=replace(BACK, project_id="rival"))
+    model = lb(*served(protocol="UDP"), monitor(type="UDP-CONNECT"), there)
+    wanted = planned(model, cloud("x", "y"))
+    assert (wanted.node_checks.members, statuses(model, wanted)[there.id]) == ({}, "ERROR")
+
+
+def test_ovn_goes_on_steering_while_a_member_with_no_port_fails():
+    model, world = lb(*served(), monitor(), A, B), cloud("x", "y", machines=["10.0.0.11"])
+    for votes, checked, receivers in ("--", True, [B]), ("++", False, [A, B]):
+        wanted = vote(world, model, votes)
+        assert bool(rows(wanted)[0].checks) == checked
+        assert sorted(world.receivers(wanted)) == [str(each.address) for each in receivers]
+
+
+def test_only_a_router_that_the_subnet_names_vouches_for_a_node():
+    world = cloud().router("theirs", "front", host=0).shared("front", project=None)
+    (stored,) = planned(HTTP, world).node_checks.pools.values()
+    assert stored.router == "10.0.0.1"
+
+
+def test_a_checker_probes_from_its_own_subnet_and_not_from_a_slaac_one():
+    pools = planned(HTTP, cloud()).node_checks.pools.values()
+    slaac, own = ip_interface("fd00::5/64"), ip_interface("10.0.0.5/24")
+    assert address_of(replace(checker("x"), addresses=(slaac, own)), pools) == own
+    assert address_of(replace(checker("x"), addresses=(slaac,)), pools) is None
 
 
 def test_a_subnets_routes_stay_in_the_row_while_neutron_is_yet_to_be_asked():
