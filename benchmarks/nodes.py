@@ -147,10 +147,10 @@ def _checkers(site: Site, known: dict[str, Node]) -> list[ops.Operation]:
     for n, node in enumerate(choose(site.id("subnet"), [], known, known)):
         ids = {
             "neutron:cidrs": f"{CIDR[3 + n]}/{CIDR.prefixlen}",
-            "neutron:device_id": names.checker_device(PROJECT, node),
-            "neutron:device_owner": names.CHECKER_OWNER,
+            "neutron:device_id": names.node_device(PROJECT, node),
+            "neutron:device_owner": names.CHECKER.owner,
             "neutron:network_name": switch,
-            "neutron:port_name": names.checker_port(site.id("subnet")),
+            "neutron:port_name": names.CHECKER.port(site.id("subnet")),
             "neutron:project_id": "service",
         }
         uuid = UUID(name := site.id("checker", n))

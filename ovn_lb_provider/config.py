@@ -185,10 +185,10 @@ OPTIONS = [
     ),
     cfg.IntOpt(
         "node_timeout",
-        default=10,
+        default=6,
         min=4,
-        help="Seconds without a poll after which a node is down, and its verdicts no longer "
-        "count. After as long again, its checkers move to other nodes.",
+        help="Seconds without a poll after which a node is down: its verdicts no longer "
+        "count, and its proxies get no traffic. After as long again, its work moves to others.",
     ),
 ]
 
@@ -224,7 +224,7 @@ class Settings:
     monitoring_address: str = "127.0.0.1"
     monitoring_port: int = 0
     node_api: NodeApiSettings | None = None
-    node_timeout: float = 10
+    node_timeout: float = 6
 
     @classmethod
     def read(cls, conf: cfg.ConfigOpts) -> Self:

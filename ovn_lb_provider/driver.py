@@ -21,9 +21,8 @@ from ovn_lb_provider.errors import (
 )
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.convert import given
-from ovn_lb_provider.model.fields import NO_ZONES
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Monitor, Ref
-from ovn_lb_provider.model.policy import FLAVOR_KEYS, Flavor
+from ovn_lb_provider.model.policy import FLAVOR_KEYS, ZONE_KEY, ZONE_KEYS, Flavor
 from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
 from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.openstack.vip_ports import VipRequest, WantedVip
@@ -137,7 +136,7 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
 
     @_api_call
     def loadbalancer_failover(self, loadbalancer_id: str) -> None:
-        """Rebuild the load balancer from Octavia's state. There is no machine to replace."""
+        """Rebuild the load balancer from Octavia's state, and replace its proxies one at a time."""
         self._handler.fail_over(loadbalancer_id)
 
     @_api_call
@@ -168,15 +167,20 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
         # A default pool that comes along is one that exists, and was validated when it was made.
         self._handler.field_validator.check(Kind.LISTENER, given(new, {"default_pool": None}), old)
         fields = given(old or {}, new)
-        listener = convert.listener(fields)
+        listener, policies = convert.listener(fields), [] if old else [*convert.policies_of(fields)]
 
         def put(lb: LoadBalancer) -> LoadBalancer:
             # Octavia's `old` has only those of its relations that happened to be loaded.
-            if "allowed_cidrs" not in given(new) and (known := lb.listeners.get(listener.id)):
-                return lb.with_children([replace(listener, allowed_cidrs=known.allowed_cidrs)])
-            return lb.with_children([listener])
+            known = lb.listeners.get(listener.id, listener)
+            relations = {
+                "allowed_cidrs": [*map(str, known.allowed_cidrs)],
+                "sni_container_refs": [*known.options.sni_container_refs],
+            }
+            return lb.with_children([convert.listener(given(fields, relations, new)), *policies])
 
-        self._handler.change(fields["loadbalancer_id"], [listener.ref], put)
+        self._handler.change(
+            fields["loadbalancer_id"], [each.ref for each in (listener, *policies)], put
+        )
 
     # Pools
 
@@ -203,8 +207,15 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
             # As with a listener, `old_pool` may lack its persistence.
             if "session_persistence" in given(new_pool) or pool.id not in lb.pools:
                 return lb.with_children([pool])
-            settings = replace(lb.pools[pool.id], algorithm=pool.algorithm, enabled=pool.enabled)
-            return lb.with_children([settings])
+            known = lb.pools[pool.id]
+            options = replace(
+                pool.options,
+                cookie_type=known.options.cookie_type,
+                cookie_name=known.options.cookie_name,
+            )
+            return lb.with_children(
+                [replace(known, algorithm=pool.algorithm, enabled=pool.enabled, options=options)]
+            )
 
         self._handler.change(old_pool.loadbalancer_id, [pool.ref], put)
 
@@ -280,18 +291,55 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
     def loadbalancer_failover_with_flavor(self, loadbalancer_id: str, flavor_id: str) -> None:
         raise Refused("A load balancer keeps its flavor. Create another with the new flavor.")
 
-    # What OVN has no notion of
+    # L7 policies and rules
 
     @_api_call
-    def _refuse_layer_7(self, *objects: object) -> None:
-        raise Refused(
-            "L7 policies and rules are not supported: OVN does not read HTTP. Use a listener for "
-            "each pool, or the amphora provider."
+    def l7policy_create(self, l7policy: lib.L7Policy) -> None:
+        self.l7policy_update(lib.L7Policy(), l7policy)
+
+    @_api_call
+    def l7policy_update(self, old_l7policy: lib.L7Policy, new_l7policy: lib.L7Policy) -> None:
+        self._handler.field_validator.check(Kind.L7POLICY, new_l7policy, old_l7policy)
+        policy = convert.l7policy(given(old_l7policy, new_l7policy))
+        rules = list(convert.rules_of(given(new_l7policy)))
+        self._handler.change_below(
+            Ref(Kind.LISTENER, policy.listener_id),
+            [policy.ref, *(each.ref for each in rules)],
+            lambda lb: lb.with_policy(policy).with_children(rules),
         )
 
-    l7policy_create = l7policy_update = l7policy_delete = _refuse_layer_7
-    l7rule_create = l7rule_update = l7rule_delete = _refuse_layer_7
+    @_api_call
+    def l7policy_delete(self, l7policy: lib.L7Policy) -> None:
+        ref = Ref(Kind.L7POLICY, l7policy.l7policy_id)
+        listener = Ref(Kind.LISTENER, l7policy.listener_id)
+        self._handler.change_below(listener, [ref], lambda lb: lb.without([ref.id]))
+
+    @_api_call
+    def l7rule_create(self, l7rule: lib.L7Rule) -> None:
+        self.l7rule_update(lib.L7Rule(), l7rule)
+
+    @_api_call
+    def l7rule_update(self, old_l7rule: lib.L7Rule, new_l7rule: lib.L7Rule) -> None:
+        self._handler.field_validator.check(Kind.L7RULE, new_l7rule, old_l7rule)
+        rule = convert.l7rule(given(old_l7rule, new_l7rule))
+        policy = Ref(Kind.L7POLICY, rule.policy_id)
+        self._handler.change_below(policy, [rule.ref], lambda lb: lb.with_children([rule]))
+
+    @_api_call
+    def l7rule_delete(self, l7rule: lib.L7Rule) -> None:
+        ref, policy = Ref(Kind.L7RULE, l7rule.l7rule_id), Ref(Kind.L7POLICY, l7rule.l7policy_id)
+        self._handler.change_below(policy, [ref], lambda lb: lb.without([ref.id]))
+
+    # Availability zones
+
+    def get_supported_availability_zone_metadata(self) -> dict[str, str]:
+        return dict(ZONE_KEYS)
 
     @_api_call
     def validate_availability_zone(self, availability_zone_metadata: dict[str, Any]) -> None:
-        raise Refused(NO_ZONES.advice)
+        zone = availability_zone_metadata.get(ZONE_KEY)
+        if availability_zone_metadata.keys() != {ZONE_KEY} or not (zone and isinstance(zone, str)):
+            raise Refused(
+                f"A zone's data must have just the key {ZONE_KEY}, with a name. It chooses the "
+                "nodes that run proxies. OVN serves all else on every chassis."
+            )

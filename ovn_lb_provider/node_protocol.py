@@ -8,19 +8,22 @@ default needs a new version, and each release also speaks the one before.
 """
 
 import ssl
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from ovn_lb_provider.errors import BadConfiguration
-from ovn_lb_provider.model.checks import PoolChecks, Vote
+from ovn_lb_provider.model.checks import PoolChecks, Vote, scoped
+from ovn_lb_provider.model.proxy import ProxyConfig, ProxyState, Statistics
 from ovn_lb_provider.ovsdb.endpoint import Tls
 
 VERSIONS = (1,)
 POLL_PATH, REPORT_PATH = "/poll", "/v1/verdicts"
 POLL_SECONDS = 2
 MAX_REQUEST_BYTES = 1 << 20
-MAX_VERDICTS = 4000
+MAX_VERDICTS = 1000
 """In one report, so that it fits."""
 
 Text = Annotated[str, Meta(pattern=r"\A[ -~]{0,100}\Z")]
@@ -34,6 +37,7 @@ class Poll(Struct):
     """With any but the current one, the agent forgets the node's verdicts and begins another."""
     revision: Text = ""
     """Of the work that the node has."""
+    max_proxies: Annotated[int, Meta(ge=0, le=100_000)] = 0
     trouble: Text = ""
     """Why it can plug no port in. It then counts as down."""
 
@@ -48,11 +52,33 @@ class Checker(Struct):
     pools: list[PoolChecks]
 
 
+class ProxyWork(Struct):
+    """A Neutron port to plug into a namespace, and the HAProxy to run there."""
+
+    port_id: str
+    mac: str
+    addresses: list[str]
+    routes: list[tuple[str, str]]
+    mtu: int
+    lb_id: str
+    config: ProxyConfig
+    revision: str
+    peer_name: str
+    peers: dict[str, str]
+    secrets: dict[str, str]
+    """PEM text by reference. The node keeps what it was given, and says if it lacks any."""
+    retiring: bool
+
+    def __repr__(self) -> str:
+        return f"<the proxy of {self.lb_id}>"
+
+
 class Work(Struct):
     version: int
     session: str
     revision: str
     checkers: list[Checker]
+    proxies: list[ProxyWork] = field(default_factory=list)
     agent: str = ""
     """Differs between agents, so that a node can tell that two addresses lead to one."""
 
@@ -65,6 +91,19 @@ class Report(Struct):
     """It rises, so that a report which was held up cannot undo a later one."""
     verdicts: dict[Text, tuple[Vote, Text]]
     """By check id: the vote, and its cause."""
+    proxies: dict[Text, ProxyState] = field(default_factory=dict)
+    """By port id."""
+    statistics: dict[Text, dict[Text, Statistics]] = field(default_factory=dict)
+    """By port id, and then by listener id."""
+
+
+def checks_of(work: Work) -> Iterator[tuple[str, PoolChecks]]:
+    """Yield all that a node is to probe, with the port to probe from."""
+    yield from ((each.port_id, pool) for each in work.checkers for pool in each.pools)
+    for proxy in work.proxies:
+        for pool in proxy.config.checks:
+            checks = (replace(each, id=scoped(proxy.port_id, each.id)) for each in pool.checks)
+            yield proxy.port_id, replace(pool, checks=tuple(checks))
 
 
 def tls_context(files: Tls, for_agent: bool) -> ssl.SSLContext:

@@ -6,6 +6,7 @@ This runs inside Octavia's database transaction. Whatever raises here is rolled 
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from secrets import token_hex
 
 from oslo_context import context
 from oslo_log import log
@@ -15,7 +16,8 @@ from ovn_lb_provider.errors import ProviderError, Refused, Rejected, Unavailable
 from ovn_lb_provider.model import validate
 from ovn_lb_provider.model.lifecycle import TRANSITIONS, Event, State
 from ovn_lb_provider.model.locate import locate
-from ovn_lb_provider.model.objects import Kind, LoadBalancer, Ref, Vip
+from ovn_lb_provider.model.objects import Kind, LoadBalancer, Ref, Vip, parent_id
+from ovn_lb_provider.model.rebuild import with_own_choices
 from ovn_lb_provider.model.record import Origin, Record, Request
 from ovn_lb_provider.model.wording import describe, describe_change, describe_tree
 from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
@@ -61,7 +63,8 @@ class RequestHandler:
             if record is None or record.deleting:
                 raise Rejected("Making the VIP ports took too long. Try again.")
             checked = self._validate_and_locate(LoadBalancer(lb.id), lb, cloud)
-            accepted = Record.reservation(lb.id).accept(checked, checked.refs)
+            # Octavia leaves a listener's SNI certificates out of a one-call create.
+            accepted = Record.reservation(lb.id).accept(checked, checked.refs, lb.has_secrets)
             return _stamped(accepted, describe_tree("create", checked))
 
         self._store.change(lb.id, edit)
@@ -102,17 +105,24 @@ class RequestHandler:
         self._store.change(lb_id, edit)
 
     def fail_over(self, lb_id: str) -> None:
+        def renew(lb: LoadBalancer) -> LoadBalancer:
+            return replace(lb, failover=token_hex(4)) if lb.proxied_listeners else lb
+
         action = f"fail over {describe(Ref(Kind.LOAD_BALANCER, lb_id))}"
-        self.change(lb_id, [], lambda lb: lb, needs_resync=True, action=action)
+        self.change(lb_id, [], renew, needs_resync=True, action=action)
 
     def change_pool(self, pool_id: str, subjects: Collection[Ref], change: Change) -> None:
+        self.change_below(Ref(Kind.POOL, pool_id), subjects, change)
+
+    def change_below(self, parent: Ref, subjects: Collection[Ref], change: Change) -> None:
+        """Accept a call that names only a pool, a listener or an L7 policy."""
         try:
-            lb_id = self._store.owner_of_pool(pool_id)
+            lb_id = self._store.owner_of(parent.id)
         except KeyError:
-            lb_id = self._driver_agent.owner_of_pool(pool_id) or ""
+            lb_id = self._driver_agent.owner_of(parent) or ""
         if not lb_id:
-            raise Rejected(f"Pool {pool_id} belongs to no load balancer.")
-        self.change(lb_id, [Ref(Kind.POOL, pool_id), *subjects], change)
+            raise Rejected(f"The {describe(parent)} belongs to no load balancer.")
+        self.change(lb_id, [parent, *subjects], change)
 
     def delete(self, lb: LoadBalancer) -> None:
         """Accept a deletion. That needs neither Neutron nor an intact record."""
@@ -128,7 +138,9 @@ class RequestHandler:
     def _validate_and_locate(
         self, before: LoadBalancer, after: LoadBalancer, cloud: Abilities
     ) -> LoadBalancer:
-        validate.check_change(before, after, cloud.ovn, self._policy, cloud.has_nodes)
+        if any(each.max_proxies for each in cloud.nodes):
+            after = validate.with_exact_algorithms(before, after, self._policy)
+        validate.check_change(before, after, cloud.ovn, self._policy, cloud.nodes)
         located = locate(after, before, self._neutron)
         validate.check_locations(before, located)
         return located
@@ -142,7 +154,8 @@ class RequestHandler:
         lb = self._driver_agent.load_balancer(lb_id)
         if lb is None:
             raise Rejected(f"Octavia does not know the load balancer {lb_id}.")
-        located = locate(lb, previous.lb if previous else None, self._neutron)
+        before = previous.lb if previous else None
+        located = locate(with_own_choices(lb, before), before, self._neutron)
         # As if a request were unfinished: the agent then also finishes whatever else is pending.
         return Record(located, State.ACCEPTED, Request())
 
@@ -155,4 +168,4 @@ def _stamped(record: Record, action: str) -> Record:
 
 def _parents_known(lb: LoadBalancer) -> bool:
     pool_ids = {getattr(child, "pool_id", None) for child in lb.children.values()}
-    return pool_ids - {None} <= lb.pools.keys()
+    return (pool_ids | set(map(parent_id, lb.children.values()))) - {None} <= lb.children.keys()

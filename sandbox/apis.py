@@ -1,4 +1,4 @@
-"""How the processes of Keystone, Neutron and Octavia are run."""
+"""How the processes of Keystone, Neutron, Octavia and Barbican are run."""
 
 from pathlib import Path
 
@@ -66,6 +66,19 @@ def octavia_api(workspace: Workspace, settings: Settings, venv: Path) -> Service
     )
 
 
+def barbican(workspace: Workspace, settings: Settings) -> Service:
+    # Barbican's own WSGI module has a fixed path to this file.
+    paste = f"config:{VENV}/etc/barbican/barbican-api-paste.ini"
+    application = f"--eval=from paste.deploy import loadapp; application = loadapp({paste!r})"
+    return Service(
+        workspace,
+        "barbican",
+        _uwsgi(settings, "barbican", VENV, threads=4, application=application),
+        lambda: answers_http(settings.ports["barbican"]),
+        env={"HOME": str(settings.folder)},
+    )
+
+
 class DriverAgent(Service):
     def __init__(self, workspace: Workspace, settings: Settings, venv: Path) -> None:
         self._sockets = settings.agent_sockets.values()
@@ -88,8 +101,10 @@ class DriverAgent(Service):
         return super()._spawn()
 
 
-def _uwsgi(settings: Settings, project: str, venv: Path, threads: int) -> list[Argument]:
-    application = f"--module={project}.wsgi.api:application"
+def _uwsgi(
+    settings: Settings, project: str, venv: Path, threads: int, application: str = ""
+) -> list[Argument]:
+    application = application or f"--module={project}.wsgi.api:application"
     if project == "octavia" and not _has_wsgi_module(project, venv):
         application = "--eval=from octavia.api.app import setup_app; application = setup_app()"
     return [

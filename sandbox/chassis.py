@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Protocol
 
 from sandbox.fabric import NO_IPV6, PROVIDER, UNDERLAY, Fabric, lay_cable
 from sandbox.namespaces import Namespace
@@ -38,6 +39,12 @@ class Identity:
         return [f'external_ids:{key}="{value}"' for key, value in settings.items()]
 
 
+class Guest(Protocol):
+    def start(self) -> None: ...
+
+    def power_off(self) -> None: ...
+
+
 class Chassis(Identity):
     """Its services are `db`, `vswitchd` and `controller`: after the first, with `-<index>`."""
 
@@ -51,7 +58,7 @@ class Chassis(Identity):
         self._fabric, self._sb, self._release = fabric, sb, workspace.ovn
         self._cables = itertools.count(1)
         self._uplinks: list[str] = []
-        self.guests: list[Service] = []
+        self.guests: list[Guest] = []
         """Further services of this host, which lose power with it."""
 
         self.suffix = suffix = f"-{index}" if index else ""
@@ -127,7 +134,9 @@ class Chassis(Identity):
 
     def power_off(self) -> None:
         """Nothing says goodbye, so the databases look as they did."""
-        for service in *self.guests, self.controller, self.vswitchd:
+        for guest in self.guests:
+            guest.power_off()
+        for service in self.controller, self.vswitchd:
             service.kill()
         self._fabric.namespace.ip(*(f"link set {each} down" for each in self._uplinks))
 

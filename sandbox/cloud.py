@@ -1,4 +1,4 @@
-"""The whole cloud: MariaDB, Keystone, Neutron, Octavia, OVN central and chassis."""
+"""The whole cloud: MariaDB, Keystone, Neutron, Octavia, Barbican, OVN central and chassis."""
 
 import functools
 import ipaddress
@@ -37,7 +37,7 @@ class Cloud:
     [ovn] section of octavia.conf. With `clustered`, the northbound database is a RAFT cluster.
     Of the `chassis`, the first `gateways` are gateways. `ovn` is a version, such as "26.03".
     `octavia` and `neutron` are older releases of OpenStack, such as "2023.1". With `nodes`, every
-    chassis runs `ovn-lb-node`.
+    chassis runs `ovn-lb-node`, and Barbican runs too.
     """
 
     def __init__(
@@ -90,16 +90,19 @@ class Cloud:
         self.ovn = self._cleanup.enter_context(closing(Ovn(self.workspace, *self._layout)))
         self.nb, self.sb, self.chassis = self.ovn.nb, self.ovn.sb, self.ovn.chassis
         self.mariadb = MariaDb(self.workspace)
-        ports = {name: self.workspace.reserve_port() for name in ("keystone", "neutron", "octavia")}
+        projects = "keystone", "neutron", "octavia", "barbican"
+        ports = {name: self.workspace.reserve_port() for name in projects}
         self._settings = Settings(self.workspace.path, ports, self.mariadb, self.nb, self.sb)
         self.neutron_conf = self._settings.conf("neutron")
         self.octavia_conf = self._settings.conf("octavia")
         self._settings.write_keystone()
+        self._settings.write_barbican()
         self._settings.write_neutron(self.neutron_venv)
         self._add(
             *self.ovn.services,
             self.mariadb,
             apis.keystone(self.workspace, self._settings),
+            apis.barbican(self.workspace, self._settings),
             apis.neutron(self.workspace, self._settings, self.neutron_venv),
         )
         self._cleanup.callback(self._close_nodes)
@@ -201,6 +204,7 @@ class Cloud:
     def remove_nodes(self) -> None:
         """Stop the nodes, and make the provider forget them."""
         self._close_nodes()
+        self.stop("barbican")
         marks = [f'"ovn-lb:{k}:{c.name}"' for c in self.chassis for k in ("node", "drained-node")]
         self.nb.ctl("remove", "NB_Global", ".", "external_ids", *marks)
 
@@ -221,7 +225,8 @@ class Cloud:
         }
 
     def _start_nodes(self) -> None:
-        self._progress("Starting ovn-lb-node on each chassis")
+        self._progress("Starting Barbican, and ovn-lb-node on each chassis")
+        self.service("barbican").launch()
         for chassis in self.chassis:
             self.nodes.append(node := Node(self.workspace, chassis, *self._node_channel))
             chassis.guests = [node]
@@ -232,6 +237,7 @@ class Cloud:
             self.nb.ctl(
                 "wait-until", "NB_Global", ".", f'external_ids:"ovn-lb:node:{chassis.name}"!=""'
             )
+        self.start("barbican")
 
     def _close_nodes(self) -> None:
         while self.nodes:

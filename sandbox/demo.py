@@ -3,8 +3,10 @@
 import argparse
 import shlex
 import signal
+import ssl
 import sys
 import time
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -17,8 +19,10 @@ from sandbox.errors import SandboxError
 from sandbox.kube import PROGRAMS, Kubernetes
 from sandbox.machines import Machine
 from sandbox.narration import heading, say, show_answers
+from sandbox.pki import bundle, make_pki, sign
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
+from sandbox.web import Browser, EchoServer
 
 _MONITOR = {"type": "TCP", "delay": 1, "timeout": 1, "max_retries": 1, "max_retries_down": 2}
 _CHASSIS_OF = {"a": 1, "b": 2, "c": 0, "client": 0}
@@ -74,6 +78,46 @@ class Tour:
             say("Back to OVN's own check")
             self._monitor(web, None)
         self._await_health(dict.fromkeys("abc", "ONLINE"))
+
+    def show_https(self) -> None:
+        heading("Terminating HTTPS on those nodes, with a rule that sends /api to c")
+        pki = make_pki(self.cloud.workspace, "shop")
+        pools = [
+            {
+                "name": name,
+                "protocol": "HTTP",
+                "lb_algorithm": "ROUND_ROBIN",
+                "members": [{"address": self.servers[s].v4, "protocol_port": 8000} for s in names],
+            }
+            for name, names in [("pages", "ab"), ("api", "c")]
+        ]
+        rule = {"type": "PATH", "compare_type": "STARTS_WITH", "value": "/api"}
+        listener = {
+            "protocol": "TERMINATED_HTTPS",
+            "protocol_port": 443,
+            "default_tls_container_ref": self.tenant.secret(bundle(*sign(pki, "shop.example"))),
+            "default_pool": pools[0],
+            "l7policies": [
+                {"action": "REDIRECT_TO_POOL", "redirect_pool": pools[1], "rules": [rule]}
+            ],
+        }
+        shop = self.tenant.load_balancer(vip_subnet_id=self.net.v4.id, listeners=[listener])
+        tls = ssl.create_default_context(cafile=pki.ca_cert)
+        self.cloud.sync()
+        with ExitStack() as stack:
+            for server in self.servers.values():
+                stack.enter_context(EchoServer(server, 8000))
+            browser = stack.enter_context(
+                Browser(self.client, shop.vip_address, 443, tls, "127.0.0.1")
+            )
+            for path, expected in ("/", {"a", "b"}), ("/api", {"c"}):
+                seen = Counter(browser.get(path).member for _ in range(20))
+                listed = ", ".join(f"{name} {seen[name]}" for name in sorted(seen, key=str))
+                say(f"20 requests for {path}: {listed}")
+                if set(seen) != expected:
+                    raise SandboxError(f"the wrong members answered for {path}")
+        self.octavia.delete_load_balancer(shop, cascade=True)
+        self.tenant.settle_deleted(shop)
 
     def _monitor(self, pool: Any, port: int | None, **fields: object) -> None:
         """Give a pool another monitor, which probes that port of each member."""
@@ -209,6 +253,7 @@ def _run(tour: Tour, cleanup: ExitStack, keep: bool) -> None:
     tour.show_spread()
     tour.show_health()
     tour.show_http_check()
+    tour.show_https()
     tour.show_dead_chassis()
     tour.show_founding_report()
     if kube := _start_kubernetes(tour, cleanup):

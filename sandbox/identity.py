@@ -7,7 +7,7 @@ from openstack.utils import ensure_service_version
 
 from sandbox.settings import PASSWORD, REGION, Settings
 
-_SERVICE_TYPES = {"neutron": "network", "octavia": "load-balancer"}
+_SERVICE_TYPES = {"barbican": "key-manager", "neutron": "network", "octavia": "load-balancer"}
 _OCTAVIA_ROLES = ("admin", "member", "observer", "global_observer")
 
 

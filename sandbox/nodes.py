@@ -2,12 +2,14 @@
 
 import configparser
 import re
+import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from sandbox import programs, reaper
 from sandbox.chassis import Chassis
 from sandbox.pki import Pki, sign
 from sandbox.processes import Workspace
@@ -28,12 +30,16 @@ class Node(NamespacedService):
     def __init__(
         self, workspace: Workspace, chassis: Chassis, pki: Pki, agent_ports: Sequence[int]
     ) -> None:
-        name, self._relays = f"node{chassis.suffix}", ExitStack()
+        name, self._resources = f"node{chassis.suffix}", ExitStack()
         chassis.namespace.ip("link set lo up")
         with chassis.namespace.entered():
             self.relays = [Relay(port) for port in agent_ports]
         for relay in self.relays:
-            self._relays.enter_context(relay)
+            self._resources.enter_context(relay)
+        # HAProxy's users have to reach this folder. What runs from it ends when it is removed.
+        self._folder = self._resources.enter_context(Workspace()).path
+        self._folder.chmod(0o711)
+        self.state_dir = self._folder / "proxies"
         key, certificate = sign(pki, chassis.name)
         options = {
             "agents": ",".join(f"127.0.0.1:{relay.port}" for relay in self.relays),
@@ -42,6 +48,10 @@ class Node(NamespacedService):
             "ca_cert": pki.ca_cert,
             "ovsdb_socket": chassis.ovs.unix.removeprefix("unix:"),
             "monitoring_port": _METRICS_PORT,
+            "haproxy": shutil.copy(programs.find("haproxy"), self._folder),
+            "state_dir": self.state_dir,
+            # All nodes share this machine's users, and no two hold the same port.
+            "first_uid": 1_000_000_000 + workspace.reserve_port() * 10_000,
         }
         parser = configparser.ConfigParser(interpolation=None)
         parser.read_dict({"node": {option: str(value) for option, value in options.items()}})
@@ -75,9 +85,19 @@ class Node(NamespacedService):
             if sample.name == f"ovn_lb_node_{name}" and labels.items() <= sample.labels.items()
         )
 
+    def proxies(self) -> set[int]:
+        """The process group of each HAProxy, which is also the id of its master."""
+        return reaper.groups_from(self._folder)
+
+    def power_off(self) -> None:
+        """Kill it and its proxies, and lose their files. After `kill` or `stop` they run on."""
+        self.kill()
+        reaper.kill_groups(self.proxies())
+        shutil.rmtree(self.state_dir, ignore_errors=True)
+
     def close(self) -> None:
         self.stop()
-        self._relays.close()
+        self._resources.close()
 
 
 def _capabilities() -> str:

@@ -1,4 +1,4 @@
-"""Throwaway certificates for OVSDB over TLS, and for nodes."""
+"""Throwaway certificates for OVSDB over TLS, for nodes, and for listeners."""
 
 import datetime
 import ipaddress
@@ -8,6 +8,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import pkcs12
 
 from sandbox.processes import Workspace
 
@@ -43,6 +44,16 @@ def sign(pki: Pki, common_name: str) -> tuple[Path, Path]:
     assert isinstance(authority, ec.EllipticCurvePrivateKey)
     issuer = x509.load_pem_x509_certificate(pki.ca_cert.read_bytes()).subject
     return _issue(folder, common_name, _subject(common_name), None, issuer, authority)
+
+
+def bundle(key: Path, certificate: Path) -> bytes:
+    """Both in PKCS#12, as Octavia wants them in Barbican."""
+    private = serialization.load_pem_private_key(key.read_bytes(), None)
+    assert isinstance(private, ec.EllipticCurvePrivateKey)
+    public = x509.load_pem_x509_certificate(certificate.read_bytes())
+    return pkcs12.serialize_key_and_certificates(
+        None, private, public, None, serialization.NoEncryption()
+    )
 
 
 def _issue(

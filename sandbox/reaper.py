@@ -31,6 +31,16 @@ def kill_groups(groups: Collection[int]) -> None:
         time.sleep(0.005)
 
 
+def groups_from(folder: Path) -> set[int]:
+    """The process groups of programs whose files are in a folder, such as a node's HAProxy."""
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "exe").readlink().is_relative_to(folder):
+                found.add(os.getpgid(int(process.name)))
+    return found
+
+
 def _any_alive(groups: Collection[int]) -> bool:
     # Signal 0 would count zombies too, and a container's init may never collect them.
     for process in Path("/proc").iterdir():
@@ -67,6 +77,7 @@ def main() -> None:
                 break
     finally:
         kill_groups(groups)
+        kill_groups(groups_from(Path(directory)))
         shutil.rmtree(directory, ignore_errors=True)
 
 

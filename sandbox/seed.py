@@ -12,7 +12,7 @@ from sandbox.processes import Process, Workspace
 from sandbox.programs import CACHE, Argument
 from sandbox.settings import PASSWORD, REGION, VENV, Settings
 
-_PROJECTS = ("keystone", "neutron", "octavia")
+_PROJECTS = ("barbican", "keystone", "neutron", "octavia")
 # A change to any of these may change what the seed holds.
 _SOURCES = ("identity.py", "mariadb.py", "seed.py", "settings.py")
 

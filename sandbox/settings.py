@@ -1,5 +1,6 @@
-"""The configuration files of Keystone, Neutron and Octavia."""
+"""The configuration files of Keystone, Neutron, Octavia and Barbican."""
 
+import base64
 import configparser
 import sys
 from collections.abc import Mapping
@@ -27,7 +28,7 @@ _OCTAVIA_QUOTAS = "health_monitor l7policy l7rule listener load_balancer member 
 
 @dataclass(frozen=True)
 class Settings:
-    """Where everything is. `ports` has the loopback ports of keystone, neutron and octavia."""
+    """Where everything is. `ports` has the loopback port of each API, by its project."""
 
     folder: Path
     ports: Mapping[str, int]
@@ -116,7 +117,7 @@ class Settings:
                 "enabled_provider_agents": provider,
                 **{f"{kind}_socket_path": path for kind, path in self.agent_sockets.items()},
             },
-            certificates={"cert_manager": "local_cert_manager"},
+            certificates={"cert_manager": "barbican_cert_manager"},
             controller_worker={
                 "network_driver": "allowed_address_pairs_driver",
                 "compute_driver": "compute_noop_driver",
@@ -127,6 +128,14 @@ class Settings:
             service_auth=self._credentials("octavia"),
             neutron=neutron,
             ovn={**self._ovn_connections(), **ovn_options},
+        )
+
+    def write_barbican(self) -> None:
+        self._write(
+            "barbican",
+            DEFAULT={"host_href": self.url("barbican"), "db_auto_create": True},
+            keystone_authtoken=self._token_validation("barbican"),
+            simple_crypto_plugin={"kek": base64.b64encode(PASSWORD.zfill(32).encode()).decode()},
         )
 
     def _ovn_connections(self) -> Options:

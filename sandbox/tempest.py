@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.4
 
 def _configuration(cloud: Cloud, folder: Path, ipv6: bool) -> Path:
     waits = ("build", "check", "lb_build")
-    off = ("l7_protocol", "pool_algorithms", "session_persistence", "terminated_tls")
+    of_proxies = ("l7_protocol", "pool_algorithms", "session_persistence", "terminated_tls")
     parser = configparser.ConfigParser(interpolation=None)
     parser.optionxform = str  # type: ignore[assignment,method-assign]
     parser.read_dict(
@@ -53,7 +53,7 @@ def _configuration(cloud: Cloud, folder: Path, ipv6: bool) -> Path:
             "loadbalancer-feature-enabled": {
                 "l4_protocol": "TCP",
                 "not_implemented_is_error": False,
-                **{f"{each}_enabled": False for each in off},
+                **{f"{each}_enabled": bool(cloud.nodes) for each in of_proxies},
             },
         }
     )
@@ -87,10 +87,11 @@ def main() -> int:
     parser = argparse.ArgumentParser("tools/tempest", description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run only the tests that match")
     parser.add_argument("--no-ipv6", action="store_true", help="give the tests IPv4 subnets only")
+    parser.add_argument("--nodes", action="store_true", help="run them on a cloud with two nodes")
     arguments = parser.parse_args()
     try:
         venv = peers.tempest()
-        with Cloud(progress=print) as cloud:
+        with Cloud(progress=print, chassis=1 + arguments.nodes, nodes=arguments.nodes) as cloud:
             return _run(venv, cloud, arguments.pattern, not arguments.no_ipv6)
     except SandboxError as error:
         print(f"tools/tempest: {error}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """Building networks, machines and load balancers as one project, and removing them afterwards."""
 
+import base64
 import functools
 import ipaddress
 from collections.abc import Callable, Sequence
@@ -130,6 +131,15 @@ class Tenant:
         self.cloud.nb.ctl("wait-until", "Logical_Switch_Port", port.id, "up=true")
         self.cloud.sync()
         return machine
+
+    def secret(self, payload: bytes) -> str:
+        """Store a secret in Barbican, which runs in a cloud with nodes. Returns its reference."""
+        made = self.connection.key_manager.create_secret(
+            payload=base64.b64encode(payload).decode(),
+            payload_content_type="application/octet-stream",
+            payload_content_encoding="base64",
+        )
+        return str(made.secret_ref)
 
     def load_balancer(self, **fields: Any) -> LoadBalancer:
         """Create a load balancer, and wait until it is ACTIVE."""

@@ -18,7 +18,7 @@ from yarl import URL
 from ovn_lb_provider import links
 from ovn_lb_provider.model.checks import Vote
 from ovn_lb_provider.node.channel import Channel
-from ovn_lb_provider.node_protocol import Work, tls_context
+from ovn_lb_provider.node_protocol import Report, Work, tls_context
 from ovn_lb_provider.ovsdb.endpoint import Tls
 
 
@@ -44,7 +44,7 @@ async def serve(count: str, *namespaces: str) -> None:
 
 class _Optimist:
     def __init__(self) -> None:
-        self.revision = self.trouble = ""
+        self.revision, self.trouble, self.max_proxies = "", "", 0
         self._ids: set[str] = set()
 
     def start(self, work: Work) -> None:
@@ -53,11 +53,14 @@ class _Optimist:
         for check_id in self._ids - before:
             self._observer(check_id)
 
-    def check_ids(self) -> Iterable[str]:
+    def ids(self) -> Iterable[str]:
         return self._ids
 
-    def verdict(self, check_id: str) -> tuple[Vote, str] | None:
-        return (Vote.UP, "") if check_id in self._ids else None
+    def fill(self, report: Report, ids: Iterable[str]) -> None:
+        report.verdicts.update(dict.fromkeys(self._ids.intersection(ids), (Vote.UP, "")))
+
+    def put_back(self, report: Report) -> None:
+        pass
 
     def observe(self, observer: Callable[[str], None]) -> None:
         self._observer = observer

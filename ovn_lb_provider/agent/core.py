@@ -10,6 +10,7 @@ from ovn_lb_provider.agent.checkers import Checkers
 from ovn_lb_provider.agent.localnets import Localnets
 from ovn_lb_provider.agent.octavia_sync import OctaviaSync
 from ovn_lb_provider.agent.probe_ports import ProbePorts
+from ovn_lb_provider.agent.proxy_ports import ProxyPorts
 from ovn_lb_provider.agent.reconcile import Reconciler
 from ovn_lb_provider.agent.slow_calls import Calls
 from ovn_lb_provider.agent.subnet_routes import SubnetRoutesCache
@@ -37,6 +38,8 @@ class Timing:
     """How long Octavia may take to commit, before a request counts as rolled back."""
     request_timeout: float = 20
     """How long Neutron may fail, before a request ends in ERROR."""
+    proxy_timeout: float = 90
+    """How long the nodes may take to serve a request, before it ends in ERROR."""
     collect_after: float = 30
     """How long an unused probe port that no request has released is kept."""
     check_interval: float = 10
@@ -72,6 +75,7 @@ class Core:
         )
         self.probe_ports = ProbePorts(context.neutron, index)
         self.checkers = Checkers(context.neutron, self.nb, index)
+        self.proxy_ports = ProxyPorts(context.neutron, self.nb, index)
         self.subnet_routes = SubnetRoutesCache(context.neutron, index)
         self.localnets = Localnets(self.nb, index)
         self.reconciler = Reconciler(
@@ -81,11 +85,13 @@ class Core:
             self.octavia_sync,
             self.probe_ports,
             self.checkers,
+            self.proxy_ports,
             self.subnet_routes,
             self.localnets,
             VipPorts(context.neutron),
             settings.policy,
             timing.request_timeout,
+            timing.proxy_timeout,
         )
 
     def start(self) -> None:

@@ -18,7 +18,7 @@ from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
 from ovn_lb_provider.ovsdb.index import Changes, Index
 from ovn_lb_provider.workqueue import WorkQueue
 
-_HEALTH = t.VERDICT, t.IS_DEAD, t.PORTS_AT, t.NODE_VERDICT, t.IS_ALIVE
+_HEALTH = t.VERDICT, t.IS_DEAD, t.PORTS_AT, t.NODE_VERDICT, t.IS_ALIVE, t.PROXY_STATE
 """The lookups by which a member goes down or comes back."""
 _USUAL_CONFLICTS = 5
 """So many in a row are not worth a line in the log."""

@@ -25,6 +25,11 @@ LOG = log.getLogger(__name__)
 
 T = TypeVar("T")
 
+_PORTS_FOR: dict[object, t.Lookup[t.NodePort]] = {
+    t.NODE_CHECKS: t.CHECKER_PORTS,
+    **dict.fromkeys([t.PROXY_SPEC, t.PROXY_PORTS, t.SECRETS], t.PROXY_PORTS),
+}
+"""By what changes a node's work, where to find the ports that it concerns."""
 _RETRY_SECONDS = 5
 _GATHER_SECONDS = 0.05
 """A burst of changes reaches a node as one."""
@@ -39,11 +44,12 @@ class NodeApi:
         index: Index,
         nb: Database,
         liveness: NodeLiveness,
+        sessions: NodeSessions,
         metrics: Metrics,
     ) -> None:
         self._settings, self._index, self._nb = settings, index, nb
         self._liveness, self._metrics = liveness, metrics
-        self._sessions = NodeSessions(index)
+        self._sessions = sessions
         self._changed: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._loop = asyncio.new_event_loop()
         self._closed = asyncio.Event()
@@ -61,11 +67,11 @@ class NodeApi:
     def notice(self, keys: Iterable[t.Key]) -> None:
         """Wake the nodes whose work the changed facts concern."""
         for lookup, *values in keys:
-            if lookup is t.CHECKERS_ON:
+            if lookup is t.CHECKERS_ON or lookup is t.PROXIES_ON:
                 self._soon(self._wake, values[0])
-            elif lookup is t.NODE_CHECKS:
+            elif lookup in _PORTS_FOR:
                 with self._index.view() as topology:
-                    for port in topology.find(t.CHECKER_PORTS, *values):
+                    for port in topology.find(_PORTS_FOR[lookup], *values):
                         self._soon(self._wake, port.node)
             elif lookup is t.ACTIVE or lookup is t.CHECKERS_OWNER:
                 self._soon(self._start_over)
@@ -137,7 +143,7 @@ class NodeApi:
         if poll.trouble:
             self._warn(f"Node {node} can plug no port in, and so counts as down: {poll.trouble}")
         else:
-            self._liveness.heard(node, poll.release)
+            self._liveness.heard(node, poll.release, poll.max_proxies)
         changed, deadline = self._changed[node], self._loop.time() + protocol.POLL_SECONDS
         while True:
             changed.clear()

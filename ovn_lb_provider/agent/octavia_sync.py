@@ -7,7 +7,7 @@ record is rebuilt from what Octavia has.
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -16,9 +16,11 @@ from oslo_log import log
 
 from ovn_lb_provider.agent.slow_calls import Calls, Lane, NotYet
 from ovn_lb_provider.errors import Unavailable
+from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.lifecycle import Event, State
 from ovn_lb_provider.model.locate import locate
-from ovn_lb_provider.model.rebuild import rebuild_from_octavia
+from ovn_lb_provider.model.objects import LoadBalancer
+from ovn_lb_provider.model.rebuild import rebuild_from_octavia, with_own_choices
 from ovn_lb_provider.model.record import Record, Status
 from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
 from ovn_lb_provider.openstack.neutron import Neutron
@@ -77,20 +79,30 @@ class OctaviaSync:
             if deletes and age < _DELETE_GRACE_WITHOUT_API:
                 raise NotYet(1) from None
             statuses = None
-        lb = self._driver_agent.load_balancer(lb_id)
-        if lb is None:
+        before = previous.lb if previous else None
+        if (lb := self._read(lb_id, before if statuses is not None else None)) is None:
             if previous and previous.state is not State.REPORTED:
                 LOG.info("Octavia never committed, or has deleted, load balancer %s", lb_id)
                 return previous.after(Event.ABANDON)
             return None
         if lb.has_security_groups:
             LOG.warning("The VIP security groups of load balancer %s filter nothing", lb_id)
-        located = locate(lb, previous.lb if previous else None, self._neutron)
+        located = locate(with_own_choices(lb, before), before, self._neutron)
         # Empty statuses for a load balancer that exists mean that it was committed in between.
         return rebuild_from_octavia(previous, located, statuses or None)
 
     def knows(self, lb_id: str) -> bool:
         return self._driver_agent.load_balancer(lb_id) is not None
+
+    def _read(self, lb_id: str, before: LoadBalancer | None) -> LoadBalancer | None:
+        """Read a load balancer that has secrets by the API. The socket fails if one is deleted."""
+        if not (before and before.has_secrets):
+            return self._driver_agent.load_balancer(lb_id)
+        if (found := self._octavia.show("loadbalancers", lb_id)) is None:
+            return None
+        if (tree := self._octavia.tree(found)) is None:
+            raise NotYet(1)
+        return replace(convert.load_balancer(tree), vips=before.vips, flavor=before.flavor)
 
     def _is_pending(self, lb_id: str) -> bool | None:
         """Return None if the API cannot be asked."""

@@ -17,6 +17,7 @@ from ovn_lb_provider.agent.checkers import Checkers
 from ovn_lb_provider.agent.localnets import Localnets
 from ovn_lb_provider.agent.octavia_sync import OctaviaSync
 from ovn_lb_provider.agent.probe_ports import ProbePorts
+from ovn_lb_provider.agent.proxy_ports import ProxyPorts
 from ovn_lb_provider.agent.report import Observed, Report
 from ovn_lb_provider.agent.slow_calls import Calls, Lane, NotYet, Waiting
 from ovn_lb_provider.agent.subnet_routes import SubnetRoutesCache
@@ -25,6 +26,7 @@ from ovn_lb_provider.errors import (
     ApiError,
     OtherProvider,
     ProviderError,
+    Rejected,
     RevisionConflict,
     Unavailable,
 )
@@ -34,7 +36,7 @@ from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.helper.plan import Plan, plan
 from ovn_lb_provider.helper.served_pools import served_pools
 from ovn_lb_provider.helper.status_batches import size_of
-from ovn_lb_provider.helper.topology import RECORD, ROWS, STORED
+from ovn_lb_provider.helper.topology import PROXY_PORTS, RECORD, ROWS, STORED
 from ovn_lb_provider.model.lifecycle import Event, State
 from ovn_lb_provider.model.objects import LoadBalancer, Ref
 from ovn_lb_provider.model.policy import Policy
@@ -77,11 +79,13 @@ class Reconciler:
     _octavia_sync: OctaviaSync
     _probe_ports: ProbePorts
     _checkers: Checkers
+    _proxy_ports: ProxyPorts
     _subnet_routes: SubnetRoutesCache
     _localnets: Localnets
     _vip_ports: VipPorts
     _policy: Policy
     _request_timeout: float
+    _proxy_timeout: float
     _progress: dict[str, _Progress] = field(default_factory=dict)
     _to_resync: set[str] = field(default_factory=set)
     _last_served: dict[str, Stored] = field(default_factory=dict)
@@ -209,6 +213,9 @@ class Reconciler:
         lb = record.lb
         with self._probe_ports.holding(_monitored_subnets(lb)):
             wanted, operations, error, failed = self._plan_with_neutron(record, age, health_first)
+            if record.request and not wanted.instances.settled:
+                error = self._wait_for_proxies(record, stored, wanted, operations, age)
+                failed = status.not_proxied(record)
             operating = status.operating_statuses(lb, wanted)
             changes = status.status_changes(record, operating, failed)
             report = Report(
@@ -243,6 +250,19 @@ class Reconciler:
         applied = replace(record.after(Event.APPLY), reported=after_delivery)
         return replace(report, acknowledge=partial(self._acknowledge, applied, stored))
 
+    def _wait_for_proxies(
+        self, record: Record, stored: Stored, wanted: Plan, operations: list[Operation], age: float
+    ) -> ProviderError:
+        """Give the nodes their work, and raise `Waiting`. Return why it will not be served."""
+        if wanted.instances.error:
+            return Rejected(f"HAProxy refuses the change: {wanted.instances.error}")
+        if age >= self._proxy_timeout:
+            return Unavailable("No proxy came to serve the change. See: ovn-lb doctor")
+        if operations:
+            self._nb.commit([records.guard(record.lb.id, stored), *operations])
+        self._last_served[record.lb.id] = stored
+        raise Waiting(self._proxy_timeout - age)
+
     def _plan_with_neutron(self, record: Record, age: float, health_first: bool) -> _Planned:
         """Plan, and if that lacks routes or probe ports, get them from Neutron and plan again."""
         lb_id, request, planned = record.lb.id, record.request, self._plan(record)
@@ -275,6 +295,10 @@ class Reconciler:
         released = self._sources_in_ovn(lb.id)
         self._nb.commit([records.guard(lb.id, stored), *operations])
         self._delete_ports(lb.id, released)
+        with self._index.view() as topology:
+            if lb.proxied_listeners or topology.find(PROXY_PORTS, lb.id):
+                remove = partial(self._proxy_ports.place, lb.id)
+                self._calls.result(lb.id, Lane.NEUTRON, "proxy ports", None, remove)
         release = partial(release_vip_ports, lb, self._vip_ports, self._index)
         self._calls.result(lb.id, Lane.NEUTRON, "VIP ports", lb.vips, release)
         # With no request, this may be the end of a delete that Octavia was told had failed.

@@ -16,8 +16,9 @@ from ovn_lb_provider.agent.event_log import EventLog
 from ovn_lb_provider.agent.exporter import Exporter
 from ovn_lb_provider.agent.heartbeat import TICK_SECONDS, Heartbeat
 from ovn_lb_provider.agent.metrics import Metrics
-from ovn_lb_provider.agent.nodes import PLACERS, Nodes
+from ovn_lb_provider.agent.nodes import Nodes
 from ovn_lb_provider.agent.slow_calls import THREADS, BackgroundCalls
+from ovn_lb_provider.agent.statistics import SEND_SECONDS
 from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.helper.topology import ACTIVE, ALL_LOCALNETS, PROBE_PORTS, PROBE_USERS
 from ovn_lb_provider.ovsdb.index import Changes, Index
@@ -57,7 +58,7 @@ class Agent:
             self._exporter = Exporter(
                 context, self.core, self.index, self.queue, self._metrics, self._stopped
             )
-        self.nodes = Nodes(settings, self.core, self.index, self._metrics)
+        self.nodes = Nodes(context, self.core, self.index, self._metrics)
         self._audit = Audit(self.index, context.octavia, settings.audit_interval, self._metrics)
         self._heartbeat = Heartbeat(
             self.index, self.core.nb, settings.chassis_timeout, settings.chassis_heartbeat_rate
@@ -73,13 +74,13 @@ class Agent:
             "audit": self._keep_auditing,
             "heartbeat": partial(self._repeat, self._heartbeat.tick, TICK_SECONDS),
             "node liveness": partial(self._repeat, self.nodes.liveness.tick, TICK_SECONDS),
-            **self.nodes.jobs(),
+            "statistics": partial(self._repeat, self.nodes.statistics.send, SEND_SECONDS),
+            **self.nodes.jobs(self._work),
             "log": partial(self._repeat, self._events.flush, self._timing.summary_interval),
         }
         pools: list[tuple[str, int, Callable[[], None]]] = [
             ("worker", _WORKERS, partial(self._work, self.queue, dispatcher.reconcile)),
             ("health", _WORKERS, partial(self._work, reporting, dispatcher.while_reporting)),
-            ("checkers", PLACERS, partial(self._work, self.nodes.subnets, self.nodes.place)),
             ("reporter", reporter.SMALL_SENDERS, dispatcher.reporter.send_small),
             ("big reporter", reporter.BIG_SENDERS, dispatcher.reporter.send_big),
             *((f"{k.value} calls", n, partial(self._calls.work, k)) for k, n in THREADS.items()),

@@ -43,10 +43,10 @@ class NotYet(Exception):
 
 
 class Waiting(NotYet):
-    """A call is under way. Its end queues the load balancer, long before the `delay`."""
+    """A call, or a node, is at work. Its answer queues the load balancer before the `delay`."""
 
-    def __init__(self) -> None:
-        super().__init__(600)
+    def __init__(self, delay: float = 600) -> None:
+        super().__init__(delay)
 
 
 class Calls:

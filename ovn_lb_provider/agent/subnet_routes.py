@@ -3,7 +3,14 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from ovn_lb_provider.helper import routing
-from ovn_lb_provider.helper.topology import INTERFACES_ON, NODE_CHECKS, SUBNET_ROUTES, SWITCH, Key
+from ovn_lb_provider.helper.topology import (
+    INTERFACES_ON,
+    NODE_CHECKS,
+    PROXY_PORTS,
+    SUBNET_ROUTES,
+    SWITCH,
+    Key,
+)
 from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.ovsdb.index import Index
 
@@ -30,11 +37,11 @@ class SubnetRoutesCache:
         self.fetch(known - gone)
 
     def outdated_by(self, keys: Iterable[Key]) -> Iterator[str]:
-        """Yield the known networks that have had a change of their routers or their checks."""
-        for key in (each for each in keys if each[0] is INTERFACES_ON or each[0] is NODE_CHECKS):
+        """Yield the known networks that have had a change of routers, checks or proxies."""
+        for key in (each for each in keys if each[0] in (INTERFACES_ON, NODE_CHECKS, PROXY_PORTS)):
             with self._index.view() as topology:
-                checks = topology.first(NODE_CHECKS, key[1]) if key[0] is NODE_CHECKS else None
-                network_id = checks.network_id if checks else str(key[1])
+                found = topology.first(key[0], key[1])  # type: ignore[arg-type]
+                network_id = found.network_id if found else str(key[1])
                 is_known = topology.first(SUBNET_ROUTES, network_id) is not None
             if is_known:
                 yield network_id

@@ -72,9 +72,8 @@ def of_security_groups(
     ranges = [each.source for each in fitting if each.source]
     addresses = [
         address
-        for port in checker_ports(checked.subnet_id, topology)
-        if port.project_id == lb.project_id
-        and (address := address_of(port, node_checks.pools.values()))
+        for port in checker_ports(checked.subnet_id or "", topology)
+        if port.label == lb.project_id and (address := address_of(port, node_checks.pools.values()))
     ]
     if not addresses or covers(ranges, [addresses[0].network]):
         return

@@ -213,7 +213,7 @@ class HandBack(_Table):
 class NodeList(_Table):
     """List the nodes, and how much work each has."""
 
-    headings = ("Name", "Host", "State", "Drained", "Checkers", "Checks", "Release")
+    headings = ("Name", "Host", "State", "Drained", "Checkers", "Checks", "Proxies", "Release")
     when_empty = "No node has reached an agent."
 
     def rows(self, arguments: argparse.Namespace) -> Rows:

@@ -12,6 +12,7 @@ from ovn_lb_provider.errors import NewerRecord
 from ovn_lb_provider.helper import preview
 from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.front_ends import addresses_of, floating_ips_of
+from ovn_lb_provider.helper.instances import proxy_ports
 from ovn_lb_provider.helper.mappings import PortMappings
 from ovn_lb_provider.helper.node_health import live_nodes
 from ovn_lb_provider.helper.plan import Plan
@@ -80,6 +81,7 @@ def details(session: Session, lb_id: str) -> dict[str, Any]:
             plan = session.plan(record, topology)
             found |= _tree(record.lb, operating_statuses(record.lb, plan), topology)
             found["node_checks"] = _node_checks(record.lb, plan, topology)
+            found["proxy_instances"] = _instances(lb_id, plan, topology)
             found["mappings"] = _mappings(record.lb, plan.probes.mappings)
         rows = stored_rows(lb_id, topology)
         attached = {each for row in rows.values() for each in row.datapaths}
@@ -113,6 +115,11 @@ def _tree(lb: LoadBalancer, health: Mapping[Ref, str], topology: Topology) -> di
                 "health": health[each.ref],
                 "pool_id": each.pool_id,
                 "allowed_cidrs": sorted(map(str, each.allowed_cidrs)),
+                "proxied": each in lb.proxied_listeners,
+                "l7policies": [
+                    asdict(policy) | {"rules": [*map(asdict, lb.rules_of(policy.id))]}
+                    for policy in lb.policies_of(each.id)
+                ],
             }
             for each in lb.listeners.values()
         ],
@@ -149,10 +156,22 @@ def _node_checks(lb: LoadBalancer, plan: Plan, topology: Topology) -> list[dict[
             "address": each.check.address,
             "port": each.check.port,
             "subnet_id": each.subnet_id,
-            "live_nodes": live_nodes(each.subnet_id, lb.project_id, topology),
+            "live_nodes": live_nodes(each.subnet_id or "", lb.project_id, topology),
             "failure": plan.health.causes.get(member_id),
         }
         for member_id, each in plan.node_checks.members.items()
+    ]
+
+
+def _instances(lb_id: str, plan: Plan, topology: Topology) -> list[dict[str, Any]]:
+    return [
+        {
+            "port_id": each.id,
+            "node": each.node,
+            "addresses": [str(address.ip) for address in each.addresses],
+            "serving": each in plan.instances.listed,
+        }
+        for each in proxy_ports(lb_id, topology)
     ]
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from types import MappingProxyType
 
-from ovn_lb_provider.cli import checks, paths, routes, security_groups
+from ovn_lb_provider.cli import checks, paths, proxies, routes, security_groups
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.cli.ingress_rules import IngressRule
 from ovn_lb_provider.helper.health import Health, dead_chassis_of
@@ -52,6 +52,7 @@ def findings(
             "Free an address in it. The agent's log has Neutron's answer.",
         )
     yield from checks.of_checkers(lb, plan.node_checks, reported, topology)
+    yield from proxies.of_instances(lb, plan, topology)
     for served in served_pools(lb):
         yield from _of_pool(lb, served, plan.health)
         yield from _of_members(lb, served, plan, routers, ingress_rules, topology)
@@ -110,6 +111,8 @@ def _of_listener(lb: LoadBalancer, listener: Listener) -> Iterator[Finding]:
     subject = f"listener {listener.protocol}:{listener.port}"
     if not listener.enabled:
         yield Finding(subject, "It is disabled.", "Enable it.", harmless=True)
+    elif listener.protocol == "PROMETHEUS" or lb.policies_of(listener.id):
+        return
     elif listener.pool_id is None:
         yield Finding(subject, "It has no pool.", "Give it a default pool.")
     elif not lb.pools[listener.pool_id].enabled:
@@ -126,7 +129,8 @@ def _of_pool(lb: LoadBalancer, served: ServedPool, health: Health) -> Iterator[F
         cause = "It has no member that is enabled and has a weight above 0."
         yield Finding(subject, cause, "Add a member, enable one, or give one a weight.")
         return
-    for family in sorted({vip.address.version for vip in lb.vips}):
+    by_ovn = lb.vips if served.pool.id not in lb.proxied_pool_ids else ()
+    for family in sorted({vip.address.version for vip in by_ovn}):
         if not any(member.address.version == family for member in served.members):
             cause = f"It has no IPv{family} member, so the IPv{family} VIP serves nobody."
             yield Finding(subject, cause, "Add one.", harmless=True)
@@ -149,7 +153,11 @@ def _of_members(
         family, port = member.address.version, port_of(member, topology)
         found = list(_of_member(served, member, port, plan, topology))
         checked = plan.node_checks.members.get(member.id)
-        if port and port.id in ingress_rules:
+        if served.pool.id in lb.proxied_pool_ids:
+            found += proxies.of_member(
+                lb, member, ingress_rules.get(port.id) if port else None, topology
+            )
+        elif port and port.id in ingress_rules:
             rules, bypass = ingress_rules[port.id], bool(served.monitor and not checked)
             found += security_groups.findings(
                 served, member, port, rules, clients[family], bypass, topology
@@ -179,7 +187,7 @@ def _of_member(
         )
         yield Finding("", cause, remedy, harmless=not plan.faces_outside)
     if port is None:
-        checked = member.id in plan.node_checks.members
+        checked = _by_nodes(member, plan)
         if checked and plan.health.fails(member):
             yield _of_failing(member, plan, " No Neutron port has this address.")
         else:
@@ -198,8 +206,12 @@ def _of_member(
         yield _of_failing(member, plan)
 
 
+def _by_nodes(member: Member, plan: Plan) -> bool:
+    return member.id in plan.node_checks.members or member.id in plan.proxy.checked
+
+
 def _of_failing(member: Member, plan: Plan, more: str = "") -> Finding:
-    if member.id not in plan.node_checks.members:
+    if not _by_nodes(member, plan):
         return Finding(
             "", "It fails its health check.", "Have the server listen on that address and port."
         )

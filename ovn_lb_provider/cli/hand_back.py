@@ -32,6 +32,9 @@ def hand_back(session: Session) -> int:
     if session.incumbent_is_active():
         raise BadUsage(f"The agent of {adoption.PACKAGE} is already running. Stop Octavia.")
     ids, probe_ports = _recorded(session), session.core.probe_ports
+    held = filter(None, map(session.record, ids))
+    if found := [f"{r.lb.id}, {what}: {why}" for r in held for what, why in lost.obstacles(r.lb)]:
+        raise Rejected("\n".join(["Nothing was handed back, because of these:", *found]))
     # Neutron is needed at the end, so find out now if it is away.
     session.context.neutron.ping()
     failures = [

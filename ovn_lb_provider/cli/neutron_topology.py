@@ -7,7 +7,7 @@ those networks, routers and members' ports.
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable
-from ipaddress import ip_address, ip_interface, ip_network
+from ipaddress import ip_address, ip_network
 from typing import Any
 from uuid import NAMESPACE_OID, UUID, uuid5
 
@@ -20,6 +20,7 @@ from ovn_lb_provider.model.objects import LoadBalancer
 from ovn_lb_provider.model.validate import needs_nodes
 from ovn_lb_provider.openstack import Json
 from ovn_lb_provider.openstack.neutron import ROUTER_INTERFACES, Neutron, routes_of
+from ovn_lb_provider.ovsdb.facts import node_port
 
 _OFF_CHASSIS_VNICS = "baremetal", "direct", "direct-physical", "macvtap"
 
@@ -35,7 +36,7 @@ def read(neutron: Neutron, lb: LoadBalancer, project_id: str | None) -> t.Topolo
     reader.floating_ips(
         [p["id"] for p in ports if p["network_id"] == lb.network_id and addresses & set(_ips(p))]
     )
-    if needs_nodes(lb):
+    if needs_nodes(lb) or lb.proxied_listeners:
         reader.facts[t.ANY_NODE,] = [True]
     return t.Topology(lambda key: reader.facts.get(key, ()))
 
@@ -174,9 +175,7 @@ class _Reader:
             has_security_groups=bool(port.get("security_groups", ())),
         )
         self._add(fact, t.PORT, port["id"])
-        subnet_id = names.checked_subnet(port["name"])
-        if subnet_id and port["device_owner"] == names.CHECKER_OWNER:
-            self._checker(port, subnet_id)
+        if self._node_port(port):
             return
         for address in fact.ips:
             self._add(fact, t.PORTS_AT, port["network_id"], address)
@@ -193,20 +192,23 @@ class _Reader:
                 tuple(port.get("security_groups", ())), t.SECURITY_GROUPS_ON, port["network_id"]
             )
 
-    def _checker(self, port: Json, subnet_id: str) -> None:
-        """A tenant cannot see the nodes, so each one that has a port counts as alive."""
-        project_id, _, node = port["device_id"].partition("/")
-        addresses = tuple(
-            ip_interface(f"{each['ip_address']}/{subnet['cidr'].partition('/')[2]}")
+    def _node_port(self, port: Json) -> bool:
+        """Note a checker or a proxy instance. A tenant sees no node, so each counts as alive."""
+        cidrs = (
+            f"{each['ip_address']}/{subnet['cidr'].partition('/')[2]}"
             for each in port["fixed_ips"]
-            if each["subnet_id"] == subnet_id and (subnet := self._subnets.get(subnet_id))
+            if (subnet := self._subnets.get(each["subnet_id"]))
         )
-        where = port["network_id"], subnet_id, "", addresses
-        self._add(
-            t.CheckerPort(port["id"], *where, project_id, node, ""), t.CHECKER_PORTS, subnet_id
-        )
-        self._add(True, t.IS_ALIVE, node)
-        self.facts[t.ANY_NODE,], self.facts[t.CHECKERS_OWNER,] = [True], [""]
+        ids = {f"neutron:{key}": port[key] for key in ("device_id", "device_owner")}
+        ids |= {"neutron:port_name": port["name"], "neutron:cidrs": " ".join(cidrs)}
+        facts = list(node_port(port["id"], port["network_id"], (), ids))
+        for key, fact in facts:
+            self.facts[key].append(fact)
+            self.facts[t.IS_ALIVE, port["device_id"].partition("/")[2]] = [True]
+            self.facts[t.ANY_NODE,], self.facts[t.CHECKERS_OWNER,] = [True], [""]
+            if key[0] is t.PROXY_PORTS:
+                self.facts[t.CAN_PROXY,] = [True]
+        return bool(facts)
 
     def _is_own(self, resource: Json) -> bool:
         return self._project_id in (None, resource["project_id"])

@@ -6,7 +6,15 @@ from ovn_lb_provider.cli.errors import BadUsage
 from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.errors import Rejected
 from ovn_lb_provider.helper.placement import of_service_project
-from ovn_lb_provider.helper.topology import CHECKERS_ON, HOST, NODE_CHECKS, NODES, Topology
+from ovn_lb_provider.helper.topology import (
+    CHECKERS_ON,
+    HOST,
+    NODE_CHECKS,
+    NODES,
+    PROXIES_ON,
+    NodePort,
+    Topology,
+)
 from ovn_lb_provider.model.checks import Node
 from ovn_lb_provider.ovsdb import nodes
 
@@ -25,20 +33,20 @@ def summaries(session: Session) -> Iterator[tuple[object, ...]]:
             }
             state = "up" if node.alive else "down"
             found = host.name if host else "", state, node.drained, len(ports), len(checks)
-            yield name, *found, node.release
+            yield name, *found, len(_proxies_on(name, topology)), node.release
 
 
 def drain(session: Session, text: str, wait: float) -> str:
-    """Have the agent move the node's checkers away, and wait for that. Return what to say."""
+    """Have the agent move the node's work away, and wait for that. Return what to say."""
     node = _resolve(session, text)
     session.core.nb.commit(nodes.set_drained(node.name, True))
     with session.view() as topology:
-        has_work = _checkers_on(node.name, topology)
+        has_work = _has_work(node.name, topology)
         if has_work and not any(each.state == "up" for each in _nodes(topology).values()):
             raise Rejected(f"{node.name} is drained, but keeps its work until another node is up.")
-    if not session.index.wait_for(lambda now: not _checkers_on(node.name, now), wait):
+    if not session.index.wait_for(lambda now: not _has_work(node.name, now), wait):
         raise Rejected(
-            f"{node.name} is drained, but still has checkers after {wait:g} s. Run this again to "
+            f"{node.name} is drained, but still has work after {wait:g} s. Run this again to "
             "wait longer, or see the agent's log."
         )
     return f"{node.name} is drained, and has no work."
@@ -58,9 +66,17 @@ def forget(session: Session, text: str) -> str:
     return f"{node.name} is forgotten."
 
 
+def _has_work(name: str, topology: Topology) -> bool:
+    return bool(_checkers_on(name, topology) or _proxies_on(name, topology))
+
+
+def _proxies_on(name: str, topology: Topology) -> list[NodePort]:
+    return of_service_project(topology.find(PROXIES_ON, name), topology)
+
+
 def _checkers_on(name: str, topology: Topology) -> list[tuple[str, str]]:
     ports = of_service_project(topology.find(CHECKERS_ON, name), topology)
-    return [(each.subnet_id, each.project_id) for each in ports]
+    return [(each.key, each.label) for each in ports]
 
 
 def _resolve(session: Session, text: str) -> Node:

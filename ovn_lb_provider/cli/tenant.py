@@ -97,7 +97,7 @@ class _Doctor:
             return [
                 Finding("", cause, "Wait. If it lasts, tell the cloud's operator.", harmless=True)
             ]
-        if (tree := self._read_tree(listed)) is None:
+        if (tree := self._octavia.tree(listed)) is None:
             return [_CHANGED]
         found = list(self._diagnose(tree))
         if listed["provisioning_status"] == ERROR:
@@ -107,32 +107,6 @@ class _Doctor:
             cause = f"It is {listed['operating_status']}, and the cause cannot be seen from here."
             found.append(Finding("", cause, _OPERATOR))
         return found
-
-    def _read_tree(self, lb: Json) -> Json | None:
-        """Add the children, as octavia-lib names them. Return None if they change meanwhile."""
-
-        def named(found: Json, id_name: str) -> Json:
-            return found | {id_name: found["id"]}
-
-        listeners = [named(each, "listener_id") for each in self._octavia.listeners(lb["id"])]
-        pools = [named(each, "pool_id") for each in self._octavia.pools(lb["id"])]
-        try:
-            for pool in pools:
-                pool["members"] = [named(each, "member_id") for each in self._octavia.members(pool)]
-                if monitor := self._octavia.monitor(pool):
-                    pool["healthmonitor"] = named(monitor, "healthmonitor_id")
-                elif pool.get("healthmonitor_id"):
-                    return None
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
-        if {each["default_pool_id"] for each in listeners} - {None, *(p["id"] for p in pools)}:
-            return None
-        # Older releases do not name the port of an additional VIP.
-        vips = [{"port_id": ""} | each for each in lb.get("additional_vips") or []]
-        children = {"listeners": listeners, "pools": pools, "additional_vips": vips}
-        return named(lb, "loadbalancer_id") | children
 
     def _diagnose(self, tree: Json) -> Iterator[Finding]:
         statuses = {m["id"]: m["operating_status"] for p in tree["pools"] for m in p["members"]}

@@ -7,9 +7,11 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import msgspec
 
 from ovn_lb_provider.helper import routing, syntax
 from ovn_lb_provider.helper.front_ends import is_external
@@ -43,7 +45,8 @@ class Source(NamedTuple):
 class CheckedMember(NamedTuple):
     member: Member
     port: SwitchPort | None
-    subnet_id: str
+    subnet_id: str | None
+    """None if the load balancer's proxies probe it."""
     check: Check
 
 
@@ -64,7 +67,10 @@ class NodeChecks:
         return [replace(pool, members=left) for pool, left in rest if left or not pool.members]
 
     def marks(self) -> dict[str, str]:
-        return {syntax.CHECKS + key: _encode(each) for key, each in self.pools.items()}
+        return {
+            syntax.CHECKS + key: msgspec.json.encode(each).decode()
+            for key, each in self.pools.items()
+        }
 
 
 def plan_node_checks(
@@ -78,7 +84,7 @@ def plan_node_checks(
         for member, port in _members_needing_nodes(served, topology):
             source = topology.first(ANY_NODE) and _source(lb, member, port, policy, topology)
             if source and not _would_pass_when_gone(member, port, source, settings):
-                check = _check(lb, member, port, source, settings, topology)
+                check = check_of(lb, member, port, source, settings, topology)
                 members[member.id] = CheckedMember(member, port, source.subnet_id, check)
                 checks[source.subnet_id].append((source, check))
         for subnet_id, found in checks.items():
@@ -94,7 +100,7 @@ def plan_node_checks(
                 settings,
                 tuple(check for _, check in found),
                 routes,
-                _router(source, {via for _, via in routes or ()}, topology),
+                router_in(source, {via for _, via in routes or ()}, topology),
             )
     return NodeChecks(members, pools, frozenset(unknown))
 
@@ -102,13 +108,8 @@ def plan_node_checks(
 def stored_checks(marks: Mapping[str, str]) -> Iterator[tuple[str, PoolChecks]]:
     """Read a row's checks, by their keys. One that was spoilt by hand is planned again."""
     for key, text in syntax.suffixed(marks, syntax.CHECKS).items():
-        with suppress(AttributeError, LookupError, TypeError, ValueError):
-            data = json.loads(text)
-            data["settings"] = _known(CheckSettings, data["settings"])
-            data["checks"] = tuple(_known(Check, each) for each in data["checks"])
-            if data["routes"] is not None:
-                data["routes"] = tuple(map(tuple, data["routes"]))
-            yield key, _known(PoolChecks, data)
+        with suppress(msgspec.DecodeError):
+            yield key, msgspec.json.decode(text, type=PoolChecks)
 
 
 def _members_needing_nodes(
@@ -151,7 +152,7 @@ def _would_pass_when_gone(
     return member.address in member.subnet.cidr and member.subnet.id != source.subnet_id
 
 
-def _check(
+def check_of(
     lb: LoadBalancer,
     member: Member,
     port: SwitchPort | None,
@@ -178,7 +179,7 @@ def _routes(
     return next((old.routes for ids in marks for k, old in stored_checks(ids) if k == key), None)
 
 
-def _router(source: Source, next_hops: Collection[str], topology: Topology) -> str:
+def router_in(source: Source, next_hops: Collection[str], topology: Topology) -> str:
     """Choose among those that the subnet's owner names. Any other could be made to stay silent."""
     addresses = [
         address
@@ -190,12 +191,3 @@ def _router(source: Source, next_hops: Collection[str], topology: Topology) -> s
         if source.inside in cidr and address in cidr and str(address) in next_hops
     ]
     return min(map(str, addresses), default="")
-
-
-def _encode(checks: PoolChecks) -> str:
-    return json.dumps(checks, default=vars, separators=(",", ":"), sort_keys=True)
-
-
-def _known(cls: type[Any], data: Mapping[str, Any]) -> Any:
-    """Make a dataclass, passing over the fields that a later release has added."""
-    return cls(**{each.name: data[each.name] for each in fields(cls) if each.name in data})

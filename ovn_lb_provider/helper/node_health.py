@@ -13,10 +13,10 @@ from octavia_lib.common.constants import ERROR, NO_MONITOR, OFFLINE, ONLINE
 
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.health import Health, is_cut_off, why_cut_off
-from ovn_lb_provider.helper.node_checks import CheckedMember, NodeChecks
+from ovn_lb_provider.helper.node_checks import CheckedMember
 from ovn_lb_provider.helper.placement import checker_ports
-from ovn_lb_provider.helper.topology import IS_ALIVE, NODE_VERDICT, PORT, ROWS, Topology
-from ovn_lb_provider.model.checks import NodeVerdict, Vote
+from ovn_lb_provider.helper.topology import IS_ALIVE, NODE_VERDICT, PORT, ROWS, NodePort, Topology
+from ovn_lb_provider.model.checks import NodeVerdict, Vote, scoped
 from ovn_lb_provider.model.objects import LoadBalancer
 
 
@@ -31,23 +31,29 @@ class _LastVerdict(NamedTuple):
 def with_node_verdicts(
     health: Health,
     lb: LoadBalancer,
-    node_checks: NodeChecks,
+    members: Mapping[str, CheckedMember],
+    instances: Collection[NodePort],
     reported: Mapping[str, str],
     topology: Topology,
 ) -> Health:
-    """Add the members that nodes check to the health of those that OVN does."""
-    if not node_checks.members:
+    """Add the members that nodes check to the health of those that OVN does.
+
+    `instances` are the live proxies, each of which probes the members that it serves.
+    """
+    if not members:
         return health
     marks = {k: v for r in topology.find(ROWS, lb.id) for k, v in r.maps["external_ids"].items()}
     were_held = set(marks.get(syntax.HELD, "").split(","))
     live = cache(lambda subnet_id: live_nodes(subnet_id, lb.project_id, topology))
     statuses, causes, new_marks = dict(health.statuses), dict(health.causes), {}
     unwatched, had_verdicts = set(), set()
-    for member_id, checked in node_checks.members.items():
+    for member_id, checked in members.items():
         last_seen = ERROR if member_id in were_held else reported.get(member_id)
         last = _stored_verdict(checked, marks.get(syntax.NODE_VERDICT + member_id), last_seen)
-        nodes = live(checked.subnet_id)
-        verdicts = [topology.first(NODE_VERDICT, node, checked.check.id) for node in nodes]
+        voters = [(each.node, scoped(each.id, checked.check.id)) for each in instances]
+        if checked.subnet_id:
+            voters = [(node, checked.check.id) for node in live(checked.subnet_id)]
+        verdicts = [topology.first(NODE_VERDICT, *each) for each in voters]
         verdicts = [each for each in verdicts if not (each and each.vote is Vote.UNSURE)]
         last = _apply_votes(last, verdicts)
         new_marks[syntax.NODE_VERDICT + member_id] = " ".join(last).rstrip()
@@ -62,14 +68,17 @@ def with_node_verdicts(
         health,
         statuses=statuses,
         causes=causes,
-        unchecked=health.unchecked | set(_pools_beyond_ovn(lb, node_checks, health, statuses)),
+        unchecked=health.unchecked | set(_pools_beyond_ovn(lb, members, health, statuses)),
         node_marks=new_marks,
         unwatched={pool_id: ERROR if pool_id in had_verdicts else OFFLINE for pool_id in unwatched},
     )
 
 
 def _pools_beyond_ovn(
-    lb: LoadBalancer, node_checks: NodeChecks, by_ovn: Health, statuses: Mapping[str, str]
+    lb: LoadBalancer,
+    members: Mapping[str, CheckedMember],
+    by_ovn: Health,
+    statuses: Mapping[str, str],
 ) -> Iterator[str]:
     """Yield the pools whose VIPs can have no check in OVN.
 
@@ -77,7 +86,7 @@ def _pools_beyond_ovn(
     among the others, and needs no agent for it.
     """
     with_ovn = {lb.members[each].pool_id for each in by_ovn.statuses}
-    for member_id, checked in node_checks.members.items():
+    for member_id, checked in members.items():
         if checked.port or statuses[member_id] != ERROR or checked.member.pool_id not in with_ovn:
             yield checked.member.pool_id
 
@@ -87,7 +96,7 @@ def live_nodes(subnet_id: str, project_id: str, topology: Topology) -> list[str]
     return sorted(
         checker.node
         for checker in checker_ports(subnet_id, topology)
-        if checker.project_id == project_id and topology.first(IS_ALIVE, checker.node)
+        if checker.label == project_id and topology.first(IS_ALIVE, checker.node)
         if not any(is_cut_off(port, topology) for port in topology.find(PORT, checker.id))
     )
 

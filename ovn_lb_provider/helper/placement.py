@@ -17,7 +17,7 @@ from ovn_lb_provider.helper.topology import (
     IS_DEAD,
     NODE_CHECKS,
     NODES,
-    CheckerPort,
+    NodePort,
     Topology,
 )
 from ovn_lb_provider.model.checks import Node, PoolChecks
@@ -29,41 +29,33 @@ class Move(NamedTuple):
     """A checker to make if there is no `port`, to delete if there is no `node`, or else to move."""
 
     project_id: str
-    port: CheckerPort | None
+    port: NodePort | None
     node: str | None
 
 
-def checker_ports(subnet_id: str, topology: Topology) -> list[CheckerPort]:
+def checker_ports(subnet_id: str, topology: Topology) -> list[NodePort]:
     return of_service_project(topology.find(CHECKER_PORTS, subnet_id), topology)
 
 
-def of_service_project(ports: Collection[CheckerPort], topology: Topology) -> list[CheckerPort]:
+def of_service_project(ports: Collection[NodePort], topology: Topology) -> list[NodePort]:
     """Keep the ports of Octavia's service project, by id. Anybody can give a port such a name."""
     ours = (each for each in ports if each.owner_id == topology.first(CHECKERS_OWNER))
     return sorted(ours, key=lambda each: each.id)
 
 
-def address_of(
-    port: CheckerPort, pools: Iterable[PoolChecks]
-) -> IPv4Interface | IPv6Interface | None:
+def address_of(port: NodePort, pools: Iterable[PoolChecks]) -> IPv4Interface | IPv6Interface | None:
     """Return the one in its own subnet. Neutron takes it away if a SLAAC subnet is deleted."""
-    inside = [ip_address(each.inside) for each in pools if each.subnet_id == port.subnet_id]
+    inside = [ip_address(each.inside) for each in pools if each.subnet_id == port.key]
     return next((each for each in port.addresses for ip in inside if ip in each.network), None)
 
 
 def moves(subnet_id: str, physnets: Collection[str], topology: Topology) -> Iterator[Move]:
     """Yield what differs from the wanted placement. A node needs one of any `physnets`."""
     nodes, ports = topology.first(NODES) or {}, checker_ports(subnet_id, topology)
-    able = {
-        name
-        for name in nodes
-        for host in topology.find(HOST, name)
-        if not topology.first(IS_DEAD, name)
-        if not physnets or not host.physnets.isdisjoint(physnets)
-    }
+    able = able_nodes(physnets, topology)
     needing = {each.project_id for each in topology.find(NODE_CHECKS, subnet_id)}
-    for project_id in sorted(needing | {each.project_id for each in ports}):
-        own = [each for each in ports if each.project_id == project_id]
+    for project_id in sorted(needing | {each.label for each in ports}):
+        own = [each for each in ports if each.label == project_id]
         now, seed = [each.node for each in own], f"{subnet_id}/{project_id}"
         chosen = choose(seed, now, nodes, able) if project_id in needing else []
         staying = {each.node: each for each in own if each.node in chosen}
@@ -72,8 +64,23 @@ def moves(subnet_id: str, physnets: Collection[str], topology: Topology) -> Iter
             yield Move(project_id, port, node)
 
 
+def able_nodes(physnets: Collection[str], topology: Topology) -> set[str]:
+    """Name those whose chassis works, and has one of the physical networks if there are any."""
+    return {
+        name
+        for name in topology.first(NODES) or ()
+        for host in topology.find(HOST, name)
+        if not topology.first(IS_DEAD, name)
+        if not physnets or not host.physnets.isdisjoint(physnets)
+    }
+
+
 def choose(
-    seed: str, now: Collection[str], nodes: Mapping[str, Node], able: Collection[str]
+    seed: str,
+    now: Collection[str],
+    nodes: Mapping[str, Node],
+    able: Collection[str],
+    count: int = CHECKERS,
 ) -> list[str]:
     """Choose the nodes. A checker stays where it works, and new ones spread evenly by a hash.
 
@@ -83,4 +90,4 @@ def choose(
     fit = {name for name in able if nodes[name].alive and not nodes[name].drained}
     ranked = sorted(fit, key=lambda n: (n not in now, blake2b(f"{seed}/{n}".encode()).digest()))
     waiting = [name for name in now if name in nodes and not (fit and nodes[name].drained)]
-    return list(dict.fromkeys([*ranked, *waiting]))[:CHECKERS]
+    return list(dict.fromkeys([*ranked, *waiting]))[:count]

@@ -13,14 +13,17 @@ from ovn_lb_provider.helper.front_ends import (
     is_private,
 )
 from ovn_lb_provider.helper.health import Health, assess_health
+from ovn_lb_provider.helper.instances import Instances, assess_instances
 from ovn_lb_provider.helper.localnets import untracked
 from ovn_lb_provider.helper.member_ports import MemberPorts, member_ports
 from ovn_lb_provider.helper.node_checks import NodeChecks, plan_node_checks
 from ovn_lb_provider.helper.node_health import with_node_verdicts
 from ovn_lb_provider.helper.probes import Probes, plan_probes
-from ovn_lb_provider.helper.rows import Row, RowPlanner
+from ovn_lb_provider.helper.proxies import Proxy, plan_proxy
+from ovn_lb_provider.helper.rows import Row, RowPlanner, node_row
 from ovn_lb_provider.helper.served_pools import served_pools
 from ovn_lb_provider.helper.topology import (
+    CAN_PROXY,
     GATEWAYS_OF,
     IS_STATELESS,
     SECURITY_GROUPS_ON,
@@ -52,6 +55,8 @@ class Plan:
     member_ports: MemberPorts = field(default_factory=MemberPorts)
     probes: Probes = field(default_factory=Probes)
     node_checks: NodeChecks = field(default_factory=NodeChecks)
+    proxy: Proxy = field(default_factory=Proxy)
+    instances: Instances = field(default_factory=Instances)
     health: Health = field(default_factory=Health)
     attachments: tuple[Attachments, ...] = ()
     faces_outside: bool = False
@@ -71,7 +76,14 @@ class Plan:
 
 def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping[str, str]) -> Plan:
     """Derive what OVN should hold. `reported` has the members' last known operating statuses."""
-    serving = [each for each in served_pools(lb) if each.protocol.upper() in PROTOCOLS]
+    proxy, instances = Proxy(), Instances()
+    can_proxy = topology.first(CAN_PROXY) if lb.proxied_listeners or lb.proxied_pool_ids else False
+    if can_proxy:
+        proxied = [each for each in served_pools(lb) if each.pool.id in lb.proxied_pool_ids]
+        proxy = plan_proxy(lb, proxied, policy, topology)
+        instances = assess_instances(lb.id, proxy.spec, topology)
+        lb = instances.as_members(lb, topology)
+    serving = [each for each in served_pools(lb) if each.listeners[0].protocol in PROTOCOLS]
     ends = front_ends(lb, policy, topology)
     held = {each.vip for each in ends}
     vip_port_ids = frozenset(vip.port_id for vip in held)
@@ -86,7 +98,8 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
     left_to_ovn = node_checks.left_to_ovn(serving)
     probes = plan_probes(lb, left_to_ovn, policy, topology)
     health = assess_health(lb.id, left_to_ovn, probes, reported, topology)
-    health = with_node_verdicts(health, lb, node_checks, reported, topology)
+    by_nodes = {**node_checks.members, **proxy.checked}
+    health = with_node_verdicts(health, lb, by_nodes, instances.live, reported, topology)
     listeners = [listener for served in serving for listener in served.listeners]
     refusing = [
         listener
@@ -106,9 +119,10 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
     planner = RowPlanner(
         lb, serving, places, outside, probes, node_checks, health, ports, policy, topology
     )
+    for_nodes = {**node_checks.marks(), **health.node_marks, **proxy.marks(), **instances.marks}
     return Plan(
         lb_id=lb.id,
-        rows=tuple(planner.rows()),
+        rows=(*planner.rows(), *node_row(lb.id, for_nodes)),
         port_groups=frozenset(each for port_groups, _ in filtered for each in port_groups)
         | localnets,
         vip_port_ids=vip_port_ids,
@@ -123,10 +137,14 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
         member_ports=ports,
         probes=probes,
         node_checks=node_checks,
+        proxy=proxy,
+        instances=instances,
         health=health,
         attachments=tuple(places),
         faces_outside=outside,
-        unknown_networks=node_checks.unknown_networks | attachment_planner.unknown_networks,
+        unknown_networks=node_checks.unknown_networks
+        | proxy.unknown_networks
+        | attachment_planner.unknown_networks,
         lost_vips=lost,
         lacks_switch=not topology.find(SWITCH, lb.network_id),
         multihomed_routers=frozenset(

@@ -10,10 +10,12 @@ from ovn_lb_provider.helper.diff import diff
 from ovn_lb_provider.helper.node_checks import plan_node_checks, stored_checks
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.probes import plan_probes, probe_ports
+from ovn_lb_provider.helper.proxies import stored_spec
 from ovn_lb_provider.helper.rows import Purpose, Row
 from ovn_lb_provider.helper.served_pools import served_pools
 from ovn_lb_provider.helper.stored import stored_port_groups, stored_rows
 from ovn_lb_provider.helper.topology import (
+    CAN_PROXY,
     CENTRALISED_BY,
     OVERRIDDEN_BY,
     PORT,
@@ -39,7 +41,8 @@ def with_probe_ports(
     """Return the topology as it would be with the missing probe ports, and what that takes."""
     made: dict[Key, list[ProbePort]] = {}
     changes = []
-    serving = list(served_pools(lb))
+    proxied = lb.proxied_pool_ids if topology.first(CAN_PROXY) else ()
+    serving = [each for each in served_pools(lb) if each.pool.id not in proxied]
     left_to_ovn = plan_node_checks(lb, serving, policy, topology).left_to_ovn(serving)
     for subnet in plan_probes(lb, left_to_ovn, policy, topology).lacking:
         ports = probe_ports(subnet, topology)
@@ -85,6 +88,8 @@ def _behaviour(rows: Iterable[Row], port_groups: Iterable[PortGroup]) -> Iterato
             yield f"{label} {vip} check", " ".join(_pairs(options))
         for address, target in row.ip_port_mappings.items():
             yield f"{label} mapping of {address}", target
+        if spec := stored_spec(row.external_ids):
+            yield "proxy configuration", f"revision {spec.revision}"
         for key, pool in stored_checks(row.external_ids):
             targets = ", ".join(f"{each.address} port {each.port}" for each in pool.checks)
             yield f"node checks {key}", f"{pool.settings.type} of {targets}"

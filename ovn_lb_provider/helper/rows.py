@@ -98,8 +98,7 @@ class RowPlanner:
                 rows += self._of_variant(place, variant, group)
             rows += (self._replies(place, *each) for each in by_protocol.items())
         rows += (self._health_check_row(*each) for each in by_protocol.items())
-        rows = self._announced([row for row in rows if row.vips])
-        return [*map(self._with_vip_port, rows), *self._node_check_row()]
+        return [*map(self._with_vip_port, self._announced([row for row in rows if row.vips]))]
 
     def _of_variant(
         self, place: Attachments, variant: Variant, group: Sequence[ServedPool]
@@ -241,13 +240,6 @@ class RowPlanner:
             external_ids=self._external_ids(followed) | self.health.marks(members),
         )
 
-    def _node_check_row(self) -> Iterator[Row]:
-        """Hold what nodes are to probe, and their last verdicts. OVN does nothing with it."""
-        if marks := self.node_checks.marks() | dict(self.health.node_marks):
-            purpose = Purpose.NODE_CHECKS
-            name = f"{self.lb.id}-{purpose}"
-            yield Row(purpose, name, "tcp", {}, purpose=purpose, external_ids=marks)
-
     def _vips(self, place: Attachments, group: Iterable[ServedPool], listing: Listing) -> Options:
         vips: dict[str, str] = {}
         for served in group:
@@ -343,6 +335,13 @@ class RowPlanner:
             f"pool_{each.pool.id}": syntax.members(m for m in each.members if m.id in own)
             for each in group
         }
+
+
+def node_row(lb_id: str, marks: Mapping[str, str]) -> Iterator[Row]:
+    """Hold what nodes are to run, and what they last said. OVN does nothing with this row."""
+    if marks:
+        purpose = Purpose.NODE_CHECKS
+        yield Row(purpose, f"{lb_id}-{purpose}", "tcp", {}, purpose=purpose, external_ids=marks)
 
 
 def all_stored(lb_id: str, topology: Topology) -> list[StoredRow]:

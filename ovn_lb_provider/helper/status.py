@@ -1,6 +1,6 @@
 """Operating statuses, derived from the model and OVN's verdicts, and what to tell Octavia."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from octavia_lib.common.constants import (
@@ -20,6 +20,7 @@ from ovn_lb_provider.helper.probes import Probes
 from ovn_lb_provider.helper.served_pools import served_pools
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Pool, Ref
 from ovn_lb_provider.model.record import Record, Request, Status
+from ovn_lb_provider.model.validate import PROTOCOLS
 
 
 class HealthChange(NamedTuple):
@@ -53,10 +54,17 @@ def operating_statuses(lb: LoadBalancer, plan: Plan) -> dict[Ref, str]:
                 plan.health.unwatched.get(pool.id, ONLINE) if working else OFFLINE
             )
     for listener in lb.listeners.values():
-        pool_status = statuses.get(Ref(Kind.POOL, listener.pool_id or ""), ONLINE)
-        statuses[listener.ref] = (
-            _sum_up([pool_status]) if lb.enabled and listener.enabled else OFFLINE
-        )
+        pools = (statuses.get(Ref(Kind.POOL, each), ONLINE) for each in lb.pool_ids_of(listener))
+        statuses[listener.ref] = _sum_up(pools) if lb.enabled and listener.enabled else OFFLINE
+    for listener in lb.proxied_listeners if not plan.instances.live else ():
+        by_ovn = listener.protocol in PROTOCOLS and not plan.instances.wanted
+        if not by_ovn and statuses[listener.ref] not in (OFFLINE, ERROR):
+            statuses[listener.ref] = DEGRADED if plan.instances.listed else ERROR
+    for policy in lb.l7policies.values():
+        statuses[policy.ref] = ONLINE if policy.enabled else OFFLINE
+        statuses |= {
+            each.ref: ONLINE if each.enabled else OFFLINE for each in lb.rules_of(policy.id)
+        }
     overall = _sum_up(statuses[listener.ref] for listener in lb.listeners.values())
     if plan.lost_vips == lb.vips:
         overall = ERROR
@@ -139,3 +147,17 @@ def without_probes(record: Record, probes: Probes) -> list[Ref]:
         )
     ]
     return [record.lb.ref, *monitors] if request.creates else monitors
+
+
+def not_proxied(record: Record) -> Collection[Ref]:
+    """Return what a request fails to deliver, if no proxy comes to serve it.
+
+    Octavia refuses any call below an object that is in ERROR. So only the innermost fail, and
+    their owner can delete them.
+    """
+    request = record.request or Request()
+    if request.creates or request.deleted:
+        return request.locked if request.creates else ()
+    kinds = {each.kind for each in request.locked}
+    innermost = next((kind for kind in reversed(Kind) if kind in kinds), None)
+    return [each for each in request.locked if each.kind is innermost]

@@ -14,7 +14,15 @@ from ovn_lb_provider.model.record import Status
 
 BUDGET = 1000
 """What a message may cost, in plain statuses. That takes an idle Octavia about two seconds."""
-_ORDER = Kind.MEMBER, Kind.MONITOR, Kind.POOL, Kind.LISTENER, Kind.LOAD_BALANCER
+_ORDER = (
+    Kind.MEMBER,
+    Kind.MONITOR,
+    Kind.POOL,
+    Kind.L7RULE,
+    Kind.L7POLICY,
+    Kind.LISTENER,
+    Kind.LOAD_BALANCER,
+)
 """Octavia's own. A pool that went first would take its members along, and leak their quota."""
 
 

@@ -9,6 +9,7 @@ from uuid import UUID
 from ovn_lb_provider.model.checks import Node, NodeVerdict, PoolChecks
 from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.objects import Address, Cidr, Subnet
+from ovn_lb_provider.model.proxy import ProxySpec, ProxyState
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,18 +83,27 @@ class SwitchPort:
 
 
 @dataclass(frozen=True, slots=True)
-class CheckerPort:
+class NodePort:
+    """The port of a checker, or of a proxy instance."""
+
     id: str
     network_id: str
-    subnet_id: str
+    key: str
+    """The id of a checker's subnet, or of an instance's load balancer."""
     mac: str
     addresses: tuple[IPv4Interface | IPv6Interface, ...]
-    """One in the subnet, and one in each SLAAC subnet of the network, in any order."""
-    project_id: str
-    """Whose members it probes."""
+    """Among them one in each SLAAC subnet of the network, in any order."""
+    label: str
+    """The project whose members a checker probes, or an instance's generation."""
     node: str
     owner_id: str
     """The project that the port is in."""
+
+
+class StoredSpec(NamedTuple):
+    spec: ProxySpec
+    token: str
+    """Known to nobody who cannot read OVN's database: the UUID of the row."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +121,7 @@ class Host:
 
     name: str
     physnets: frozenset[str] = frozenset()
+    zones: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -303,13 +314,21 @@ DEAD_CHASSIS = Lookup[Mapping[str, str]]("")
 HOST = Lookup[Host]("chassis name")
 NODES = Lookup[Mapping[str, Node]]("")
 ANY_NODE = Lookup[bool]("")
+CAN_PROXY = Lookup[bool]("")
 IS_ALIVE = Lookup[bool]("node name")
 NODE_CHECKS = Lookup[SubnetChecks]("subnet id")
-CHECKER_PORTS = Lookup[CheckerPort]("subnet id")
-CHECKERS_ON = Lookup[CheckerPort]("node name")
+CHECKER_PORTS = Lookup[NodePort]("subnet id")
+CHECKERS_ON = Lookup[NodePort]("node name")
 CHECKERS_OWNER = Lookup[str]("")
+MTU = Lookup[int]("network id")
+PROXY_SPEC = Lookup[StoredSpec]("load balancer id")
+PROXY_PORTS = Lookup[NodePort]("load balancer id")
+PROXIES_ON = Lookup[NodePort]("node name")
+
+# Only the active agent has these, from the nodes and from Octavia.
+PROXY_STATE = Lookup[ProxyState]("load balancer id, port id")
+SECRETS = Lookup[Mapping[str, str]]("load balancer id")
 NODE_VERDICT = Lookup[NodeVerdict]("node name, check id")
-"""Not in OVN: the nodes send these to the active agent."""
 
 
 class Topology:

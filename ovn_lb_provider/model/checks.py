@@ -35,6 +35,10 @@ class Check:
     port: int
     mac: str = ""
     """If it is known, so that the node needs no room for it in the kernel's ARP table."""
+    proxy_protocol: int = 0
+    """The version of the PROXY protocol that the member expects, if any."""
+    tls: bool = False
+    """The member expects TLS, even under a monitor of type HTTP."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,9 @@ class Node:
     alive: bool
     release: str = ""
     drained: bool = False
+    max_proxies: int = 0
+    full: bool = False
+    zones: tuple[str, ...] = ()
 
     @property
     def state(self) -> str:
@@ -86,3 +93,8 @@ def status_codes(text: str) -> frozenset[int]:
         return frozenset(range(int(span[1]), int(span[2]) + 1))
     codes = [each.strip() for each in text.split(",")]
     return frozenset(map(int, codes) if all(re.fullmatch(r"\d{3}", c) for c in codes) else ())
+
+
+def scoped(port_id: str, check_id: str) -> str:
+    """Return the id of a proxy instance's own run of a check. A node can have two instances."""
+    return f"{port_id}/{check_id}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
-from typing import Any
+from typing import Any, TypeVar
 
 from octavia_lib.api.drivers.data_models import UnsetType
 
@@ -12,6 +12,8 @@ from ovn_lb_provider.model.checks import HTTP_TYPES
 from ovn_lb_provider.model.objects import (
     Child,
     Cidr,
+    L7Policy,
+    L7Rule,
     Listener,
     LoadBalancer,
     Member,
@@ -20,10 +22,15 @@ from ovn_lb_provider.model.objects import (
     Vip,
     parse_address,
 )
-from ovn_lb_provider.model.policy import Flavor
+from ovn_lb_provider.model.options import ListenerOptions, PoolOptions
+from ovn_lb_provider.model.policy import ZONE_KEY, Flavor
 
 Fields = Mapping[str, Any]
 
+T = TypeVar("T")
+
+_LAST = 2**31 - 1
+HANDSHAKE_FIELDS = "tls_ciphers", "tls_versions", "alpn_protocols"
 HTTP_FIELDS = "http_method", "url_path", "expected_codes", "http_version", "domain_name"
 
 
@@ -56,6 +63,7 @@ def load_balancer(source: object) -> LoadBalancer:
         enabled=enabled(fields),
         has_security_groups=bool(fields.get("vip_sg_ids")),
         flavor=Flavor.parse(fields.get("flavor") or {}),
+        zone=_zone(fields.get("availability_zone")),
     )
     listeners = [given(each) for each in fields.get("listeners") or []]
     # A pool can come under its listeners, in the list of pools, or both.
@@ -66,7 +74,57 @@ def load_balancer(source: object) -> LoadBalancer:
             pools[each["default_pool_id"]] = default_pool
     pools |= {given(each)["pool_id"]: each for each in fields.get("pools") or []}
     below = (child for each in pools.values() for child in pool_tree(each))
-    return lb.with_children([*map(listener, listeners), *below])
+    policies = (p for each in listeners for p in policies_of(each))
+    return lb.with_children([*map(listener, listeners), *below, *policies])
+
+
+def _zone(zone: Fields | str | None) -> str:
+    """A create comes with the zone's metadata. Any other answer of Octavia's has only its name."""
+    return zone if isinstance(zone, str) else (zone or {}).get(ZONE_KEY, "")
+
+
+def policies_of(listener_fields: Fields) -> Iterator[Child]:
+    """Convert a listener's L7 policies and rules. A one-call create may leave gaps in positions."""
+    policies = [given(each) for each in listener_fields.get("l7policies") or []]
+    policies.sort(key=lambda each: each.get("position") or _LAST)
+    for position, each in enumerate(policies, 1):
+        parent = {"listener_id": listener_fields["listener_id"], "position": position}
+        yield l7policy(each | parent)
+        yield from rules_of(each)
+
+
+def rules_of(policy_fields: Fields) -> Iterator[L7Rule]:
+    for each in policy_fields.get("rules") or []:
+        yield l7rule(given(each, {"l7policy_id": policy_fields["l7policy_id"]}))
+
+
+def l7policy(fields: Fields) -> L7Policy:
+    action = fields["action"]
+    url = fields.get("redirect_prefix" if action == "REDIRECT_PREFIX" else "redirect_url")
+    redirects = action in ("REDIRECT_PREFIX", "REDIRECT_TO_URL")
+    return L7Policy(
+        id=fields["l7policy_id"],
+        listener_id=fields["listener_id"],
+        action=action,
+        position=fields.get("position") or _LAST,
+        pool_id=fields.get("redirect_pool_id") if action == "REDIRECT_TO_POOL" else None,
+        url=url if redirects else None,
+        http_code=fields.get("redirect_http_code") if redirects else None,
+        enabled=enabled(fields),
+    )
+
+
+def l7rule(fields: Fields) -> L7Rule:
+    return L7Rule(
+        id=fields["l7rule_id"],
+        policy_id=fields["l7policy_id"],
+        type=fields["type"],
+        compare_type=fields["compare_type"],
+        value=fields["value"],
+        key=fields.get("key") or None,
+        invert=bool(fields.get("invert")),
+        enabled=enabled(fields),
+    )
 
 
 def pool_tree(source: object) -> Iterator[Child]:
@@ -80,6 +138,11 @@ def pool_tree(source: object) -> Iterator[Child]:
 
 
 def listener(fields: Fields) -> Listener:
+    headers = sorted(
+        k for k, v in (fields.get("insert_headers") or {}).items() if v.lower() == "true"
+    )
+    uses_tls = fields["protocol"] == "TERMINATED_HTTPS"
+    fields = {**fields, "sni_container_refs": sorted(fields.get("sni_container_refs") or [])}
     return Listener(
         id=fields["listener_id"],
         protocol=fields["protocol"],
@@ -87,7 +150,15 @@ def listener(fields: Fields) -> Listener:
         pool_id=fields.get("default_pool_id") or None,
         enabled=enabled(fields),
         allowed_cidrs=frozenset(map(_cidr, fields.get("allowed_cidrs") or [])),
+        options=_options(ListenerOptions, fields | {"insert_headers": headers}, uses_tls),
     )
+
+
+def _options(cls: type[T], fields: Fields, uses_tls: bool) -> T:
+    """Pick a dataclass's fields. Octavia fills those of a handshake in even where there is none."""
+    names = vars(cls()).keys() - (() if uses_tls else HANDSHAKE_FIELDS)
+    found = {name: fields[name] for name in names if fields.get(name) is not None}
+    return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in found.items()})
 
 
 def _cidr(text: str) -> Cidr:
@@ -103,6 +174,8 @@ def _cidr(text: str) -> Cidr:
 
 def pool(fields: Fields) -> Pool:
     persistence = fields.get("session_persistence") or {}
+    cookie = {"cookie_type": persistence.get("type"), "cookie_name": persistence.get("cookie_name")}
+    fields = {**fields, **(cookie if persistence.get("type") != "SOURCE_IP" else {})}
     return Pool(
         id=fields["pool_id"],
         protocol=fields["protocol"],
@@ -110,6 +183,7 @@ def pool(fields: Fields) -> Pool:
         persistent=persistence.get("type") == "SOURCE_IP",
         persistence_timeout=persistence.get("persistence_timeout") or None,
         enabled=enabled(fields),
+        options=_options(PoolOptions, fields, bool(fields.get("tls_enabled"))),
     )
 
 

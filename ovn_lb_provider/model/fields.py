@@ -10,8 +10,9 @@ from typing import Any
 
 from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.model.checks import HTTP_TYPES
-from ovn_lb_provider.model.convert import HTTP_FIELDS, Fields, given
+from ovn_lb_provider.model.convert import HANDSHAKE_FIELDS, HTTP_FIELDS, Fields, given
 from ovn_lb_provider.model.objects import Kind
+from ovn_lb_provider.model.validate_proxy import LISTENER_PROTOCOLS
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,11 @@ class Unsupported:
     """The values that ask for nothing, besides None, False and what is empty."""
 
 
-NO_TLS = Unsupported("OVN does not terminate or start TLS. Use TCP, with TLS on the members.")
-NO_HTTP = Unsupported("OVN does not read HTTP. Leave it out, or use the amphora provider.")
+NO_TLS = Unsupported(
+    "It needs a TERMINATED_HTTPS listener. Use one, or TCP with TLS on the members."
+)
+NO_HTTP = Unsupported("It needs a listener that reads HTTP. Leave it out.")
 NO_HTTP_CHECK = "It has no effect unless the monitor's type is HTTP or HTTPS. Leave it out."
-NO_ZONES = Unsupported("OVN serves a load balancer on every chassis. Leave it out.")
 
 DESCRIPTIVE = frozenset({"name", "description", "project_id"})
 
@@ -32,15 +34,20 @@ HONOURED: Mapping[Kind, frozenset[str]] = {
     kind: DESCRIPTIVE | frozenset(names.split())
     for kind, names in {
         Kind.LOAD_BALANCER: """loadbalancer_id admin_state_up listeners pools additional_vips
-            vip_address vip_network_id vip_port_id vip_subnet_id flavor""",
+            vip_address vip_network_id vip_port_id vip_subnet_id flavor availability_zone""",
         Kind.LISTENER: """listener_id loadbalancer_id admin_state_up protocol protocol_port
-            default_pool default_pool_id allowed_cidrs""",
+            default_pool default_pool_id allowed_cidrs l7policies""",
         Kind.POOL: """pool_id loadbalancer_id listener_id admin_state_up protocol lb_algorithm
-            session_persistence members healthmonitor""",
+            session_persistence members healthmonitor tls_enabled tls_container_ref
+            tls_container_data ca_tls_container_ref ca_tls_container_data crl_container_ref
+            crl_container_data""",
         Kind.MEMBER: """member_id pool_id admin_state_up address protocol_port subnet_id weight
             backup monitor_address monitor_port""",
         Kind.MONITOR: """healthmonitor_id pool_id admin_state_up type delay timeout max_retries
             max_retries_down""",
+        Kind.L7POLICY: """l7policy_id listener_id admin_state_up action position rules redirect_url
+            redirect_pool_id redirect_prefix redirect_http_code""",
+        Kind.L7RULE: "l7rule_id l7policy_id admin_state_up type compare_type key value invert",
     }.items()
 }
 
@@ -57,9 +64,9 @@ QOS_POLICY = "vip_qos_policy_id"
 """A load balancer's no-op. It is set on the VIP's ports all the same, where clients look for it."""
 _USE_QOS = "Set the policy on the members' ports."
 
+# `_applies` says which objects honour some of these after all.
 UNSUPPORTED: Mapping[Kind, Mapping[str, Unsupported]] = {
     Kind.LOAD_BALANCER: {
-        "availability_zone": NO_ZONES,
         "vip_sg_ids": Unsupported(
             "Traffic never passes the VIP's port, so they would filter nothing. Use the "
             "listeners' allowed_cidrs, or security groups on the members."
@@ -71,24 +78,19 @@ UNSUPPORTED: Mapping[Kind, Mapping[str, Unsupported]] = {
             """default_tls_container_ref default_tls_container_data sni_container_refs
             sni_container_data client_ca_tls_container_ref client_ca_tls_container_data
             client_crl_container_ref client_crl_container_data tls_versions tls_ciphers
-            alpn_protocols""".split(),  # noqa: SIM905
+            alpn_protocols hsts_max_age hsts_include_subdomains hsts_preload""".split(),  # noqa: SIM905
             NO_TLS,
         ),
-        **dict.fromkeys(
-            ["insert_headers", "l7policies", "hsts_max_age", "hsts_include_subdomains"], NO_HTTP
-        ),
-        "hsts_preload": NO_HTTP,
+        "insert_headers": NO_HTTP,
     },
     Kind.POOL: dict.fromkeys(
-        """tls_enabled tls_container_ref tls_container_data ca_tls_container_ref
-        ca_tls_container_data crl_container_ref crl_container_data tls_versions tls_ciphers
-        alpn_protocols""".split(),  # noqa: SIM905
-        NO_TLS,
+        HANDSHAKE_FIELDS, Unsupported("It has no effect without tls_enabled. Leave it out.")
     ),
+    Kind.L7POLICY: {},
+    Kind.L7RULE: {},
     Kind.MEMBER: {
         "vnic_type": Unsupported("OVN needs no port for a member. Leave it out.", ("normal",)),
     },
-    # A monitor of type HTTP or HTTPS honours these.
     Kind.MONITOR: {
         "http_method": Unsupported(NO_HTTP_CHECK, ("GET",)),
         "url_path": Unsupported(NO_HTTP_CHECK, ("/",)),
@@ -104,6 +106,8 @@ _CHILDREN = {
     "default_pool": Kind.POOL,
     "members": Kind.MEMBER,
     "healthmonitor": Kind.MONITOR,
+    "l7policies": Kind.L7POLICY,
+    "rules": Kind.L7RULE,
 }
 
 
@@ -129,7 +133,7 @@ class FieldValidator:
                     yield from self._complaints(_CHILDREN[name], given(child), {})
             elif name == "session_persistence":
                 yield from _persistence_complaints(value)
-            elif name not in HONOURED[kind] and not _is_for_http(name, {**old, **fields}):
+            elif name not in HONOURED[kind] and not _applies(kind, name, {**old, **fields}):
                 yield from self._field_complaints(kind, name, value)
 
     def _field_complaints(self, kind: Kind, name: str, value: Any) -> Iterator[str]:
@@ -152,12 +156,19 @@ def _is_empty(value: object) -> bool:
     return value is None or value is False or value in ("", [], {})
 
 
-def _is_for_http(name: str, monitor: Fields) -> bool:
-    return name in HTTP_FIELDS and monitor.get("type") in HTTP_TYPES
+def _applies(kind: Kind, name: str, fields: Fields) -> bool:
+    """Whether the field is one that only some objects honour, and this is such an object."""
+    if kind is Kind.MONITOR:
+        return name in HTTP_FIELDS and fields.get("type") in HTTP_TYPES
+    if kind is Kind.POOL:
+        return name in HANDSHAKE_FIELDS and bool(fields.get("tls_enabled"))
+    if kind is Kind.LISTENER and (protocol := fields.get("protocol")) in LISTENER_PROTOCOLS:
+        rule = UNSUPPORTED[kind].get(name)
+        is_tls = rule is not None and rule.advice == NO_TLS.advice
+        return name in NO_OPS or rule is NO_HTTP or (is_tls and protocol == "TERMINATED_HTTPS")
+    return False
 
 
 def _persistence_complaints(persistence: Fields) -> Iterator[str]:
-    if persistence.get("type") != "SOURCE_IP":
-        yield "Session persistence by cookie is not supported. Use the type SOURCE_IP."
     if persistence.get("persistence_granularity"):
         yield "persistence_granularity is not supported: OVN pins single addresses. Leave it out."

@@ -6,13 +6,12 @@ member offline at a cold start if a port advertises the source address.
 """
 
 import re
+from typing import NamedTuple
 
 _UNADVERTISED = "ovn-lb-vip-"
 _PROBE = f"{_UNADVERTISED}probe-"
-_CHECKER = "ovn-lb-checker-"
-CHECKER_OWNER = "ovn-lb:checker"
-"""Not a `network:` owner, for which Neutron would turn port security off."""
-CHECKER_GROUP = "ovn-lb-checker"
+RETIRING = "retiring"
+"""In place of its generation, on a proxy instance that gets no new connection."""
 _VIP = re.compile(rf"{_UNADVERTISED}(?:additional-\d+-)?([0-9a-f-]{{36}})")
 
 
@@ -43,13 +42,25 @@ def probed_subnet(port_name: str) -> str | None:
     return port_name.removeprefix(_PROBE) if port_name.startswith(_PROBE) else None
 
 
-def checker_port(subnet_id: str) -> str:
-    return f"{_CHECKER}{subnet_id}"
+class Role(NamedTuple):
+    """What a port that is bound to a node is for."""
+
+    group: str
+    """Its security group's name, with which its own begins too."""
+    owner: str
+    """Not a `network:` owner, for which Neutron would turn port security off."""
+
+    def port(self, key: str) -> str:
+        return f"{self.group}-{key}"
+
+    def key_of(self, port_name: str, device_owner: str) -> str | None:
+        fits = device_owner == self.owner and port_name.startswith(self.port(""))
+        return port_name.removeprefix(self.port("")) if fits else None
 
 
-def checked_subnet(port_name: str) -> str | None:
-    return port_name.removeprefix(_CHECKER) if port_name.startswith(_CHECKER) else None
+CHECKER = Role("ovn-lb-checker", "ovn-lb:checker")
+PROXY = Role("ovn-lb-proxy", "ovn-lb:proxy")
 
 
-def checker_device(project_id: str, node: str) -> str:
-    return f"{project_id}/{node}"
+def node_device(label: str, node: str) -> str:
+    return f"{label}/{node}"

@@ -12,6 +12,8 @@ DEFAULT_PERSISTENCE_SECONDS = 360
 MAX_CHECK_SECONDS = 86400
 """OVN keeps timers as milliseconds in 32 bits. A check whose timer overflows never pauses."""
 MAX_CHECK_RETRIES = 10
+DEFAULT_INSTANCES = 2
+DEFAULT_MAX_CONNECTIONS = 5000
 
 FLAVOR_KEYS = {
     "fast_refusal": "true or false: refuse connections at once while a pool is empty or all down. "
@@ -20,7 +22,21 @@ FLAVOR_KEYS = {
     "its member, where the pool does not say. The default is 360.",
     "cut_connections": "true or false: break the connections of a member that leaves the rotation. "
     "The default is false.",
+    "proxy": "true or false: serve TCP and HTTPS listeners by proxies too. The default is false.",
+    "instances": f"1 to 8: on how many nodes a proxy runs. The default is {DEFAULT_INSTANCES}.",
+    "max_connections": "10 to 100000: the most that one proxy instance takes at a time. The "
+    f"default is {DEFAULT_MAX_CONNECTIONS}.",
+    "memory_megabytes": "64 to 16384: the most memory that one proxy instance may use. The default "
+    "is 128, and 1 more for every 10 connections.",
 }
+_RANGES = {
+    "persistence_timeout": range(1, MAX_PERSISTENCE_SECONDS + 1),
+    "instances": range(1, 9),
+    "max_connections": range(10, 100_001),
+    "memory_megabytes": range(64, 16385),
+}
+ZONE_KEY = "chassis_zone"
+ZONE_KEYS = {ZONE_KEY: "The zone, as in a chassis's ovn-cms-options, whose nodes run the proxies."}
 
 
 @dataclass(frozen=True)
@@ -46,6 +62,10 @@ class Flavor:
     """None leaves it to the policy."""
     persistence_timeout: int = DEFAULT_PERSISTENCE_SECONDS
     cut_connections: bool = False
+    proxy: bool | None = None
+    instances: int | None = None
+    max_connections: int | None = None
+    memory_megabytes: int | None = None
 
     @classmethod
     def parse(cls, metadata: object) -> Self:
@@ -56,8 +76,8 @@ class Flavor:
                 raise Refused(
                     f"The flavor key {key} is not supported. Use {', '.join(FLAVOR_KEYS)}."
                 )
-            if key == "persistence_timeout":
-                valid = type(value) is int and 0 < value <= MAX_PERSISTENCE_SECONDS
+            if key in _RANGES:
+                valid = type(value) is int and value in _RANGES[key]
             else:
                 valid = type(value) is bool
             if not valid:

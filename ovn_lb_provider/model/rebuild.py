@@ -1,6 +1,7 @@
 """Rebuilds a load balancer's record from the model and the statuses that Octavia holds."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from octavia_lib.common import constants
 
@@ -50,3 +51,14 @@ def _presumed_statuses(record: Record | None) -> dict[Ref, Status]:
     statuses = dict.fromkeys(record.request.locked, Status(constants.PENDING_UPDATE))
     deleted = record.request.deleted | ({record.lb.ref} if record.deleting else set())
     return statuses | dict.fromkeys(deleted, Status(constants.PENDING_DELETE))
+
+
+def with_own_choices(lb: LoadBalancer, previous: LoadBalancer | None) -> LoadBalancer:
+    """Add to Octavia's model what only the record holds."""
+    if previous is None:
+        return lb
+    exact = {(p.id, p.algorithm) for p in previous.pools.values() if p.options.exact_algorithm}
+    pools = (each for each in lb.pools.values() if (each.id, each.algorithm) in exact)
+    return replace(lb, zone=previous.zone or lb.zone, failover=previous.failover).with_children(
+        replace(each, options=replace(each.options, exact_algorithm=True)) for each in pools
+    )

@@ -7,7 +7,16 @@ from typing import NamedTuple
 from typing_extensions import Self
 
 from ovn_lb_provider.model.lifecycle import DELETE_IS_COMMITTED, TRANSITIONS, Event, State
-from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Monitor, Pool, Ref
+from ovn_lb_provider.model.objects import (
+    Kind,
+    L7Policy,
+    L7Rule,
+    LoadBalancer,
+    Member,
+    Monitor,
+    Pool,
+    Ref,
+)
 
 
 class Status(NamedTuple):
@@ -112,13 +121,16 @@ class Record:
 
 
 def _locked_with(lb: LoadBalancer, subjects: Iterable[Ref]) -> Iterator[Ref]:
-    """Yield what Octavia locks: each subject, its pool, and every listener of that pool."""
+    """Yield what Octavia locks: each subject, its pool or L7 policy, and their listeners."""
     pool_ids = set()
     for subject in subjects:
         yield subject
         match lb.children.get(subject.id):
             case Pool(id=pool_id) | Member(pool_id=pool_id) | Monitor(pool_id=pool_id):
                 pool_ids.add(pool_id)
+            case L7Policy(id=policy_id) | L7Rule(policy_id=policy_id):
+                yield Ref(Kind.L7POLICY, policy_id)
+                yield Ref(Kind.LISTENER, lb.l7policies[policy_id].listener_id)
     for pool_id in pool_ids:
         yield Ref(Kind.POOL, pool_id)
         yield from (listener.ref for listener in lb.listeners_of(pool_id))

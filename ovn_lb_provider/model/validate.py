@@ -1,12 +1,14 @@
 """Which models OVN can serve. Each rule yields messages that say what to do instead."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from ipaddress import IPv4Address, IPv6Address
 from itertools import chain
 
 from ovn_lb_provider.errors import Refused
-from ovn_lb_provider.model.checks import status_codes
+from ovn_lb_provider.model import validate_proxy
+from ovn_lb_provider.model.checks import Node, status_codes
 from ovn_lb_provider.model.features import Feature, OvnVersion
 from ovn_lb_provider.model.objects import Address, LoadBalancer, Member, Monitor, Pool
 from ovn_lb_provider.model.policy import MAX_CHECK_SECONDS, MAX_PERSISTENCE_SECONDS, Policy
@@ -17,6 +19,11 @@ MONITOR_TYPES = {"tcp": "TCP", "udp": "UDP-CONNECT"}
 """The checks that OVN has, by protocol."""
 NODE_MONITOR_TYPES = "HTTP", "HTTPS", "PING", "SCTP", "TCP", "TLS-HELLO", "UDP-CONNECT"
 _ADD_NODES = "The cloud's operator can add nodes (ovn-lb-node), which run every kind of check."
+NO_L7 = (
+    "L7 policies and rules are not supported here: OVN does not read HTTP. Use a listener of the "
+    "protocol HTTP, a listener for each pool, or the amphora provider."
+)
+_ADD_PROXIES = "The cloud's operator can add nodes (ovn-lb-node) with HAProxy, which serve it."
 _BROADCAST = IPv4Address("255.255.255.255")
 _LISTENER_COST = 20
 _PINNED_MEMBER_COST = 10
@@ -29,7 +36,7 @@ def check_change(
     after: LoadBalancer,
     ovn: OvnVersion,
     policy: Policy,
-    has_nodes: bool = False,
+    nodes: Collection[Node] = (),
 ) -> None:
     """Refuse what can be judged before the members have been located.
 
@@ -56,7 +63,25 @@ def check_change(
             "VIP. Split it into several load balancers, or keep clients with their members by "
             "the algorithm SOURCE_IP."
         )
-    _refuse_new(*(_problems(each, ovn, policy, has_nodes) for each in (before, after)))
+    _refuse_new(*(_problems(each, ovn, policy, nodes) for each in (before, after)))
+    begins = after.proxied_listeners and not before.proxied_listeners
+    if begins and (lack := validate_proxy.lack_of_room(after, nodes)):
+        raise Refused(lack)
+
+
+def with_exact_algorithms(
+    before: LoadBalancer, after: LoadBalancer, policy: Policy
+) -> LoadBalancer:
+    """Mark the pools that this change gives an algorithm which only a proxy has."""
+    exact = {"LEAST_CONNECTIONS", *([] if policy.round_robin else ["ROUND_ROBIN"])}
+    pools = []
+    for pool in after.pools.values():
+        old = before.pools.get(pool.id)
+        kept = old.options.exact_algorithm if old and old.algorithm == pool.algorithm else None
+        wanted = pool.algorithm in exact and pool.transport == "tcp" if kept is None else kept
+        if wanted != pool.options.exact_algorithm:
+            pools.append(replace(pool, options=replace(pool.options, exact_algorithm=wanted)))
+    return after.with_children(pools) if pools else after
 
 
 def cost(lb: LoadBalancer) -> int:
@@ -104,38 +129,62 @@ def _refuse_new(before: Iterator[tuple[str, str]], after: Iterator[tuple[str, st
 
 
 def _problems(
-    lb: LoadBalancer, ovn: OvnVersion, policy: Policy, has_nodes: bool
+    lb: LoadBalancer, ovn: OvnVersion, policy: Policy, nodes: Collection[Node]
 ) -> Iterator[tuple[str, str]]:
     """Yield pairs of an object's id and what is wrong with it."""
+    has_nodes, can_proxy = bool(nodes), any(each.max_proxies for each in nodes)
+    yield from validate_proxy.problems(lb) if can_proxy else _needs_proxies(lb)
     if lb.flavor.cut_connections:
         needs = _needs(Feature.CONNECTION_FLUSH, ovn, "cut_connections", "Use another flavor.")
         yield from ((lb.id, text) for text in needs)
-    yield from _listener_problems(lb)
+    yield from _listener_problems(lb, can_proxy)
     for pool in lb.pools.values():
         ipv6 = any(member.address.version == 6 for member in lb.members_of(pool.id))
-        yield from ((pool.id, text) for text in _pool_problems(pool, ipv6, ovn, policy))
+        if not (can_proxy and pool.id in lb.proxied_pool_ids):
+            problems = _pool_problems(pool, ipv6, ovn, policy, can_proxy)
+            yield from ((pool.id, text) for text in problems)
         if monitor := lb.monitor_of(pool.id):
             problems = _monitor_problems(monitor, pool, ipv6, ovn, has_nodes)
             yield from ((monitor.id, text) for text in problems)
-    yield from _member_problems(lb)
+    yield from _member_problems(lb, can_proxy)
     for member in lb.members.values():
         if member.monitor_address or member.monitor_port:
             yield from ((member.id, text) for text in _target_problems(lb, member, has_nodes))
 
 
-def _listener_problems(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
-    tcp_ports = {each.port for each in lb.listeners.values() if each.protocol == "TCP"}
-    for listener in lb.listeners.values():
-        if listener.protocol not in PROTOCOLS:
-            yield listener.id, _not_layer_4("Listener", listener.protocol)
-        elif listener.protocol == "HTTPS" and listener.port in tcp_ports:
-            yield (
-                listener.id,
-                f"A TCP and an HTTPS listener cannot both have port {listener.port}. Use another.",
+def _needs_proxies(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
+    """Yield what only a proxy could serve, besides protocols and algorithms."""
+    if lb.zone or lb.flavor.proxy:
+        what = "An availability zone" if lb.zone else "The flavor key proxy"
+        yield lb.id, f"{what} is not supported: OVN serves on every chassis. {_ADD_PROXIES}"
+    for pool in lb.pools.values():
+        if pool.options.cookie_type:
+            text = "Session persistence by cookie is not supported. Use the type SOURCE_IP."
+            yield pool.id, f"{text} {_ADD_PROXIES}"
+        if pool.options.tls_enabled or pool.options.secret_refs:
+            text = (
+                "tls_enabled is not supported: OVN starts no TLS. Use TCP, with TLS on the members."
             )
+            yield pool.id, f"{text} {_ADD_PROXIES}"
+    for policy_id in lb.l7policies:
+        yield policy_id, f"{NO_L7} {_ADD_PROXIES}"
 
 
-def _member_problems(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
+def _listener_problems(lb: LoadBalancer, can_proxy: bool) -> Iterator[tuple[str, str]]:
+    known = (*PROTOCOLS, *validate_proxy.LISTENER_PROTOCOLS * can_proxy)
+    on_port: dict[tuple[str, int], set[str]] = defaultdict(set)
+    for listener in lb.listeners.values():
+        on_port[listener.transport, listener.port].add(listener.protocol)
+    for listener in lb.listeners.values():
+        if listener.protocol not in known:
+            yield listener.id, _not_layer_4("Listener", listener.protocol)
+        elif len(rivals := on_port[listener.transport, listener.port]) > 1:
+            first, *_, last = sorted(rivals, reverse=True)
+            text = f"A {first} and an {last} listener cannot both have port {listener.port}."
+            yield listener.id, f"{text} Use another."
+
+
+def _member_problems(lb: LoadBalancer, can_proxy: bool) -> Iterator[tuple[str, str]]:
     vips = {vip.address for vip in lb.vips}
     families = {address.version for address in vips}
     # Octavia compares addresses as text, which is enough for IPv4.
@@ -148,7 +197,9 @@ def _member_problems(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
         address = member.address
         if special := _special_purpose(address):
             yield member.id, _not_a_host(address, special)
-        elif address.version not in families:
+        elif address.version not in families and not (
+            can_proxy and member.pool_id in lb.proxied_pool_ids
+        ):
             yield (
                 member.id,
                 f"Member {address} is IPv{address.version} and no VIP is: OVN does not translate "
@@ -198,8 +249,10 @@ def _special_purpose(address: Address) -> str | None:
     return "the broadcast address" if address == _BROADCAST else None
 
 
-def _pool_problems(pool: Pool, ipv6: bool, ovn: OvnVersion, policy: Policy) -> Iterator[str]:
-    if pool.protocol not in PROTOCOLS:
+def _pool_problems(
+    pool: Pool, ipv6: bool, ovn: OvnVersion, policy: Policy, can_proxy: bool
+) -> Iterator[str]:
+    if pool.protocol not in PROTOCOLS and not (can_proxy and pool.protocol == "HTTP"):
         yield _not_layer_4("Pool", pool.protocol)
     if pool.algorithm == "ROUND_ROBIN":
         if not policy.round_robin:
@@ -284,7 +337,7 @@ def _not_a_host(address: Address, what: str) -> str:
 def _not_layer_4(what: str, protocol: str) -> str:
     return (
         f"{what} protocol {protocol} is not supported: OVN works at layer 4. Use TCP, UDP or SCTP, "
-        "or HTTPS with TLS on the members."
+        f"or HTTPS with TLS on the members. {_ADD_PROXIES}"
     )
 
 

@@ -14,6 +14,8 @@ _NOUNS = {
     Kind.POOL: "pool",
     Kind.MEMBER: "member",
     Kind.MONITOR: "health monitor",
+    Kind.L7POLICY: "L7 policy",
+    Kind.L7RULE: "L7 rule",
 }
 
 
@@ -64,7 +66,8 @@ def describe_change(before: LoadBalancer, after: LoadBalancer, subjects: Collect
 
 
 def counted(number: int, kind: Kind) -> str:
-    return f"{number} {_NOUNS[kind]}{'' if number == 1 else 's'}"
+    plural = "L7 policies" if kind is Kind.L7POLICY else f"{_NOUNS[kind]}s"
+    return f"{number} {_NOUNS[kind] if number == 1 else plural}"
 
 
 def _objects(refs: Collection[Ref], children: dict[str, Child]) -> str:

@@ -16,7 +16,6 @@ from yarl import URL
 
 from ovn_lb_provider import node_protocol as protocol
 from ovn_lb_provider.errors import Rejected
-from ovn_lb_provider.model.checks import Vote
 
 LOG = log.getLogger(__name__)
 
@@ -33,15 +32,20 @@ class Worker(Protocol):
     """What a channel hands work to, and takes verdicts from."""
 
     revision: str
+    max_proxies: int
 
     @property
     def trouble(self) -> str: ...
 
     def start(self, work: protocol.Work) -> None: ...
 
-    def check_ids(self) -> Iterable[str]: ...
+    def ids(self) -> Iterable[str]:
+        """Return those of all checks and proxies."""
 
-    def verdict(self, check_id: str) -> tuple[Vote, str] | None: ...
+    def fill(self, report: protocol.Report, ids: Iterable[str]) -> None: ...
+
+    def put_back(self, report: protocol.Report) -> None:
+        """Take back the statistics of a report that the agent has refused."""
 
     def observe(self, observer: Callable[[str], None]) -> None: ...
 
@@ -81,21 +85,25 @@ class Channel:
             self._unsent.difference_update(ids)
             if not self._unsent:
                 self._has_unsent.clear()
-            verdicts = {each: found for each in ids if (found := self._worker.verdict(each))}
+            report = protocol.Report(self._session, sequence, {})
+            self._worker.fill(report, ids if self._session else ())
             try:
-                if verdicts and self._session:
-                    report = protocol.Report(self._session, sequence, verdicts)
+                if report.verdicts or report.proxies:
                     await self._post(protocol.REPORT_PATH, report)
             except _FAILURES as error:
                 # Usually the work has just changed, and the next poll says so.
                 LOG.debug("The agent at %s took no report: %s", self._url.authority, error)
                 self._queue(ids)
+                # After any other failure the agent may have counted them.
+                if isinstance(error, Rejected | aiohttp.ClientConnectorError):
+                    self._worker.put_back(report)
                 await asyncio.sleep(_RETRY_SECONDS / 5)
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _poll(self) -> str:
-        poll = protocol.Poll([*protocol.VERSIONS], _RELEASE, self._session, self._worker.revision)
-        poll.trouble = re.sub(r"[^ -~]", "?", self._worker.trouble)[:100]
+        state = self._session, self._worker.revision, self._worker.max_proxies
+        trouble = re.sub(r"[^ -~]", "?", self._worker.trouble)[:100]
+        poll = protocol.Poll([*protocol.VERSIONS], _RELEASE, *state, trouble)
         status, body = await self._post(protocol.POLL_PATH, poll, HTTPStatus.SERVICE_UNAVAILABLE)
         if status == HTTPStatus.SERVICE_UNAVAILABLE:
             self._session = ""
@@ -113,7 +121,7 @@ class Channel:
             self._worker.start(work)
             if work.session != self._session:
                 self._session = work.session
-                self._queue(self._worker.check_ids())
+                self._queue(self._worker.ids())
         return "is active"
 
     def _note(self, state: str, reason: str = "") -> None:

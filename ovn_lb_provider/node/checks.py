@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from oslo_log import log
 
@@ -14,12 +14,13 @@ from ovn_lb_provider.node.namespaces import Namespaces
 from ovn_lb_provider.node.probes import Evidence, Result, probe
 from ovn_lb_provider.node.tally import Tally
 from ovn_lb_provider.node.timing import Pacer, Stalls
-from ovn_lb_provider.node_protocol import Checker
 
 LOG = log.getLogger(__name__)
 
 _LONGEST_FIRST_WAIT = 5
-"""New checks are spread over so many seconds, or over their delay if that is shorter."""
+"""Seconds, for a port to be ready, and after a probe that was discarded."""
+_STARTS_PER_SECOND = 500
+"""Many new checks are spread out, but over no more than their delay."""
 _SETTLING_SECONDS = 3
 """After a port is plugged in, other chassis may not know the way back to it for so long."""
 _TOLERATED_STALL = 0.25
@@ -40,11 +41,13 @@ class _Running:
     tally: Tally
     cause: str = ""
     announced_at: float = 0
+    last_passed: bool | None = None
+    probed: asyncio.Event = field(default_factory=asyncio.Event)
     task: asyncio.Task[None] | None = None
 
 
 class Checks:
-    """Calls each of `observers` with a check's id when its vote changes."""
+    """Calls each of `observers` with a check's id when its vote changes, or may `passes`."""
 
     def __init__(self, namespaces: Namespaces, pacer: Pacer) -> None:
         self.observers: list[Callable[[str], None]] = []
@@ -61,14 +64,24 @@ class Checks:
         found = self._running.get(check_id)
         return (found.tally.vote, found.cause) if found and found.tally.vote else None
 
-    def update(self, checkers: Iterable[Checker]) -> None:
-        """Start the new checks, and stop those that have gone. The others keep their counts."""
-        wanted = {
-            check.id: (check, pool, checker.port_id)
-            for checker in checkers
-            for pool in checker.pools
-            for check in pool.checks
-        }
+    def passes(self, check_id: str) -> bool | None:
+        """Whether a proxy should use the member: by the vote, or else by the last probe."""
+        if (found := self._running.get(check_id)) is None:
+            return None
+        vote = found.tally.vote
+        return vote is Vote.UP if vote in (Vote.UP, Vote.DOWN) else found.last_passed
+
+    async def wait_until_probed(self, check_ids: Iterable[str]) -> None:
+        for each in filter(None, map(self._running.get, check_ids)):
+            await each.probed.wait()
+
+    def update(self, pools: Iterable[tuple[str, PoolChecks]]) -> None:
+        """Start the new checks, and stop those that have gone. The others keep their counts.
+
+        Each pool comes with the id of the port to probe from.
+        """
+        wanted = {c.id: (c, pool, port_id) for port_id, pool in pools for c in pool.checks}
+        spread = len(wanted.keys() - self._running.keys()) / _STARTS_PER_SECOND
         for check_id in self._running.keys() - wanted.keys():
             if task := self._running.pop(check_id).task:
                 task.cancel()
@@ -78,7 +91,7 @@ class Checks:
             else:
                 tally = Tally(pool.settings.rise, pool.settings.fall)
                 running = self._running[check_id] = _Running(check, pool, port_id, tally)
-                running.task = asyncio.create_task(self._repeat(running))
+                running.task = asyncio.create_task(self._repeat(running, spread))
 
     async def watch(self) -> None:
         await self._stalls.watch(after_freeze=self._withdraw_all)
@@ -89,18 +102,18 @@ class Checks:
             running.tally.withdraw()
             self._announce(running)
 
-    async def _repeat(self, running: _Running) -> None:
+    async def _repeat(self, running: _Running, spread: float) -> None:
         settings = running.pool.settings
-        cost = _TLS_COST if settings.type in ("HTTPS", "TLS-HELLO") else 1
+        cost = _TLS_COST if settings.type in ("HTTPS", "TLS-HELLO") or running.check.tls else 1
         delay = max(1, settings.delay)
-        await asyncio.sleep(random.uniform(0, min(delay, _LONGEST_FIRST_WAIT)))
+        await asyncio.sleep(random.uniform(0, min(delay, spread)))
         # Otherwise a new checker's first verdict would come a whole delay later.
         await self._namespaces.wait_until_ready(running.port_id, _LONGEST_FIRST_WAIT)
         # Python's `wait_for` can swallow a cancellation.
         while self._running.get(running.check.id) is running:
             if wait := self._pacer.delay(running.pool.project_id, cost, time.monotonic()):
                 await asyncio.sleep(wait)
-            began, before = time.monotonic(), running.tally.vote
+            began, before = time.monotonic(), (running.tally.vote, self.passes(running.check.id))
             try:
                 passed, cause = await self._probe(running)
             except Exception:
@@ -108,9 +121,13 @@ class Checks:
                 passed, cause = None, ""
             metrics.PROBES[passed].inc()
             running.tally.count(passed)
+            running.last_passed = running.last_passed if passed is None else passed
+            running.probed.set()
             is_due = began > running.announced_at + _NEW_CAUSE_SECONDS
-            new_cause = before is Vote.DOWN and passed is False and cause != running.cause
-            if running.tally.vote is not before or (new_cause and is_due):
+            new_cause = before[0] is Vote.DOWN and passed is False and cause != running.cause
+            if before != (running.tally.vote, self.passes(running.check.id)) or (
+                new_cause and is_due
+            ):
                 running.cause = cause if running.tally.vote is Vote.DOWN else ""
                 self._announce(running)
             pause = delay if passed is not None else min(delay, _LONGEST_FIRST_WAIT)

@@ -31,6 +31,17 @@ SECTIONS: config_file.Sections = {
             help="For each project. Beyond it, that project's probes come less often. One with TLS "
             "counts as ten.",
         ),
+        cfg.StrOpt("haproxy", default="haproxy", help="The program. Without it, no proxies run."),
+        cfg.IntOpt("max_proxies", default=500, min=0, max=100_000, help="The most on this node."),
+        cfg.StrOpt(
+            "state_dir", default="/run/ovn-lb-node", help="For the proxies' files and keys."
+        ),
+        cfg.IntOpt(
+            "first_uid",
+            default=1_900_000_000,
+            min=1000,
+            help="Each proxy runs as its own user, from this id on. Nothing else may use them.",
+        ),
         cfg.IPOpt("monitoring_address", default="127.0.0.1", help="For monitoring_port."),
         cfg.PortOpt(
             "monitoring_port", default=0, help="For /healthz, /readyz and /metrics. 0 is off."

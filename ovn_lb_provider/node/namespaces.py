@@ -1,7 +1,7 @@
-"""Gives each checker a network namespace, with one interface on OVN's bridge and no other way out.
+"""Gives each checker and proxy a network namespace, whose only interface is on OVN's bridge.
 
-The namespaces have no names, and so end with this process however it ends. What is left in Open
-vSwitch's database is removed at the next start.
+The namespaces have no names, and so end with the last process that holds them, however that ends.
+What is left in Open vSwitch's database is removed at the next start.
 """
 
 import asyncio
@@ -9,7 +9,8 @@ import errno
 import math
 import socket
 import time
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from ipaddress import ip_address, ip_interface, ip_network
@@ -21,17 +22,17 @@ from oslo_log import log
 from ovn_lb_provider import links
 from ovn_lb_provider.errors import ProviderError, Rejected
 from ovn_lb_provider.node import metrics
-from ovn_lb_provider.node_protocol import Checker
+from ovn_lb_provider.node_protocol import Work, checks_of
 from ovn_lb_provider.ovsdb.local_switch import Interface, LocalSwitch
 
 LOG = log.getLogger(__name__)
 
 T = TypeVar("T")
 
-_OURS = "ovn-lb-node", "checker"
+_OURS = "ovn-lb-node", "port"
 """The external id of our interfaces."""
 _INSIDE = "eth0"
-_MTU = 1280
+_PROBES_MTU = 1280
 """Every network carries that much, and probes need no more."""
 _LOOK_SECONDS, _EAGER_SECONDS, _CLAIM_SECONDS = 1, 0.1, 30
 _RETRY_SECONDS = 5
@@ -44,10 +45,31 @@ class Wiring(NamedTuple):
     mac: str
     addresses: tuple[str, ...]
     routes: tuple[tuple[str, str], ...]
+    mtu: int = _PROBES_MTU
+    lasting: bool = False
+    """A proxy's, which outlives this process."""
 
     @property
     def name(self) -> str:
         return f"olb{self.port_id.replace('-', '')[:12]}"
+
+
+def wirings(work: Work) -> dict[Wiring, dict[str, str]]:
+    """Return what to plug in, each with the MACs of the neighbours that it probes."""
+    wanted = [
+        *(
+            Wiring(c.port_id, c.mac, (*c.addresses,), c.pools[0].routes or ())
+            for c in work.checkers
+        ),
+        *(
+            Wiring(p.port_id, p.mac, (*p.addresses,), (*p.routes,), p.mtu, True)
+            for p in work.proxies
+        ),
+    ]
+    macs: dict[str, dict[str, str]] = defaultdict(dict)
+    for port_id, pool in checks_of(work):
+        macs[port_id] |= {each.address: each.mac for each in pool.checks if each.mac}
+    return {each: macs[each.port_id] for each in wanted}
 
 
 class Namespace:
@@ -70,8 +92,8 @@ class Namespaces:
 
     def __init__(self, switch: LocalSwitch, bridge: str) -> None:
         self._switch, self._bridge, self._home = switch, bridge, links.own_namespace()
-        self._wanted: dict[Wiring, dict[str, str]] = {}
-        """Each with its neighbours' MACs."""
+        self._wanted: dict[Wiring, dict[str, str]] | None = None
+        """Each with its neighbours' MACs. None until an agent has said."""
         self._namespaces: dict[str, Namespace] = {}
         self._changed, self._looked = asyncio.Event(), asyncio.Condition()
         self._thread = ThreadPoolExecutor(1, "wiring")
@@ -81,13 +103,17 @@ class Namespaces:
         self.trouble = ""
         """Why no port at all works on this host."""
 
-    def update(self, checkers: Collection[Checker]) -> None:
-        self._wanted = {
-            Wiring(each.port_id, each.mac, (*each.addresses,), each.pools[0].routes or ()): {
-                check.address: check.mac for p in each.pools for check in p.checks if check.mac
-            }
-            for each in checkers
-        }
+    def update(
+        self, wanted: dict[Wiring, dict[str, str]], left_running: Callable[[str], BinaryIO | None]
+    ) -> None:
+        """`left_running` opens the namespace of a proxy that is older than this process."""
+        self._wanted = {}
+        for wiring, neighbours in wanted.items():
+            known = self._namespaces.get(wiring.port_id)
+            if wiring.lasting and not known and (file := left_running(wiring.port_id)):
+                known = self._namespaces[wiring.port_id] = Namespace(wiring, file, self._home)
+            # A proxy that needs other wiring is replaced, and keeps its own until then.
+            self._wanted[known.wiring if known and wiring.lasting else wiring] = neighbours
         self._changed.set()
 
     def ready(self, port_id: str) -> Namespace | None:
@@ -113,7 +139,7 @@ class Namespaces:
             unready = [each for port, each in self._namespaces.items() if not self.ready(port)]
             ready = len(self._namespaces) - len(unready)
             metrics.CHECKERS.labels("ready").set(ready)
-            metrics.CHECKERS.labels("waiting").set(max(0, len(self._wanted) - ready))
+            metrics.CHECKERS.labels("waiting").set(max(0, len(self._wanted or ()) - ready))
             eager = any(time.monotonic() - each.made_at < _CLAIM_SECONDS for each in unready)
             waking = asyncio.get_running_loop().call_later(
                 _EAGER_SECONDS if eager else _LOOK_SECONDS, self._changed.set
@@ -122,7 +148,8 @@ class Namespaces:
             waking.cancel()
 
     async def close(self) -> None:
-        self._wanted = {}
+        if self._wanted:
+            self._wanted = {k: v for k, v in self._wanted.items() if k.lasting}
         await self._converge()
 
     async def _converge(self) -> None:
@@ -148,7 +175,10 @@ class Namespaces:
         has_bridge = await attempt(self._switch.bridge, self._bridge)
         interfaces = await attempt(self._switch.interfaces_with, *_OURS) if has_bridge else None
         trouble = complaints[:]
-        if interfaces is not None:
+        if self._wanted is None:
+            for name in [k for k, each in (interfaces or {}).items() if each.error]:
+                await attempt(self._unplug, name)
+        elif interfaces is not None:
             for port_id, namespace in list(self._namespaces.items()):
                 interface = interfaces.get(namespace.wiring.name)
                 if namespace.wiring not in self._wanted or not interface or interface.error:
@@ -158,7 +188,7 @@ class Namespaces:
                     trouble.append(complaint)
             for name in interfaces.keys() - {n.wiring.name for n in self._namespaces.values()}:
                 await attempt(self._unplug, name)
-            for wiring, neighbours in self._wanted.items():
+            for wiring, neighbours in list(self._wanted.items()):
                 kept = self._namespaces.get(wiring.port_id) or await plug(wiring)
                 if kept:
                     self._namespaces[wiring.port_id] = kept
@@ -196,10 +226,12 @@ class Namespaces:
             with links.host_links() as host, links.guest_links(file) as guest:
                 # Open vSwitch gives a bridge's internal ports the smallest MTU of the others.
                 own = host.get(bridge.name)
-                host.add_veth(wiring.name, guest, _INSIDE, max(own.mtu if own else 1500, _MTU))
+                host.add_veth(
+                    wiring.name, guest, _INSIDE, max(own.mtu if own else 1500, wiring.mtu)
+                )
                 if bridge.userspace:
                     guest.compute_checksums(_INSIDE)
-                guest.configure(_INSIDE, wiring.mac, _MTU, addresses, ())
+                guest.configure(_INSIDE, wiring.mac, wiring.mtu, addresses, ())
                 # The kernel tells itself by it that nobody has answered ARP.
                 guest.start_loopback()
                 for route in routes:
@@ -211,7 +243,7 @@ class Namespaces:
         except BaseException:
             file.close()
             raise
-        LOG.info("Plugged in the checker %s, as %s", wiring.port_id, ", ".join(wiring.addresses))
+        LOG.info("Plugged in the port %s, as %s", wiring.port_id, ", ".join(wiring.addresses))
         return Namespace(wiring, file, self._home)
 
     def _unplug(self, name: str) -> None:

@@ -28,6 +28,14 @@ def http_request(settings: CheckSettings, check: Check) -> bytes:
     return "\r\n".join([*lines, "", ""]).encode()
 
 
+def proxy_header(version: int, source: tuple[str, int], destination: tuple[str, int]) -> bytes:
+    """Write the PROXY protocol's header for our own connection. Version 2 calls that LOCAL."""
+    if version == 2:
+        return b"\r\n\r\n\0\r\nQUIT\n\x20\0\0\0"
+    family = "TCP6" if ":" in source[0] else "TCP4"
+    return f"PROXY {family} {source[0]} {destination[0]} {source[1]} {destination[1]}\r\n".encode()
+
+
 def echo_request(family: int, token: bytes) -> bytes:
     """Write an ICMP echo whose id and number are the token's 4 bytes. In IPv6 the kernel sums."""
     total = (_ECHO_REQUEST[family] << 8) + sum(struct.unpack("!HH", token))

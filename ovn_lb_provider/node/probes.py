@@ -59,7 +59,9 @@ async def probe(
 ) -> Result:
     if settings.type not in _PROBES:
         return Result(False, "a type of check that this release lacks", Evidence.NONE)
-    kind, protocol, run = _PROBES[settings.type]
+    kind, protocol, run = _PROBES[
+        "HTTPS" if check.tls and settings.type == "HTTP" else settings.type
+    ]
     family = socket.AF_INET6 if ":" in check.address else socket.AF_INET
     if protocol == socket.IPPROTO_ICMP and family == socket.AF_INET6:
         protocol = socket.IPPROTO_ICMPV6
@@ -91,7 +93,11 @@ def _judge_silence(sock: socket.socket) -> Result:
 async def _tcp(sock: socket.socket, settings: CheckSettings, check: Check) -> Result:
     # It ends with a reset. After a FIN, conntrack would keep each probe for two minutes.
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    await asyncio.get_running_loop().sock_connect(sock, (check.address, check.port))
+    loop = asyncio.get_running_loop()
+    await loop.sock_connect(sock, (check.address, check.port))
+    if check.proxy_protocol:
+        ends = sock.getsockname()[:2], (check.address, check.port)
+        await loop.sock_sendall(sock, packets.proxy_header(check.proxy_protocol, *ends))
     return _PASSED
 
 

@@ -2,12 +2,13 @@
 
 import argparse
 import asyncio
+import os
 import resource
 import signal
 import socket
 import ssl
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -19,50 +20,22 @@ from oslo_log import log
 from ovn_lb_provider import links, node_protocol
 from ovn_lb_provider.errors import BadConfiguration, ProviderError
 from ovn_lb_provider.logs import set_up_logging
-from ovn_lb_provider.model.checks import Vote
 from ovn_lb_provider.monitoring import MonitoringServer
 from ovn_lb_provider.node import config, metrics
 from ovn_lb_provider.node.channel import Channel
-from ovn_lb_provider.node.checks import Checks
-from ovn_lb_provider.node.namespaces import Namespaces
-from ovn_lb_provider.node.timing import Pacer
+from ovn_lb_provider.node.haproxy import Program
+from ovn_lb_provider.node.worker import Worker
 from ovn_lb_provider.ovsdb.endpoint import Tls
-from ovn_lb_provider.ovsdb.local_switch import LocalSwitch
 
 LOG = log.getLogger(__name__)
 
 NAME = "ovn-lb-node"
 _STOP_SECONDS = 20
-
-
-class _Worker:
-    """Carries out the work that came last, from whichever agent. It goes on while they are away."""
-
-    def __init__(self, namespaces: Namespaces, checks: Checks) -> None:
-        self._namespaces, self._checks = namespaces, checks
-        self.revision = ""
-
-    @property
-    def trouble(self) -> str:
-        return self._namespaces.trouble
-
-    def start(self, work: node_protocol.Work) -> None:
-        self.revision = work.revision
-        self._namespaces.update(work.checkers)
-        self._checks.update(work.checkers)
-
-    def check_ids(self) -> Iterable[str]:
-        return self._checks.ids
-
-    def verdict(self, check_id: str) -> tuple[Vote, str] | None:
-        return self._checks.verdict(check_id)
-
-    def observe(self, observer: Callable[[str], None]) -> None:
-        self._checks.observers.append(observer)
+_OLDEST_HAPROXY = 2, 4
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    about = "Run the health checks that OVN cannot, for Octavia's ovn provider."
+    about = "Run the health checks and the proxies that OVN lacks, for Octavia's ovn provider."
     parser = argparse.ArgumentParser(NAME, description=about)
     parser.add_argument("--version", action="version", version=version("ovn-lb-provider"))
     parser.add_argument(
@@ -78,6 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         files = Tls(conf.node.private_key, conf.node.certificate, conf.node.ca_cert)
         context = node_protocol.tls_context(files, for_agent=False)
         set_up_logging(NAME, conf.debug)
+        os.umask(0o077)
         with _take_host():
             asyncio.run(_run(conf, context))
     except ProviderError as error:
@@ -108,9 +82,15 @@ async def _run(conf: cfg.ConfigOpts, context: ssl.SSLContext) -> None:
     options, stopping = conf.node, asyncio.Event()
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    namespaces = Namespaces(LocalSwitch(options.ovsdb_socket), options.bridge)
-    checks = Checks(namespaces, Pacer(options.max_probes_per_second))
-    worker = _Worker(namespaces, checks)
+    haproxy = Program.find(options.haproxy) if options.max_proxies else None
+    if haproxy and haproxy.version < _OLDEST_HAPROXY:
+        raise BadConfiguration(
+            f"{haproxy.path} is older than 2.4. Set max_proxies = 0, or upgrade."
+        )
+    if not haproxy:
+        LOG.info("This node runs no proxies, for want of %s or of max_proxies", options.haproxy)
+    worker = Worker(conf, haproxy)
+    namespaces, checks = worker.namespaces, worker.checks
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=context)) as http:
         by_agent: dict[str, Channel] = {}
         channels = [Channel(url, http, worker, by_agent) for url in config.agent_urls(conf)]
@@ -121,7 +101,7 @@ async def _run(conf: cfg.ConfigOpts, context: ssl.SSLContext) -> None:
         ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in tasks:
             task.cancel()
-        checks.update([])
+        worker.stop()
     with suppress(asyncio.TimeoutError):
         await asyncio.wait_for(namespaces.close(), _STOP_SECONDS)
     for task in ended:

@@ -13,7 +13,8 @@ from typing_extensions import Self
 from ovn_lb_provider.compat.octavia_lib import DriverLibrary
 from ovn_lb_provider.errors import Rejected, Unavailable
 from ovn_lb_provider.model import convert
-from ovn_lb_provider.model.objects import LoadBalancer, Ref
+from ovn_lb_provider.model.objects import Kind, LoadBalancer, Ref
+from ovn_lb_provider.model.proxy import Statistics
 from ovn_lb_provider.model.record import Status
 
 _READERS = 4
@@ -59,9 +60,30 @@ class DriverAgentClient:
         tree = self._get("get_loadbalancer", lb_id)
         return convert.load_balancer(tree) if tree else None
 
-    def owner_of_pool(self, pool_id: str) -> str | None:
-        pool = self._get("get_pool", pool_id)
-        return pool.loadbalancer_id if pool else None
+    def owner_of(self, ref: Ref) -> str | None:
+        """Return the load balancer of a pool, a listener or an L7 policy."""
+        if ref.kind is Kind.L7POLICY:
+            policy = self._get("get_l7policy", ref.id)
+            return self.owner_of(Ref(Kind.LISTENER, policy.listener_id)) if policy else None
+        found = self._get("get_pool" if ref.kind is Kind.POOL else "get_listener", ref.id)
+        return found.loadbalancer_id if found else None
+
+    def with_secrets(self, kind: str, object_id: str) -> Any:
+        """Read a listener or a pool. That can take long, so it takes no other reader's turn."""
+        try:
+            return getattr(self._library, f"get_{kind}")(object_id)
+        except (exceptions.DriverError, exceptions.DriverAgentTimeout):
+            text = f"Octavia gives no certificates for {kind} {object_id}. Was one deleted?"
+            raise DriverAgentUnavailable(text) from None
+
+    def send_statistics(self, totals: Mapping[str, Statistics]) -> None:
+        listeners = [{"id": key, **vars(each)} for key, each in totals.items()]
+        try:
+            self._library.update_listener_statistics({"listeners": listeners})
+        except exceptions.UpdateStatisticsError as error:
+            raise DriverAgentUnavailable(
+                f"Octavia took no statistics: {error.fault_string}"
+            ) from error
 
     def send(self, statuses: Mapping[Ref, Status]) -> None:
         """Send one status message, once: a repeated ACTIVE could unlock a later request."""

@@ -16,7 +16,15 @@ from ovn_lb_provider.openstack.service import Service
 
 ROUTER_INTERFACES = list(constants.ROUTER_INTERFACE_OWNERS)
 """The values of `device_owner` that a router's inside ports have."""
-_NARROWING = "protocol", "remote_ip_prefix", "remote_group_id", "remote_address_group_id"
+_RULE_FIELDS = (
+    "direction",
+    "ethertype",
+    "protocol",
+    "port_range_min",
+    "remote_ip_prefix",
+    "remote_group_id",
+    "remote_address_group_id",
+)
 
 
 @dataclass(frozen=True)
@@ -87,8 +95,8 @@ class Neutron(Service):
     def delete_port(self, port_id: str) -> None:
         self.call("DELETE", f"ports/{port_id}")
 
-    def provide_egress_group(self, name: str) -> str:
-        """Return the id of our own security group that lets everything out, and only answers in.
+    def provide_group(self, name: str, admits_tcp: bool) -> str:
+        """Return the id of our own security group that lets everything out, and TCP or nothing in.
 
         Its rules are checked one by one: an operator can change what a new group starts with.
         """
@@ -101,15 +109,22 @@ class Neutron(Service):
         group = min(found, key=lambda each: str(each["id"]))
         if group.get("stateful") is False:
             self.update("security-groups", group, stateful=True)
-        lacking = {constants.IPv4, constants.IPv6}
+        lacking = [
+            {**way, "ethertype": family}
+            for way in [
+                {"direction": "egress"},
+                *[{"direction": "ingress", "protocol": "tcp"}] * admits_tcp,
+            ]
+            for family in (constants.IPv4, constants.IPv6)
+        ]
         for rule in group["security_group_rules"]:
-            if rule["direction"] == "egress" and not any(map(rule.get, _NARROWING)):
-                lacking.discard(rule["ethertype"])
+            if (said := {key: rule[key] for key in _RULE_FIELDS if rule.get(key)}) in lacking:
+                lacking.remove(said)
             else:
                 self.call("DELETE", f"security-group-rules/{rule['id']}")
-        for family in sorted(lacking):
-            rule = {"security_group_id": group["id"], "direction": "egress", "ethertype": family}
-            self.call("POST", "security-group-rules", {"security_group_rule": rule})
+        for rule in lacking:
+            body = {"security_group_rule": {"security_group_id": group["id"], **rule}}
+            self.call("POST", "security-group-rules", body)
         return str(group["id"])
 
     # Subnets

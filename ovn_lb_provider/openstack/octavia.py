@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ovn_lb_provider.errors import OtherProvider
+from ovn_lb_provider.errors import ApiError, OtherProvider
 from ovn_lb_provider.model.objects import Kind, Ref
+from ovn_lb_provider.model.proxy import Statistics
 from ovn_lb_provider.model.record import Status
 from ovn_lb_provider.openstack import Json
 from ovn_lb_provider.openstack.service import Service
@@ -46,6 +47,53 @@ class Octavia(Service):
         monitor_id = pool.get("healthmonitor_id")
         return self.show("healthmonitors", monitor_id) if monitor_id else None
 
+    def tree(self, lb: Json) -> Json | None:
+        """Add its children, as octavia-lib names them. Return None if they change meanwhile.
+
+        Unlike the driver agent's answer, this needs no secret from Barbican.
+        """
+        listeners = [_named(each, "listener_id") for each in self.listeners(lb["id"])]
+        pools = [_named(each, "pool_id") for each in self.pools(lb["id"])]
+        try:
+            for listener in listeners:
+                listener["l7policies"] = self._policies(listener)
+            for pool in pools:
+                pool["members"] = [_named(each, "member_id") for each in self.members(pool)]
+                if monitor := self.monitor(pool):
+                    pool["healthmonitor"] = _named(monitor, "healthmonitor_id")
+                elif pool.get("healthmonitor_id"):
+                    return None
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+        if {each["default_pool_id"] for each in listeners} - {None, *(p["id"] for p in pools)}:
+            return None
+        # Older releases do not name the port of an additional VIP.
+        vips = [{"port_id": ""} | each for each in lb.get("additional_vips") or []]
+        children = {"listeners": listeners, "pools": pools, "additional_vips": vips}
+        return _named(lb, "loadbalancer_id") | children
+
+    def statistics(self, listener_id: str) -> Statistics | None:
+        try:
+            found = self._unwrap(self.call("GET", f"listeners/{listener_id}/stats"), "stats")
+        except ApiError as error:
+            if error.is_not_found:
+                return None
+            raise
+        return Statistics(**{name: found[name] for name in vars(Statistics())})
+
+    def _policies(self, listener: Json) -> list[Json]:
+        policies = (
+            self.list("l7policies", listener_id=listener["id"])
+            if listener.get("l7policies")
+            else []
+        )
+        for policy in policies:
+            rules = self.list(f"l7policies/{policy['id']}/rules") if policy["rules"] else []
+            policy["rules"] = [_named(each, "l7rule_id") for each in rules]
+        return [_named(each, "l7policy_id") for each in policies]
+
     # This provider's load balancers
 
     def status(self, lb_id: str) -> Status | None:
@@ -59,13 +107,16 @@ class Octavia(Service):
         """Read every object's statuses. Octavia's own tree omits pools that have no listener."""
         if (status := self.status(lb_id)) is None:
             return {}
-        listeners = self.listeners(lb_id, _STATUS_FIELDS)
+        listeners = self.listeners(lb_id, [*_STATUS_FIELDS, "l7policies"])
+        policies = [each for listener in listeners for each in self._policies(listener)]
         pools = self.pools(lb_id, _STATUS_FIELDS)
         children = {
             Kind.LISTENER: listeners,
             Kind.POOL: pools,
             Kind.MEMBER: [each for pool in pools for each in self.members(pool, _STATUS_FIELDS)],
             Kind.MONITOR: [each for pool in pools if (each := self.monitor(pool))],
+            Kind.L7POLICY: policies,
+            Kind.L7RULE: [each for policy in policies for each in policy["rules"]],
         }
         return {Ref(Kind.LOAD_BALANCER, lb_id): status} | {
             Ref(kind, each["id"]): _status(each) for kind in children for each in children[kind]
@@ -87,6 +138,10 @@ class Octavia(Service):
 
     def _fault(self, body: Json) -> tuple[str, str]:
         return body["faultcode"], body["faultstring"]
+
+
+def _named(found: Json, id_name: str) -> Json:
+    return found | {id_name: found["id"]}
 
 
 def _status(found: Json) -> Status:

@@ -19,6 +19,7 @@ from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper import topology as t
 from ovn_lb_provider.helper.diff import HEALTH_CHECK, LOAD_BALANCER, NAT, PORT_GROUP, SWITCH_PORT
 from ovn_lb_provider.helper.node_checks import stored_checks
+from ovn_lb_provider.helper.proxies import stored_spec
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.objects import Address, parse_address
@@ -50,6 +51,8 @@ def _global(uuid: UUID, row: Row) -> Facts:
     if known := nodes.read(row["external_ids"]):
         yield (t.NODES,), known
         yield (t.ANY_NODE,), True
+        if any(each.max_proxies for each in known.values()):
+            yield (t.CAN_PROXY,), True
         yield from (((t.IS_ALIVE, name), True) for name in known if known[name].alive)
     if owner_id := row["external_ids"].get(syntax.CHECKERS_OWNER):
         yield (t.CHECKERS_OWNER,), owner_id
@@ -58,6 +61,8 @@ def _global(uuid: UUID, row: Row) -> Facts:
 def _switch(uuid: UUID, row: Row) -> Facts:
     config = t.SwitchConfig(uuid, row["other_config"])
     yield (t.SWITCH_CONFIG, neutron_id(row["name"])), config
+    if (mtu := row["external_ids"].get("neutron:mtu", "")).isdecimal():
+        yield (t.MTU, neutron_id(row["name"])), int(mtu)
     for lb_id in syntax.suffixed(config.other_config, syntax.STATELESS_FOR):
         yield (t.STATELESS_FOR, lb_id), config
     yield from _datapath(t.SWITCH, t.Datapath("Logical_Switch", uuid, row["name"]), row)
@@ -138,10 +143,8 @@ def _switch_port(uuid: UUID, row: Row) -> Facts:
         yield (t.ALL_LOCALNETS,), uuid
     network_id = neutron_id(ids.get("neutron:network_name", ""))
     name = ids.get("neutron:port_name", "")
-    if (subnet_id := names.checked_subnet(name)) and (
-        ids.get("neutron:device_owner") == names.CHECKER_OWNER
-    ):
-        yield from _checker_port(port, network_id, subnet_id, ids)
+    if found := [*node_port(port.id, network_id, port.published, ids)]:
+        yield from found
         return
     for address in port.ips:
         yield (t.PORTS_AT, network_id, address), port
@@ -168,16 +171,25 @@ def probe_port(subnet_id: str, row: Row) -> Facts:
         yield (t.PROBE_PORTS, subnet_id), port
 
 
-def _checker_port(
-    port: t.SwitchPort, network_id: str, subnet_id: str, ids: Mapping[str, str]
+def node_port(
+    port_id: str, network_id: str, published: Iterable[str], ids: Mapping[str, str]
 ) -> Facts:
-    project_id, _, node = ids.get("neutron:device_id", "").partition("/")
+    """Yield a port that is named like a checker or a proxy instance."""
+    if not (owner := ids.get("neutron:device_owner", "")).startswith("ovn-lb:"):
+        return
+    label, _, node = ids.get("neutron:device_id", "").partition("/")
     addresses = tuple(_parsed(ids.get("neutron:cidrs", "").split()))
-    mac = next((each.split()[0] for each in port.published if ":" in each), "")
-    where = network_id, subnet_id, mac, addresses
-    checker = t.CheckerPort(port.id, *where, project_id, node, port.project_id)
-    yield (t.CHECKER_PORTS, subnet_id), checker
-    yield (t.CHECKERS_ON, node), checker
+    mac = next((each.split()[0] for each in published if ":" in each), "")
+    roles = (
+        (names.CHECKER, t.CHECKER_PORTS, t.CHECKERS_ON),
+        (names.PROXY, t.PROXY_PORTS, t.PROXIES_ON),
+    )
+    for role, by_key, by_node in roles:
+        if key := role.key_of(ids.get("neutron:port_name", ""), owner):
+            project_id = ids.get("neutron:project_id", "")
+            port = t.NodePort(port_id, network_id, key, mac, addresses, label, node, project_id)
+            yield (by_key, key), port
+            yield (by_node, node), port
 
 
 def _ips(ids: Mapping[str, str]) -> tuple[Address, ...]:
@@ -246,6 +258,8 @@ def _load_balancer(uuid: UUID, row: Row) -> Facts:
     for subnet_id, port_id in syntax.suffixed(ids, syntax.PROBE_PORT).items():
         yield (t.PROBE_USERS, subnet_id, port_id), True
         yield (t.ANY_MAPPING,), True
+    if spec := stored_spec(ids):
+        yield (t.PROXY_SPEC, spec.lb_id), t.StoredSpec(spec, uuid.hex)
     by_subnet = defaultdict(list)
     for _, pool in sorted(stored_checks(ids)):
         by_subnet[pool.subnet_id].append(pool)
@@ -303,7 +317,9 @@ def _chassis(uuid: UUID, row: Row) -> Facts:
     yield (t.CHASSIS_NAME, uuid), row["name"]
     mappings = row["other_config"].get("ovn-bridge-mappings", "").split(",")
     physnets = frozenset(each.partition(":")[0].strip() for each in mappings)
-    yield (t.HOST, row["name"]), t.Host(row["hostname"], physnets)
+    found = re.search(r"availability-zones=([^,]*)", row["other_config"].get("ovn-cms-options", ""))
+    zones = tuple(sorted(filter(None, found[1].split(":")))) if found else ()
+    yield (t.HOST, row["name"]), t.Host(row["hostname"], physnets, zones)
 
 
 def _chassis_private(uuid: UUID, row: Row) -> Facts:
@@ -329,7 +345,7 @@ _IS_OURS = "external_ids", "includes", syntax.OUR_ACLS
 
 NORTHBOUND = {
     "NB_Global": Table("options nb_cfg sb_cfg external_ids", _global),
-    "Logical_Switch": Table("name other_config load_balancer", _switch),
+    "Logical_Switch": Table("name other_config external_ids load_balancer", _switch),
     "Logical_Router": Table("name enabled load_balancer static_routes", _router),
     "Logical_Router_Static_Route": Table("ip_prefix nexthop policy", _static_route),
     ROUTER_PORT: Table("name networks external_ids", _router_port),

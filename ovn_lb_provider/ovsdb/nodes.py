@@ -13,16 +13,22 @@ from ovn_lb_provider.model.checks import Node
 def read(marks: Mapping[str, str]) -> dict[str, Node]:
     nodes = {}
     for name, text in syntax.suffixed(marks, syntax.NODE).items():
-        with suppress(LookupError, TypeError, ValueError):
+        with suppress(AttributeError, LookupError, TypeError, ValueError):
             data, drained = json.loads(text), syntax.DRAINED + name in marks
-            nodes[name] = Node(name, bool(data["alive"]), str(data["release"]), drained)
+            most, full, zones = data.get("proxies", (0, False, ()))
+            state = bool(data["alive"]), str(data["release"]), drained
+            nodes[name] = Node(name, *state, int(most), bool(full), tuple(zones))
     return nodes
 
 
 def note(nodes: Iterable[Node]) -> list[Operation]:
     """Write what the agent knows. Whether a node is drained is the operator's to say."""
-    values = ((n.name, json.dumps({"alive": n.alive, "release": n.release})) for n in nodes)
-    return _change({}, {syntax.NODE + name: text for name, text in values})
+    return _change({}, {syntax.NODE + each.name: _encode(each) for each in nodes})
+
+
+def _encode(node: Node) -> str:
+    proxies = {"proxies": (node.max_proxies, node.full, node.zones)} if node.max_proxies else {}
+    return json.dumps({"alive": node.alive, "release": node.release, **proxies})
 
 
 def set_drained(name: str, drained: bool) -> list[Operation]:

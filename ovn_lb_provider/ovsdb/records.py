@@ -8,12 +8,14 @@ import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from secrets import token_hex
 from typing import Any
 from uuid import UUID, uuid5
 
+import msgspec
 from oslo_log import log
 
 from ovn_lb_provider.errors import CorruptRecord, NewerRecord
@@ -25,6 +27,8 @@ from ovn_lb_provider.model.lifecycle import DELETE_IS_COMMITTED, State
 from ovn_lb_provider.model.objects import (
     Child,
     Kind,
+    L7Policy,
+    L7Rule,
     Listener,
     LoadBalancer,
     Member,
@@ -33,15 +37,17 @@ from ovn_lb_provider.model.objects import (
     Ref,
     Subnet,
     Vip,
+    parent_id,
     parse_address,
 )
+from ovn_lb_provider.model.options import ListenerOptions, PoolOptions
 from ovn_lb_provider.model.policy import Flavor
 from ovn_lb_provider.model.record import Origin, Record, Request
 from ovn_lb_provider.model.validate import needs_nodes
 
 LOG = log.getLogger(__name__)
 
-FORMAT = 3
+FORMAT = 4
 """The latest that can be read. Each record is written in the earliest that can hold it."""
 NAME_PREFIX = "ovn-lb-record-"
 REQUEST = "request"
@@ -73,6 +79,16 @@ _FIELDS: Mapping[str, tuple[type[Child], Mapping[str, type]]] = {
         | dict.fromkeys(["http_method", "url_path", "expected_codes", "domain_name"], str)
         | {"http_version": float},
     ),
+    "l7policy": (
+        L7Policy,
+        {"listener_id": str, "action": str, "position": int, "enabled": bool}
+        | {"pool_id": str, "url": str, "http_code": int},
+    ),
+    "l7rule": (
+        L7Rule,
+        dict.fromkeys(["policy_id", "type", "compare_type", "value", "key"], str)
+        | {"invert": bool, "enabled": bool},
+    ),
 }
 _PREFIXES = {cls: prefix for prefix, (cls, _) in _FIELDS.items()}
 _BALANCER_FIELDS = {
@@ -82,6 +98,9 @@ _BALANCER_FIELDS = {
     "has_security_groups": bool,
 }
 _FLAVOR_FIELDS = {"fast_refusal": bool, "persistence_timeout": int, "cut_connections": bool}
+_FLAVOR_FIELDS |= {"proxy": bool, "instances": int, "max_connections": int, "memory_megabytes": int}
+_PROXY_FIELDS = {"zone": str, "failover": str}
+"""Among the load balancer's, but only where they are not empty."""
 _ORIGIN_FIELDS = {"action": str, "accepted_at": float, "request_id": str}
 """Among the request's fields, where the first release passes over them."""
 
@@ -119,7 +138,7 @@ def accepted_at(stored: Stored) -> float | None:
 
 
 def pool_entry(pool_id: str) -> dict[str, str]:
-    """Return the entry by which a scan finds a pool's record."""
+    """Return the entry by which a scan finds the record of a pool, a listener or an L7 policy."""
     return {f"has:{pool_id}": "pool"}
 
 
@@ -177,16 +196,17 @@ def _checksum(stored: Stored) -> str:
 def encode(record: Record) -> dict[str, str]:
     lb = record.lb
     vips = [[str(vip.address), vip.port_id, vip.subnet_id] for vip in lb.vips]
+    for_proxies = {name: value for name, value in _pick(lb, _PROXY_FIELDS).items() if value}
     stored = {
         "format": str(_format_of(lb)),
         "id": lb.id,
-        "balancer": _json(_pick(lb, _BALANCER_FIELDS) | {"vips": vips}),
+        "balancer": _json(_pick(lb, _BALANCER_FIELDS) | {"vips": vips} | for_proxies),
         "flavor": _json(_pick(lb.flavor, _FLAVOR_FIELDS)),
     }
     for child in lb.children.values():
         stored[f"{_PREFIXES[type(child)]}:{child.id}"] = _encode_child(child)
-    for pool_id in lb.pools:
-        stored |= pool_entry(pool_id)
+    for parent in *lb.pools, *lb.l7policies, *(each.id for each in lb.proxied_listeners):
+        stored |= pool_entry(parent)
     for subnet in {member.subnet for member in lb.members.values() if member.subnet}:
         stored[f"subnet:{subnet.id}"] = _json(
             [subnet.network_id, str(subnet.cidr), subnet.project_id]
@@ -212,8 +232,11 @@ def _format_of(lb: LoadBalancer) -> int:
     """Return the earliest format whose readers would serve the load balancer rightly.
 
     One of format 1 would remove the rows of HTTPS, and one of format 2 would use OVN's checks in
-    the place of the nodes'.
+    the place of the nodes'. One of format 3 knows no proxies.
     """
+    for_proxies = lb.proxied_listeners, lb.proxied_pool_ids, lb.zone, lb.flavor.proxy
+    if any(for_proxies) or any(each.protocol == "HTTP" for each in lb.pools.values()):
+        return 4
     if needs_nodes(lb):
         return 3
     protocols = {each.protocol for each in lb.listeners.values()}
@@ -232,6 +255,10 @@ def _encode_child(child: Child) -> str:
             fields["subnet_id"] = child.subnet.id
     elif isinstance(child, Listener):
         fields["allowed_cidrs"] = sorted(map(str, child.allowed_cidrs))
+    if isinstance(child, Listener | Pool):
+        usual = vars(type(child.options)())
+        if unusual := {k: v for k, v in vars(child.options).items() if v != usual[k]}:
+            fields["options"] = unusual
     return _json(fields)
 
 
@@ -245,7 +272,7 @@ def decode(lb_id: str, stored: Stored) -> Record:
         if stored[_CHECKSUM] != _checksum(stored):
             raise ValueError("the checksum does not match")
         return _decode(lb_id, stored)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError, msgspec.DecodeError) as error:
         raise CorruptRecord(f"The record of load balancer {lb_id} is corrupt: {error!r}") from error
 
 
@@ -274,11 +301,11 @@ def _decode(lb_id: str, stored: Stored) -> Record:
         ),
         flavor=Flavor(**_typed(json.loads(stored["flavor"]), _FLAVOR_FIELDS)),
         children=children,
-        **_typed(data, _BALANCER_FIELDS),
+        **_typed(data, _BALANCER_FIELDS | _PROXY_FIELDS),
     )
     for child in children.values():
-        if isinstance(child, Member | Monitor) and child.pool_id not in lb.pools:
-            raise LookupError(f"{child.id} has no pool")
+        if (parent := parent_id(child)) and parent not in children:
+            raise LookupError(f"{child.id} has no parent")
     request, deleted = None, frozenset[Ref]()
     if REQUEST in stored:
         data = json.loads(stored[REQUEST])
@@ -317,6 +344,10 @@ def _decode_child(prefix: str, key: str, text: str, subnets: frozenset[tuple[str
             fields["subnet"] = _decode_subnet(subnet_id, dict(subnets)[subnet_id])
     elif cls is Listener:
         fields["allowed_cidrs"] = frozenset(map(ip_network, data["allowed_cidrs"]))
+    if "options" in data:
+        kind: type[Any] = ListenerOptions if cls is Listener else PoolOptions
+        # msgspec leaves defaults on the class, and would leave them out of a digest.
+        fields["options"] = replace(msgspec.json.decode(_json(data["options"]), type=kind))
     return cls(id=key, **fields)
 
 

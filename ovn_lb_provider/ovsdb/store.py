@@ -1,7 +1,7 @@
 """Records as an API worker sees them: read one, change it, and write it back under its guard."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -11,6 +11,7 @@ import tenacity
 from ovn_lb_provider.errors import RevisionConflict, Unavailable
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.diff import LOAD_BALANCER
+from ovn_lb_provider.model.checks import Node
 from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.record import Record
 from ovn_lb_provider.ovsdb import nodes, pool_pointers, records, rpc
@@ -24,7 +25,7 @@ class Abilities(NamedTuple):
     """What decides whether this cloud can serve a change."""
 
     ovn: OvnVersion
-    has_nodes: bool
+    nodes: Collection[Node]
 
 
 class RecordStore:
@@ -34,7 +35,7 @@ class RecordStore:
         self._nb = nb
         self._timeout = timeout
         # A pool never moves. A miss raises, and so is not cached.
-        self.owner_of_pool = lru_cache(maxsize=16384)(self._owner_of_pool)
+        self.owner_of = lru_cache(maxsize=16384)(self._owner_of)
 
     @tenacity.retry(
         retry=tenacity.retry_if_exception_type(RevisionConflict),
@@ -50,13 +51,15 @@ class RecordStore:
         )
         stored = _map(found, "external_ids")
         version = (_map(settings, "options") or {}).get("northd_internal_version")
-        has_nodes = bool(nodes.read(_map(settings, "external_ids") or {}))
-        abilities = Abilities(OvnVersion.parse(version), has_nodes)
+        known = nodes.read(_map(settings, "external_ids") or {})
+        abilities = Abilities(OvnVersion.parse(version), known.values())
         operations, _ = records.write(lb_id, stored, edit(stored, abilities))
         self._transact(*operations)
 
-    def _owner_of_pool(self, pool_id: str) -> str:
-        """Return the id of the pool's load balancer. Raise KeyError if no record has the pool."""
+    def _owner_of(self, pool_id: str) -> str:
+        """Find a pool's load balancer, or that of an L7 policy or its listener.
+
+        Raise KeyError if no record does."""
         if lb_id := pool_pointers.owner(*self._transact(pool_pointers.select(pool_id))):
             return lb_id
         holding = ops.including("external_ids", records.pool_entry(pool_id))

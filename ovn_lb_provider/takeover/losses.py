@@ -16,9 +16,19 @@ EVERYWHERE = [
 ]
 
 
+def obstacles(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
+    """Yield what the incumbent could not serve at all, and so stops a hand-back."""
+    for each in lb.proxied_listeners:
+        text = (
+            f"{each.protocol} on port {each.port} is served by proxies. Delete the listener first."
+        )
+        yield f"listener {each.id}", text
+
+
 def losses(record: Record, topology: Topology) -> Iterator[tuple[str, str]]:
     """Yield pairs of an object and what becomes of it."""
     lb = record.lb
+    yield from obstacles(lb)
     if record.request or record.deleting:
         yield (
             "load balancer",

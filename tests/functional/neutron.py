@@ -11,7 +11,7 @@ from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from ovn_lb_provider.errors import AddressTaken, Unavailable
 from ovn_lb_provider.helper import operations as ops
-from ovn_lb_provider.model.names import CHECKER_GROUP
+from ovn_lb_provider.model.names import CHECKER
 from ovn_lb_provider.model.objects import Subnet
 from ovn_lb_provider.openstack.neutron import Port
 
@@ -211,7 +211,7 @@ class FakeNeutron:
         match collection:
             case "security-groups":
                 rules = [{"direction": "egress", "ethertype": each} for each in ("IPv4", "IPv6")]
-                fields = {"name": CHECKER_GROUP, "project_id": SERVICE}
+                fields = {"name": CHECKER.group, "project_id": SERVICE}
                 return [{"id": "egress", "security_group_rules": rules, **fields}]
             case "ports":
                 return [*map(self._json, [*self.ports(), *self._router_ports()])]

@@ -16,7 +16,7 @@ from ovn_lb_provider.model.objects import Kind, Ref
 from ovn_lb_provider.model.record import Status
 from tests.functional.neutron import PROJECT
 
-LB, LISTENER, POOL, MEMBER, MONITOR = Kind
+LB, LISTENER, POOL, MEMBER, MONITOR, L7POLICY, L7RULE = Kind
 
 # The data model, its id field, the driver's name for it, and the defaults.
 KINDS = {
@@ -201,7 +201,7 @@ class FakeOctavia:
         db = self.db
         return _tree(db, object_id) if object_id in db else None
 
-    get_pool = get_loadbalancer
+    get_pool = get_listener = get_l7policy = get_loadbalancer
 
     def update_loadbalancer_status(self, message):
         if self.driver_agent_down:

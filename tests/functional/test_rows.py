@@ -170,14 +170,14 @@ def test_a_damaged_record_is_rebuilt_from_octavia(rig, damage, agent_up):
 
 def test_a_record_from_a_later_release_is_reported_and_left_alone(rig, caplog):
     newer, other = rig.lb(A), rig.lb(A)
-    rig.nb_server.ctl("set", "Load_Balancer", f"ovn-lb-record-{newer.lb}", "external_ids:format=4")
+    rig.nb_server.ctl("set", "Load_Balancer", f"ovn-lb-record-{newer.lb}", "external_ids:format=5")
     before = rig.record(newer.lb), rig.row(newer.lb)
     with pytest.raises(DriverError, match="Upgrade ovn-lb-provider"):
         rig.octavia.delete(newer.members[A])
     rig.octavia.delete(other.lb)
     rig.settle()
     assert (rig.record(newer.lb), rig.row(newer.lb)) == before
-    assert "has format 4" in caplog.text
+    assert "has format 5" in caplog.text
 
 
 def test_what_others_put_on_a_switch_stays(rig):

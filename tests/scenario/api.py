@@ -109,7 +109,7 @@ class Lb:
     def add(self, collection, wait=True, **fields):
         if collection in ("listeners", "pools") and "listener_id" not in fields:
             fields["loadbalancer_id"] = self.id
-        name = collection.rpartition("/")[2].removesuffix("s")
+        name = _singular(collection.rpartition("/")[2])
         made = self.call("POST", collection, {name: fields})[name]
         object_id = self._path(collection, made["id"])
         if wait:
@@ -170,7 +170,11 @@ class Lb:
             assert self.operating(*statuses) == wanted
 
     def _name(self, object_id):
-        return self._paths[object_id].split("/")[-2].removesuffix("s")
+        return _singular(self._paths[object_id].split("/")[-2])
+
+
+def _singular(collection):
+    return collection.replace("policies", "policy").removesuffix("s")
 
 
 def _unfinished(tree):

@@ -153,6 +153,7 @@ def test_ovn_keeps_its_checks_beside_a_monitor_address_and_a_host_outside(site, 
     eventually_answers(site.near, lb.vip, {"a:80", "b:80"})
 
 
+@pytest.mark.long
 def test_awkward_subnets_and_a_deleted_udp_server(tenant, cloud, nodes):
     """The kernel refuses the host route, and the router comes only after the checks."""
     neutron, net = tenant.connection.network, tenant.network("10.4.0.0/24")

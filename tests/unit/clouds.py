@@ -244,7 +244,11 @@ class Cloud:
     def _rows(self):
         """Each one's table, the name from which its UUID follows, and its columns."""
         for network in self.networks:
-            yield "Logical_Switch", network.name, {"other_config": {}, "load_balancer": []}
+            yield (
+                "Logical_Switch",
+                network.name,
+                {"other_config": {}, "external_ids": {}, "load_balancer": []},
+            )
             for port in network.ports.values():
                 yield from self._rows_of_port(port)
         for router in self.routers:

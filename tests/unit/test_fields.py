@@ -14,6 +14,8 @@ MODELS = {
     Kind.POOL: lib.Pool,
     Kind.MEMBER: lib.Member,
     Kind.MONITOR: lib.HealthMonitor,
+    Kind.L7POLICY: lib.L7Policy,
+    Kind.L7RULE: lib.L7Rule,
 }
 NEWER_FIELDS = {
     "hsts_max_age",
@@ -28,7 +30,7 @@ NEWER_FIELDS = {
 def test_every_field_of_octavia_lib_has_exactly_one_fate(kind):
     no_ops = {Kind.LISTENER: NO_OPS, Kind.LOAD_BALANCER: [QOS_POLICY]}.get(kind, [])
     decided = [*HONOURED[kind], *UNSUPPORTED[kind], *no_ops]
-    fields = {*inspect.signature(MODELS[kind]).parameters, "description"}
+    fields = {*inspect.signature(MODELS[kind]).parameters, "name", "description"}
     # An older octavia-lib lacks some.
     assert sorted(name for name in decided if name in fields) == sorted(fields)
     assert set(decided) - fields <= NEWER_FIELDS
@@ -66,7 +68,6 @@ def test_a_value_that_asks_for_nothing_is_accepted(kind, fields):
     [
         (Kind.LISTENER, {"hsts_max_age": 0}, "hsts_max_age"),
         (Kind.MEMBER, {"from_a_later_release": 1}, "from_a_later_release is not supported"),
-        (Kind.POOL, {"session_persistence": {"type": "APP_COOKIE"}}, "Use the type SOURCE_IP"),
         (
             Kind.POOL,
             {"session_persistence": {"type": "SOURCE_IP", "persistence_granularity": "255.0.0.0"}},

@@ -40,9 +40,7 @@ VOTES = {"+": Vote.UP, "-": Vote.DOWN, "?": Vote.UNSURE}
 
 def checker(node, project="project", owner="service"):
     addresses = (ip_interface("10.0.0.5/24"),)
-    return t.CheckerPort(
-        f"{project}@{node}", "front", "front4", "", addresses, project, node, owner
-    )
+    return t.NodePort(f"{project}@{node}", "front", "front4", "", addresses, project, node, owner)
 
 
 def cloud(*nodes, machines=("10.0.0.10", "10.0.0.11"), **fields):
@@ -272,7 +270,9 @@ def test_a_checker_moves_to_a_node_that_has_the_physical_network_and_spares_are_
 
 
 def check(model, has_nodes, before=None):
-    check_change(before or lb(), model, OvnVersion(25, 3), Policy(), has_nodes)
+    check_change(
+        before or lb(), model, OvnVersion(25, 3), Policy(), [Node("one", True)] * has_nodes
+    )
 
 
 @pytest.mark.parametrize(

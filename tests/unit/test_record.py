@@ -85,7 +85,7 @@ def test_no_key_is_one_that_neutron_reads():
 
 def test_a_later_format_is_not_mistaken_for_damage():
     with pytest.raises(NewerRecord):
-        records.decode("lb", {"format": "4"})
+        records.decode("lb", {"format": "5"})
 
 
 def test_only_a_record_with_https_is_closed_to_the_first_release():

@@ -1,0 +1,54 @@
+"""What keeps a load balancer's proxies from serving. Pure."""
+
+from collections.abc import Collection, Iterator
+
+from ovn_lb_provider.cli.finding import Finding
+from ovn_lb_provider.cli.ingress_rules import IngressRule
+from ovn_lb_provider.cli.security_groups import covers
+from ovn_lb_provider.helper.instances import is_reachable, proxy_ports
+from ovn_lb_provider.helper.plan import Plan
+from ovn_lb_provider.helper.routing import IS_HIDDEN
+from ovn_lb_provider.helper.topology import Topology
+from ovn_lb_provider.model.objects import LoadBalancer, Member
+from ovn_lb_provider.model.validate import PROTOCOLS
+
+
+def of_instances(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Finding]:
+    listeners = (
+        e for e in lb.proxied_listeners if plan.instances.wanted or e.protocol not in PROTOCOLS
+    )
+    if not any(each.enabled for each in listeners):
+        return
+    spec, ports = plan.proxy.spec, proxy_ports(lb.id, topology)
+    count = sum(is_reachable(each, topology) for each in ports)
+    remedy = (
+        "Have a free address for each in the VIP's subnet, or with an external VIP a member in a "
+        "subnet of the project's. If so, the operator must bring up nodes that have room."
+    )
+    if topology.first(IS_HIDDEN, spec.network_id if spec else lb.network_id):
+        return
+    if not (spec and count):
+        yield Finding("proxy", "No instance is known to run.", remedy)
+    elif count < spec.instances:
+        cause = f"Only {count} of its {spec.instances} instances can serve."
+        yield Finding("proxy", cause, remedy, harmless=True)
+
+
+def of_member(
+    lb: LoadBalancer, member: Member, rules: Collection[IngressRule] | None, topology: Topology
+) -> Iterator[Finding]:
+    """A proxied member's clients are the instances. `rules` are its own, if they are known."""
+    ports, family = proxy_ports(lb.id, topology), member.address.version
+    networks = sorted(
+        {a.network for p in ports for a in p.addresses if a.version == family}, key=str
+    )
+    if ports and not networks:
+        cause = f"The proxy has no IPv{family} address."
+        yield Finding("", cause, f"Add an IPv{family} subnet to its network, and fail it over.")
+    elif networks and rules is not None:
+        fitting = [each for each in rules if each.admits(family, "tcp", member.port)]
+        if not covers([each.source for each in fitting if each.source], networks[:1]):
+            remedy = f"Admit {networks[0]} to TCP port {member.port}."
+            unreadable = any(not (each.source or each.group) for each in fitting)
+            cause = "Its security groups do not admit the whole subnet of the proxy."
+            yield Finding("", cause, remedy, harmless=unreadable)

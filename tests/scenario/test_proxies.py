@@ -1,0 +1,328 @@
+"""HTTP, TLS and L7 policies, served by HAProxy on the nodes behind the VIP in OVN."""
+
+import json
+import os
+import signal
+import ssl
+import subprocess
+from collections import Counter
+from contextlib import ExitStack, suppress
+from uuid import uuid4
+
+import pytest
+from openstack import exceptions
+
+from sandbox.pki import bundle, make_pki, sign
+from sandbox.waiting import wait_for
+from sandbox.web import Browser, EchoServer
+from tests.scenario.api import answers, listener, member, pool
+from tests.scenario.nodes import interfaces
+from tests.scenario.proxies import (
+    WEB_PORT,
+    get,
+    instances,
+    listed,
+    load,
+    members,
+    serving_nodes,
+    trusting,
+    web_pool,
+)
+
+
+@pytest.fixture
+def echo(nodes, site):
+    """`a`, `b` and `c` serve HTTP. `echo(machine, port, ...)` starts another server."""
+    with ExitStack() as stack:
+
+        def serve(*arguments, **options):
+            return stack.enter_context(EchoServer(*arguments, **options))
+
+        serve.servers = {each.name: serve(each, WEB_PORT) for each in (site.a, site.b, site.c)}
+        yield serve
+        for node in nodes:
+            print(node.log.read_text()[-1500:])
+
+
+@pytest.fixture
+def pki(cloud):
+    return make_pki(cloud.workspace, uuid4().hex)
+
+
+def policy(lb, port, rule, **fields):
+    policy_id = lb.add("l7policies", listener_id=lb.listeners[port], **fields)
+    lb.add(f"l7policies/{policy_id}/rules", **rule)
+    return policy_id
+
+
+def path(value):
+    return {"type": "PATH", "compare_type": "STARTS_WITH", "value": value}
+
+
+def test_http_with_policies_health_and_statistics(site, cloud, echo, ways, ovn_lb):
+    headers = {"X-Forwarded-For": "true", "X-Forwarded-Port": "true"}
+    lb = site.lb(
+        listener(80, web_pool(site.a, site.c, checked=True), insert_headers=headers),
+        listener(81, pool(member(site.b, 81))),
+        additional_vips=[{"subnet_id": site.net.v6.id}],
+    )
+    assert members(site.near, lb.vip) == {"a", "c"}
+    assert answers(site.near, lb.vip, 81) == {"b:81"}
+    serving_nodes(cloud, lb)
+    v6 = lb.additional_vips[0]["ip_address"]
+    for client, address in [*ways(lb), (site.far, lb.vip), (site.a, lb.vip), (site.near, v6)]:
+        asked = [get(client, address).asked for _ in range(6)]
+        own = client.v6 if address == v6 else client.v4
+        assert {(e["x-forwarded-for"], e["x-forwarded-port"]) for e in asked} == {(own, "80")}
+
+    api = lb.add("pools", protocol="HTTP", lb_algorithm="LEAST_CONNECTIONS")
+    lb.add_member(api, member(site.b, WEB_PORT))
+    policy(lb, 80, path("/api"), action="REDIRECT_TO_POOL", redirect_pool_id=api)
+    closed = policy(lb, 80, path("/api/admin"), action="REJECT")
+    assert members(site.near, lb.vip, "/api/admin") == {"b"}
+    lb.set(closed, position=1)
+    assert [members(site.near, lb.vip, p) for p in ("/api/admin", "/api", "/")] == [
+        {403},
+        {"b"},
+        {"a", "c"},
+    ]
+    lb.set(closed, action="REDIRECT_TO_URL", redirect_url="https://shop.example/a%20b")
+    assert get(site.near, lb.vip, "/api/admin").headers["Location"] == "https://shop.example/a%20b"
+    with pytest.raises(exceptions.HttpException):
+        lb.add("l7policies", listener_id=lb.listeners[81], action="REJECT")
+    lb.remove(closed)
+
+    a = lb.member_id(site.a, port=WEB_PORT)
+    lb.expect({a: "ONLINE", lb.listeners[80]: "ONLINE", lb.id: "ONLINE"})
+    echo.servers["a"].status = 500
+    lb.expect({a: "ERROR", lb.id: "DEGRADED"})
+    assert members(site.near, lb.vip) == {"c"}
+    assert "HTTP status 500" in str(ovn_lb("doctor", lb.id)[1])
+    command = [cloud.octavia_venv / "bin/ovn-lb", "doctor", lb.id, "-f", "json"]
+    said = subprocess.run(command, env=cloud.environment("site"), capture_output=True).stdout
+    assert (b"fails its health check" in said, b"instance" in said) == (True, False)
+    shown = ovn_lb("show", lb.id)[1]
+    assert [each["serving"] for each in shown["proxy_instances"]] == [True, True]
+    assert ovn_lb("diff", lb.id) == (0, [])
+
+    def connections():
+        return lb.call("GET", f"listeners/{lb.listeners[80]}/stats")["stats"]["total_connections"]
+
+    wait_for(lambda: connections() >= 151, "the statistics of all those requests")
+    lb.delete()
+    assert instances(cloud, lb) == []
+    wait_for(lambda: not any(each.proxies() for each in cloud.nodes), "HAProxy to end")
+    wait_for(lambda: all(interfaces(each) == [[], []] for each in cloud.chassis), "the unplugging")
+
+
+def test_tls_and_no_request_is_lost_over_changes_restarts_and_a_failover(site, cloud, echo, pki):
+    refs = {name: site.tenant.secret(bundle(*sign(pki, name))) for name in ("old", "new", "other")}
+    secure = {"default_tls_container_ref": refs["old"], "sni_container_refs": [refs["other"]]}
+    lb = site.lb(listener(443, web_pool(site.a), protocol="TERMINATED_HTTPS", **secure))
+    tls, nodes = {"tls": trusting(pki), "port": 443}, serving_nodes(cloud, lb, 443)
+
+    def shown(name=None):
+        with Browser(site.near, lb.vip, name=name, **tls) as browser:
+            assert browser.get().member
+            return browser.certificate_name
+
+    assert (shown(), shown("other")) == ("old", "other")
+    with load(site.near, lb.vip, **tls) as seen:
+        lb.set(lb.listeners[443], default_tls_container_ref=refs["new"])
+        assert {(shown(), shown("other")) for _ in range(5)} == {("new", "other")}
+        lb.add_member(lb.pools[443], member(site.b, WEB_PORT))
+        masters = [each.proxies() for each in nodes]
+        for node in nodes:
+            node.kill()
+            node.launch()
+        lb.remove(lb.member_id(site.a, 443, WEB_PORT))
+        assert [each.proxies() for each in nodes] == masters
+        assert members(site.near, lb.vip, **tls) == {"b"}
+        before = {each.id for each in instances(cloud, lb)}
+        cloud.admin.load_balancer.failover_load_balancer(lb.id)
+        lb.settle()
+        wait_for(lambda: before.isdisjoint(e.id for e in instances(cloud, lb)), "new ones", 60)
+    assert set(seen) == {200}
+    assert "PRIVATE KEY" not in cloud.nb.ctl("list", "Load_Balancer")
+    assert not [
+        e for e in cloud.log("driver-agent").parent.iterdir() if b"PRIVATE KEY" in e.read_bytes()
+    ]
+
+
+def test_persistence_the_proxy_protocol_and_source_ranges(site, cloud, echo):
+    echo(site.a, 8001, proxied=True)
+    by_app = {"type": "APP_COOKIE", "cookie_name": "session"}
+    lb = site.lb(
+        listener(80, web_pool(site.a, site.b, session_persistence={"type": "HTTP_COOKIE"})),
+        listener(81, web_pool(site.a, site.b, session_persistence=by_app)),
+        listener(82, web_pool(site.a, site.b, session_persistence={"type": "SOURCE_IP"})),
+        listener(83, web_pool(site.a, port=8001, protocol="PROXY", checked=True), protocol="TCP"),
+        listener(84, web_pool(site.a), allowed_cidrs=[f"{site.far.v4}/32"]),
+    )
+    serving_nodes(cloud, lb)
+    for port in 80, 81:
+        first = get(site.near, lb.vip, "/login", port=port)
+        cookie = {"Cookie": "; ".join(e.split(";")[0] for e in first.headers.get_all("Set-Cookie"))}
+        wait_for(
+            lambda c=cookie, p=port, m=first.member: (
+                members(site.near, lb.vip, "/", c, port=p) == {m}
+            ),
+            "both instances to know the cookie",
+        )
+        assert members(site.near, lb.vip, port=port) == {"a", "b"}
+    assert len(members(site.near, lb.vip, port=82)) == 1
+    words = get(site.near, lb.vip, port=83).asked["proxy"].split()
+    assert (words[:4], words[5]) == (["PROXY", "TCP4", site.near.v4, lb.vip], "83")
+    lb.expect({lb.member_id(site.a, 83, 8001): "ONLINE"})
+    assert members(site.far, lb.vip, port=84, count=5) == {"a"}
+    for address in lb.vip, *listed(cloud, lb, 84):
+        with pytest.raises((ConnectionError, TimeoutError)):
+            get(site.near, address, port=84, timeout=0.5)
+
+
+@pytest.mark.long
+def test_client_certificates_re_encryption_and_a_deleted_secret(site, cloud, echo, pki):
+    server = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    server.load_cert_chain(pki.server_cert, pki.server_key)
+    echo(site.a, 8443, tls=server)
+    own, ca = map(site.tenant.secret, (bundle(*sign(pki, "shop")), pki.ca_cert.read_bytes()))
+    inner = web_pool(site.a, port=8443, checked=True, tls_enabled=True, ca_tls_container_ref=ca)
+    # Octavia's one-call create answers 500 without these.
+    inner |= {"tls_ciphers": "HIGH", "tls_versions": ["TLSv1.3"], "alpn_protocols": ["http/1.1"]}
+    outer = {"protocol": "TERMINATED_HTTPS", "default_tls_container_ref": own}
+    outer |= {"client_authentication": "MANDATORY", "client_ca_tls_container_ref": ca}
+    outer |= {"insert_headers": {"X-SSL-Client-Has-Cert": "true"}, "hsts_max_age": 60}
+    lb = site.lb(listener(443, inner, **outer))
+    known = trusting(pki)
+    known.load_cert_chain(pki.client_cert, pki.client_key)
+    answer = get(site.near, lb.vip, port=443, tls=known)
+    assert (answer.member, answer.asked["x-ssl-client-has-cert"]) == ("a", "1")
+    assert answer.headers["Strict-Transport-Security"] == "max-age=60"
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        get(site.near, lb.vip, port=443, tls=trusting(pki))
+
+    nodes = serving_nodes(cloud, lb, 443)
+    site.tenant.connection.key_manager.delete_secret(own.rpartition("/")[2])
+    cloud.kill("driver-agent")
+    cloud.start("driver-agent")
+    for node in nodes:
+        for master in node.proxies():
+            os.killpg(master, signal.SIGKILL)
+    eventually_all(lambda: members(site.near, lb.vip, port=443, tls=known), {"a"})
+    lb.delete()
+    assert instances(cloud, lb) == []
+
+
+@pytest.mark.long
+def test_a_bad_regular_expression_fails_only_its_own_request(site, cloud, echo):
+    lb = site.lb(listener(80, web_pool(site.a)))
+    refusing = policy(lb, 80, path("/admin"), action="REJECT")
+    # Python, by which Octavia checks it, takes this one. PCRE does not.
+    bad = {"type": "PATH", "compare_type": "REGEX", "value": r"\u00e9"}
+    rule = lb.add(f"l7policies/{refusing}/rules", wait=False, **bad)
+    wait_for(lambda: lb.get(rule)["provisioning_status"] == "ERROR", "the refusal")
+    wait_for(lambda: lb.get()["provisioning_status"] == "ACTIVE", "the load balancer")
+    assert [members(site.near, lb.vip, each) for each in ("/", "/admin")] == [{"a"}, {403}]
+    lb.remove(rule)
+    lb.add_member(lb.pools[80], member(site.b, WEB_PORT))
+    assert members(site.near, lb.vip) == {"a", "b"}
+
+
+@pytest.mark.long
+def test_backups_weights_the_other_family_and_prometheus(site, cloud, echo):
+    mixed = web_pool(checked=True)
+    mixed["members"] = [
+        member(site.a, WEB_PORT, family=6, weight=3),
+        member(site.b, WEB_PORT),
+        member(site.c, WEB_PORT, backup=True),
+    ]
+    lb = site.lb(listener(80, mixed), {"protocol": "PROMETHEUS", "protocol_port": 9100})
+    serving_nodes(cloud, lb)
+    lb.expect(dict.fromkeys(lb.members[80].values(), "ONLINE"))
+    with Browser(site.near, lb.vip, 80) as browser:
+        assert Counter(browser.get().member for _ in range(40)) == {"a": 30, "b": 10}
+    echo.servers["a"].status = echo.servers["b"].status = 500
+    eventually_all(lambda: members(site.near, lb.vip), {"c"})
+    page = get(site.near, lb.vip, "/metrics", port=9100)
+    assert (page.status, page.headers.get_content_type()) == (200, "text/plain")
+
+
+@pytest.mark.long
+def test_an_external_vip_a_flavor_and_a_pool_that_moves_to_proxies(site, cloud, echo, flavor):
+    outer = site.lb(listener(80, web_pool(site.a, site.c)), subnet=cloud.public.v4)
+    serving_nodes(cloud, outer)
+    eventually_all(lambda: members(site.outsider, outer.vip, timeout=1), {"a", "c"})
+
+    three = site.lb(listener(80, pool(member(site.a))), flavor_id=flavor(proxy=True, instances=3))
+    wait_for(lambda: len(listed(cloud, three)) == 3, "three instances")
+    cloud.sync()
+    assert answers(site.near, three.vip) == {"a:80"}
+
+    lb = site.lb(listener(80, pool(member(site.a), member(site.b))))
+    with site.near.traffic(lb.vip, 80) as seen:
+        lb.set(lb.pools[80], lb_algorithm="LEAST_CONNECTIONS")
+        serving_nodes(cloud, lb)
+    assert set(seen) == {"a:80", "b:80"}
+    lb.set(lb.pools[80], lb_algorithm="SOURCE_IP_PORT")
+    assert listed(cloud, lb) == {site.a.v4, site.b.v4}
+    wait_for(lambda: not instances(cloud, lb), "the instances to go")
+
+
+@pytest.mark.long
+def test_a_zone_chooses_the_nodes(site, cloud, echo):
+    octavia, chosen = cloud.admin.load_balancer, cloud.chassis[2]
+    chosen.ovs.ctl(
+        "set", "Open_vSwitch", ".", 'external_ids:ovn-cms-options="availability-zones=z"'
+    )
+    for name in "z", "empty":
+        data = json.dumps({"chassis_zone": name})
+        profile = octavia.create_availability_zone_profile(
+            name=name, provider_name="ovn", availability_zone_data=data
+        )
+        octavia.create_availability_zone(name=name, availability_zone_profile_id=profile.id)
+    wait_for(lambda: '\\"z\\"' in cloud.nb.ctl("list", "NB_Global"), "the node's zone")
+    lb = site.lb(listener(80, web_pool(site.a)), availability_zone="z")
+    assert [each.binding_host_id for each in instances(cloud, lb)] == [chosen.host]
+    assert members(site.near, lb.vip) == {"a"}
+    with pytest.raises(exceptions.HttpException, match="No node in the availability zone empty"):
+        site.lb(listener(80, web_pool(site.a)), availability_zone="empty")
+
+
+def eventually_all(ask, wanted):
+    def attempt():
+        with suppress(OSError):
+            return ask() == wanted
+
+    wait_for(attempt, "every request to succeed", 30)
+
+
+@pytest.mark.long
+def test_a_proxy_is_killed_and_frozen_and_its_node_is_drained_and_dies(site, cloud, echo, nodes):
+    lb = site.lb(listener(80, web_pool(site.a, site.c, checked=True)))
+    for number in signal.SIGKILL, signal.SIGSTOP:
+        node = serving_nodes(cloud, lb)[0]
+        (master,) = node.proxies()
+        os.killpg(master, number)
+        wait_for(lambda n=node, m=master: n.proxies() - {m}, "another HAProxy")
+        serving_nodes(cloud, lb)
+        assert members(site.near, lb.vip) == {"a", "c"}
+
+    command = [cloud.octavia_venv / "bin/ovn-lb", f"--config-file={cloud.octavia_conf}", "node"]
+    name = cloud.chassis[nodes.index(node)].name
+    with load(site.near, lb.vip) as seen:
+        subprocess.run([*command, "drain", name], check=True)
+        wait_for(lambda: not node.proxies(), "its proxy to end")
+    subprocess.run([*command, "undrain", name], check=True)
+    assert set(seen) == {200}
+
+    doomed = serving_nodes(cloud, lb)[0]
+    doomed.power_off()
+    eventually_all(lambda: members(site.near, lb.vip, timeout=1), {"a", "c"})
+    wait_for(lambda: doomed not in serving_nodes(cloud, lb), "the third node", 60)
+    for each in nodes:
+        each.power_off()
+    lb.expect({lb.listeners[80]: "DEGRADED"})
+    for each in nodes:
+        each.start()
+    lb.expect({lb.listeners[80]: "ONLINE"}, timeout=60)
+    eventually_all(lambda: members(site.near, lb.vip, timeout=1), {"a", "c"})

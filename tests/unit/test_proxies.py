@@ -1,0 +1,120 @@
+"""Which listeners are proxied, which instances get traffic, and how those are replaced."""
+
+from dataclasses import replace
+from ipaddress import ip_interface
+
+import pytest
+
+from ovn_lb_provider.errors import Refused
+from ovn_lb_provider.helper import topology as t
+from ovn_lb_provider.helper.instances import next_steps
+from ovn_lb_provider.model import names
+from ovn_lb_provider.model.checks import Node
+from ovn_lb_provider.model.features import OvnVersion
+from ovn_lb_provider.model.objects import L7Policy, L7Rule
+from ovn_lb_provider.model.options import PoolOptions
+from ovn_lb_provider.model.policy import Policy
+from ovn_lb_provider.model.proxy import ProxyState
+from ovn_lb_provider.model.record import Record
+from ovn_lb_provider.model.validate import check_change
+from ovn_lb_provider.ovsdb import records
+from ovn_lb_provider.takeover.losses import obstacles
+from tests.unit.builders import World, lb, member, planned, served, statuses
+
+A = member("10.0.0.10")
+WEB = lb(*served(protocol="HTTP"), A)
+(LISTENER,) = WEB.listeners
+RULED = WEB.with_children(
+    [L7Policy("policy", LISTENER, "REJECT", 1), L7Rule("rule", "policy", "PATH", "EQUAL_TO", "/")]
+)
+NODE = Node("x", True, max_proxies=5)
+
+
+def cloud(nodes="xyz"):
+    world = World().router("r", "front", "back").machines("10.0.0.10").shared("front", project=None)
+    world.add({name: replace(NODE, name=name) for name in nodes}, t.NODES)
+    for name in nodes:
+        world.add(True, t.IS_ALIVE, name).add(t.Host(name, frozenset()), t.HOST, name)
+    world.add(True, t.ANY_NODE).add(True, t.CAN_PROXY).add("service", t.CHECKERS_OWNER)
+    spec = planned(WEB, world).proxy.spec
+    return world.add(t.StoredSpec(spec, "token"), t.PROXY_SPEC, WEB.id), spec
+
+
+def instance(world, spec, node, number, label=None, **state):
+    address = (ip_interface(f"10.0.0.{number}/24"),)
+    port = t.NodePort(
+        f"i{number}", "front", WEB.id, "", address, label or spec.generation, node, "service"
+    )
+    world.add(port, t.PROXY_PORTS, WEB.id)
+    said = ProxyState(**{"serving": True, "revision": spec.revision, **state})
+    world.add(said, t.PROXY_STATE, WEB.id, port.id)
+    return port
+
+
+def test_an_instance_gets_traffic_while_it_serves_and_its_node_answers():
+    world, spec = cloud()
+    assert statuses(WEB, planned(WEB, world))[LISTENER] == "ERROR"
+    instance(world, spec, "x", 51), instance(world, spec, "y", 52, serving=False)
+    instance(world, spec, "z", 53)
+    assert sorted(world.receivers(planned(WEB, world))) == ["10.0.0.51", "10.0.0.53"]
+    del world.facts[t.IS_ALIVE, "z"]
+    wanted = planned(WEB, world)
+    assert (world.receivers(wanted), statuses(WEB, wanted)[LISTENER]) == (["10.0.0.51"], "ONLINE")
+    del world.holding(wanted).facts[t.IS_ALIVE, "x"]
+    wanted = planned(WEB, world)
+    assert (world.receivers(wanted), statuses(WEB, wanted)[LISTENER]) == (["10.0.0.51"], "DEGRADED")
+
+
+@pytest.mark.parametrize(
+    ("present", "steps"),
+    [
+        ([], (2, 0, 0)),
+        ([("x", None, {}), ("y", None, {})], (0, 0, 0)),
+        ([("x", "old", {}), ("y", "old", {})], (1, 0, 0)),
+        ([("x", "old", {}), ("y", "old", {}), ("x", None, {"serving": False})], (0, 0, 0)),
+        ([("x", "old", {}), ("y", "old", {}), ("x", None, {})], (0, 1, 0)),
+        ([("x", "old", {}), ("x", None, {}), ("y", None, {})], (0, 1, 0)),
+        ([("x", names.RETIRING, {}), ("x", None, {}), ("y", None, {})], (0, 0, 0)),
+        ([("x", names.RETIRING, {"stopped": True}), ("x", None, {}), ("y", None, {})], (0, 0, 1)),
+    ],
+)
+def test_an_instance_retires_only_once_its_successor_serves(present, steps):
+    world, spec = cloud()
+    for number, (node, label, state) in enumerate(present, 51):
+        instance(world, spec, node, number, label, **state)
+    assert tuple(map(len, next_steps(WEB.id, (), world))) == steps
+
+
+def test_with_no_haproxy_a_stored_pool_that_asks_for_tls_is_served_as_before():
+    listener, pool = served()
+    model = lb(listener, replace(pool, options=PoolOptions(tls_enabled=True)), A)
+    world = World().router("r", "front").machines("10.0.0.10").add(True, t.ANY_NODE)
+    wanted = planned(model, world)
+    assert (world.receivers(wanted), statuses(model, wanted)[model.id]) == (["10.0.0.10"], "ONLINE")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ([], "operator can add nodes"),
+        ([replace(NODE, max_proxies=0)], "with HAProxy"),
+        ([replace(NODE, full=True)], "No node has room"),
+    ],
+)
+def test_a_refusal_says_what_the_cloud_lacks(nodes, message):
+    check_change(lb(), RULED, OvnVersion(25, 3), Policy(), [NODE])
+    with pytest.raises(Refused, match=message):
+        check_change(lb(), RULED, OvnVersion(25, 3), Policy(), nodes)
+
+
+def test_a_proxied_record_has_its_own_format_and_stops_a_hand_back():
+    stored = records.encode(Record(RULED))
+    assert (stored["format"], records.decode(RULED.id, stored).lb) == ("4", RULED)
+    assert [len([*obstacles(each)]) for each in (RULED, lb(*served(), A))] == [1, 0]
+
+
+def test_a_stored_model_gives_the_same_configuration_as_octavias():
+    (pool,) = WEB.pools.values()
+    model = WEB.with_children([replace(pool, options=PoolOptions(cookie_type="HTTP_COOKIE"))])
+    again, (world, _) = records.decode(model.id, records.encode(Record(model))).lb, cloud()
+    assert planned(again, world).proxy.spec == planned(model, world).proxy.spec
