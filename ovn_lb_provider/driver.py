@@ -23,6 +23,7 @@ from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.convert import given
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Monitor, Ref
 from ovn_lb_provider.model.policy import FLAVOR_KEYS, ZONE_KEY, ZONE_KEYS, Flavor
+from ovn_lb_provider.model.validate import NO_L7
 from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
 from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.openstack.vip_ports import VipRequest, WantedVip
@@ -55,6 +56,19 @@ def _api_call(method: Callable[P, R]) -> Callable[P, R]:
             ) from error
 
     return translated
+
+
+def _l7_call(method: Callable[..., None]) -> Callable[..., None]:
+    """Release 1.0 took any arguments for these, and refused. All but Octavia's still get that."""
+
+    @_api_call
+    def call(self: object, *objects: object) -> None:
+        are_l7 = all(isinstance(each, lib.L7Policy | lib.L7Rule) for each in objects)
+        if not are_l7 or len(objects) != method.__code__.co_argcount - 1:
+            raise Refused(NO_L7)
+        method(self, *objects)
+
+    return call
 
 
 class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
@@ -293,11 +307,11 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
 
     # L7 policies and rules
 
-    @_api_call
+    @_l7_call
     def l7policy_create(self, l7policy: lib.L7Policy) -> None:
         self.l7policy_update(lib.L7Policy(), l7policy)
 
-    @_api_call
+    @_l7_call
     def l7policy_update(self, old_l7policy: lib.L7Policy, new_l7policy: lib.L7Policy) -> None:
         self._handler.field_validator.check(Kind.L7POLICY, new_l7policy, old_l7policy)
         policy = convert.l7policy(given(old_l7policy, new_l7policy))
@@ -308,24 +322,24 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
             lambda lb: lb.with_policy(policy).with_children(rules),
         )
 
-    @_api_call
+    @_l7_call
     def l7policy_delete(self, l7policy: lib.L7Policy) -> None:
         ref = Ref(Kind.L7POLICY, l7policy.l7policy_id)
         listener = Ref(Kind.LISTENER, l7policy.listener_id)
         self._handler.change_below(listener, [ref], lambda lb: lb.without([ref.id]))
 
-    @_api_call
+    @_l7_call
     def l7rule_create(self, l7rule: lib.L7Rule) -> None:
         self.l7rule_update(lib.L7Rule(), l7rule)
 
-    @_api_call
+    @_l7_call
     def l7rule_update(self, old_l7rule: lib.L7Rule, new_l7rule: lib.L7Rule) -> None:
         self._handler.field_validator.check(Kind.L7RULE, new_l7rule, old_l7rule)
         rule = convert.l7rule(given(old_l7rule, new_l7rule))
         policy = Ref(Kind.L7POLICY, rule.policy_id)
         self._handler.change_below(policy, [rule.ref], lambda lb: lb.with_children([rule]))
 
-    @_api_call
+    @_l7_call
     def l7rule_delete(self, l7rule: lib.L7Rule) -> None:
         ref, policy = Ref(Kind.L7RULE, l7rule.l7rule_id), Ref(Kind.L7POLICY, l7rule.l7policy_id)
         self._handler.change_below(policy, [ref], lambda lb: lb.without([ref.id]))

@@ -60,7 +60,9 @@ class Series:
 
         programs.run(_UV, "venv", "--clear", f"--python={_python(self.python)}", venv)
         of_the_day = f"--exclude-newer={self.day}", *packages, *self.pins, "pymysql", "dnspython"
-        pip("install", "--compile-bytecode", *of_the_day)
+        # OpenStack does not constrain it, and an earlier one cannot decode a frozen dataclass.
+        later = f"--exclude-newer-package=msgspec={max(self.day, '2023-10-06')}"
+        pip("install", "--compile-bytecode", later, *of_the_day)
         pip("install", "--no-deps", "pyuwsgi", *[f"--editable={_REPOSITORY}"] * clone)
         pip("check")
         stamp.write_text(wanted)

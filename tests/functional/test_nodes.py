@@ -14,7 +14,7 @@ from octavia_lib.api.drivers.exceptions import UnsupportedOptionError
 
 from ovn_lb_provider.config import NodeApiSettings
 from ovn_lb_provider.helper import operations as ops
-from ovn_lb_provider.helper.topology import HOST, IS_ALIVE
+from ovn_lb_provider.helper.topology import CAN_PROXY, HOST, IS_ALIVE
 from ovn_lb_provider.node_protocol import MAX_REQUEST_BYTES, tls_context
 from ovn_lb_provider.ovsdb.endpoint import Tls
 from sandbox.pki import make_pki, sign
@@ -237,6 +237,17 @@ def test_a_node_that_can_plug_nothing_in_counts_as_down(rig, served):
     assert [each["State"] for each in rig.cli("node", "list")[1]] == ["up", "down", "up"]
 
 
+def test_hand_back_refuses_a_proxied_listener_and_changes_nothing(rig):
+    join(rig, "x").poll(max_proxies=5)
+    assert rig.agent.index.wait_for(lambda now: now.first(CAN_PROXY), 30)
+    rig.stop_agent()
+    rig.octavia.create_lb(rig.front, (LISTENER, {"protocol": "HTTP"}))
+    before = rig.versions()
+    code, _, said = rig.cli("hand-back", "--confirm")
+    assert (code, "HTTP on port 80 is served by proxies" in said) == (1, True)
+    assert rig.versions() == before
+
+
 def test_draining(rig, served):
     def node(*arguments):
         code, _, said = rig.cli("node", *arguments, table=True)
@@ -302,9 +313,8 @@ def test_what_nodes_leave_in_ovn_and_neutron(rig, served):
         f"ovn-lb:verdict:{ids.members[B]}": f"{rig.machines[B].id} ONLINE",
     }
     assert x.checkers[0]["pools"] == [stored]
-    assert {"address": A, "id": x.ids[A], "mac": "02:00:00:00:00:03", "port": 80} in stored.pop(
-        "checks"
-    )
+    check = {"address": A, "id": x.ids[A], "mac": "02:00:00:00:00:03", "port": 80}
+    assert check | {"proxy_protocol": 0, "tls": False} in stored.pop("checks")
     assert stored == json.loads(
         """{"project_id": "project", "network_id": "front", "subnet_id": "front-0",
         "inside": "10.0.0.0",

@@ -239,7 +239,7 @@ def test_a_workers_first_call_finds_the_pool_without_a_scan(rig, monkeypatch):
     def owner():
         with monkeypatch.context() as patch:
             patch.setattr(rpc, "transact", spy)
-            return RecordStore(rig.settings.nb, 30).owner_of_pool(ids.pool)
+            return RecordStore(rig.settings.nb, 30).owner_of(ids.pool)
 
     assert (owner(), set(tested)) == (ids.lb, {"_uuid"})
     # As in a small cloud, or as release 1.0 wrote it.

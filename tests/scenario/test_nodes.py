@@ -13,6 +13,7 @@ import pytest
 from openstack import exceptions
 
 from sandbox.applications import SctpResponder
+from sandbox.relay import Relay
 from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
 from tests.scenario.api import (
@@ -29,7 +30,6 @@ from tests.scenario.api import (
 from tests.scenario.nodes import ADMIN_PORT, checked, checkers, interfaces, nodes_of
 
 
-@pytest.mark.every_ovn
 def test_an_http_check_steers_traffic_that_keeps_the_clients_address(
     site, cloud, web, ways, ovn_lb
 ):
@@ -376,6 +376,7 @@ def test_one_node_is_frozen_and_the_other_cut_off_and_a_third_takes_over(watched
     watched.follows_b()
 
 
+@pytest.mark.long
 def test_with_all_nodes_and_the_agent_killed_verdicts_stay_and_nothing_leaks(watched, cloud, nodes):
     lb, ports = watched.lb, {each.id for each in checkers(cloud, watched.site.net.v4)}
     before = [interfaces(each) for each in cloud.chassis]
@@ -437,6 +438,26 @@ def test_a_drained_node_hands_its_checker_on_with_its_address(watched, cloud, no
     assert (listed.pop(drained.name), set(listed.values())) == ((True, 0, 0), {(False, 1, 2)})
     assert {each.id: each.fixed_ips for each in checkers(cloud, subnet)} == addresses
     subprocess.run([*command, "undrain", drained.name], check=True)
+
+
+@pytest.mark.long
+def test_an_agent_that_is_listed_twice_is_used_once_and_a_new_cause_is_told(watched, cloud, ovn_lb):
+    node = watched.nodes[0]
+    text = node.config_file.read_text()
+    with cloud.chassis[cloud.nodes.index(node)].namespace.entered():
+        second = Relay(cloud._node_channel[1][0])
+    with second:
+        node.config_file.write_text(text.replace("agents = ", f"agents = 127.0.0.1:{second.port},"))
+        node.stop()
+        node.start()
+        node.config_file.write_text(text)
+        wait_for(lambda: "is passed over: it is also at" in node.log.read_text(), "the warning")
+        for status in 503, 404:
+            watched.servers[1].status = status
+            wait_for(
+                lambda s=status: f"status {s}" in cloud.nb.ctl("list", "Load_Balancer"), "it", 60
+            )
+        node.stop()
 
 
 @pytest.mark.long
