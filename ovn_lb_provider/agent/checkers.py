@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ovn_lb_provider.agent.node_ports import NodePorts
 from ovn_lb_provider.helper.placement import Move, address_of, checker_ports, moves
-from ovn_lb_provider.helper.topology import CHECKER_PORTS, NODE_CHECKS
+from ovn_lb_provider.helper.topology import CHECKER_PORTS, NODE_CHECKS, PORT
 from ovn_lb_provider.model import names
 
 
@@ -32,7 +32,7 @@ class Checkers(NodePorts):
                         self._create(subnet_id, checks.network_id, [subnet_id], project_id, node)
 
     def collect(self, subnet_id: str) -> None:
-        """Delete the subnet's checkers that have nothing to check, or no address for it."""
+        """Delete the subnet's checkers that have nothing to check, or can no longer do it."""
         with self._lock(subnet_id):
             self._collect(subnet_id)
 
@@ -44,7 +44,10 @@ class Checkers(NodePorts):
         with self._index.view() as topology:
             needing = {each.project_id: each for each in topology.find(NODE_CHECKS, subnet_id)}
             ports = checker_ports(subnet_id, topology)
+            # Once its port security is turned off, OVN no longer shows a port's MAC.
+            found = (each for port in ports for each in topology.find(PORT, port.id))
+            unsecured = {each.id for each in found if "unknown" in each.published}
         for port in ports:
             checks = needing.get(port.label)
-            if not (checks and address_of(port, checks.pools)):
+            if port.id in unsecured or not (checks and address_of(port, checks.pools)):
                 self._delete(port)

@@ -252,8 +252,8 @@ def test_probes_obey_security_groups_and_checkers_come_back_and_go(tenant, cloud
 def test_checkers_that_lose_a_slaac_address_or_port_security_harm_no_node(tenant, cloud, nodes):
     neutron, net = tenant.connection.network, tenant.network("10.5.0.0/24")
     slaac = {"ip_version": 6, "ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac"}
+    a = tenant.machine(net, "a")
     v6 = neutron.create_subnet(network_id=net.id, cidr="fd05::/64", **slaac)
-    (a := tenant.machine(net, "a")).serve(80)
     lb = Lb(tenant, net.v4, listener(80, pool(member(a), healthmonitor=monitor(type="PING"))))
     lb.expect({lb.member_id(a): "ONLINE"})
     neutron.delete_subnet(v6)
