@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import tenacity
 from oslo_log import log as logging
 from prometheus_client import REGISTRY
 
@@ -19,6 +20,7 @@ from ovn_lb_provider.k8s.ports.resolver import PoolResolver
 from ovn_lb_provider.k8s.ports.store import PortStore
 from ovn_lb_provider.k8s.runtime.errors import KubeError, NotLeader
 from ovn_lb_provider.k8s.runtime.manager import Manager
+from ovn_lb_provider.k8s.runtime.retry import retry_until_stopped
 
 LOG = logging.getLogger(__name__)
 
@@ -49,12 +51,13 @@ class PoolController:
         REGISTRY.register(metrics.Sizes(self._pools))
 
     def _start(self) -> None:
-        while not (self._pods.started or self._manager.stopping.is_set()):
-            try:
-                self._recover()
-            except (ApiError, PortRequestError, KubeError, NotLeader) as error:
-                LOG.warning("The port pools cannot be rebuilt yet: %s", error)
-                self._manager.stopping.wait(_START_RETRY)
+        retry_until_stopped(
+            self._manager.stopping,
+            self._recover,
+            (ApiError, PortRequestError, KubeError, NotLeader),
+            tenacity.wait_fixed(_START_RETRY),
+            lambda error: LOG.warning("The port pools cannot be rebuilt yet: %s", error),
+        )
 
     def _recover(self) -> None:
         startup_checks.check_writing(self._store, self._resolver, self._options)

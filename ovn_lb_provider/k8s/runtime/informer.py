@@ -11,6 +11,7 @@ from oslo_log import log as logging
 from ovn_lb_provider.k8s.runtime import metrics
 from ovn_lb_provider.k8s.runtime.errors import KubeError
 from ovn_lb_provider.k8s.runtime.kube import Json, Kind, Kube, key_of
+from ovn_lb_provider.k8s.runtime.retry import retry_until_stopped
 
 LOG = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -77,21 +78,15 @@ class Informer(Generic[T]):
         self.subscribe(lambda _, *values: [changed(each) for each in values if each is not None])
 
     def run(self, stopping: threading.Event) -> None:
-        def failed(call: tenacity.RetryCallState) -> None:
+        def failed(error: object) -> None:
             self.current, self._version = False, ""
-            if call.outcome and not stopping.is_set():
-                LOG.warning("Listing %s again: %s", self.kind.plural, call.outcome.exception())
+            if not stopping.is_set():
+                LOG.warning("Listing %s again: %s", self.kind.plural, error)
                 metrics.WATCH_FAILURES.labels(self.kind.plural).inc()
 
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(KubeError),
-            wait=_BACKOFF,
-            sleep=tenacity.sleep_using_event(stopping),
-            before_sleep=failed,
-        )
         # Each watch that ends normally resets the back-off.
         while not stopping.is_set():
-            retrying(lambda: None if stopping.is_set() else self._watch())
+            retry_until_stopped(stopping, self._watch, (KubeError,), _BACKOFF, failed)
 
     def _list(self) -> str:
         found: dict[str, T | None] = dict.fromkeys(self.snapshot())
