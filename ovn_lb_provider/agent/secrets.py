@@ -30,9 +30,10 @@ class Secrets:
         config = found.spec.config
         owners = [("listener", each.id, each.options.secret_refs) for each in config.frontends]
         owners += [("pool", each.id, each.options.secret_refs) for each in config.backends]
-        secrets = {ref: pem for ref, pem in held.items() if ref in config.secret_refs}
+        needed = config.secret_refs
+        secrets = {ref: pem for ref, pem in held.items() if ref in needed}
         for kind, object_id, refs in owners:
-            if config.secret_refs.intersection(refs) - secrets.keys():
+            if needed.intersection(refs) - secrets.keys():
                 secrets |= _pems(given(self._driver_agent.with_secrets(kind, object_id) or {}))
         self._index.update({(SECRETS, lb_id): {(SECRETS, lb_id): secrets}})
 

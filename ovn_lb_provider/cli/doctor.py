@@ -51,13 +51,12 @@ def _load_balancer(session: Session, ask_neutron: bool, lb_id: str) -> list[Find
         found.append(Finding("", f"It is busy: {state}.", remedy, harmless=True))
     if record is None or record.deleting:
         return found
-    with session.view() as topology:
-        port_ids = diagnosis.port_ids(record.lb, session.plan(record, topology), topology)
-    ingress_rules = read_ingress_rules(session.context.neutron, port_ids) if ask_neutron else {}
     if ask_neutron:
         session.learn_routes(record)
     with session.view() as topology:
         plan = session.plan(record, topology)
+        port_ids = diagnosis.port_ids(record.lb, plan, topology)
+        ingress_rules = read_ingress_rules(session.context.neutron, port_ids) if ask_neutron else {}
         return found + list(
             diagnosis.findings(record.lb, plan, ingress_rules, topology, record.reported)
         )

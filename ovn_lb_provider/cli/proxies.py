@@ -5,19 +5,16 @@ from collections.abc import Collection, Iterator
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.cli.ingress_rules import IngressRule
 from ovn_lb_provider.cli.security_groups import covers
-from ovn_lb_provider.helper.instances import is_reachable, proxy_ports
+from ovn_lb_provider.helper.instances import proxy_ports
+from ovn_lb_provider.helper.placement import is_reachable
 from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.routing import IS_HIDDEN
 from ovn_lb_provider.helper.topology import Topology
 from ovn_lb_provider.model.objects import LoadBalancer, Member
-from ovn_lb_provider.model.validate import PROTOCOLS
 
 
 def of_instances(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Finding]:
-    listeners = (
-        e for e in lb.proxied_listeners if plan.instances.wanted or e.protocol not in PROTOCOLS
-    )
-    if not any(each.enabled for each in listeners):
+    if not any(each.enabled for each in plan.instances.needed_by(lb)):
         return
     spec, ports = plan.proxy.spec, proxy_ports(lb.id, topology)
     count = sum(is_reachable(each, topology) for each in ports)

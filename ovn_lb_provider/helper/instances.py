@@ -8,13 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ovn_lb_provider.helper import syntax
-from ovn_lb_provider.helper.health import is_cut_off
-from ovn_lb_provider.helper.placement import able_nodes, choose, of_service_project
+from ovn_lb_provider.helper.placement import able_nodes, choose, is_reachable, of_service_project
 from ovn_lb_provider.helper.rows import stored_backends
 from ovn_lb_provider.helper.topology import (
     IS_ALIVE,
     NODES,
-    PORT,
     PROXY_PORTS,
     PROXY_SPEC,
     PROXY_STATE,
@@ -43,6 +41,10 @@ class Instances:
     error: str = ""
     """Why it never will."""
     marks: Mapping[str, str] = field(default_factory=dict)
+
+    def needed_by(self, lb: LoadBalancer) -> list[Listener]:
+        """List the listeners that only instances serve. With no HAProxy, OVN keeps what it can."""
+        return [e for e in lb.proxied_listeners if self.wanted or e.protocol not in PROTOCOLS]
 
     def as_members(self, lb: LoadBalancer, topology: Topology) -> LoadBalancer:
         """Return the load balancer as OVN serves it."""
@@ -131,6 +133,8 @@ def next_steps(lb_id: str, physnets: Collection[str], topology: Topology) -> Ste
     if found is None:
         return Steps([], [], ports)
     spec, nodes = found.spec, topology.first(NODES) or {}
+    if spec.routes is None:
+        return Steps([], [], [])
     states = {each: topology.first(PROXY_STATE, lb_id, each.id) for each in ports}
     leaving = [each for each in ports if each.label == names.RETIRING or each.node not in nodes]
     staying = [each for each in ports if each not in leaving]
@@ -146,8 +150,6 @@ def next_steps(lb_id: str, physnets: Collection[str], topology: Topology) -> Ste
     old = [each for each in staying if each not in good.values()]
     old.sort(key=lambda each: is_reachable(each, topology))
     lacking = [name for name in chosen if name not in good and nodes[name].alive]
-    if spec.routes is None:
-        return Steps([], [], [])
     up = [states[each] for each in good.values() if nodes[each.node].alive]
     proven = bool(up) and all(state and state.serving for state in up)
     spare = len(staying) - len(good) - len(lacking)
@@ -160,8 +162,3 @@ def next_steps(lb_id: str, physnets: Collection[str], topology: Topology) -> Ste
             if not topology.first(IS_ALIVE, each.node) or ((s := states[each]) and s.stopped)
         ],
     )
-
-
-def is_reachable(port: NodePort, topology: Topology) -> bool:
-    cut_off = any(is_cut_off(each, topology) for each in topology.find(PORT, port.id))
-    return bool(topology.first(IS_ALIVE, port.node)) and not cut_off

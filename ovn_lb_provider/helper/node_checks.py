@@ -24,6 +24,7 @@ from ovn_lb_provider.helper.topology import (
     PORT,
     PORTS_AT,
     ROWS,
+    SubnetRoutes,
     SwitchPort,
     Topology,
 )
@@ -174,9 +175,13 @@ def _routes(
     """Return the subnet's routes. Until Neutron has answered, they stay as the row has them."""
     for subnet in routing.subnet_routes(source.network_id, topology) or ():
         if source.inside in subnet.cidr:
-            return tuple((str(each.destination), str(each.next_hop)) for each in subnet.routes)
+            return routes_as_text(subnet)
     marks = (row.maps["external_ids"] for row in topology.find(ROWS, lb_id))
     return next((old.routes for ids in marks for k, old in stored_checks(ids) if k == key), None)
+
+
+def routes_as_text(subnet: SubnetRoutes) -> tuple[tuple[str, str], ...]:
+    return tuple((str(each.destination), str(each.next_hop)) for each in subnet.routes)
 
 
 def router_in(source: Source, next_hops: Collection[str], topology: Topology) -> str:

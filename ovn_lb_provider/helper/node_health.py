@@ -14,8 +14,8 @@ from octavia_lib.common.constants import ERROR, NO_MONITOR, OFFLINE, ONLINE
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.health import Health, is_cut_off, why_cut_off
 from ovn_lb_provider.helper.node_checks import CheckedMember
-from ovn_lb_provider.helper.placement import checker_ports
-from ovn_lb_provider.helper.topology import IS_ALIVE, NODE_VERDICT, PORT, ROWS, NodePort, Topology
+from ovn_lb_provider.helper.placement import checker_ports, is_reachable
+from ovn_lb_provider.helper.topology import NODE_VERDICT, ROWS, NodePort, Topology
 from ovn_lb_provider.model.checks import NodeVerdict, Vote, scoped
 from ovn_lb_provider.model.objects import LoadBalancer
 
@@ -96,8 +96,7 @@ def live_nodes(subnet_id: str, project_id: str, topology: Topology) -> list[str]
     return sorted(
         checker.node
         for checker in checker_ports(subnet_id, topology)
-        if checker.label == project_id and topology.first(IS_ALIVE, checker.node)
-        if not any(is_cut_off(port, topology) for port in topology.find(PORT, checker.id))
+        if checker.label == project_id and is_reachable(checker, topology)
     )
 
 

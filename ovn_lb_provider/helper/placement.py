@@ -10,13 +10,16 @@ from ipaddress import IPv4Interface, IPv6Interface, ip_address
 from itertools import zip_longest
 from typing import NamedTuple
 
+from ovn_lb_provider.helper.health import is_cut_off
 from ovn_lb_provider.helper.topology import (
     CHECKER_PORTS,
     CHECKERS_OWNER,
     HOST,
+    IS_ALIVE,
     IS_DEAD,
     NODE_CHECKS,
     NODES,
+    PORT,
     NodePort,
     Topology,
 )
@@ -41,6 +44,11 @@ def of_service_project(ports: Collection[NodePort], topology: Topology) -> list[
     """Keep the ports of Octavia's service project, by id. Anybody can give a port such a name."""
     ours = (each for each in ports if each.owner_id == topology.first(CHECKERS_OWNER))
     return sorted(ours, key=lambda each: each.id)
+
+
+def is_reachable(port: NodePort, topology: Topology) -> bool:
+    cut_off = any(is_cut_off(each, topology) for each in topology.find(PORT, port.id))
+    return bool(topology.first(IS_ALIVE, port.node)) and not cut_off
 
 
 def address_of(port: NodePort, pools: Iterable[PoolChecks]) -> IPv4Interface | IPv6Interface | None:

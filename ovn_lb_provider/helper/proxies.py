@@ -10,10 +10,16 @@ import msgspec
 
 from ovn_lb_provider.helper import routing, syntax
 from ovn_lb_provider.helper.front_ends import is_external
-from ovn_lb_provider.helper.node_checks import CheckedMember, Source, check_of, router_in
+from ovn_lb_provider.helper.node_checks import (
+    CheckedMember,
+    Source,
+    check_of,
+    router_in,
+    routes_as_text,
+)
 from ovn_lb_provider.helper.probes import port_of
 from ovn_lb_provider.helper.served_pools import ServedPool
-from ovn_lb_provider.helper.topology import MTU, ROWS, Topology
+from ovn_lb_provider.helper.topology import MTU, PROXY_SPEC, Topology
 from ovn_lb_provider.model.checks import PoolChecks
 from ovn_lb_provider.model.objects import L7Policy, Listener, LoadBalancer, Pool
 from ovn_lb_provider.model.policy import DEFAULT_INSTANCES, DEFAULT_MAX_CONNECTIONS, Policy
@@ -50,18 +56,14 @@ def plan_proxy(
     listeners = [each for each in lb.proxied_listeners if lb.enabled and each.enabled]
     if not listeners:
         return Proxy()
-    rows = topology.find(ROWS, lb.id)
-    before = next(filter(None, (stored_spec(row.maps["external_ids"]) for row in rows)), None)
+    before = next((each.spec for each in topology.find(PROXY_SPEC, lb.id)), None)
     if not (homes := _homes(lb, before, policy, topology)):
         return Proxy()
     network_id = homes[0].network_id
     known = routing.subnet_routes(network_id, topology)
     routes = before.routes if before and before.network_id == network_id else None
     if known is not None:
-        routes = tuple(
-            (str(s.cidr), tuple((str(r.destination), str(r.next_hop)) for r in s.routes))
-            for s in known
-        )
+        routes = tuple((str(each.cidr), routes_as_text(each)) for each in known)
     next_hops = {via for _, listed in routes or () for _, via in listed}
     checked: dict[str, CheckedMember] = {}
     checks = []

@@ -20,7 +20,6 @@ from ovn_lb_provider.helper.probes import Probes
 from ovn_lb_provider.helper.served_pools import served_pools
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Member, Pool, Ref
 from ovn_lb_provider.model.record import Record, Request, Status
-from ovn_lb_provider.model.validate import PROTOCOLS
 
 
 class HealthChange(NamedTuple):
@@ -56,9 +55,8 @@ def operating_statuses(lb: LoadBalancer, plan: Plan) -> dict[Ref, str]:
     for listener in lb.listeners.values():
         pools = (statuses.get(Ref(Kind.POOL, each), ONLINE) for each in lb.pool_ids_of(listener))
         statuses[listener.ref] = _sum_up(pools) if lb.enabled and listener.enabled else OFFLINE
-    for listener in lb.proxied_listeners if not plan.instances.live else ():
-        by_ovn = listener.protocol in PROTOCOLS and not plan.instances.wanted
-        if not by_ovn and statuses[listener.ref] not in (OFFLINE, ERROR):
+    for listener in plan.instances.needed_by(lb):
+        if not plan.instances.live and statuses[listener.ref] not in (OFFLINE, ERROR):
             statuses[listener.ref] = DEGRADED if plan.instances.listed else ERROR
     for policy in lb.l7policies.values():
         statuses[policy.ref] = ONLINE if policy.enabled else OFFLINE
