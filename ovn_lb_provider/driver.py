@@ -27,7 +27,7 @@ from ovn_lb_provider.model.validate import NO_L7
 from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
 from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.openstack.vip_ports import VipRequest, WantedVip
-from ovn_lb_provider.request_handler import RequestHandler
+from ovn_lb_provider.request_handler import RequestHandler, with_new_instances
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -140,12 +140,15 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
         old, new = old_loadbalancer, given(new_loadbalancer)
         self._handler.field_validator.check(Kind.LOAD_BALANCER, new, old)
         enabled = convert.enabled(given(old, new))
-        # Octavia does not pass on a change of the VIP's security groups.
-        self._handler.change(
-            old.loadbalancer_id, [], lambda lb: replace(lb, enabled=enabled), needs_resync=True
-        )
         policy_id = new.get("vip_qos_policy_id", old.vip_qos_policy_id) or None
-        if policy_id != (old.vip_qos_policy_id or None):
+        new_policy = policy_id != (old.vip_qos_policy_id or None)
+
+        def update(lb: LoadBalancer) -> LoadBalancer:
+            return replace(with_new_instances(lb) if new_policy else lb, enabled=enabled)
+
+        # Octavia does not pass on a change of the VIP's security groups.
+        self._handler.change(old.loadbalancer_id, [], update, needs_resync=True)
+        if new_policy:
             self._set_qos_policy(convert.load_balancer(old), policy_id)
 
     @_api_call

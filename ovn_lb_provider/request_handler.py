@@ -105,11 +105,8 @@ class RequestHandler:
         self._store.change(lb_id, edit)
 
     def fail_over(self, lb_id: str) -> None:
-        def renew(lb: LoadBalancer) -> LoadBalancer:
-            return replace(lb, failover=token_hex(4)) if lb.proxied_listeners else lb
-
         action = f"fail over {describe(Ref(Kind.LOAD_BALANCER, lb_id))}"
-        self.change(lb_id, [], renew, needs_resync=True, action=action)
+        self.change(lb_id, [], with_new_instances, needs_resync=True, action=action)
 
     def change_pool(self, pool_id: str, subjects: Collection[Ref], change: Change) -> None:
         self.change_below(Ref(Kind.POOL, pool_id), subjects, change)
@@ -139,7 +136,7 @@ class RequestHandler:
         self, before: LoadBalancer, after: LoadBalancer, cloud: Abilities
     ) -> LoadBalancer:
         if any(each.max_proxies for each in cloud.nodes):
-            after = validate.with_exact_algorithms(before, after, self._policy)
+            after = validate.with_proxy_marks(before, after, self._policy)
         validate.check_change(before, after, cloud.ovn, self._policy, cloud.nodes)
         located = locate(after, before, self._neutron)
         validate.check_locations(before, located)
@@ -158,6 +155,10 @@ class RequestHandler:
         located = locate(with_own_choices(lb, before), before, self._neutron)
         # As if a request were unfinished: the agent then also finishes whatever else is pending.
         return Record(located, State.ACCEPTED, Request())
+
+
+def with_new_instances(lb: LoadBalancer) -> LoadBalancer:
+    return replace(lb, failover=token_hex(4)) if lb.proxied_listeners else lb
 
 
 def _stamped(record: Record, action: str) -> Record:

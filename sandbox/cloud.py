@@ -37,7 +37,7 @@ class Cloud:
     [ovn] section of octavia.conf. With `clustered`, the northbound database is a RAFT cluster.
     Of the `chassis`, the first `gateways` are gateways. `ovn` is a version, such as "26.03".
     `octavia` and `neutron` are older releases of OpenStack, such as "2023.1". With `nodes`, every
-    chassis runs `ovn-lb-node`, and Barbican runs too.
+    chassis runs `ovn-lb-node`, and Barbican runs too. Octavia's API has `api_workers` processes.
     """
 
     def __init__(
@@ -53,7 +53,9 @@ class Cloud:
         octavia: str | None = None,
         neutron: str | None = None,
         nodes: bool = False,
+        api_workers: int = 1,
     ) -> None:
+        self._api_workers = api_workers
         self.nodes: list[Node] = []
         """One for each chassis, in their order, or none."""
         self._with_nodes = nodes
@@ -92,6 +94,7 @@ class Cloud:
         self.mariadb = MariaDb(self.workspace)
         projects = "keystone", "neutron", "octavia", "barbican"
         ports = {name: self.workspace.reserve_port() for name in projects}
+        self.api_ports = ports
         self._settings = Settings(self.workspace.path, ports, self.mariadb, self.nb, self.sb)
         self.neutron_conf = self._settings.conf("neutron")
         self.octavia_conf = self._settings.conf("octavia")
@@ -150,7 +153,7 @@ class Cloud:
         self._settings.write_octavia(self._provider, options, self.octavia_series)
         self._add(
             apis.DriverAgent(self.workspace, self._settings, venv),
-            apis.octavia_api(self.workspace, self._settings, venv),
+            apis.octavia_api(self.workspace, self._settings, venv, self._api_workers),
         )
 
     def service(self, name: str) -> Service:
@@ -186,8 +189,9 @@ class Cloud:
         settings = replace(self._settings, ports=ports, host="-2")
         options = {**self._node_api(1), **(ovn_options or {})}
         settings.write_octavia(self._provider, options, self.octavia_series)
-        for make in apis.DriverAgent, apis.octavia_api:
-            self._add(service := make(self.workspace, settings, self.octavia_venv))
+        where = self.workspace, settings, self.octavia_venv
+        for service in apis.DriverAgent(*where), apis.octavia_api(*where):
+            self._add(service)
             service.start()
         return settings.url("octavia")
 

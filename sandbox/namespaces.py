@@ -1,17 +1,13 @@
 """Network namespaces without names: each vanishes with the last descriptor or process in it."""
 
-import ctypes
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from ovn_lb_provider import links
 from sandbox import programs
 from sandbox.errors import SandboxError
-
-# The os module has setns() and unshare() only from Python 3.12.
-_libc = ctypes.CDLL(None, use_errno=True)
-_CLONE_NEWNET = 0x40000000
 
 
 def require_root() -> None:
@@ -35,11 +31,10 @@ class Namespace:
     """A new network namespace. `sysctls` are paths below /proc/sys/net, and apply to it alone."""
 
     def __init__(self, sysctls: Mapping[str, int] | None = None) -> None:
-        with _returning():
-            _check(_libc.unshare(_CLONE_NEWNET))
+        self._file = links.new_namespace()
+        with self.entered():
             for name, value in (sysctls or {}).items():
                 Path("/proc/sys/net", name).write_text(str(value))
-            self._file = _current().open("rb")
 
     @property
     def path(self) -> str:
@@ -49,8 +44,7 @@ class Namespace:
     @contextmanager
     def entered(self) -> Iterator[None]:
         """Move the calling thread inside. Sockets and processes that it creates stay there."""
-        with _returning():
-            _check(_libc.setns(self._file.fileno(), _CLONE_NEWNET))
+        with links.own_namespace() as home, links.inside(self._file, home):
             yield
 
     def run(self, program: str, *arguments: str, stdin: str = "") -> str:
@@ -62,22 +56,3 @@ class Namespace:
 
     def close(self) -> None:
         self._file.close()
-
-
-def _current() -> Path:
-    return Path("/proc/thread-self/ns/net")
-
-
-@contextmanager
-def _returning() -> Iterator[None]:
-    with _current().open("rb") as home:
-        try:
-            yield
-        finally:
-            _check(_libc.setns(home.fileno(), _CLONE_NEWNET))
-
-
-def _check(result: int) -> None:
-    if result != 0:
-        number = ctypes.get_errno()
-        raise OSError(number, os.strerror(number))

@@ -15,9 +15,11 @@ class Relay:
     `server` is a port on loopback, an address and a port, or a unix socket.
     """
 
-    def __init__(self, server: int | tuple[str, int] | Path, address: str = "127.0.0.1") -> None:
+    def __init__(
+        self, server: int | tuple[str, int] | Path, address: str = "127.0.0.1", port: int = 0
+    ) -> None:
         self._server = ("127.0.0.1", server) if isinstance(server, int) else server
-        self._listener = socket.create_server((address, 0))
+        self._listener = socket.create_server((address, port))
         self.port: int = self._listener.getsockname()[1]
         self._clients: list[socket.socket] = []
         self._stalled: set[socket.socket] = set()

@@ -18,8 +18,17 @@ from ovn_lb_provider.agent.metrics import PREFIX, Metrics
 from ovn_lb_provider.agent.northd import NorthdLag
 from ovn_lb_provider.agent.status_counts import STATUSES, StatusCounts
 from ovn_lb_provider.errors import explain
-from ovn_lb_provider.helper.topology import DEAD_CHASSIS, NB_CFG, NODES, RECORD, SB_CFG, Key
+from ovn_lb_provider.helper.topology import (
+    DEAD_CHASSIS,
+    NB_CFG,
+    NODES,
+    PROXY_STATE,
+    RECORD,
+    SB_CFG,
+    Key,
+)
 from ovn_lb_provider.model.objects import Kind
+from ovn_lb_provider.model.proxy import ProxyState
 from ovn_lb_provider.monitoring import MonitoringServer
 from ovn_lb_provider.ovsdb.index import Index
 from ovn_lb_provider.workqueue import WorkQueue
@@ -57,6 +66,7 @@ class Exporter(Collector):
         self._dead_chassis = 0
         self._node_states: Counter[str] = Counter()
         self._answers: dict[str, bool] = {}
+        self._instances: dict[str, set[str]] = {"serving": set(), "waiting": set()}
         self._server: MonitoringServer | None = None
         self._listen_failed = self._closed = False
         self._mutex = threading.Lock()
@@ -97,10 +107,19 @@ class Exporter(Collector):
             elif lookup is DEAD_CHASSIS:
                 with self._index.view() as topology:
                     self._dead_chassis = len(topology.first(DEAD_CHASSIS) or ())
+            elif lookup is PROXY_STATE:
+                with self._index.view() as topology:
+                    self._note_instance(str(values[1]), topology.first(PROXY_STATE, *values))
             elif lookup is NODES:
                 with self._index.view() as topology:
                     nodes = (topology.first(NODES) or {}).values()
                 self._node_states = Counter(each.state for each in nodes)
+
+    def _note_instance(self, port_id: str, state: ProxyState | None) -> None:
+        for port_ids in self._instances.values():
+            port_ids.discard(port_id)
+        if state and not state.stopped:
+            self._instances["serving" if state.serving else "waiting"].add(port_id)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         active = self._nb.live
@@ -127,6 +146,8 @@ class Exporter(Collector):
         yield _gauge("dead_chassis", "Chassis that count as dead.", self._dead_chassis)
         states = dict.fromkeys(("up", "down", "drained"), 0) | self._node_states
         yield _labelled("nodes", "How many nodes are in each state.", "state", states)
+        counts = {state: len(port_ids) for state, port_ids in self._instances.items()}
+        yield _labelled("proxy_instances", "How many the nodes report.", "state", counts)
         lag = self._northd.seconds
         yield _gauge("northd_lag_seconds", "For how long ovn-northd has owed an answer.", lag)
 

@@ -45,7 +45,13 @@ class NodePorts:
         self._physnets = lru_cache(maxsize=16384)(self._neutron.physical_networks)
 
     def _create(
-        self, key: str, network_id: str, subnets: Collection[str], label: str, node: str
+        self,
+        key: str,
+        network_id: str,
+        subnets: Collection[str],
+        label: str,
+        node: str,
+        **fields: str,
     ) -> None:
         with self._making_group:
             group_id = self._neutron.provide_group(self.role.group, self.admits_tcp)
@@ -59,6 +65,7 @@ class NodePorts:
             port_security_enabled=True,
             security_groups=[group_id],
             **self._binding(label, node),
+            **fields,
         )
         self._name_node(key, port.id, label, node)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from itertools import chain
 from secrets import token_hex
 
 import msgspec
@@ -96,6 +97,7 @@ class NodeSessions:
 
 def _is_plausible(report: Report) -> bool:
     counted = (each for by_id in report.statistics.values() for each in by_id.values())
+    texts = (t for each in report.proxies.values() for t in chain([each.error], *each.left_out))
     return all(0 <= n < 1 << 50 for each in counted for n in vars(each).values()) and all(
-        each.error.isprintable() and len(each.error) <= 200 for each in report.proxies.values()
+        each.isprintable() and len(each) <= 200 for each in texts
     )

@@ -28,7 +28,8 @@ class ProxyPorts(NodePorts):
                     self._adopt_strays(lb_id)
                 steps = self._steps(lb_id, physnets)
                 for node in steps.create_on:
-                    self._create(lb_id, spec.network_id, self._subnets(spec), spec.generation, node)
+                    where = spec.network_id, self._subnets(spec)
+                    self._create(lb_id, *where, spec.generation, node, **self._qos(spec))
             for port in steps.retire:
                 self._name_node(lb_id, port.id, names.RETIRING, port.node)
             for port in steps.delete:
@@ -37,6 +38,11 @@ class ProxyPorts(NodePorts):
     def _steps(self, lb_id: str, physnets: Collection[str]) -> Steps:
         with self._index.view() as topology:
             return next_steps(lb_id, physnets, topology)
+
+    def _qos(self, spec: ProxySpec) -> dict[str, str]:
+        """No packet passes the VIP's own port, so its policy takes effect here."""
+        policies = (each.qos_policy_id for each in self._neutron.ports(id=spec.vip_port_id))
+        return {"qos_policy_id": found} if (found := next(policies, None)) else {}
 
     def _subnets(self, spec: ProxySpec) -> list[str]:
         """Add a subnet of the same network, for members of the other IP family."""

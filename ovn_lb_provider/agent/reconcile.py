@@ -216,6 +216,8 @@ class Reconciler:
             if record.request and not wanted.instances.settled:
                 error = self._wait_for_proxies(record, stored, wanted, operations, age)
                 failed = status.not_proxied(record)
+            elif record.request:
+                failed = [*failed, *status.refused(lb, wanted)]
             operating = status.operating_statuses(lb, wanted)
             changes = status.status_changes(record, operating, failed)
             report = Report(
@@ -428,6 +430,8 @@ def _sources_named(external_ids: Iterable[Mapping[str, str]]) -> dict[str, str]:
 
 
 def _log_shortfalls(wanted: Plan) -> None:
+    for object_id, why in wanted.instances.refused.items():
+        LOG.warning("HAProxy refuses %s of load balancer %s: %s", object_id, wanted.lb_id, why)
     for vip in wanted.lost_vips:
         text = "Load balancer %s does not serve %s: no port of its project holds that address"
         LOG.warning(text, wanted.lb_id, vip.address)

@@ -13,10 +13,10 @@ from ovn_lb_provider.helper.node_health import live_nodes
 from ovn_lb_provider.helper.placement import CHECKERS, address_of, checker_ports
 from ovn_lb_provider.helper.routing import IS_HIDDEN
 from ovn_lb_provider.helper.topology import PORTS_AT, SwitchPort, Topology
+from ovn_lb_provider.model.checks import ECHO_REQUEST
 from ovn_lb_provider.model.objects import LoadBalancer
 
 _PROTOCOLS = {"SCTP": "sctp", "UDP-CONNECT": "udp", "PING": "icmp"}
-_ECHO_REQUEST = {4: 8, 6: 128}
 
 
 def of_checkers(
@@ -89,4 +89,4 @@ def of_security_groups(
 
 def _admits_ping(rule: IngressRule, family: int) -> bool:
     is_icmp = rule.protocol in (None, "icmp", "ipv6-icmp", "icmpv6", "1", "58")
-    return rule.family == family and is_icmp and rule.icmp_type in (None, _ECHO_REQUEST[family])
+    return rule.family == family and is_icmp and rule.icmp_type in (None, ECHO_REQUEST[family])

@@ -11,6 +11,7 @@ from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.routing import IS_HIDDEN
 from ovn_lb_provider.helper.topology import Topology
 from ovn_lb_provider.model.objects import LoadBalancer, Member
+from ovn_lb_provider.model.wording import describe
 
 
 def of_instances(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[Finding]:
@@ -22,6 +23,9 @@ def of_instances(lb: LoadBalancer, plan: Plan, topology: Topology) -> Iterator[F
         "Have a free address for each in the VIP's subnet, or with an external VIP a member in a "
         "subnet of the project's. If so, the operator must bring up nodes that have room."
     )
+    for object_id, why in plan.instances.refused.items():
+        subject = describe(lb.children[object_id].ref) if object_id in lb.children else object_id
+        yield Finding(subject, f"HAProxy refuses it: {why}", "Delete it, and make it anew.")
     if topology.first(IS_HIDDEN, spec.network_id if spec else lb.network_id):
         return
     if not (spec and count):

@@ -40,6 +40,8 @@ class Instances:
     """Whether the wanted configuration serves, and no other."""
     error: str = ""
     """Why it never will."""
+    refused: Mapping[str, str] = field(default_factory=dict)
+    """The objects that it is served without, by id, each with HAProxy's reason."""
     marks: Mapping[str, str] = field(default_factory=dict)
 
     def needed_by(self, lb: LoadBalancer) -> list[Listener]:
@@ -113,6 +115,7 @@ def assess_instances(lb_id: str, spec: ProxySpec | None, topology: Topology) -> 
         tuple(each for each in ports if each not in listed),
         settled=bool(live) and all(current),
         error=next(errors, ""),
+        refused=dict(each for port in live if (s := states[port]) for each in s.left_out),
         marks={syntax.SERVING + each.id: "" for each in listed},
     )
 

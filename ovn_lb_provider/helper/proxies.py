@@ -104,6 +104,7 @@ def plan_proxy(
         families,
         topology.first(MTU, network_id) or _SAFE_MTU,
         routes,
+        lb.vips[0].port_id,
     )
     return Proxy(spec, checked, frozenset([network_id] * (known is None)))
 
@@ -153,7 +154,8 @@ def _checked(
         check = check_of(lb, member, port, home, settings, topology)
         version = _PROXY_VERSIONS.get(pool.protocol, 0) * same
         tls = pool.options.tls_enabled and same
-        check = replace(check, id=f"{check.id}{version}{tls:d}", proxy_protocol=version, tls=tls)
+        check_id = f"{check.id}{version}{_digest(pool.options) * tls}"
+        check = replace(check, id=check_id, proxy_protocol=version, tls=tls)
         yield CheckedMember(member, port, None, check)
 
 
@@ -174,7 +176,7 @@ def _frontend(lb: LoadBalancer, listener: Listener) -> Frontend:
 
 def _decision(lb: LoadBalancer, policy: L7Policy) -> Decision:
     matches = tuple(
-        Match(rule.type, rule.compare_type, rule.value, rule.key or "", rule.invert)
+        Match(rule.type, rule.compare_type, rule.value, rule.key or "", rule.invert, rule.id)
         for rule in lb.rules_of(policy.id)
         if rule.enabled
     )

@@ -47,6 +47,8 @@ def operating_statuses(lb: LoadBalancer, plan: Plan) -> dict[Ref, str]:
         members = {member.ref: of_member(member, pool) for member in lb.members_of(pool.id)}
         statuses |= members
         statuses[pool.ref] = _sum_up(members.values()) if pool.id in serving else OFFLINE
+        if pool.id in plan.instances.refused:
+            statuses[pool.ref] = ERROR
         if monitor := lb.monitor_of(pool.id):
             working = lb.enabled and pool.enabled and monitor.enabled
             statuses[monitor.ref] = (
@@ -56,13 +58,15 @@ def operating_statuses(lb: LoadBalancer, plan: Plan) -> dict[Ref, str]:
         pools = (statuses.get(Ref(Kind.POOL, each), ONLINE) for each in lb.pool_ids_of(listener))
         statuses[listener.ref] = _sum_up(pools) if lb.enabled and listener.enabled else OFFLINE
     for listener in plan.instances.needed_by(lb):
-        if not plan.instances.live and statuses[listener.ref] not in (OFFLINE, ERROR):
+        is_served = plan.instances.live and not plan.instances.error
+        if not is_served and statuses[listener.ref] not in (OFFLINE, ERROR):
             statuses[listener.ref] = DEGRADED if plan.instances.listed else ERROR
     for policy in lb.l7policies.values():
         statuses[policy.ref] = ONLINE if policy.enabled else OFFLINE
         statuses |= {
             each.ref: ONLINE if each.enabled else OFFLINE for each in lb.rules_of(policy.id)
         }
+    statuses |= dict.fromkeys(refused(lb, plan), ERROR)
     overall = _sum_up(statuses[listener.ref] for listener in lb.listeners.values())
     if plan.lost_vips == lb.vips:
         overall = ERROR
@@ -72,6 +76,11 @@ def operating_statuses(lb: LoadBalancer, plan: Plan) -> dict[Ref, str]:
         overall = DEGRADED
     statuses[lb.ref] = overall if lb.enabled else OFFLINE
     return statuses
+
+
+def refused(lb: LoadBalancer, plan: Plan) -> list[Ref]:
+    """List the objects that HAProxy would not take."""
+    return [lb.children[each].ref for each in plan.instances.refused if each in lb.children]
 
 
 def _sum_up(children: Iterable[str]) -> str:

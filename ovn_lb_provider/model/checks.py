@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from ovn_lb_provider.compat import StrEnum
 
 HTTP_TYPES = "HTTP", "HTTPS"
+ECHO_REQUEST, ECHO_REPLY = {4: 8, 6: 128}, {4: 0, 6: 129}
+"""The ICMP types of a PING check, by IP family."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Check:
     proxy_protocol: int = 0
     """The version of the PROXY protocol that the member expects, if any."""
     tls: bool = False
-    """The member expects TLS, even under a monitor of type HTTP."""
+    """The member expects TLS, whatever the type of the monitor."""
 
 
 @dataclass(frozen=True)

@@ -232,9 +232,7 @@ class LoadBalancer(Object):
             if pool.transport == "tcp"
             if self.flavor.proxy
             or pool.protocol in ("PROXY", "PROXYV2")
-            or (
-                pool.options.exact_algorithm or pool.options.cookie_type or pool.options.tls_enabled
-            )
+            or pool.options.need_proxy
             or any(each.protocol in HTTP_PROTOCOLS for each in self.listeners_of(pool.id))
         )
 
@@ -258,6 +256,10 @@ class LoadBalancer(Object):
 
     def members_of(self, pool_id: str) -> list[Member]:
         return self._members_by_pool.get(pool_id, [])
+
+    def members_of_other_family(self, pool_id: str) -> list[Member]:
+        families = {vip.address.version for vip in self.vips}
+        return [each for each in self.members_of(pool_id) if each.address.version not in families]
 
     def monitor_of(self, pool_id: str) -> Monitor | None:
         return self._monitor_by_pool.get(pool_id)

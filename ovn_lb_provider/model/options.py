@@ -1,6 +1,7 @@
 """The fields of listeners and pools that only a proxy honours, by Octavia's names."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class PoolOptions:
 
     Octavia does not hold this. It is kept so that adding nodes moves no pool out of OVN.
     """
+    other_family: bool = False
+    """A request has added a member of an IP family that no VIP has. It is kept likewise."""
     tls_enabled: bool = False
     tls_container_ref: str = ""
     ca_tls_container_ref: str = ""
@@ -52,3 +55,21 @@ class PoolOptions:
     def secret_refs(self) -> list[str]:
         refs = self.tls_container_ref, self.ca_tls_container_ref, self.crl_container_ref
         return [*filter(None, refs)]
+
+    @property
+    def need_proxy(self) -> bool:
+        return any([self.exact_algorithm, self.other_family, self.cookie_type, self.tls_enabled])
+
+
+class Ciphers(NamedTuple):
+    """OpenSSL's two lists, by HAProxy's names for them."""
+
+    ciphers: str
+    ciphersuites: str
+    """Those of TLS 1.3."""
+
+
+def split_ciphers(text: str) -> Ciphers:
+    names = text.replace(",", ":").replace(" ", ":").split(":")
+    suites = [each for each in names if each.startswith("TLS_")]
+    return Ciphers(":".join(e for e in names if e and e not in suites), ":".join(suites))

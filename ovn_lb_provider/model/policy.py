@@ -36,7 +36,7 @@ _RANGES = {
     "memory_megabytes": range(64, 16385),
 }
 ZONE_KEY = "chassis_zone"
-ZONE_KEYS = {ZONE_KEY: "The zone, as in a chassis's ovn-cms-options, whose nodes run the proxies."}
+ZONE_KEYS = {ZONE_KEY: "The zone in ovn-cms-options of the chassis whose nodes run the proxies."}
 
 
 @dataclass(frozen=True)

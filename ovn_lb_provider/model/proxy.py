@@ -37,6 +37,8 @@ class Match:
     value: str
     key: str = ""
     invert: bool = False
+    id: str = ""
+    """The L7 rule's."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,8 @@ class ProxySpec:
     mtu: int
     routes: tuple[tuple[str, tuple[tuple[str, str], ...]], ...] | None
     """Each of the network's subnets with its routes, or None until Neutron has named them."""
+    vip_port_id: str = ""
+    """Instances get that port's QoS policy."""
 
 
 @dataclass(frozen=True)
@@ -104,9 +108,11 @@ class ProxyState:
     serving: bool = False
     revision: str = ""
     """The last that it has applied."""
+    left_out: tuple[tuple[str, str], ...] = ()
+    """The ids of the objects in that one which HAProxy would not take, each with why."""
     refused_revision: str = ""
     error: str = ""
-    """Why HAProxy would not take that one."""
+    """Why HAProxy would take nothing of that one."""
     lacks_secrets: bool = False
     stopped: bool = False
     """It was told to retire, and its last connection has ended."""

@@ -57,8 +57,15 @@ def with_own_choices(lb: LoadBalancer, previous: LoadBalancer | None) -> LoadBal
     """Add to Octavia's model what only the record holds."""
     if previous is None:
         return lb
-    exact = {(p.id, p.algorithm) for p in previous.pools.values() if p.options.exact_algorithm}
-    pools = (each for each in lb.pools.values() if (each.id, each.algorithm) in exact)
+    pools = []
+    for pool in (each for each in lb.pools.values() if each.id in previous.pools):
+        old = previous.pools[pool.id]
+        options = replace(
+            pool.options,
+            exact_algorithm=old.options.exact_algorithm and old.algorithm == pool.algorithm,
+            other_family=old.options.other_family and bool(lb.members_of_other_family(pool.id)),
+        )
+        pools.append(replace(pool, options=options))
     return replace(lb, zone=previous.zone or lb.zone, failover=previous.failover).with_children(
-        replace(each, options=replace(each.options, exact_algorithm=True)) for each in pools
+        pools
     )

@@ -69,18 +69,23 @@ def check_change(
         raise Refused(lack)
 
 
-def with_exact_algorithms(
-    before: LoadBalancer, after: LoadBalancer, policy: Policy
-) -> LoadBalancer:
-    """Mark the pools that this change gives an algorithm which only a proxy has."""
+def with_proxy_marks(before: LoadBalancer, after: LoadBalancer, policy: Policy) -> LoadBalancer:
+    """Mark the pools that this change gives an algorithm or a member which only a proxy serves."""
     exact = {"LEAST_CONNECTIONS", *([] if policy.round_robin else ["ROUND_ROBIN"])}
     pools = []
-    for pool in after.pools.values():
+    for pool in (each for each in after.pools.values() if each.transport == "tcp"):
         old = before.pools.get(pool.id)
         kept = old.options.exact_algorithm if old and old.algorithm == pool.algorithm else None
-        wanted = pool.algorithm in exact and pool.transport == "tcp" if kept is None else kept
-        if wanted != pool.options.exact_algorithm:
-            pools.append(replace(pool, options=replace(pool.options, exact_algorithm=wanted)))
+        options = replace(
+            pool.options,
+            exact_algorithm=pool.algorithm in exact if kept is None else kept,
+            other_family=any(
+                each.id not in before.members or (old and old.options.other_family)
+                for each in after.members_of_other_family(pool.id)
+            ),
+        )
+        if options != pool.options:
+            pools.append(replace(pool, options=options))
     return after.with_children(pools) if pools else after
 
 
@@ -224,7 +229,11 @@ def _target_problems(lb: LoadBalancer, member: Member, has_nodes: bool) -> Itera
         )
     elif address and (special := _special_purpose(address)):
         yield f"The monitor_address {address} is {special}. Use the address of a host."
-    elif address and all(vip.address.version != address.version for vip in lb.vips):
+    elif (
+        address
+        and address.version != member.address.version
+        and all(vip.address.version != address.version for vip in lb.vips)
+    ):
         yield (
             f"The monitor_address {address} is IPv{address.version} and no VIP is. Use an address "
             "of the member's own family."
@@ -302,13 +311,14 @@ def _monitor_problems(
 def _location_problems(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
     networks = defaultdict(set)
     for member in lb.members.values():
-        if member.subnet is None:
+        # A proxy reaches any address that its subnet's routes lead to.
+        if member.subnet is None and member.pool_id not in lb.proxied_pool_ids:
             yield (
                 member.id,
                 f"Member {member.address} is in no subnet of the VIP's network, nor in exactly one "
                 "subnet that is routed to it. Give its subnet_id.",
             )
-        elif member.address in member.subnet.cidr:
+        elif member.subnet and member.address in member.subnet.cidr:
             networks[member.address].add(member.subnet.network_id)
     for address, network_ids in networks.items():
         if len(network_ids) > 1:

@@ -1,7 +1,9 @@
 """Which proxied listeners and pools the nodes can serve."""
 
 import re
+import ssl
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 from ovn_lb_provider.model.checks import Node
 from ovn_lb_provider.model.objects import (
@@ -12,7 +14,7 @@ from ovn_lb_provider.model.objects import (
     LoadBalancer,
     Pool,
 )
-from ovn_lb_provider.model.options import ListenerOptions, PoolOptions
+from ovn_lb_provider.model.options import ListenerOptions, PoolOptions, split_ciphers
 
 LISTENER_PROTOCOLS = "HTTP", "TERMINATED_HTTPS", "PROMETHEUS"
 POOL_PROTOCOLS = "HTTP", "PROXY", "PROXYV2"
@@ -22,12 +24,15 @@ HEADERS = {
     "X-SSL-Client-CN", "X-SSL-Issuer", "X-SSL-Client-SHA1", "X-SSL-Client-Not-Before",
     "X-SSL-Client-Not-After",
 }  # fmt: skip
-MAX_POLICIES = 500
+MAX_POLICIES, MAX_RULES = 500, 2500
+MAX_RULES_OF_POLICY = 50
+"""Octavia's own limit, save in a one-call create. A line of HAProxy's has room for 55."""
 _ACTIONS = "REJECT", "REDIRECT_TO_POOL", "REDIRECT_TO_URL", "REDIRECT_PREFIX"
 _TEXT_RULES = "HOST_NAME", "PATH", "FILE_TYPE", "HEADER", "COOKIE", "SSL_DN_FIELD"
 _COMPARISONS = "EQUAL_TO", "STARTS_WITH", "ENDS_WITH", "CONTAINS", "REGEX"
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _CIPHERS = re.compile(r"[A-Za-z0-9_:+!@=., -]*")
+_SUITES = re.compile(r"TLS_(AES_(128|256)_[GC]CM(_8)?|CHACHA20_POLY1305)_SHA(256|384)")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _ALPN = {"http/1.0", "http/1.1", "h2"}
 
@@ -47,6 +52,8 @@ def problems(lb: LoadBalancer) -> Iterator[tuple[str, str]]:
     """Yield pairs of an object's id and what is wrong with it."""
     if len(lb.l7policies) > MAX_POLICIES:
         yield lb.id, f"A load balancer can have {MAX_POLICIES} L7 policies at most."
+    if sum(len(lb.rules_of(each)) for each in lb.l7policies) > MAX_RULES:
+        yield lb.id, f"A load balancer can have {MAX_RULES} L7 rules at most."
     for child in lb.children.values():
         match child:
             case Listener():
@@ -79,13 +86,28 @@ def _of_pool(lb: LoadBalancer, pool: Pool) -> Iterator[str]:
 def _of_tls(options: ListenerOptions | PoolOptions) -> Iterator[str]:
     if not _CIPHERS.fullmatch(options.tls_ciphers):
         yield "tls_ciphers has a character that no list of OpenSSL's ciphers has."
+    elif not _names_a_cipher(options.tls_ciphers):
+        yield "tls_ciphers names no cipher that OpenSSL knows. See: openssl ciphers"
     if not _ALPN.issuperset(options.alpn_protocols):
         yield f"Use alpn_protocols among {', '.join(sorted(_ALPN))}."
+
+
+@lru_cache
+def _names_a_cipher(text: str) -> bool:
+    """HAProxy would refuse it too, but Octavia lets nobody mend a listener that is in ERROR."""
+    ciphers, suites = split_ciphers(text)
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).set_ciphers(ciphers or "ALL")
+    except ssl.SSLError:
+        return False
+    return not suites or bool(_SUITES.search(suites))
 
 
 def _of_policy(lb: LoadBalancer, policy: L7Policy) -> Iterator[str]:
     if lb.listeners[policy.listener_id].protocol not in HTTP_PROTOCOLS:
         yield "An L7 policy needs a listener of the protocol HTTP or TERMINATED_HTTPS."
+    if len(lb.rules_of(policy.id)) > MAX_RULES_OF_POLICY:
+        yield f"An L7 policy can have {MAX_RULES_OF_POLICY} rules at most."
     if policy.action not in _ACTIONS:
         yield f"Use one of the actions {', '.join(_ACTIONS)}."
     if _CONTROL.search(policy.url or ""):

@@ -2,8 +2,9 @@
 
 import asyncio
 import random
+import ssl
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
 from oslo_log import log
@@ -51,6 +52,8 @@ class Checks:
 
     def __init__(self, namespaces: Namespaces, pacer: Pacer) -> None:
         self.observers: list[Callable[[str], None]] = []
+        self.member_tls: Callable[[str], Awaitable[ssl.SSLContext | None]] | None = None
+        """Gives the TLS that a proxy speaks to the member of a check."""
         self._namespaces, self._pacer, self._stalls = namespaces, pacer, Stalls()
         self._running: dict[str, _Running] = {}
         self._pings: dict[str, asyncio.Task[Result]] = {}
@@ -136,13 +139,14 @@ class Checks:
     async def _probe(self, running: _Running) -> tuple[bool | None, str]:
         """Return whether the member passed, or None if the fault may be this node's."""
         check, settings, port_id = running.check, running.pool.settings, running.port_id
+        tls = await self.member_tls(check.id) if check.tls and self.member_tls else None
         namespace = self._namespaces.ready(port_id)
         if namespace is None:
             return None, ""
         if check.address in namespace.addresses:
             return False, "Neutron gave its address to a checker"
         began, stalled, timeout = time.monotonic(), self._stalls.seconds, max(1, settings.timeout)
-        result = await probe(settings, check, namespace.open_socket, timeout)
+        result = await probe(settings, check, namespace.open_socket, timeout, tls)
         if result.evidence is Evidence.SILENCE:
             sound = (
                 began > namespace.ready_since + _SETTLING_SECONDS

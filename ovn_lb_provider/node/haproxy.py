@@ -19,6 +19,7 @@ from ovn_lb_provider import links
 from ovn_lb_provider.errors import Rejected, Unavailable
 from ovn_lb_provider.model.proxy import Statistics
 from ovn_lb_provider.node.haproxy_config import MASTER_SOCKET, WORKER_SOCKET
+from ovn_lb_provider.node.refusals import alerts_in
 
 CONFIG, _CANDIDATE, _NOTES = "haproxy.cfg", "next.cfg", "notes.json"
 _ANSWER_SECONDS = 3
@@ -40,11 +41,17 @@ class Program(NamedTuple):
         return None
 
 
+class BadConfig(Rejected):
+    def __init__(self, *alerts: str) -> None:
+        super().__init__(alerts[0])
+        self.alerts = alerts
+
+
 class Haproxy:
     """It runs as a user of its own, who can read its folder and write only to `run` in there."""
 
     def __init__(self, program: Program, folder: Path, uid: int) -> None:
-        self._program, self._folder, self.uid = program, folder, uid
+        self._program, self.folder, self.uid = program, folder, uid
         self._child: subprocess.Popen[bytes] | None = None
         self.notes: dict[str, Any] = {}
         """What the next `ovn-lb-node` has to know."""
@@ -72,23 +79,23 @@ class Haproxy:
         self.write(_NOTES, json.dumps(self.notes))
 
     def has(self, name: str) -> bool:
-        return (self._folder / name).exists()
+        return (self.folder / name).exists()
 
     def write(self, name: str, text: str) -> None:
-        if not self._folder.exists():
-            (self._folder / "run").mkdir(0o700, parents=True)
-            os.chown(self._folder / "run", self.uid, self.uid)
-            os.chown(self._folder, 0, self.uid)
-            self._folder.chmod(0o750)
-        partial = self._folder / "partial"
+        if not self.folder.exists():
+            (self.folder / "run").mkdir(0o700, parents=True)
+            os.chown(self.folder / "run", self.uid, self.uid)
+            os.chown(self.folder, 0, self.uid)
+            self.folder.chmod(0o750)
+        partial = self.folder / "partial"
         partial.write_text(text)
         os.chown(partial, 0, self.uid)
         partial.chmod(0o640)
-        partial.replace(self._folder / name)
+        partial.replace(self.folder / name)
 
     def keep_only(self, names: set[str]) -> None:
         """Delete the certificates and keys that are no longer used."""
-        for path in self._folder.iterdir():
+        for path in self.folder.iterdir():
             if path.suffix in (".pem", ".list") and path.name not in names:
                 path.unlink()
 
@@ -136,11 +143,11 @@ class Haproxy:
 
     def remove(self) -> None:
         self.kill()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     async def ask(self, command: str, socket: str = WORKER_SOCKET) -> str:
         async def exchange() -> bytes:
-            reader, writer = await asyncio.open_unix_connection(self._folder / socket)
+            reader, writer = await asyncio.open_unix_connection(self.folder / socket)
             try:
                 writer.write(f"{command}\n".encode())
                 writer.write_eof()
@@ -177,12 +184,12 @@ class Haproxy:
             try:
                 _, said = await asyncio.to_thread(child.communicate, timeout=_START_SECONDS)
             except subprocess.TimeoutExpired:
-                raise Rejected("HAProxy took too long over the configuration") from None
+                raise BadConfig("HAProxy took too long over the configuration") from None
             finally:
                 child.kill()
         if child.returncode:
-            alerts = re.findall(r"\[ALERT\].* : (.*)", said.decode(errors="replace"))
-            raise Rejected(next(iter(alerts), f"HAProxy exited with {child.returncode}"))
+            alerts = alerts_in(said.decode(errors="replace"))
+            raise BadConfig(*alerts, f"HAProxy exited with {child.returncode}")
 
     def _spawn(
         self, arguments: tuple[str, ...], megabytes: int, namespace: BinaryIO, errors: int
@@ -192,7 +199,7 @@ class Haproxy:
             Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
             return subprocess.Popen(
                 [self._program.path, "-m", str(megabytes), *arguments],
-                cwd=self._folder,
+                cwd=self.folder,
                 env={},
                 user=self.uid,
                 group=self.uid,

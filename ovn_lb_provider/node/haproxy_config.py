@@ -10,7 +10,7 @@ from itertools import count
 from urllib.parse import quote
 
 from ovn_lb_provider.model.objects import HTTP_PROTOCOLS
-from ovn_lb_provider.model.options import ListenerOptions, PoolOptions
+from ovn_lb_provider.model.options import ListenerOptions, PoolOptions, split_ciphers
 from ovn_lb_provider.model.proxy import Backend, Decision, Frontend, Match, ProxyConfig
 
 MASTER_SOCKET, WORKER_SOCKET = "run/master", "run/worker"
@@ -41,6 +41,8 @@ _LONGEST_TIMEOUT = 2**31 - 1
 _FIRST_PEERS_PORT = 1025
 STOP_SECONDS = 300
 """For how long an old worker may finish its connections."""
+_OLD_WORKERS = 30
+"""Each has the flavor's limits to itself, so a tenant must not be able to pile them up."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ def _global(config: ProxyConfig, instance: Instance) -> Iterator[str]:
     yield f"maxconn {config.max_connections}"
     yield f"localpeer {_word(instance.name)}"
     yield f"hard-stop-after {STOP_SECONDS}s"
+    yield f"mworker-max-reloads {_OLD_WORKERS}"
     # A reload takes the listening sockets over through this one, so none is ever closed.
     yield f"stats socket unix@{WORKER_SOCKET} level admin expose-fd listeners"
 
@@ -160,8 +163,9 @@ def _http(frontend: Frontend) -> Iterator[str]:
     for number, decision in enumerate(frontend.decisions):
         conditions = ["!{ var(txn.policy) -m found }"]
         for index, match in enumerate(decision.matches):
-            yield from (f"acl r{number}.{index} {each}" for each in _alternatives(match))
-            conditions.append(f"{'!' * match.invert}r{number}.{index}")
+            name = f"r{number}.{index}:{_word(match.id)}"
+            yield from (f"acl {name} {each}" for each in _alternatives(match))
+            conditions.append(f"{'!' * match.invert}{name}")
         yield f"http-request set-var(txn.policy) int({number}) if {' '.join(conditions)}"
     for is_pool in False, True:
         for number, decision in enumerate(frontend.decisions):
@@ -285,10 +289,9 @@ def _client_side(options: PoolOptions, is_http: bool) -> Iterator[str]:
 
 
 def _negotiation(options: ListenerOptions | PoolOptions, with_alpn: bool) -> Iterator[str]:
-    names = options.tls_ciphers.replace(",", ":").replace(" ", ":").split(":")
-    for keyword, is_suite in ("ciphers", False), ("ciphersuites", True):
-        if chosen := [each for each in names if each and each.startswith("TLS_") == is_suite]:
-            yield f"{keyword} {_word(':'.join(chosen))}"
+    for keyword, names in split_ciphers(options.tls_ciphers)._asdict().items():
+        if names:
+            yield f"{keyword} {_word(names)}"
     if versions := [each for each in _TLS_VERSIONS if each in options.tls_versions]:
         lowest, highest = ("TLSv1.0" if v == "TLSv1" else v for v in (versions[0], versions[-1]))
         yield f"ssl-min-ver {lowest} ssl-max-ver {highest}"

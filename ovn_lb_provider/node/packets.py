@@ -3,10 +3,8 @@
 import struct
 from urllib.parse import quote
 
-from ovn_lb_provider.model.checks import Check, CheckSettings
+from ovn_lb_provider.model.checks import ECHO_REQUEST, Check, CheckSettings
 
-ECHO_REPLY = {4: 0, 6: 129}
-_ECHO_REQUEST = {4: 8, 6: 128}
 SCTP_INIT_ACK, SCTP_ABORT = 2, 6
 _SCTP_INIT = 1
 _URL_SYNTAX = "/?&=%:;@!$'()*+,[]"
@@ -38,10 +36,8 @@ def proxy_header(version: int, source: tuple[str, int], destination: tuple[str, 
 
 def echo_request(family: int, token: bytes) -> bytes:
     """Write an ICMP echo whose id and number are the token's 4 bytes. In IPv6 the kernel sums."""
-    total = (_ECHO_REQUEST[family] << 8) + sum(struct.unpack("!HH", token))
-    return (
-        struct.pack("!BBH", _ECHO_REQUEST[family], 0, 0xFFFF - (total % 0xFFFF or 0xFFFF)) + token
-    )
+    total = (ECHO_REQUEST[family] << 8) + sum(struct.unpack("!HH", token))
+    return struct.pack("!BBH", ECHO_REQUEST[family], 0, 0xFFFF - (total % 0xFFFF or 0xFFFF)) + token
 
 
 def sctp_init(source_port: int, port: int, tag: bytes) -> bytes:

@@ -16,7 +16,7 @@ from functools import partial
 from secrets import token_bytes
 from typing import NamedTuple
 
-from ovn_lb_provider.model.checks import Check, CheckSettings, status_codes
+from ovn_lb_provider.model.checks import ECHO_REPLY, HTTP_TYPES, Check, CheckSettings, status_codes
 from ovn_lb_provider.node import packets
 
 OpenSocket = Callable[[int, int, int], socket.socket]
@@ -55,13 +55,17 @@ _PASSED = Result(True)
 
 
 async def probe(
-    settings: CheckSettings, check: Check, open_socket: OpenSocket, timeout: float
+    settings: CheckSettings,
+    check: Check,
+    open_socket: OpenSocket,
+    timeout: float,
+    tls: ssl.SSLContext | None = None,
 ) -> Result:
     if settings.type not in _PROBES:
         return Result(False, "a type of check that this release lacks", Evidence.NONE)
-    kind, protocol, run = _PROBES[
-        "HTTPS" if check.tls and settings.type == "HTTP" else settings.type
-    ]
+    kind, protocol, run = _PROBES[settings.type]
+    if check.tls and kind == socket.SOCK_STREAM:
+        run = partial(_https, tls=tls or _ANY_CERTIFICATE)
     family = socket.AF_INET6 if ":" in check.address else socket.AF_INET
     if protocol == socket.IPPROTO_ICMP and family == socket.AF_INET6:
         protocol = socket.IPPROTO_ICMPV6
@@ -71,6 +75,8 @@ async def probe(
             with suppress(asyncio.TimeoutError):
                 return await asyncio.wait_for(run(sock, settings, check), timeout)
             return _judge_silence(sock)
+    except ssl.SSLCertVerificationError as error:
+        return Result(False, error.verify_message[:60])
     except ssl.SSLError:
         return Result(False, "the TLS handshake failed")
     except OSError as error:
@@ -108,16 +114,23 @@ async def _http(sock: socket.socket, settings: CheckSettings, check: Check) -> R
     return await _judge_answer(partial(loop.sock_recv, sock), settings)
 
 
-async def _https(sock: socket.socket, settings: CheckSettings, check: Check) -> Result:
+async def _https(
+    sock: socket.socket,
+    settings: CheckSettings,
+    check: Check,
+    tls: ssl.SSLContext = _ANY_CERTIFICATE,
+) -> Result:
     await _tcp(sock, settings, check)
     reader, writer = await asyncio.open_connection(
         sock=sock.dup(),
-        ssl=_ANY_CERTIFICATE,
+        ssl=tls,
         server_hostname=_server_name(settings),
         ssl_handshake_timeout=settings.timeout + 1,
         limit=MAX_ANSWER_BYTES,
     )
     try:
+        if settings.type not in HTTP_TYPES:
+            return _PASSED
         writer.write(packets.http_request(settings, check))
         return await _judge_answer(reader.read, settings)
     finally:
@@ -171,7 +184,7 @@ async def _udp(sock: socket.socket, settings: CheckSettings, check: Check) -> Re
 
 async def _ping(sock: socket.socket, settings: CheckSettings, check: Check) -> Result:
     family, token = 6 if sock.family == socket.AF_INET6 else 4, token_bytes(4)
-    reply = bytes([packets.ECHO_REPLY[family]])
+    reply = bytes([ECHO_REPLY[family]])
     request = packets.echo_request(family, token)
     await _exchange(sock, check, request, lambda p: p[:1] == reply and p[4:8] == token)
     return _PASSED

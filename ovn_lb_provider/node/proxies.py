@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import ssl
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import BinaryIO
 from oslo_log import log
 
 from ovn_lb_provider.model.checks import scoped
+from ovn_lb_provider.model.options import PoolOptions
 from ovn_lb_provider.node import metrics
 from ovn_lb_provider.node.checks import Checks
 from ovn_lb_provider.node.haproxy import Haproxy, Program
@@ -40,8 +42,9 @@ class Proxies:
         self._processes = {e.name: Haproxy(program, e, e.stat().st_gid) for e in found}
         self.running: dict[str, Proxy] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._by_check: dict[str, Proxy] = {}
+        self._by_check: dict[str, tuple[Proxy, PoolOptions]] = {}
         checks.observers.append(self._steer)
+        checks.member_tls = self._member_tls
         metrics.PROXIES.set_function(lambda: len(self.running))
 
     def namespace(self, port_id: str) -> BinaryIO | None:
@@ -61,10 +64,10 @@ class Proxies:
                 proxy.work = work
                 proxy.wake.set()
         self._by_check = {
-            scoped(work.port_id, check.id): self.running[work.port_id]
+            scoped(work.port_id, server.check_id): (self.running[work.port_id], backend.options)
             for work in works
-            for pool in work.config.checks
-            for check in pool.checks
+            for backend in work.config.backends
+            for server in backend.servers
         }
 
     def close(self) -> None:
@@ -81,5 +84,9 @@ class Proxies:
         self.running[port_id], self._tasks[port_id] = proxy, asyncio.create_task(proxy.run())
 
     def _steer(self, check_id: str) -> None:
-        if proxy := self._by_check.get(check_id):
-            proxy.wake.set()
+        if check_id in self._by_check:
+            self._by_check[check_id][0].wake.set()
+
+    async def _member_tls(self, check_id: str) -> ssl.SSLContext | None:
+        proxy, options = self._by_check[check_id]
+        return await proxy.member_tls(options)

@@ -2,20 +2,25 @@
 
 import asyncio
 import re
+import ssl
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import astuple, replace
+from functools import lru_cache, partial
+from itertools import islice
 from typing import NamedTuple
 
+import msgspec
 from oslo_log import log
 
-from ovn_lb_provider.errors import Rejected, Unavailable
+from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.model.checks import scoped
-from ovn_lb_provider.model.proxy import ProxyState, Statistics
-from ovn_lb_provider.node import haproxy_config, metrics
+from ovn_lb_provider.model.options import PoolOptions
+from ovn_lb_provider.model.proxy import ProxyConfig, ProxyState, Statistics
+from ovn_lb_provider.node import haproxy_config, member_tls, metrics, refusals
 from ovn_lb_provider.node.checks import Checks
-from ovn_lb_provider.node.haproxy import Haproxy
+from ovn_lb_provider.node.haproxy import BadConfig, Haproxy
 from ovn_lb_provider.node.haproxy_config import Instance, secret_file
 from ovn_lb_provider.node.namespaces import Namespace, Namespaces
 from ovn_lb_provider.node_protocol import ProxyWork
@@ -29,10 +34,13 @@ _FIRST_PROBE_SECONDS = 2
 """How long a new configuration waits for its new members' first probes."""
 _RETIRE_AFTER = 3
 """Seconds for every chassis to stop sending it new connections."""
+_SERVED = "served.json"
+_MOST_LEFT_OUT = 20
+"""That are reported, so that a report always fits."""
 
 
 class _Refusal(NamedTuple):
-    """A configuration that HAProxy would not take."""
+    """A configuration of which HAProxy would take nothing."""
 
     digest: str = ""
     revision: str = ""
@@ -63,6 +71,8 @@ class Proxy:
         self._wanted: tuple[ProxyWork | None, str] = None, ""
         self._silences, self._retiring_since = 0, 0.0
         self._refused = _Refusal()
+        self._got_secret = asyncio.Event()
+        self._member_tls = lru_cache(partial(member_tls.context, folder=haproxy.folder))
 
     async def run(self) -> None:
         while True:
@@ -116,6 +126,8 @@ class Proxy:
         for ref, pem in self.work.secrets.items():
             if not self.haproxy.has(secret_file(ref)):
                 self.haproxy.write(secret_file(ref), pem)
+                self._got_secret.set()
+                self._got_secret.clear()
 
     def _lacks_secrets(self) -> bool:
         return not all(self.haproxy.has(secret_file(ref)) for ref in self.work.config.secret_refs)
@@ -133,26 +145,57 @@ class Proxy:
             return
         if wanted != self._refused.digest and not self._lacks_secrets():
             await self._first_probes(work)
-            disabled = self._disabled(work)
-            lists = haproxy_config.certificate_lists(work.config)
-            for name, text in lists.items():
-                haproxy.write(name, text)
-            text = haproxy_config.render(work.config, replace(instance, disabled=disabled))
             try:
-                await haproxy.apply(text, work.config.megabytes, namespace.file)
-            except Rejected as error:
+                await self._apply(work, replace(instance, disabled=self._disabled(work)), namespace)
+            except BadConfig as error:
                 LOG.warning("HAProxy refuses load balancer %s: %s", work.lb_id, error)
-                why = re.sub(r"[^ -~]", "?", str(error))[-200:]
-                self._refused = _Refusal(wanted, work.revision, why)
+                self._refused = _Refusal(wanted, work.revision, _printable(str(error)))
             else:
                 self._has_old_workers, self._refused = True, _Refusal()
-                servers = haproxy_config.servers_of(work.config)
-                haproxy.note(applied=wanted, revision=work.revision, disabled=disabled)
-                haproxy.note(servers=servers, megabytes=work.config.megabytes)
-                haproxy.keep_only({*lists, *map(secret_file, work.config.secret_refs)})
+                haproxy.note(applied=wanted, revision=work.revision)
         if not haproxy.pid and haproxy.notes.get("applied"):
             haproxy.start(haproxy.notes["megabytes"], namespace.file)
             haproxy.note(disabled=None)
+
+    async def _apply(self, work: ProxyWork, instance: Instance, namespace: Namespace) -> None:
+        """Serve all of the configuration that HAProxy will take."""
+        config, haproxy, left_out = work.config, self.haproxy, dict[str, str]()
+        while True:
+            lists = haproxy_config.certificate_lists(config)
+            for name, text in lists.items():
+                haproxy.write(name, text)
+            text = haproxy_config.render(config, instance)
+            try:
+                await haproxy.apply(text, config.megabytes, namespace.file)
+                break
+            except BadConfig as error:
+                blamed = refusals.blame(text, error.alerts)
+                if (less := refusals.without(config, blamed, self._served())) == config:
+                    raise
+                config, left_out = less, blamed | left_out
+        haproxy.write(_SERVED, msgspec.json.encode(config).decode())
+        haproxy.note(
+            disabled=instance.disabled,
+            servers=haproxy_config.servers_of(config),
+            megabytes=config.megabytes,
+            left_out={k: _printable(v) for k, v in islice(left_out.items(), _MOST_LEFT_OUT)},
+        )
+        haproxy.keep_only({*lists, *map(secret_file, config.secret_refs | work.config.secret_refs)})
+
+    def _served(self) -> ProxyConfig | None:
+        with suppress(FileNotFoundError):
+            text = (self.haproxy.folder / _SERVED).read_bytes()
+            return msgspec.json.decode(text, type=ProxyConfig)
+        return None
+
+    async def member_tls(self, options: PoolOptions) -> ssl.SSLContext | None:
+        """Return what to probe a pool's members with, once its secrets are here."""
+        while not all(self.haproxy.has(secret_file(ref)) for ref in options.secret_refs):
+            await self._got_secret.wait()
+        # HAProxy refuses the same, and says why.
+        with suppress(OSError):
+            return self._member_tls(options)
+        return None
 
     async def _first_probes(self, work: ProxyWork) -> None:
         ids = [scoped(work.port_id, c.id) for pool in work.config.checks for c in pool.checks]
@@ -211,6 +254,7 @@ class Proxy:
         state = ProxyState(
             serving=running and bool(self._namespaces.ready(self.work.port_id)),
             revision=self.haproxy.notes.get("revision", ""),
+            left_out=tuple(self.haproxy.notes.get("left_out", {}).items()),
             refused_revision=self._refused.revision,
             error=self._refused.why,
             lacks_secrets=self._lacks_secrets() and not self.work.retiring,
@@ -219,3 +263,7 @@ class Proxy:
         if state != self.state:
             self.state = state
             self._changed()
+
+
+def _printable(alert: str) -> str:
+    return re.sub(r"[^ -~]", "?", alert)[-200:]

@@ -37,6 +37,7 @@ class Port:
     device_id: str = ""
     device_owner: str = ""
     project_id: str = ""
+    qos_policy_id: str | None = None
 
 
 class Neutron(Service):
@@ -200,7 +201,9 @@ def routes_of(subnet: Json) -> SubnetRoutes:
 def _port(port: Json) -> Port:
     addresses = tuple((ip["subnet_id"], ip_address(ip["ip_address"])) for ip in port["fixed_ips"])
     owner = port["device_id"], port["device_owner"], port["project_id"] or ""
-    return Port(port["id"], port["name"], port["network_id"], addresses, *owner)
+    return Port(
+        port["id"], port["name"], port["network_id"], addresses, *owner, port.get("qos_policy_id")
+    )
 
 
 def _subnet(found: Json) -> Subnet:

@@ -12,7 +12,6 @@ from ovn_lb_provider.model.options import ListenerOptions, PoolOptions
 from ovn_lb_provider.model.proxy import Backend, Decision, Frontend, Match, ProxyConfig, Server
 from ovn_lb_provider.node.haproxy_config import Instance, render
 from sandbox import programs
-from sandbox.errors import SandboxError
 from sandbox.services import Service, accepts
 
 ODD = [*string.punctuation, "%[src]", "${HOME}", " if TRUE", "\\x0a", "é", "-i", "}", "a", "b c"]
@@ -116,9 +115,3 @@ def test_odd_cookie_names_and_ciphers_add_no_line_or_word(workspace):
         words = lines(cookie, f"HIGH:{ciphers}\n")[1]
         assert words == plain
         programs.run("haproxy", "-c", "-C", workspace.path, "-f", lines(cookie, "HIGH")[0])
-
-
-def test_a_bad_regular_expression_is_refused(workspace):
-    file = rendered(workspace, 80, [Decision("REJECT", (Match("PATH", "REGEX", "(a"),))])
-    with pytest.raises(SandboxError, match="regex"):
-        programs.run("haproxy", "-c", "-C", workspace.path, "-f", file)
