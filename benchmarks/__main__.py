@@ -14,6 +14,7 @@ from benchmarks import (
     multicluster,
     nodes,
     port_pools,
+    proxies,
     report,
     steering,
     waiting,
@@ -27,6 +28,7 @@ _OTHERS: dict[str, Callable[[], None]] = {
     "controller": controller.main,
     "steering": steering.main,
     "nodes": nodes.main,
+    "proxies": proxies.main,
     "port_pools": port_pools.main,
     "multicluster": multicluster.main,
 }

@@ -46,6 +46,7 @@ function ovn_lb_provider_install {
     local extra=
     if is_service_enabled ovn-lb-node; then
         extra=node
+        install_package haproxy
     fi
     setup_develop "$OVN_LB_PROVIDER_DIR" $extra
 }
@@ -133,11 +134,14 @@ function ovn_lb_provider_configure_tempest {
     iniset "$TEMPEST_CONFIG" load_balancer expected_flavor_capability \
         "cut_connections:$text The default is false."
 
-    local option features=loadbalancer-feature-enabled
+    local option proxied=False features=loadbalancer-feature-enabled
     iniset "$TEMPEST_CONFIG" $features l4_protocol TCP
-    for option in l7_protocol_enabled not_implemented_is_error pool_algorithms_enabled \
-        session_persistence_enabled terminated_tls_enabled; do
-        iniset "$TEMPEST_CONFIG" $features $option False
+    iniset "$TEMPEST_CONFIG" $features not_implemented_is_error False
+    if is_service_enabled ovn-lb-node; then
+        proxied=True
+    fi
+    for option in l7_protocol pool_algorithms session_persistence terminated_tls; do
+        iniset "$TEMPEST_CONFIG" $features ${option}_enabled $proxied
     done
 }
 

@@ -37,13 +37,30 @@ def make_pki(workspace: Workspace, name: str) -> Pki:
     return Pki(ca_cert, *server, *client)
 
 
-def sign(pki: Pki, common_name: str) -> tuple[Path, Path]:
+def sign(pki: Pki, common_name: str, unit: str = "") -> tuple[Path, Path]:
     """Return the files of a further key, and of its certificate."""
-    folder = pki.ca_cert.parent
-    authority = serialization.load_pem_private_key((folder / "ca-key.pem").read_bytes(), None)
-    assert isinstance(authority, ec.EllipticCurvePrivateKey)
-    issuer = x509.load_pem_x509_certificate(pki.ca_cert.read_bytes()).subject
-    return _issue(folder, common_name, _subject(common_name), None, issuer, authority)
+    subject = _subject(common_name, unit)
+    return _issue(pki.ca_cert.parent, common_name, subject, None, *_authority(pki))
+
+
+def revoke(pki: Pki, certificate: Path) -> Path:
+    """Return the file of a revocation list that has this certificate."""
+    (issuer, authority), day = _authority(pki), datetime.timedelta(days=1)
+    serial = x509.load_pem_x509_certificate(certificate.read_bytes()).serial_number
+    since = datetime.datetime.now(datetime.timezone.utc).replace(tzinfo=None) - day
+    entry = x509.RevokedCertificateBuilder(serial, since).build()
+    builder = x509.CertificateRevocationListBuilder(issuer, since, since + 30 * day, [], [entry])
+    path = certificate.with_suffix(".crl")
+    path.write_bytes(
+        builder.sign(authority, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    )
+    return path
+
+
+def _authority(pki: Pki) -> tuple[x509.Name, ec.EllipticCurvePrivateKey]:
+    key = serialization.load_pem_private_key(pki.ca_cert.with_name("ca-key.pem").read_bytes(), None)
+    assert isinstance(key, ec.EllipticCurvePrivateKey)
+    return x509.load_pem_x509_certificate(pki.ca_cert.read_bytes()).subject, key
 
 
 def bundle(key: Path, certificate: Path) -> bytes:
@@ -88,8 +105,9 @@ def _issue(
     return files
 
 
-def _subject(common_name: str) -> x509.Name:
-    return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name)])
+def _subject(common_name: str, unit: str = "") -> x509.Name:
+    names = {x509.NameOID.COMMON_NAME: common_name, x509.NameOID.ORGANIZATIONAL_UNIT_NAME: unit}
+    return x509.Name([x509.NameAttribute(oid, text) for oid, text in names.items() if text])
 
 
 def _extensions(

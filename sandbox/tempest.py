@@ -131,11 +131,15 @@ def main() -> int:
         action="store_true",
         help="run the scenario, traffic and TLS tests in place of the API tests",
     )
+    parser.add_argument("--chassis", type=int, metavar="N", help="so many chassis, and nodes")
     arguments = parser.parse_args()
     try:
         venv = peers.tempest()
+        chassis = arguments.chassis or 1 + arguments.nodes
+        # The traffic tests count on members taking turns.
+        options = {"round_robin_by_hash": not (arguments.scenarios and arguments.nodes)}
         with Cloud(
-            progress=print, chassis=1 + arguments.nodes, nodes=arguments.nodes, api_workers=2
+            print, ovn_options=options, chassis=chassis, nodes=arguments.nodes, api_workers=2
         ) as cloud:
             return _run(venv, cloud, arguments)
     except SandboxError as error:

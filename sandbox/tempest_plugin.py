@@ -26,6 +26,7 @@ class Plugin(TempestPlugin):  # type: ignore[misc]
 
     def load_tests(self) -> tuple[str, str]:
         """It has none, but every worker calls this before it runs any."""
+        from octavia_tempest_plugin.common.constants import SUPPORTED_LB_ALGORITHMS
         from octavia_tempest_plugin.tests.test_base import LoadBalancerBaseTestWithCompute as Base
         from tempest.clients import Manager
 
@@ -33,6 +34,9 @@ class Plugin(TempestPlugin):  # type: ignore[misc]
             if isinstance(method, classmethod):
                 setattr(Base, name, method)
         Manager.keypairs_client = property(lambda self: _NoKeypairs(), lambda self, client: None)
+        # Where a test names no algorithm, it takes SOURCE_IP_PORT for a provider of our name.
+        if os.environ.get("SANDBOX_SERVERS"):
+            del SUPPORTED_LB_ALGORITHMS["ovn"]
         empty = tempfile.mkdtemp()
         return empty, empty
 

@@ -5,8 +5,9 @@ import json
 import socket
 import ssl
 import threading
-from collections.abc import Mapping
-from contextlib import closing
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any, NamedTuple
@@ -19,11 +20,13 @@ from sandbox.machines import Machine
 class EchoServer(ThreadingTCPServer):
     """Use as a context manager. `/health` answers with `status`, and `/login` sets a cookie.
 
-    With `proxied`, each connection must begin with a line of the PROXY protocol.
+    `/large` is half a megabyte. With `proxied`, each connection must begin with a header of the
+    PROXY protocol.
     """
 
     address_family, allow_reuse_address, daemon_threads = socket.AF_INET6, True, True
     request_queue_size = 128
+    cookie = "session"
 
     def __init__(
         self, machine: Machine, port: int, tls: ssl.SSLContext | None = None, proxied: bool = False
@@ -51,17 +54,26 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
     def handle(self) -> None:
-        self._proxy_line = self.rfile.readline().decode().strip() if self.server.proxied else ""
+        self._proxy_line = self._read_proxy_header() if self.server.proxied else ""
         super().handle()
+
+    def _read_proxy_header(self) -> str:
+        """Return version 1's line, or of version 2 the two IPv4 addresses."""
+        if (line := self.rfile.readline()) != b"\r\n":
+            return line.decode().strip()
+        rest = self.rfile.read(int.from_bytes(self.rfile.read(14)[-2:], "big"))
+        return " ".join(socket.inet_ntoa(rest[n : n + 4]) for n in (0, 4) if rest)
 
     def do_GET(self) -> None:
         asked = {name.lower(): value for name, value in self.headers.items()}
-        body = json.dumps(asked | {"proxy": self._proxy_line}).encode()
+        padding = "." * 500_000 * (self.path == "/large")
+        body = json.dumps(asked | {"proxy": self._proxy_line, "padding": padding}).encode()
         self.send_response(self.server.status if self.path == "/health" else 200)
         self.send_header("Member", self.server.name)
         self.send_header("Content-Length", str(len(body)))
         if self.path == "/login":
-            self.send_header("Set-Cookie", f"session={self.server.name}{self.client_address[1]}")
+            value = f"{self.server.name}{self.client_address[1]}"
+            self.send_header("Set-Cookie", f"{self.server.cookie}={value}")
         self.end_headers()
         self.wfile.write(body)
 
@@ -115,3 +127,32 @@ class Browser:
             self._http.sock = self._tls.wrap_socket(self._http.sock, server_hostname=self._name)
             certificate: Any = self._http.sock.getpeercert()
             self.certificate_name = certificate["subject"][0][0][1]
+
+
+@contextmanager
+def load(
+    client: Machine, address: str, port: int = 80, tls: ssl.SSLContext | None = None
+) -> Iterator[Counter[int | str]]:
+    """Count the statuses and errors of four clients that keep their connections alive."""
+    seen, done = Counter[int | str](), threading.Event()
+
+    def ask() -> None:
+        while not done.is_set():
+            try:
+                with Browser(client, address, port, tls) as browser:
+                    for _ in range(50):
+                        seen[browser.get().status] += 1
+                        if done.wait(0.02):
+                            return
+            except (OSError, http.client.HTTPException) as error:
+                seen[repr(error)] += 1
+
+    threads = [threading.Thread(target=ask) for _ in range(4)]
+    for each in threads:
+        each.start()
+    try:
+        yield seen
+    finally:
+        done.set()
+        for each in threads:
+            each.join()

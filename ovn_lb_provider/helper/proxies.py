@@ -9,7 +9,7 @@ from ipaddress import ip_network
 import msgspec
 
 from ovn_lb_provider.helper import routing, syntax
-from ovn_lb_provider.helper.front_ends import is_external
+from ovn_lb_provider.helper.front_ends import is_external, is_private
 from ovn_lb_provider.helper.node_checks import (
     CheckedMember,
     Source,
@@ -19,7 +19,14 @@ from ovn_lb_provider.helper.node_checks import (
 )
 from ovn_lb_provider.helper.probes import port_of
 from ovn_lb_provider.helper.served_pools import ServedPool
-from ovn_lb_provider.helper.topology import MTU, PROXY_SPEC, Topology
+from ovn_lb_provider.helper.topology import (
+    GATEWAYS_ON,
+    INTERFACES_OF,
+    MTU,
+    PORT,
+    PROXY_SPEC,
+    Topology,
+)
 from ovn_lb_provider.model.checks import PoolChecks
 from ovn_lb_provider.model.objects import L7Policy, Listener, LoadBalancer, Pool
 from ovn_lb_provider.model.policy import DEFAULT_INSTANCES, DEFAULT_MAX_CONNECTIONS, Policy
@@ -131,15 +138,28 @@ def _homes(
             for each in subnets
             if each.project_id and policy.may_use(lb.project_id, each.project_id)
         )
-        found = sorted(
-            (Source(s.network_id, s.id, s.cidr[0]) for s in own if s.network_id != lb.network_id),
-            key=lambda home: (not (before and home.subnet_id in before.subnet_ids), home.subnet_id),
-        )
+        found = [
+            Source(s.network_id, s.id, s.cidr[0]) for s in own if s.network_id != lb.network_id
+        ]
+        # An L7 policy can answer with no member at all.
+        if lb.l7policies and not lb.members:
+            found = list(_behind_own_routers(lb, topology))
+        found.sort(key=lambda e: (not (before and e.subnet_id in before.subnet_ids), e.subnet_id))
     by_family: dict[int, Source] = {}
     for home in found:
         if home.network_id == found[0].network_id:
             by_family.setdefault(home.inside.version, home)
     return list(by_family.values())
+
+
+def _behind_own_routers(lb: LoadBalancer, topology: Topology) -> Iterator[Source]:
+    """Yield the project's private subnets that have a way out to the VIP's network."""
+    for gateway in topology.find(GATEWAYS_ON, lb.network_id):
+        for each in topology.find(INTERFACES_OF, gateway.router_id):
+            is_own = any(port.project_id == lb.project_id for port in topology.find(PORT, each.id))
+            is_plain = len(each.ips) == len(each.subnet_ids.split()) == 1
+            if is_own and is_plain and is_private(lb, each.network_id, topology):
+                yield Source(each.network_id, each.subnet_ids, *each.ips)
 
 
 def _checked(

@@ -35,6 +35,8 @@ class RouterPort:
     network_id: str
     cidrs: frozenset[Cidr]
     ips: frozenset[Address] = frozenset()
+    subnet_ids: str = ""
+    """With spaces between."""
 
     def is_on_link(self, address: Address) -> bool:
         return any(address in cidr for cidr in self.cidrs)

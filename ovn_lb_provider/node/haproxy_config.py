@@ -157,7 +157,7 @@ def _http(frontend: Frontend) -> Iterator[str]:
         wanted = zip(
             parts, (True, options.hsts_include_subdomains, options.hsts_preload), strict=True
         )
-        value = "; ".join(part for part, is_on in wanted if is_on)
+        value = " ".join(f"{part};" for part, is_on in wanted if is_on)
         yield f"http-after-response set-header Strict-Transport-Security {_word(value)}"
     # HAProxy runs every redirect before any choice of a pool. A variable keeps the positions.
     for number, decision in enumerate(frontend.decisions):
@@ -200,8 +200,10 @@ def _action(frontend: Frontend, decision: Decision) -> str:
     if decision.action == "REDIRECT_TO_POOL":
         return f"use_backend {backends_of(frontend)[decision.target]}"
     kind = "prefix" if decision.action == "REDIRECT_PREFIX" else "location"
+    # The request's path follows a prefix, and begins with a slash of its own.
+    target = decision.target.removesuffix("/") if kind == "prefix" else decision.target
     # This is a log format, in which a percent sign begins a variable.
-    url = quote(decision.target, safe=string.punctuation).replace("%", "%%")
+    url = quote(target, safe=string.punctuation).replace("%", "%%")
     return f"http-request redirect {kind} {_word(url)} code {decision.http_code}"
 
 

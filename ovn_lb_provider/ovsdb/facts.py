@@ -97,7 +97,8 @@ def _router_port(uuid: UUID, row: Row) -> Facts:
         return
     networks = list(_parsed(row["networks"]))
     cidrs, ips = frozenset(each.network for each in networks), frozenset(e.ip for e in networks)
-    port = t.RouterPort(row["name"].removeprefix("lrp-"), router_id, network_id, cidrs, ips)
+    port_id, subnet_ids = row["name"].removeprefix("lrp-"), ids.get("neutron:subnet_ids", "")
+    port = t.RouterPort(port_id, router_id, network_id, cidrs, ips, subnet_ids)
     if is_gateway:
         yield (t.GATEWAYS_OF, router_id), port
         yield (t.GATEWAYS_ON, network_id), port

@@ -31,6 +31,7 @@ plugin_requires() { :; }
 
 sudo() { [[ $1 == ovs-vsctl ]] && echo '"the-chassis"'; }
 get_python_exec_prefix() { echo "$DEVSTACK_VENV/bin"; }
+install_package() { echo "$@" >>"$DEST/installed"; }
 run_process() { echo "$4: $2" >"$DEST/$1.running"; }
 stop_process() { rm -f "$DEST/$1.running"; }
 

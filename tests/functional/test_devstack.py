@@ -61,6 +61,7 @@ def test_a_node_gets_certificates_that_the_agent_accepts(host):
     host.run(*STACK, extra="enable_service ovn-lb-node")
     user, program, _, path = (host.folder / "ovn-lb-node.running").read_text().split()
     assert (user, program) == ("root:", str(host.venv / "bin/ovn-lb-node"))
+    assert (host.folder / "installed").read_text() == "haproxy\n"
     node, agent = node_config.load(Path(path)).node, settings_in(host.octavia_conf).node_api
     assert node.agents == [f"{agent.address}:{agent.port}"]
     files = Tls(node.private_key, node.certificate, node.ca_cert)

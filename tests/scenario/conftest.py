@@ -224,3 +224,12 @@ def footprint(cloud):
         return ports, sorted(rows)
 
     return take
+
+
+@pytest.fixture(scope="module")
+def public_subnet(cloud):
+    """The sandbox's external subnet, under the cookbook's name for it."""
+    subnet = cloud.public.v4
+    cloud.admin.network.update_subnet(subnet.id, name="public-subnet")
+    yield
+    cloud.admin.network.update_subnet(subnet.id, name=subnet.name)

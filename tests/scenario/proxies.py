@@ -1,10 +1,7 @@
 """What the tests of proxied listeners share."""
 
 import ssl
-import threading
-from collections import Counter
-from contextlib import contextmanager
-from http.client import HTTPException
+from contextlib import suppress
 
 from sandbox.waiting import wait_for
 from sandbox.web import Browser
@@ -61,28 +58,16 @@ def serving_nodes(cloud, lb, port=80):
     return [n for c, n in zip(cloud.chassis, cloud.nodes, strict=True) if c.host in hosts]
 
 
-@contextmanager
-def load(client, address, port=80, **options):
-    """Count the statuses and errors of four clients that keep their connections alive."""
-    seen, done = Counter(), threading.Event()
+def eventually_all(ask, wanted):
+    last = []
 
-    def ask():
-        while not done.is_set():
-            try:
-                with Browser(client, address, port, **options) as browser:
-                    for _ in range(50):
-                        seen[browser.get().status] += 1
-                        if done.wait(0.02):
-                            return
-            except (OSError, HTTPException) as error:
-                seen[repr(error)] += 1
+    def attempt():
+        try:
+            last[:] = [ask()]
+        except OSError as error:
+            last[:] = [error]
+        return last == [wanted]
 
-    threads = [threading.Thread(target=ask) for _ in range(4)]
-    for each in threads:
-        each.start()
-    try:
-        yield seen
-    finally:
-        done.set()
-        for each in threads:
-            each.join()
+    with suppress(TimeoutError):
+        wait_for(attempt, "every request to succeed", 30)
+    assert last == [wanted], last

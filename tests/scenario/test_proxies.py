@@ -3,26 +3,27 @@
 import json
 import os
 import signal
+import socket
 import ssl
 import subprocess
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from uuid import uuid4
 
 import pytest
 from openstack import exceptions
 
-from sandbox.pki import bundle, make_pki, sign
+from sandbox.pki import bundle, make_pki, revoke, sign
 from sandbox.waiting import wait_for
-from sandbox.web import Browser, EchoServer
+from sandbox.web import Browser, EchoServer, load
 from tests.scenario.api import answers, listener, member, pool
 from tests.scenario.nodes import interfaces
 from tests.scenario.proxies import (
     WEB_PORT,
+    eventually_all,
     get,
     instances,
     listed,
-    load,
     members,
     serving_nodes,
     trusting,
@@ -197,7 +198,7 @@ def test_client_certificates_re_encryption_and_a_deleted_secret(site, cloud, ech
     known.load_cert_chain(pki.client_cert, pki.client_key)
     answer = get(site.near, lb.vip, port=443, tls=known)
     assert (answer.member, answer.asked["x-ssl-client-has-cert"]) == ("a", "1")
-    assert answer.headers["Strict-Transport-Security"] == "max-age=60"
+    assert answer.headers["Strict-Transport-Security"] == "max-age=60;"
     with pytest.raises((ssl.SSLError, ConnectionError)):
         get(site.near, lb.vip, port=443, tls=trusting(pki))
 
@@ -214,18 +215,98 @@ def test_client_certificates_re_encryption_and_a_deleted_secret(site, cloud, ech
 
 
 @pytest.mark.long
-def test_a_bad_regular_expression_fails_only_its_own_request(site, cloud, echo):
+def test_what_haproxy_refuses_holds_up_no_other_change(site, cloud, echo, ovn_lb):
     lb = site.lb(listener(80, web_pool(site.a)))
     refusing = policy(lb, 80, path("/admin"), action="REJECT")
     # Python, by which Octavia checks it, takes this one. PCRE does not.
     bad = {"type": "PATH", "compare_type": "REGEX", "value": r"\u00e9"}
-    rule = lb.add(f"l7policies/{refusing}/rules", wait=False, **bad)
-    wait_for(lambda: lb.get(rule)["provisioning_status"] == "ERROR", "the refusal")
-    wait_for(lambda: lb.get()["provisioning_status"] == "ACTIVE", "the load balancer")
-    assert [members(site.near, lb.vip, each) for each in ("/", "/admin")] == [{"a"}, {403}]
-    lb.remove(rule)
+    rule = lb.add(f"l7policies/{refusing}/rules", **bad)
+    assert (lb.get(rule)["provisioning_status"], *lb.operating(rule)) == ("ERROR", "ERROR")
+    assert "regex" in cloud.log("driver-agent").read_text().partition(f"refuses {rule}")[2]
     lb.add_member(lb.pools[80], member(site.b, WEB_PORT))
-    assert members(site.near, lb.vip) == {"a", "b"}
+    lb.remove(lb.member_id(site.a, port=WEB_PORT))
+    assert [members(site.near, lb.vip, each) for each in ("/", "/admin")] == [{"b"}, {403}]
+
+    before = {each.id for each in instances(cloud, lb)}
+    cloud.admin.load_balancer.failover_load_balancer(lb.id)
+    lb.settle()
+    assert lb.get(rule)["provisioning_status"] == "ERROR"
+    wait_for(lambda: before.isdisjoint(e.id for e in instances(cloud, lb)), "new ones", 60)
+    assert [members(site.near, lb.vip, each) for each in ("/", "/admin")] == [{"b"}, {403}]
+    assert rule in str(ovn_lb("doctor", lb.id)[1])
+    lb.remove(rule)
+    assert ovn_lb("doctor", lb.id)[0] == 0
+
+
+@pytest.mark.long
+def test_a_flood_of_a_costly_regular_expression_harms_only_its_owner(site, cloud, echo, flavor):
+    everywhere = flavor(instances=3)
+    victim, owner = (site.lb(listener(80, web_pool(site.a)), flavor_id=everywhere) for _ in "vo")
+    costly = {"type": "PATH", "compare_type": "REGEX", "value": "^/(a+)+$"}
+    policy(owner, 80, costly, action="REJECT")
+    masters = [each.proxies() for each in cloud.nodes]
+    with load(site.near, victim.vip) as seen:
+        said = site.far.run("wrk", "-t1", "-c200", "-d15", f"http://{owner.vip}/{'a' * 60}b")
+        victim.add_member(victim.pools[80], member(site.b, WEB_PORT))
+    print(said)
+    assert set(seen) == {200}
+    assert all(each & node.proxies() for each, node in zip(masters, cloud.nodes, strict=True))
+    eventually_all(lambda: members(site.near, owner.vip), {"a"})
+
+
+@pytest.mark.long
+def test_probes_use_the_pools_own_tls(site, cloud, echo, pki):
+    files = {each.name: sign(pki, each.name) for each in (site.a, site.b)}
+    for each in site.a, site.b:
+        server = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pki.ca_cert)
+        server.load_cert_chain(*reversed(files[each.name]))
+        server.verify_mode = ssl.CERT_REQUIRED
+        echo(each, 8443, tls=server)
+    secrets = {
+        "tls_container_ref": bundle(pki.client_key, pki.client_cert),
+        "ca_tls_container_ref": pki.ca_cert.read_bytes(),
+        "crl_container_ref": revoke(pki, files["b"][1]).read_bytes(),
+    }
+    lb = site.lb(listener(80, web_pool(site.a, site.b, port=8443, checked=True)))
+    refs = {name: site.tenant.secret(payload) for name, payload in secrets.items()}
+    lb.set(lb.pools[80], tls_enabled=True, **refs)
+    a, b = (lb.member_id(each, port=8443) for each in (site.a, site.b))
+    lb.expect({a: "ONLINE", b: "ERROR"})
+    assert members(site.near, lb.vip) == {"a"}
+    with pytest.raises(exceptions.HttpException, match="names no cipher"):
+        lb.set(lb.pools[80], tls_ciphers="NOSUCH")
+
+
+@pytest.mark.long
+def test_a_connection_limit_time_outs_and_version_2_of_the_proxy_protocol(site, echo, flavor):
+    echo(site.a, 8001, proxied=True)
+    second = web_pool(site.a, port=8001, protocol="PROXYV2", checked=True)
+    lb = site.lb(
+        listener(80, web_pool(site.a), connection_limit=1),
+        listener(81, pool(member(site.a, 81)), timeout_client_data=300, timeout_member_data=300),
+        listener(82, second, protocol="TCP"),
+        flavor_id=flavor(instances=1, proxy=True),
+    )
+    with Browser(site.near, lb.vip, 80) as only:
+        assert only.get().member == "a"
+        with pytest.raises(TimeoutError):
+            get(site.near, lb.vip, timeout=1)
+    assert get(site.near, lb.vip).member == "a"
+    with site.near.namespace.entered(), socket.create_connection((lb.vip, 81), 20) as idle:
+        assert idle.recv(1) == b""
+    assert get(site.near, lb.vip, port=82).asked["proxy"] == f"{site.near.v4} {lb.vip}"
+    lb.expect({lb.member_id(site.a, 82, 8001): "ONLINE"})
+
+
+@pytest.mark.long
+def test_a_tcp_pool_is_proxied_while_it_has_a_member_of_the_other_family(site, cloud, echo):
+    lb = site.lb(listener(80, pool(member(site.a))))
+    with site.near.traffic(lb.vip, 80) as seen:
+        other = lb.add_member(lb.pools[80], member(site.b, family=6))
+        serving_nodes(cloud, lb)
+    assert (None in seen, answers(site.near, lb.vip)) == (False, {"a:80", "b:80"})
+    lb.remove(other)
+    assert (listed(cloud, lb), answers(site.near, lb.vip)) == ({site.a.v4}, {"a:80"})
 
 
 @pytest.mark.long
@@ -286,14 +367,6 @@ def test_a_zone_chooses_the_nodes(site, cloud, echo):
     assert members(site.near, lb.vip) == {"a"}
     with pytest.raises(exceptions.HttpException, match="No node in the availability zone empty"):
         site.lb(listener(80, web_pool(site.a)), availability_zone="empty")
-
-
-def eventually_all(ask, wanted):
-    def attempt():
-        with suppress(OSError):
-            return ask() == wanted
-
-    wait_for(attempt, "every request to succeed", 30)
 
 
 @pytest.mark.long

@@ -12,11 +12,12 @@ from ovn_lb_provider.model import names
 from ovn_lb_provider.model.checks import Node
 from ovn_lb_provider.model.features import OvnVersion
 from ovn_lb_provider.model.objects import L7Policy, L7Rule
-from ovn_lb_provider.model.options import PoolOptions
+from ovn_lb_provider.model.options import ListenerOptions, PoolOptions
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.proxy import ProxyState
+from ovn_lb_provider.model.rebuild import with_own_choices
 from ovn_lb_provider.model.record import Record
-from ovn_lb_provider.model.validate import check_change
+from ovn_lb_provider.model.validate import check_change, with_proxy_marks
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.takeover.losses import obstacles
 from tests.unit.builders import World, lb, member, planned, served, statuses
@@ -118,3 +119,40 @@ def test_a_stored_model_gives_the_same_configuration_as_octavias():
     model = WEB.with_children([replace(pool, options=PoolOptions(cookie_type="HTTP_COOKIE"))])
     again, (world, _) = records.decode(model.id, records.encode(Record(model))).lb, cloud()
     assert planned(again, world).proxy.spec == planned(model, world).proxy.spec
+
+
+def test_a_request_that_adds_a_member_of_the_other_family_moves_its_pool_to_proxies():
+    plain, other = lb(*served(), A), member("fd00::10")
+    mixed = with_proxy_marks(plain, plain.with_children([other]), Policy())
+    check_change(plain, mixed, OvnVersion(25, 3), Policy(), [NODE])
+    assert mixed.proxied_pool_ids == set(plain.pools)
+    assert with_own_choices(plain.with_children([other]), mixed) == mixed
+    assert with_proxy_marks(mixed, mixed.without([other.id]), Policy()) == plain
+    stored = plain.with_children([other])
+    assert not with_proxy_marks(stored, stored, Policy()).proxied_pool_ids
+
+
+def test_what_haproxy_leaves_out_is_in_error_and_a_whole_refusal_degrades_the_listener():
+    world, _ = cloud()
+    spec = planned(RULED, world).proxy.spec
+    instance(world, spec, "x", 51, left_out=(("rule", "no"), ("another's", "no")))
+    wanted = planned(RULED, world)
+    assert (wanted.instances.settled, statuses(RULED, wanted)["rule"]) == (True, "ERROR")
+    instance(world, spec, "y", 52, revision="old", refused_revision=spec.revision, error="no")
+    assert statuses(RULED, planned(RULED, world))[LISTENER] == "DEGRADED"
+
+
+@pytest.mark.parametrize(
+    ("children", "message"),
+    [
+        ([L7Rule(f"r{n}", "policy", "PATH", "EQUAL_TO", "/") for n in range(50)], "50 rules"),
+        ([L7Policy(f"p{n}", LISTENER, "REJECT", n + 2) for n in range(500)], "500 L7 policies"),
+        (
+            [replace(WEB.listeners[LISTENER], options=ListenerOptions(tls_ciphers="HIGH:TLS_NO"))],
+            "names no cipher",
+        ),
+    ],
+)
+def test_the_limits_are_named(children, message):
+    with pytest.raises(Refused, match=message):
+        check_change(RULED, RULED.with_children(children), OvnVersion(25, 3), Policy(), [NODE])
