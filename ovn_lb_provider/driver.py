@@ -195,9 +195,13 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
             }
             return lb.with_children([convert.listener(given(fields, relations, new)), *policies])
 
-        self._handler.change(
-            fields["loadbalancer_id"], [each.ref for each in (listener, *policies)], put
-        )
+        def may_clear_sni(lb: LoadBalancer) -> bool:
+            """Octavia drops an empty list, so only its own database can tell."""
+            has_sni = lb.listeners[listener.id].options.sni_container_refs
+            return bool(old and has_sni and not new.sni_container_refs)
+
+        subjects = [each.ref for each in (listener, *policies)]
+        self._handler.change(fields["loadbalancer_id"], subjects, put, may_clear_sni)
 
     # Pools
 

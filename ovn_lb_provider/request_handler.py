@@ -82,7 +82,7 @@ class RequestHandler:
         lb_id: str,
         subjects: Collection[Ref],
         change: Change,
-        needs_resync: bool = False,
+        needs_resync: bool | Callable[[LoadBalancer], bool] = False,
         action: str = "",
     ) -> None:
         """Accept a call about `subjects`. With `needs_resync`, the agent compares with Octavia.
@@ -99,7 +99,8 @@ class RequestHandler:
                 record = self._from_octavia(lb_id, record)
                 changed = change(record.lb)
             checked = self._validate_and_locate(record.lb, changed, cloud)
-            accepted = record.accept(checked, subjects, needs_resync)
+            doubtful = needs_resync(checked) if callable(needs_resync) else needs_resync
+            accepted = record.accept(checked, subjects, doubtful)
             return _stamped(accepted, action or describe_change(record.lb, checked, subjects))
 
         self._store.change(lb_id, edit)

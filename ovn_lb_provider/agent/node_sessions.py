@@ -97,7 +97,11 @@ class NodeSessions:
 
 def _is_plausible(report: Report) -> bool:
     counted = (each for by_id in report.statistics.values() for each in by_id.values())
-    texts = (t for each in report.proxies.values() for t in chain([each.error], *each.left_out))
+    texts = (
+        t
+        for each in report.proxies.values()
+        for t in chain([each.error], each.without_secrets, *each.left_out)
+    )
     return all(0 <= n < 1 << 50 for each in counted for n in vars(each).values()) and all(
         each.isprintable() and len(each) <= 200 for each in texts
     )

@@ -217,6 +217,9 @@ class Reconciler:
                 error = self._wait_for_proxies(record, stored, wanted, operations, age)
                 failed = status.not_proxied(record)
             elif record.request:
+                # A failover that cannot finish goes on by itself, and locks nothing for good.
+                if record.request.locked == {lb.ref} and not wanted.instances.replaced:
+                    self._wait_for_proxies(record, stored, wanted, operations, age)
                 failed = [*failed, *status.refused(lb, wanted)]
             operating = status.operating_statuses(lb, wanted)
             changes = status.status_changes(record, operating, failed)

@@ -4,19 +4,25 @@ They are kept in memory only. Octavia asks Barbican for every one each time, and
 minute over one that its owner has deleted. So nothing is fetched unless a node asks.
 """
 
+import threading
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from typing import Any
 
+from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.helper.instances import proxy_ports
 from ovn_lb_provider.helper.topology import PROXY_SPEC, PROXY_STATE, SECRETS
 from ovn_lb_provider.model.convert import given
-from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
+from ovn_lb_provider.openstack.driver_agent import DriverAgentClient, DriverAgentUnavailable
 from ovn_lb_provider.ovsdb.index import Index
 
 
 class Secrets:
     def __init__(self, driver_agent: DriverAgentClient, index: Index) -> None:
         self._driver_agent, self._index = driver_agent, index
+        self._failed: dict[str, set[tuple[str, ...]]] = {}
+        """By load balancer, the references of each listener or pool that could not be fetched."""
+        self._retrying = threading.Lock()
 
     def fetch(self, lb_id: str) -> None:
         """Hold the load balancer's secrets for as long as any of its instances lacks some."""
@@ -24,18 +30,37 @@ class Secrets:
             found, held = topology.first(PROXY_SPEC, lb_id), topology.first(SECRETS, lb_id) or {}
             ports = proxy_ports(lb_id, topology)
             states = [topology.first(PROXY_STATE, lb_id, each.id) for each in ports]
-        if not (found and any(each and each.lacks_secrets for each in states)):
+        lacking = {key for each in states if each for key in each.without_secrets}
+        failed_before = self._failed.pop(lb_id, set())
+        if not (found and lacking):
             self._index.update({(SECRETS, lb_id): {}})
             return
-        config = found.spec.config
-        owners = [("listener", each.id, each.options.secret_refs) for each in config.frontends]
-        owners += [("pool", each.id, each.options.secret_refs) for each in config.backends]
-        needed = config.secret_refs
+        config, errors = found.spec.config, {}
+        listener_ids, needed = {each.id for each in config.frontends}, config.secret_refs
         secrets = {ref: pem for ref, pem in held.items() if ref in needed}
-        for kind, object_id, refs in owners:
-            if needed.intersection(refs) - secrets.keys():
-                secrets |= _pems(given(self._driver_agent.with_secrets(kind, object_id) or {}))
-        self._index.update({(SECRETS, lb_id): {(SECRETS, lb_id): secrets}})
+        owners = [
+            (key, (*refs,)) for key, refs in config.secrets_by_owner.items() if key in lacking
+        ]
+        for key, refs in sorted(owners, key=lambda each: each[1] in failed_before):
+            try:
+                if not secrets.keys() >= set(refs):
+                    kind = "listener" if key in listener_ids else "pool"
+                    secrets = secrets | self._read(kind, key, is_retry=refs in failed_before)
+                    self._index.update({(SECRETS, lb_id): {(SECRETS, lb_id): secrets}})
+            except Unavailable as error:
+                errors[refs] = error
+        if errors:
+            self._failed[lb_id] = set(errors)
+            raise next(iter(errors.values()))
+
+    def _read(self, kind: str, object_id: str, is_retry: bool) -> dict[str, str]:
+        """Retries take one thread between them, and leave the others to new certificates."""
+        with ExitStack() as stack:
+            if is_retry:
+                if not self._retrying.acquire(blocking=False):
+                    raise DriverAgentUnavailable(f"The certificates of {object_id} wait their turn")
+                stack.callback(self._retrying.release)
+            return dict(_pems(given(self._driver_agent.with_secrets(kind, object_id) or {})))
 
 
 def _pems(fields: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -40,6 +40,8 @@ class Instances:
     """Whether the wanted configuration serves, and no other."""
     error: str = ""
     """Why it never will."""
+    replaced: bool = True
+    """Whether all that serve were made since the last failover."""
     refused: Mapping[str, str] = field(default_factory=dict)
     """The objects that it is served without, by id, each with HAProxy's reason."""
     marks: Mapping[str, str] = field(default_factory=dict)
@@ -64,7 +66,9 @@ class Instances:
 
     def _members(self, lb: LoadBalancer, pool_id: str, number: int) -> Iterator[Member]:
         for port in self.listed + self.others:
-            for address in {each.version: each for each in reversed(port.addresses)}.values():
+            # Neutron adds an address of each new SLAAC subnet, on which nothing listens.
+            by_vips = [e for e in port.addresses if any(v.address in e.network for v in lb.vips)]
+            for address in {e.version: e for e in reversed([*by_vips, *port.addresses])}.values():
                 subnet = Subnet(
                     str(address.network), port.network_id, address.network, lb.project_id
                 )
@@ -86,28 +90,33 @@ def _still_in_ovn(lb: LoadBalancer, topology: Topology) -> Iterator[str]:
 
 
 def assess_instances(lb_id: str, spec: ProxySpec | None, topology: Topology) -> Instances:
-    """Until its node says otherwise, an instance serves if the row remembers that it did."""
+    """Until its node says otherwise, an instance is as the row remembers it."""
     if spec is None:
         return Instances(wanted=True)
-    marks = {k for row in topology.find(ROWS, lb_id) for k in row.maps["external_ids"]}
-    ports = proxy_ports(lb_id, topology)
+    marks = {k: v for r in topology.find(ROWS, lb_id) for k, v in r.maps["external_ids"].items()}
+    ports, nodes = proxy_ports(lb_id, topology), topology.first(NODES) or {}
     states = {each: topology.first(PROXY_STATE, lb_id, each.id) for each in ports}
     serving = [
         port
         for port, state in states.items()
         if (state.serving if state else syntax.SERVING + port.id in marks)
         if port.label != names.RETIRING
+        # A node that has come back without HAProxy says nothing of its instances.
+        if port.node not in nodes or nodes[port.node].max_proxies
     ]
     live = [each for each in serving if is_reachable(each, topology)]
     # When all nodes fall silent, their proxies probably still run.
     listed = live or [each for each in serving if syntax.SERVING + each.id in marks]
     errors = (s.error for s in states.values() if s and s.refused_revision == spec.revision)
     current = (
-        port.label == spec.generation
+        port.label.partition(".")[0] == spec.generation.partition(".")[0]
         and (state := states[port])
         and state.revision == spec.revision
         for port in live
     )
+    heard = [state for port in live if (state := states[port])]
+    refused = dict(each for state in heard for each in state.left_out)
+    refused = refused if heard else syntax.suffixed(marks, syntax.REFUSED)
     return Instances(
         True,
         tuple(listed),
@@ -115,8 +124,10 @@ def assess_instances(lb_id: str, spec: ProxySpec | None, topology: Topology) -> 
         tuple(each for each in ports if each not in listed),
         settled=bool(live) and all(current),
         error=next(errors, ""),
-        refused=dict(each for port in live if (s := states[port]) for each in s.left_out),
-        marks={syntax.SERVING + each.id: "" for each in listed},
+        replaced=all(each.label == spec.generation for each in live),
+        refused=refused,
+        marks={syntax.SERVING + each.id: "" for each in listed}
+        | {syntax.REFUSED + object_id: why for object_id, why in refused.items()},
     )
 
 
@@ -155,13 +166,16 @@ def next_steps(lb_id: str, physnets: Collection[str], topology: Topology) -> Ste
     lacking = [name for name in chosen if name not in good and nodes[name].alive]
     up = [states[each] for each in good.values() if nodes[each.node].alive]
     proven = bool(up) and all(state and state.serving for state in up)
+    ended = [
+        each
+        for each in leaving
+        if not topology.first(IS_ALIVE, each.node) or ((s := states[each]) and s.stopped)
+    ]
+    # Repeated failovers must not fill the nodes with instances that finish their connections.
+    surplus = [each for each in leaving if each not in ended][spec.instances :]
     spare = len(staying) - len(good) - len(lacking)
     return Steps(
         create_on=lacking[: max(0, 1 - spare)] if old else lacking,
         retire=old[:1] if proven and spare > 0 else [],
-        delete=[
-            each
-            for each in leaving
-            if not topology.first(IS_ALIVE, each.node) or ((s := states[each]) and s.stopped)
-        ],
+        delete=ended + surplus,
     )

@@ -28,7 +28,7 @@ from ovn_lb_provider.helper.topology import (
     Topology,
 )
 from ovn_lb_provider.model.checks import PoolChecks
-from ovn_lb_provider.model.objects import L7Policy, Listener, LoadBalancer, Pool
+from ovn_lb_provider.model.objects import L7Policy, L7Rule, Listener, LoadBalancer, Pool
 from ovn_lb_provider.model.policy import DEFAULT_INSTANCES, DEFAULT_MAX_CONNECTIONS, Policy
 from ovn_lb_provider.model.proxy import (
     Backend,
@@ -103,7 +103,7 @@ def plan_proxy(
         lb.id,
         config,
         _digest(config),
-        _digest([subnet_ids, families, own_routes, lb.failover]),
+        f"{_digest([subnet_ids, families, own_routes])}.{lb.failover}",
         lb.flavor.instances or DEFAULT_INSTANCES,
         lb.zone,
         network_id,
@@ -180,7 +180,11 @@ def _checked(
 
 
 def _frontend(lb: LoadBalancer, listener: Listener) -> Frontend:
-    decisions = (_decision(lb, each) for each in lb.policies_of(listener.id) if each.enabled)
+    decisions = (
+        _decision(lb, each)
+        for each in lb.policies_of(listener.id)
+        if each.enabled and (each.pool_id is None or lb.pools[each.pool_id].enabled)
+    )
     return Frontend(
         listener.id,
         listener.protocol,
@@ -196,12 +200,19 @@ def _frontend(lb: LoadBalancer, listener: Listener) -> Frontend:
 
 def _decision(lb: LoadBalancer, policy: L7Policy) -> Decision:
     matches = tuple(
-        Match(rule.type, rule.compare_type, rule.value, rule.key or "", rule.invert, rule.id)
+        Match(rule.type, rule.compare_type, _value(rule), rule.key or "", rule.invert, rule.id)
         for rule in lb.rules_of(policy.id)
         if rule.enabled
     )
     target = policy.pool_id or policy.url or ""
     return Decision(policy.action, matches, target, policy.http_code or 302)
+
+
+def _value(rule: L7Rule) -> str:
+    """Octavia takes a header's value that has a space only in quotes, which are no part of it."""
+    is_quoted = len(rule.value) > 2 and rule.value[0] == rule.value[-1] == '"'
+    is_text = rule.type == "HEADER" and rule.compare_type != "REGEX"
+    return rule.value[1:-1] if is_quoted and is_text else rule.value
 
 
 def _backend(

@@ -73,11 +73,15 @@ class ProxyConfig:
     checks: tuple[PoolChecks, ...] = ()
 
     @property
+    def secrets_by_owner(self) -> dict[str, list[str]]:
+        """The references that each listener and pool needs, by its id."""
+        pools = (each for each in self.backends if each.options.tls_enabled)
+        owners: list[Frontend | Backend] = [*self.frontends, *pools]
+        return {each.id: each.options.secret_refs for each in owners}
+
+    @property
     def secret_refs(self) -> set[str]:
-        tls = (each.options for each in self.backends if each.options.tls_enabled)
-        return {ref for each in self.frontends for ref in each.options.secret_refs} | {
-            ref for options in tls for ref in options.secret_refs
-        }
+        return {ref for refs in self.secrets_by_owner.values() for ref in refs}
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,10 @@ class ProxySpec:
     revision: str
     """A digest of `config`."""
     generation: str
-    """A digest of what an instance cannot change. One of another generation is replaced."""
+    """A digest of what an instance cannot change, a dot, and the last failover's token.
+
+    An instance of another generation is replaced.
+    """
     instances: int
     zone: str
     network_id: str
@@ -113,7 +120,8 @@ class ProxyState:
     refused_revision: str = ""
     error: str = ""
     """Why HAProxy would take nothing of that one."""
-    lacks_secrets: bool = False
+    without_secrets: tuple[str, ...] = ()
+    """The ids of the listeners and pools whose secrets it lacks."""
     stopped: bool = False
     """It was told to retire, and its last connection has ended."""
 

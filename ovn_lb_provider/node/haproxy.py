@@ -8,18 +8,21 @@ import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
+import msgspec
 import tenacity
 
 from ovn_lb_provider import links
 from ovn_lb_provider.errors import Rejected, Unavailable
 from ovn_lb_provider.model.proxy import Statistics
+from ovn_lb_provider.node.counters import Counters
 from ovn_lb_provider.node.haproxy_config import MASTER_SOCKET, WORKER_SOCKET
 from ovn_lb_provider.node.refusals import alerts_in
+
+T = TypeVar("T")
 
 CONFIG, _CANDIDATE, _NOTES = "haproxy.cfg", "next.cfg", "notes.json"
 _ANSWER_SECONDS = 3
@@ -53,6 +56,7 @@ class Haproxy:
     def __init__(self, program: Program, folder: Path, uid: int) -> None:
         self._program, self.folder, self.uid = program, folder, uid
         self._child: subprocess.Popen[bytes] | None = None
+        self._holding: dict[int, asyncio.StreamWriter] = {}
         self.notes: dict[str, Any] = {}
         """What the next `ovn-lb-node` has to know."""
         with suppress(OSError, ValueError):
@@ -78,8 +82,16 @@ class Haproxy:
         self.notes |= notes
         self.write(_NOTES, json.dumps(self.notes))
 
-    def has(self, name: str) -> bool:
-        return (self.folder / name).exists()
+    def is_in(self, namespace: BinaryIO) -> bool:
+        with suppress(OSError):
+            own = Path(f"/proc/{self.pid}/ns/net").stat()
+            return os.path.samestat(own, os.fstat(namespace.fileno()))
+        return False
+
+    def read(self, name: str, kind: type[T]) -> T | None:
+        with suppress(FileNotFoundError):
+            return msgspec.json.decode((self.folder / name).read_bytes(), type=kind)
+        return None
 
     def write(self, name: str, text: str) -> None:
         if not self.folder.exists():
@@ -103,12 +115,24 @@ class Haproxy:
         """Start or reload. If HAProxy refuses the configuration, the earlier one serves on."""
         self.write(_CANDIDATE, text)
         await self._check(megabytes, namespace)
-        self.write(CONFIG, text)
         before = await self._worker() if self.pid else None
-        if pid := self.pid:
+        previous = (self.folder / CONFIG).read_text() if self.notes.get("applied") else text
+        self.write(CONFIG, text)
+        if before and (pid := self.pid):
+            # While this is open, the old worker stays, so that its last counts can be read.
+            _, self._holding[before] = await asyncio.open_unix_connection(
+                self.folder / WORKER_SOCKET
+            )
             os.kill(pid, signal.SIGUSR2)
         else:
             self.start(megabytes, namespace)
+        try:
+            await self._wait_for_worker(before)
+        except Unavailable as error:
+            self.write(CONFIG, previous)
+            raise BadConfig(f"HAProxy could not start with it: {error}") from None
+
+    async def _wait_for_worker(self, other_than: int | None) -> None:
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(Unavailable),
             stop=tenacity.stop_after_delay(_START_SECONDS) | _Gone(self),
@@ -117,8 +141,8 @@ class Haproxy:
         )
         async for attempt in retrying:
             with attempt:
-                if await self._worker() == before:
-                    raise Unavailable("HAProxy did not start a new worker")
+                if await self._worker() == other_than:
+                    raise Unavailable("it made no new worker")
 
     def start(self, megabytes: int, namespace: BinaryIO) -> None:
         self.kill()
@@ -139,6 +163,8 @@ class Haproxy:
                     os.kill(int(process.name), signal.SIGKILL)
         if self._child:
             self._child.wait()
+        while self._holding:
+            self._holding.popitem()[1].close()
         self.notes.pop("pid", None)
 
     def remove(self) -> None:
@@ -163,10 +189,10 @@ class Haproxy:
         except (OSError, asyncio.TimeoutError) as error:
             raise Unavailable(f"HAProxy does not answer: {error!r}") from None
 
-    async def counters(self, old_workers: bool) -> dict[int, Mapping[str, Statistics]]:
+    async def counters(self, old_workers: bool) -> Counters:
         """Read each frontend's counters by worker. They start at zero in each."""
         answer = await self.ask("show info;show stat -1 1 -1")
-        found: dict[int, Mapping[str, Statistics]] = {_pid(answer): _frontends(answer)}
+        found = {_pid(answer): _frontends(answer)}
         with suppress(Unavailable):
             listed = await self.ask("show proc", MASTER_SOCKET) if old_workers else ""
             for pid in map(int, re.findall(r"(?m)^(\d+) +worker", listed)):
@@ -174,6 +200,9 @@ class Haproxy:
                     found[pid] = _frontends(
                         await self.ask(f"@!{pid} show stat -1 1 -1", MASTER_SOCKET)
                     )
+        for pid in list(self._holding):
+            if not any(each.active_connections for each in found.get(pid, {}).values()):
+                self._holding.pop(pid).close()
         return found
 
     async def _worker(self) -> int:

@@ -14,7 +14,8 @@ from ovn_lb_provider.model.options import ListenerOptions, PoolOptions, split_ci
 from ovn_lb_provider.model.proxy import Backend, Decision, Frontend, Match, ProxyConfig
 
 MASTER_SOCKET, WORKER_SOCKET = "run/master", "run/worker"
-_PLAIN = frozenset((string.ascii_letters + string.digits + "._-/:").encode())
+_PLAIN = string.ascii_letters + string.digits + "._-/:"
+_CODES = {n: chr(n) if chr(n) in _PLAIN else f"\\x{n:02x}" for n in range(256)}
 _METHODS = {"EQUAL_TO": "str", "STARTS_WITH": "beg", "ENDS_WITH": "end", "CONTAINS": "sub"}
 _BALANCE = {
     "LEAST_CONNECTIONS": "leastconn",
@@ -104,6 +105,7 @@ def _global(config: ProxyConfig, instance: Instance) -> Iterator[str]:
     yield f"localpeer {_word(instance.name)}"
     yield f"hard-stop-after {STOP_SECONDS}s"
     yield f"mworker-max-reloads {_OLD_WORKERS}"
+    yield f"stats timeout {STOP_SECONDS}s"
     # A reload takes the listening sockets over through this one, so none is ever closed.
     yield f"stats socket unix@{WORKER_SOCKET} level admin expose-fd listeners"
 
@@ -167,10 +169,11 @@ def _http(frontend: Frontend) -> Iterator[str]:
             yield from (f"acl {name} {each}" for each in _alternatives(match))
             conditions.append(f"{'!' * match.invert}{name}")
         yield f"http-request set-var(txn.policy) int({number}) if {' '.join(conditions)}"
+    backends = backends_of(frontend)
     for is_pool in False, True:
         for number, decision in enumerate(frontend.decisions):
             if (decision.action == "REDIRECT_TO_POOL") == is_pool:
-                yield f"{_action(frontend, decision)} if {{ var(txn.policy) -m int {number} }}"
+                yield f"{_action(decision, backends)} if {{ var(txn.policy) -m int {number} }}"
 
 
 def _alternatives(match: Match) -> list[str]:
@@ -194,11 +197,11 @@ def _alternatives(match: Match) -> list[str]:
     return [f"{sample} -m {method} -- {_word(value)}" for sample in samples[match.type]]
 
 
-def _action(frontend: Frontend, decision: Decision) -> str:
+def _action(decision: Decision, backends: Mapping[str, str]) -> str:
     if decision.action == "REJECT":
         return "http-request deny"
     if decision.action == "REDIRECT_TO_POOL":
-        return f"use_backend {backends_of(frontend)[decision.target]}"
+        return f"use_backend {backends[decision.target]}"
     kind = "prefix" if decision.action == "REDIRECT_PREFIX" else "location"
     # The request's path follows a prefix, and begins with a slash of its own.
     target = decision.target.removesuffix("/") if kind == "prefix" else decision.target
@@ -316,4 +319,4 @@ def _argument(text: str) -> str:
 
 def _word(text: str) -> str:
     """Write any text as one word, with every byte that could mean something as its code."""
-    return "".join(chr(each) if each in _PLAIN else f"\\x{each:02x}" for each in text.encode())
+    return text.encode().decode("latin-1").translate(_CODES)

@@ -104,14 +104,16 @@ class Namespaces:
         """Why no port at all works on this host."""
 
     def update(
-        self, wanted: dict[Wiring, dict[str, str]], left_running: Callable[[str], BinaryIO | None]
+        self,
+        wanted: dict[Wiring, dict[str, str]],
+        left_running: Callable[[str], tuple[Wiring, BinaryIO] | None],
     ) -> None:
         """`left_running` opens the namespace of a proxy that is older than this process."""
         self._wanted = {}
         for wiring, neighbours in wanted.items():
             known = self._namespaces.get(wiring.port_id)
-            if wiring.lasting and not known and (file := left_running(wiring.port_id)):
-                known = self._namespaces[wiring.port_id] = Namespace(wiring, file, self._home)
+            if wiring.lasting and not known and (found := left_running(wiring.port_id)):
+                known = self._namespaces[wiring.port_id] = Namespace(*found, self._home)
             # A proxy that needs other wiring is replaced, and keeps its own until then.
             self._wanted[known.wiring if known and wiring.lasting else wiring] = neighbours
         self._changed.set()

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
 from oslo_log import log
 
 from ovn_lb_provider.model.checks import scoped
@@ -15,7 +16,7 @@ from ovn_lb_provider.model.options import PoolOptions
 from ovn_lb_provider.node import metrics
 from ovn_lb_provider.node.checks import Checks
 from ovn_lb_provider.node.haproxy import Haproxy, Program
-from ovn_lb_provider.node.namespaces import Namespaces
+from ovn_lb_provider.node.namespaces import Namespaces, Wiring
 from ovn_lb_provider.node.proxy import Proxy
 from ovn_lb_provider.node_protocol import ProxyWork
 
@@ -47,9 +48,12 @@ class Proxies:
         checks.member_tls = self._member_tls
         metrics.PROXIES.set_function(lambda: len(self.running))
 
-    def namespace(self, port_id: str) -> BinaryIO | None:
+    def namespace(self, port_id: str) -> tuple[Wiring, BinaryIO] | None:
         """Open the namespace of an instance that an earlier process has left running."""
-        return self._processes[port_id].namespace() if port_id in self._processes else None
+        haproxy = self._processes.get(port_id)
+        if haproxy and "wiring" in haproxy.notes and (file := haproxy.namespace()):
+            return msgspec.convert(haproxy.notes["wiring"], Wiring), file
+        return None
 
     def update(self, works: Collection[ProxyWork]) -> None:
         for port_id in self._processes.keys() - {each.port_id for each in works}:
@@ -89,4 +93,4 @@ class Proxies:
 
     async def _member_tls(self, check_id: str) -> ssl.SSLContext | None:
         proxy, options = self._by_check[check_id]
-        return await proxy.member_tls(options)
+        return await proxy.secrets.member_tls(options)

@@ -2,13 +2,11 @@
 
 import asyncio
 import re
-import ssl
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import astuple, replace
-from functools import lru_cache, partial
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 from typing import NamedTuple
 
 import msgspec
@@ -16,13 +14,14 @@ from oslo_log import log
 
 from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.model.checks import scoped
-from ovn_lb_provider.model.options import PoolOptions
 from ovn_lb_provider.model.proxy import ProxyConfig, ProxyState, Statistics
-from ovn_lb_provider.node import haproxy_config, member_tls, metrics, refusals
+from ovn_lb_provider.node import haproxy_config, metrics, refusals
 from ovn_lb_provider.node.checks import Checks
+from ovn_lb_provider.node.counters import Counters, increases
 from ovn_lb_provider.node.haproxy import BadConfig, Haproxy
-from ovn_lb_provider.node.haproxy_config import Instance, secret_file
+from ovn_lb_provider.node.haproxy_config import Instance, digest, render, secret_file
 from ovn_lb_provider.node.namespaces import Namespace, Namespaces
+from ovn_lb_provider.node.secrets import SecretFiles
 from ovn_lb_provider.node_protocol import ProxyWork
 
 LOG = log.getLogger(__name__)
@@ -32,9 +31,15 @@ _SILENCES = 2
 """After so many questions in a row without an answer, HAProxy is frozen."""
 _FIRST_PROBE_SECONDS = 2
 """How long a new configuration waits for its new members' first probes."""
+_FIRST_MEMBER_SECONDS = 20
+"""How long a new instance waits for one member of each pool to pass."""
 _RETIRE_AFTER = 3
 """Seconds for every chassis to stop sending it new connections."""
-_SERVED = "served.json"
+_SECRETS_SECONDS = 45
+"""After so long, a listener or a pool whose secrets have not come holds up nothing else."""
+_REFUSAL_SECONDS = 300
+"""A refusal may have been the host's fault, so it is tried again."""
+_SERVED, _COUNTERS = "served.json", "counters.json"
 _MOST_LEFT_OUT = 20
 """That are reported, so that a report always fits."""
 
@@ -45,6 +50,7 @@ class _Refusal(NamedTuple):
     digest: str = ""
     revision: str = ""
     why: str = ""
+    until: float = 0
 
 
 class Proxy:
@@ -65,22 +71,22 @@ class Proxy:
         self.counted: dict[str, Statistics] = {}
         """Since the last report."""
         self.wake = asyncio.Event()
-        self._namespace: Namespace | None = None
-        self._last: dict[int, Mapping[str, Statistics]] | None = None if haproxy.pid else {}
+        self.secrets = SecretFiles(haproxy)
+        self._last = haproxy.read(_COUNTERS, Counters) or {}
         self._has_old_workers = True
         self._wanted: tuple[ProxyWork | None, str] = None, ""
         self._silences, self._retiring_since = 0, 0.0
+        self._had_secrets_at = time.monotonic()
         self._refused = _Refusal()
-        self._got_secret = asyncio.Event()
-        self._member_tls = lru_cache(partial(member_tls.context, folder=haproxy.folder))
 
     async def run(self) -> None:
         while True:
             self.wake.clear()
             try:
                 await self._step()
-            except (OSError, Unavailable) as error:
-                LOG.warning("The proxy of load balancer %s: %s", self.work.lb_id, error)
+            except Exception as error:  # noqa: BLE001 - nothing may end its supervision
+                LOG.warning("The proxy of load balancer %s: %r", self.work.lb_id, error)
+            self._publish()
             waking = asyncio.get_running_loop().call_later(_LOOK_SECONDS, self.wake.set)
             await self.wake.wait()
             waking.cancel()
@@ -90,14 +96,12 @@ class Proxy:
         if self.work.retiring:
             self._retire()
             return
-        self._store_secrets()
+        self.secrets.store(self.work.secrets)
         await self._namespaces.wait_until_ready(self.work.port_id, _LOOK_SECONDS)
         if namespace := self._namespaces.ready(self.work.port_id):
-            if self._namespace not in (None, namespace):
+            if self.haproxy.pid and not self.haproxy.is_in(namespace.file):
                 self.haproxy.kill()
-            self._namespace = namespace
             await self._configure(namespace)
-        self._publish()
         await self._steer()
 
     async def _look(self) -> None:
@@ -120,57 +124,57 @@ class Proxy:
         self._retiring_since = self._retiring_since or time.monotonic()
         if time.monotonic() > self._retiring_since + _RETIRE_AFTER:
             self.haproxy.finish()
-        self._publish()
-
-    def _store_secrets(self) -> None:
-        for ref, pem in self.work.secrets.items():
-            if not self.haproxy.has(secret_file(ref)):
-                self.haproxy.write(secret_file(ref), pem)
-                self._got_secret.set()
-                self._got_secret.clear()
-
-    def _lacks_secrets(self) -> bool:
-        return not all(self.haproxy.has(secret_file(ref)) for ref in self.work.config.secret_refs)
 
     async def _configure(self, namespace: Namespace) -> None:
-        work, haproxy = self.work, self.haproxy
+        work, haproxy, now = self.work, self.haproxy, time.monotonic()
         addresses = [each.partition("/")[0] for each in namespace.wiring.addresses]
         instance = Instance(work.peer_name, addresses, work.peers, (), self._version)
         if self._wanted[0] is not work:
-            self._wanted = work, haproxy_config.digest(work.config, instance)
-        wanted = self._wanted[1]
+            # A large one takes a while, and other tenants' probes share this loop.
+            self._wanted = work, await asyncio.to_thread(digest, work.config, instance)
+        lacking = self.secrets.lacking(work.config)
+        self._had_secrets_at = self._had_secrets_at if lacking else now
+        wanted = " ".join([self._wanted[1], *lacking])
+        # A new instance never does without: its predecessor has the secrets, and would retire.
+        gives_up = haproxy.notes.get("applied") and now > self._had_secrets_at + _SECRETS_SECONDS
+        is_refused = wanted == self._refused.digest and now < self._refused.until
         if wanted == haproxy.notes.get("applied") and haproxy.pid:
             if haproxy.notes.get("revision") != work.revision:
                 haproxy.note(revision=work.revision)
-            return
-        if wanted != self._refused.digest and not self._lacks_secrets():
+        elif not is_refused and (gives_up or not lacking):
             await self._first_probes(work)
+            instance = replace(instance, disabled=self._disabled(work))
             try:
-                await self._apply(work, replace(instance, disabled=self._disabled(work)), namespace)
+                await self._apply(work, instance, namespace, lacking)
             except BadConfig as error:
                 LOG.warning("HAProxy refuses load balancer %s: %s", work.lb_id, error)
-                self._refused = _Refusal(wanted, work.revision, _printable(str(error)))
+                why, until = _printable(str(error)), time.monotonic() + _REFUSAL_SECONDS
+                self._refused = _Refusal(wanted, work.revision, why, until)
             else:
                 self._has_old_workers, self._refused = True, _Refusal()
-                haproxy.note(applied=wanted, revision=work.revision)
+                haproxy.note(applied=wanted, revision=work.revision, wiring=namespace.wiring)
         if not haproxy.pid and haproxy.notes.get("applied"):
             haproxy.start(haproxy.notes["megabytes"], namespace.file)
             haproxy.note(disabled=None)
 
-    async def _apply(self, work: ProxyWork, instance: Instance, namespace: Namespace) -> None:
+    async def _apply(
+        self, work: ProxyWork, instance: Instance, namespace: Namespace, lacking: Collection[str]
+    ) -> None:
         """Serve all of the configuration that HAProxy will take."""
-        config, haproxy, left_out = work.config, self.haproxy, dict[str, str]()
+        haproxy, served = self.haproxy, self.haproxy.read(_SERVED, ProxyConfig)
+        config = refusals.without(work.config, lacking, served) if lacking else work.config
+        left_out = dict.fromkeys(lacking, "Octavia does not give its secrets. Was one deleted?")
         while True:
             lists = haproxy_config.certificate_lists(config)
             for name, text in lists.items():
                 haproxy.write(name, text)
-            text = haproxy_config.render(config, instance)
+            text = await asyncio.to_thread(render, config, instance)
             try:
                 await haproxy.apply(text, config.megabytes, namespace.file)
                 break
             except BadConfig as error:
                 blamed = refusals.blame(text, error.alerts)
-                if (less := refusals.without(config, blamed, self._served())) == config:
+                if (less := refusals.without(config, blamed, served)) == config:
                     raise
                 config, left_out = less, blamed | left_out
         haproxy.write(_SERVED, msgspec.json.encode(config).decode())
@@ -182,25 +186,21 @@ class Proxy:
         )
         haproxy.keep_only({*lists, *map(secret_file, config.secret_refs | work.config.secret_refs)})
 
-    def _served(self) -> ProxyConfig | None:
-        with suppress(FileNotFoundError):
-            text = (self.haproxy.folder / _SERVED).read_bytes()
-            return msgspec.json.decode(text, type=ProxyConfig)
-        return None
-
-    async def member_tls(self, options: PoolOptions) -> ssl.SSLContext | None:
-        """Return what to probe a pool's members with, once its secrets are here."""
-        while not all(self.haproxy.has(secret_file(ref)) for ref in options.secret_refs):
-            await self._got_secret.wait()
-        # HAProxy refuses the same, and says why.
-        with suppress(OSError):
-            return self._member_tls(options)
-        return None
-
     async def _first_probes(self, work: ProxyWork) -> None:
-        ids = [scoped(work.port_id, c.id) for pool in work.config.checks for c in pool.checks]
+        """Wait for new members' results. A new instance waits longer, as it would answer 503."""
+        pools = [[scoped(work.port_id, c.id) for c in each.checks] for each in work.config.checks]
+        deadline = time.monotonic() + _FIRST_MEMBER_SECONDS * (
+            not self.haproxy.notes.get("applied")
+        )
         with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._checks.wait_until_probed(ids), _FIRST_PROBE_SECONDS)
+            probed = self._checks.wait_until_probed(chain(*pools))
+            await asyncio.wait_for(probed, _FIRST_PROBE_SECONDS)
+        while time.monotonic() < deadline and any(map(self._is_undecided, pools)):
+            await asyncio.sleep(0.1)
+
+    def _is_undecided(self, check_ids: list[str]) -> bool:
+        results = set(map(self._checks.passes, check_ids))
+        return None in results and True not in results
 
     def _disabled(self, work: ProxyWork) -> list[str]:
         """Name the members that fail. With no result yet, a member stays as it is, or stays out."""
@@ -226,28 +226,15 @@ class Proxy:
                     await self.haproxy.ask(f"{verb} server {name}")
             self.haproxy.note(disabled=disabled)
 
-    def _count(self, workers: dict[int, Mapping[str, Statistics]]) -> None:
-        """Add what each worker has counted since it was last asked."""
-        last, self._last = workers if self._last is None else self._last, workers
+    def _count(self, workers: Counters) -> None:
+        """Add what each worker has counted since it was last asked, also by an earlier process."""
+        more, self._last = increases(self._last, workers), workers
         self._has_old_workers = len(workers) > 1
-        for frontend in self.work.config.frontends:
-            now, before = (
-                {pid: astuple(each.get(frontend.id, Statistics())) for pid, each in seen.items()}
-                for seen in (workers, last)
-            )
-            if now != before:
-                more = (
-                    sum(
-                        max(0, values[n] - before.get(pid, [0] * 5)[n])
-                        for pid, values in now.items()
-                    )
-                    for n in range(1, 5)
-                )
-                counted = Statistics(sum(each[0] for each in now.values()), *more)
-                self.counted[frontend.id] = self.counted.get(frontend.id, Statistics()).plus(
-                    counted
-                )
-                self._changed()
+        for listener_id, each in more.items():
+            self.counted[listener_id] = self.counted.get(listener_id, Statistics()).plus(each)
+        if more:
+            self.haproxy.write(_COUNTERS, msgspec.json.encode(workers).decode())
+            self._changed()
 
     def _publish(self) -> None:
         running = bool(self.haproxy.pid)
@@ -257,7 +244,9 @@ class Proxy:
             left_out=tuple(self.haproxy.notes.get("left_out", {}).items()),
             refused_revision=self._refused.revision,
             error=self._refused.why,
-            lacks_secrets=self._lacks_secrets() and not self.work.retiring,
+            without_secrets=()
+            if self.work.retiring
+            else self.secrets.lacking(self.work.config)[:_MOST_LEFT_OUT],
             stopped=self.work.retiring and not running,
         )
         if state != self.state:

@@ -7,6 +7,7 @@ import socket
 import ssl
 import subprocess
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from uuid import uuid4
 
@@ -144,6 +145,8 @@ def test_tls_and_no_request_is_lost_over_changes_restarts_and_a_failover(site, c
         lb.settle()
         wait_for(lambda: before.isdisjoint(e.id for e in instances(cloud, lb)), "new ones", 60)
     assert set(seen) == {200}
+    lb.set(lb.listeners[443], sni_container_refs=[])
+    eventually_all(lambda: {shown("other") for _ in range(5)}, {"new"})
     assert "PRIVATE KEY" not in cloud.nb.ctl("list", "Load_Balancer")
     assert not [
         e for e in cloud.log("driver-agent").parent.iterdir() if b"PRIVATE KEY" in e.read_bytes()
@@ -215,6 +218,40 @@ def test_client_certificates_re_encryption_and_a_deleted_secret(site, cloud, ech
 
 
 @pytest.mark.long
+def test_every_connection_is_counted_once_over_reloads_and_restarts(site, cloud, echo):
+    lb = site.lb(listener(80, web_pool(site.a)))
+    nodes, made = serving_nodes(cloud, lb), 0
+
+    def counted():
+        return lb.call("GET", f"listeners/{lb.listeners[80]}/stats")["stats"]["total_connections"]
+
+    def restart_nodes():
+        for node in nodes:
+            node.stop()
+            node.start()
+
+    def restart_agent():
+        cloud.kill("driver-agent")
+        cloud.start("driver-agent")
+
+    def reload():
+        lb.set(lb.listeners[80], timeout_client_data=50_000 + made)
+
+    def fail_over():
+        cloud.admin.load_balancer.failover_load_balancer(lb.id)
+        lb.settle()
+
+    for change in reload, reload, restart_nodes, restart_agent, fail_over:
+        with ThreadPoolExecutor() as pool:
+            changing = pool.submit(change)
+            while not changing.done():
+                made += get(site.near, lb.vip).status == 200
+            changing.result()
+        wait_for(lambda made=made: counted() >= made, f"{made} connections after {change}")
+        assert counted() == made
+
+
+@pytest.mark.long
 def test_what_haproxy_refuses_holds_up_no_other_change(site, cloud, echo, ovn_lb):
     lb = site.lb(listener(80, web_pool(site.a)))
     refusing = policy(lb, 80, path("/admin"), action="REJECT")
@@ -241,7 +278,8 @@ def test_what_haproxy_refuses_holds_up_no_other_change(site, cloud, echo, ovn_lb
 @pytest.mark.long
 def test_a_flood_of_a_costly_regular_expression_harms_only_its_owner(site, cloud, echo, flavor):
     everywhere = flavor(instances=3)
-    victim, owner = (site.lb(listener(80, web_pool(site.a)), flavor_id=everywhere) for _ in "vo")
+    victim = site.lb(listener(80, web_pool(site.a)), flavor_id=everywhere)
+    owner = site.lb({"protocol": "HTTP", "protocol_port": 80}, flavor_id=everywhere)
     costly = {"type": "PATH", "compare_type": "REGEX", "value": "^/(a+)+$"}
     policy(owner, 80, costly, action="REJECT")
     masters = [each.proxies() for each in cloud.nodes]
@@ -251,7 +289,7 @@ def test_a_flood_of_a_costly_regular_expression_harms_only_its_owner(site, cloud
     print(said)
     assert set(seen) == {200}
     assert all(each & node.proxies() for each, node in zip(masters, cloud.nodes, strict=True))
-    eventually_all(lambda: members(site.near, owner.vip), {"a"})
+    eventually_all(lambda: members(site.near, owner.vip), {503})
 
 
 @pytest.mark.long

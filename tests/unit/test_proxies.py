@@ -11,13 +11,14 @@ from ovn_lb_provider.helper.instances import next_steps
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.checks import Node
 from ovn_lb_provider.model.features import OvnVersion
-from ovn_lb_provider.model.objects import L7Policy, L7Rule
+from ovn_lb_provider.model.objects import L7Policy, L7Rule, Pool
 from ovn_lb_provider.model.options import ListenerOptions, PoolOptions
 from ovn_lb_provider.model.policy import Policy
-from ovn_lb_provider.model.proxy import ProxyState
+from ovn_lb_provider.model.proxy import ProxyState, Statistics
 from ovn_lb_provider.model.rebuild import with_own_choices
 from ovn_lb_provider.model.record import Record
 from ovn_lb_provider.model.validate import check_change, with_proxy_marks
+from ovn_lb_provider.node.counters import increases
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.takeover.losses import obstacles
 from tests.unit.builders import World, lb, member, planned, served, statuses
@@ -66,6 +67,15 @@ def test_an_instance_gets_traffic_while_it_serves_and_its_node_answers():
     assert (world.receivers(wanted), statuses(WEB, wanted)[LISTENER]) == (["10.0.0.51"], "DEGRADED")
 
 
+def test_a_node_that_comes_back_without_haproxy_gets_no_traffic():
+    world, spec = cloud()
+    instance(world, spec, "x", 51), instance(world, spec, "y", 52)
+    world.holding(planned(WEB, world))
+    world.first(t.NODES)["y"] = replace(NODE, name="y", max_proxies=0)
+    del world.facts[t.PROXY_STATE, WEB.id, "i52"]
+    assert world.receivers(planned(WEB, world)) == ["10.0.0.51"]
+
+
 @pytest.mark.parametrize(
     ("present", "steps"),
     [
@@ -77,6 +87,7 @@ def test_an_instance_gets_traffic_while_it_serves_and_its_node_answers():
         ([("x", "old", {}), ("x", None, {}), ("y", None, {})], (0, 1, 0)),
         ([("x", names.RETIRING, {}), ("x", None, {}), ("y", None, {})], (0, 0, 0)),
         ([("x", names.RETIRING, {"stopped": True}), ("x", None, {}), ("y", None, {})], (0, 0, 1)),
+        ([*[("x", names.RETIRING, {})] * 3, ("x", None, {}), ("y", None, {})], (0, 0, 1)),
     ],
 )
 def test_an_instance_retires_only_once_its_successor_serves(present, steps):
@@ -84,6 +95,46 @@ def test_an_instance_retires_only_once_its_successor_serves(present, steps):
     for number, (node, label, state) in enumerate(present, 51):
         instance(world, spec, node, number, label, **state)
     assert tuple(map(len, next_steps(WEB.id, (), world))) == steps
+
+
+@pytest.mark.parametrize(
+    ("kind", "comparison", "value", "matched"),
+    [
+        ("HEADER", "EQUAL_TO", '"a b"', "a b"),
+        ("HEADER", "EQUAL_TO", '"', '"'),
+        ("HEADER", "REGEX", '"a"', '"a"'),
+        ("PATH", "EQUAL_TO", '"a"', '"a"'),
+    ],
+)
+def test_quotes_around_a_headers_value_are_no_part_of_it(kind, comparison, value, matched):
+    model = RULED.with_children([L7Rule("rule", "policy", kind, comparison, value, "X-Name")])
+    (frontend,) = planned(model, cloud()[0]).proxy.spec.config.frontends
+    assert frontend.decisions[0].matches[0].value == matched
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_a_policy_that_leads_to_a_disabled_pool_is_skipped(enabled):
+    policy = L7Policy("policy", LISTENER, "REDIRECT_TO_POOL", 1, pool_id="other")
+    model = RULED.with_children([Pool("other", "HTTP", enabled=enabled), policy])
+    (frontend,) = planned(model, cloud()[0]).proxy.spec.config.frontends
+    assert [each.target for each in frontend.decisions] == ["other"] * enabled
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "more"),
+    [
+        ({}, {1: (2, 5)}, (2, 5)),
+        ({1: (2, 5)}, {1: (2, 5)}, None),
+        ({1: (2, 5)}, {1: (0, 7)}, (0, 2)),
+        ({1: (2, 5)}, {1: (1, 6), 2: (3, 4)}, (4, 5)),
+        ({1: (1, 6), 2: (3, 4)}, {2: (3, 4)}, (3, 0)),
+        ({1: (1, 6)}, {1: (0, 2)}, (0, 0)),
+    ],
+)
+def test_the_workers_counters_become_increases(before, now, more):
+    """Each pair is the open connections, and all that there have been."""
+    seen = ({pid: {"web": Statistics(*pair)} for pid, pair in e.items()} for e in (before, now))
+    assert increases(*seen) == ({"web": Statistics(*more)} if more else {})
 
 
 def test_with_no_haproxy_a_stored_pool_that_asks_for_tls_is_served_as_before():
