@@ -25,7 +25,7 @@ from sandbox.tenant import Tenant
 from sandbox.waiting import wait_for
 from sandbox.web import Browser, load
 
-_ROUNDS, _ROUND_SECONDS = 5, 4
+_ROUNDS, _ROUND_SECONDS = 15, 2
 _CHANGES, _FAULTS, _CROWD = 100, 3, (50, 100, 200)
 _DEFAULTS = """global
     nbthread 1

@@ -141,7 +141,7 @@ def listener(fields: Fields) -> Listener:
     headers = sorted(
         k for k, v in (fields.get("insert_headers") or {}).items() if v.lower() == "true"
     )
-    uses_tls = fields["protocol"] == "TERMINATED_HTTPS"
+    uses_tls = terminates_tls(fields)
     fields = {**fields, "sni_container_refs": sorted(fields.get("sni_container_refs") or [])}
     return Listener(
         id=fields["listener_id"],
@@ -152,6 +152,13 @@ def listener(fields: Fields) -> Listener:
         allowed_cidrs=frozenset(map(_cidr, fields.get("allowed_cidrs") or [])),
         options=_options(ListenerOptions, fields | {"insert_headers": headers}, uses_tls),
     )
+
+
+def terminates_tls(listener: Fields) -> bool:
+    """A PROMETHEUS listener does if it has a certificate."""
+    has_one = listener.get("default_tls_container_ref") or listener.get("sni_container_refs")
+    protocol = listener.get("protocol")
+    return protocol == "TERMINATED_HTTPS" or (protocol == "PROMETHEUS" and bool(has_one))
 
 
 def _options(cls: type[T], fields: Fields, uses_tls: bool) -> T:

@@ -10,7 +10,13 @@ from typing import Any
 
 from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.model.checks import HTTP_TYPES
-from ovn_lb_provider.model.convert import HANDSHAKE_FIELDS, HTTP_FIELDS, Fields, given
+from ovn_lb_provider.model.convert import (
+    HANDSHAKE_FIELDS,
+    HTTP_FIELDS,
+    Fields,
+    given,
+    terminates_tls,
+)
 from ovn_lb_provider.model.objects import Kind
 from ovn_lb_provider.model.validate_proxy import LISTENER_PROTOCOLS
 
@@ -162,10 +168,10 @@ def _applies(kind: Kind, name: str, fields: Fields) -> bool:
         return name in HTTP_FIELDS and fields.get("type") in HTTP_TYPES
     if kind is Kind.POOL:
         return name in HANDSHAKE_FIELDS and bool(fields.get("tls_enabled"))
-    if kind is Kind.LISTENER and (protocol := fields.get("protocol")) in LISTENER_PROTOCOLS:
+    if kind is Kind.LISTENER and fields.get("protocol") in LISTENER_PROTOCOLS:
         rule = UNSUPPORTED[kind].get(name)
         is_tls = rule is not None and rule.advice == NO_TLS.advice
-        return name in NO_OPS or rule is NO_HTTP or (is_tls and protocol == "TERMINATED_HTTPS")
+        return name in NO_OPS or rule is NO_HTTP or (is_tls and terminates_tls(fields))
     return False
 
 

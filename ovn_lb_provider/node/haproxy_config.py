@@ -123,7 +123,7 @@ def _frontend(config: ProxyConfig, frontend: Frontend, instance: Instance) -> It
     yield f"timeout client {_timeout(options.timeout_client_data)}"
     if options.connection_limit > 0:
         yield f"maxconn {min(options.connection_limit, config.max_connections)}"
-    tls = _server_side(options) if frontend.protocol == "TERMINATED_HTTPS" else ()
+    tls = _server_side(options) if _terminates_tls(frontend) else ()
     ending = " ".join(tls)
     for address in instance.addresses:
         yield f"bind {_address(address, frontend.port)} {ending}"
@@ -261,8 +261,12 @@ def certificate_lists(config: ProxyConfig) -> dict[str, str]:
     return {
         _crt_list(each.options): "".join(f"{secret_file(r)}\n" for r in _certificates(each.options))
         for each in config.frontends
-        if each.protocol == "TERMINATED_HTTPS"
+        if _terminates_tls(each)
     }
+
+
+def _terminates_tls(frontend: Frontend) -> bool:
+    return frontend.protocol == "TERMINATED_HTTPS" or bool(_certificates(frontend.options))
 
 
 def _certificates(options: ListenerOptions) -> list[str]:

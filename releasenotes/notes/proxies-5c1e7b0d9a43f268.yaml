@@ -3,7 +3,8 @@ features:
   - |
     Nodes that have HAProxy serve ``HTTP``, ``TERMINATED_HTTPS`` and
     ``PROMETHEUS`` listeners, ``HTTP``, ``PROXY`` and ``PROXYV2`` pools, L7
-    policies, cookies, ``LEAST_CONNECTIONS``, statistics and availability zones.
+    policies, cookies, ``LEAST_CONNECTIONS``, statistics, availability zones and
+    members of the other IP family.
     ``docs/proxies.md`` describes them.
 upgrade:
   - |

@@ -348,7 +348,7 @@ def test_a_tcp_pool_is_proxied_while_it_has_a_member_of_the_other_family(site, c
 
 
 @pytest.mark.long
-def test_backups_weights_the_other_family_and_prometheus(site, cloud, echo):
+def test_backups_weights_the_other_family_and_prometheus(site, cloud, echo, pki):
     mixed = web_pool(checked=True)
     mixed["members"] = [
         member(site.a, WEB_PORT, family=6, weight=3),
@@ -364,6 +364,16 @@ def test_backups_weights_the_other_family_and_prometheus(site, cloud, echo):
     eventually_all(lambda: members(site.near, lb.vip), {"c"})
     page = get(site.near, lb.vip, "/metrics", port=9100)
     assert (page.status, page.headers.get_content_type()) == (200, "text/plain")
+    certificate = site.tenant.secret(bundle(*sign(pki, "metrics")))
+    lb.add(
+        "listeners",
+        protocol="PROMETHEUS",
+        protocol_port=9101,
+        default_tls_container_ref=certificate,
+    )
+    eventually_all(
+        lambda: get(site.near, lb.vip, "/metrics", port=9101, tls=trusting(pki)).status, 200
+    )
 
 
 @pytest.mark.long
