@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import (
+    adoption,
     alone,
     api,
     chassis,
@@ -16,6 +17,7 @@ from benchmarks import (
     port_pools,
     proxies,
     report,
+    rollouts,
     steering,
     waiting,
 )
@@ -26,6 +28,8 @@ _OTHERS: dict[str, Callable[[], None]] = {
     "chassis": chassis.main,
     "cost": cost.main,
     "controller": controller.main,
+    "rollouts": rollouts.main,
+    "adoption": adoption.main,
     "steering": steering.main,
     "nodes": nodes.main,
     "proxies": proxies.main,

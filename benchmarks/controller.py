@@ -1,4 +1,4 @@
-"""A restart of the Kubernetes controller with thousands of Services that are all as they should be.
+"""A restart of the Kubernetes controller with thousands of Services, of which one has changed.
 
 One Service is served for real. Its rows in Octavia's database are then copied, because making each
 through the API would take most of an hour. Requests are counted in the servers' own logs.
@@ -7,7 +7,7 @@ through the API would take most of an hour. Requests are counted in the servers'
 import re
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ipaddress import IPv4Network
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
@@ -94,7 +94,9 @@ def _requests(cloud: Cloud) -> Counter[str]:
     return Counter(f"{verb} {re.sub('[-0-9a-f]{36}', '<id>', path)}" for verb, path in found)
 
 
-def _restart(cloud: Cloud, kube: Kube, controller: KubeController) -> None:
+def _restart(
+    cloud: Cloud, kube: Kube, controller: KubeController, is_right: Callable[[], object]
+) -> None:
     def versions() -> list[str]:
         return [each["metadata"]["resourceVersion"] for each in kube.list(SERVICE)]
 
@@ -103,6 +105,8 @@ def _restart(cloud: Cloud, kube: Kube, controller: KubeController) -> None:
 
     before, requests, began = versions(), _requests(cloud), time.monotonic()
     with controller:
+        wait_for(is_right, "the changed Service", 900)
+        right = time.monotonic() - began
         wait_for(lambda: reconciles("services-audit"), "the snapshot", 900, 0.5)
         surveyed = time.monotonic() - began
         wait_for(lambda: reconciles("services") >= len(before), "every Service", 1800, 0.5)
@@ -110,19 +114,28 @@ def _restart(cloud: Cloud, kube: Kube, controller: KubeController) -> None:
     requests = _requests(cloud) - requests
     writes = sum(count for name, count in requests.items() if not name.startswith("GET "))
     report.table(
-        f"A restart with {SERVICES:,} Services",
-        ["Seconds", "Of them surveying", "Peak MB", "Cloud writes", "Services written"],
-        [[seconds, surveyed, peak, writes, len(set(versions()) - set(before))]],
+        f"A restart with {SERVICES:,} Services, in seconds",
+        [
+            *("Changed one right", "Surveyed", "All compared"),
+            "Peak MB",
+            "Cloud writes",
+            "Services written",
+        ],
+        [[right, surveyed, seconds, peak, writes, len(set(versions()) - set(before))]],
     )
     report.table("Its requests", ["Request", "Count"], requests.most_common())
 
 
 def main() -> None:
-    with Cloud(progress=print) as cloud, Kubernetes() as kubernetes:
+    # The provider's audit would build the copies in OVN, which the controller never looks at.
+    with Cloud(print, ovn_options={"audit_interval": 86400}) as cloud, Kubernetes() as kubernetes:
         cluster = kubernetes["main"]
         cluster.install()
-        subnet = Tenant(cloud, cloud.user).network(str(_CIDR)).v4
-        options = {"subnet_id": subnet.id, "members": "pods", "health_monitors": True}
+        tenant = Tenant(cloud, cloud.user, range(10, 100))
+        tenant.router(net := tenant.network(str(_CIDR)))
+        client, pod = (tenant.machine(net, name) for name in ("client", "pod"))
+        pod.serve(80)
+        options = {"subnet_id": net.v4.id, "members": "pods", "health_monitors": True}
         controller = KubeController(cluster, cloud.environment("demo"), services=options)
         _add_service(cluster.admin, "web")
 
@@ -132,9 +145,9 @@ def main() -> None:
 
         with controller:
             first = wait_for(served, "the first Service", 120)
-        # It would build the copies in OVN, which the controller never looks at.
-        cloud.stop("driver-agent")
         cluster.controller_manager.stop()
         print("Copying the Service")
         _multiply(cloud, cluster.admin, first)
-        _restart(cloud, cluster.admin, controller)
+        cluster.admin.patch(ENDPOINT_SLICE, "default/web", {"endpoints": [{"addresses": [pod.v4]}]})
+        vip = str(Service.parse(first).published[0])
+        _restart(cloud, cluster.admin, controller, lambda: client.ask(vip, 80, timeout=0.1))

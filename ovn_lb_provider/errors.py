@@ -64,6 +64,10 @@ class ApiUnavailable(ApiError, Unavailable):
     """A read failed, or a write failed and may have taken effect all the same."""
 
 
+class CredentialRefused(ApiUnavailable):
+    """Keystone gives no token for our credential, so no request can be sent."""
+
+
 class ApiRefused(ApiError, Rejected):
     """A write was answered with a 4xx, and so changed nothing."""
 

@@ -25,7 +25,7 @@ class Suite:
             (folder / each).mkdir(parents=True)
         # With an empty status, apt takes nothing for installed, and fetches every dependency.
         (folder / "status").touch()
-        (folder / "sources.list").write_text(f"deb [signed-by={_KEYRING}] {_mirror()} {name} main")
+        (folder / "sources.list").write_text(f"deb [signed-by={_KEYRING}] {mirror()} {name} main")
         settings = {
             "Dir::Etc::sourcelist": folder / "sources.list",
             "Dir::Etc::sourceparts": folder / "empty",
@@ -88,7 +88,7 @@ def _extract(archives: Path, root: Path) -> None:
         programs.run("dpkg-deb", "--extract", archive, root)
 
 
-def _mirror() -> str:
+def mirror() -> str:
     """The one that the host gets its own packages from."""
     ours = platform.freedesktop_os_release().get("VERSION_CODENAME"), "stable", "oldstable"
     listed = programs.run(

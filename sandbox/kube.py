@@ -6,14 +6,17 @@ import secrets
 import ssl
 import sys
 import urllib.request
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import yaml
 from typing_extensions import Self
 
+from ovn_lb_provider.k8s import NAME, NAMESPACE
+from ovn_lb_provider.k8s.parts import PARTS
 from ovn_lb_provider.k8s.runtime.kube import Json, Kind, Kube, key_of
+from ovn_lb_provider.k8s.runtime.manifests import resource
 from sandbox import programs
 from sandbox.errors import SandboxError
 from sandbox.pki import make_pki
@@ -22,6 +25,7 @@ from sandbox.services import Service, accepts
 from sandbox.waiting import wait_for
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
+CHART = Path(__file__).resolve().parent.parent / "charts" / NAME
 
 _ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
 _CONTROLLERS = (
@@ -31,10 +35,13 @@ _CONTROLLERS = (
 
 
 class Kubernetes:
-    """Use as a context manager. `Kubernetes("hub", "one")["hub"]` is a `Cluster`."""
+    """Use as a context manager. `Kubernetes("hub", "one")["hub"]` is a `Cluster`.
 
-    def __init__(self, *names: str) -> None:
-        self._names = names or ("main",)
+    With `tokens`, each pod gets its service account's token, and cannot be made before that.
+    """
+
+    def __init__(self, *names: str, tokens: bool = False) -> None:
+        self._names, self._tokens = names or ("main",), tokens
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
@@ -53,7 +60,9 @@ class Kubernetes:
             self.etcd = Service(self.workspace, "etcd", command, lambda: accepts(port))
             self.etcd.start()
             self.clusters = {
-                name: cleanup.enter_context(closing(Cluster(self.workspace, name, index, url)))
+                name: cleanup.enter_context(
+                    closing(Cluster(self.workspace, name, index, url, self._tokens))
+                )
                 for index, name in enumerate(self._names)
             }
             for cluster in self.clusters.values():
@@ -76,7 +85,9 @@ class Kubernetes:
 class Cluster:
     """An API server with RBAC, and a controller manager. `admin` may do anything."""
 
-    def __init__(self, workspace: Workspace, name: str, index: int, etcd: str) -> None:
+    def __init__(
+        self, workspace: Workspace, name: str, index: int, etcd: str, pod_tokens: bool = False
+    ) -> None:
         self.workspace, self.name = workspace, name
         self.pki = pki = make_pki(workspace, name)
         self.port = workspace.reserve_port()
@@ -97,16 +108,18 @@ class Cluster:
             f"--service-account-key-file={pki.client_cert}",
             f"--service-account-signing-key-file={pki.client_key}",
             f"--service-cluster-ip-range={','.join(self.service_cidrs)}",
-            *("--disable-admission-plugins=ServiceAccount", "--allow-privileged"),
+            *["--disable-admission-plugins=ServiceAccount"] * (not pod_tokens),
+            "--allow-privileged",
             *("--profiling=false", "--enable-priority-and-fairness=false"),
         ]
+        controllers = *_CONTROLLERS, *["root-ca-certificate-publisher"] * pod_tokens
         manager = [
             *("kube-controller-manager", f"--kubeconfig={self.kubeconfig}", "--secure-port=0"),
             *("--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000"),
             f"--service-account-private-key-file={pki.client_key}",
             f"--root-ca-file={pki.ca_cert}",
             f"--flex-volume-plugin-dir={workspace.path / 'volume-plugins'}",
-            "--controllers=" + ",".join(f"{each}-controller" for each in _CONTROLLERS),
+            "--controllers=" + ",".join(f"{each}-controller" for each in controllers),
         ]
         self.api = Service(workspace, f"{name}-apiserver", api, self._answers)
         self.controller_manager = Service(
@@ -152,6 +165,21 @@ class Cluster:
         issued = self.admin.request("POST", _ACCOUNT.path(namespace, account, "token"), request)
         return self.write_kubeconfig(account, issued["status"]["token"], namespace, url)
 
+    def controller_kubeconfig(self, parts: Collection[str], url: str | None = None) -> Path:
+        """A kubeconfig with the rights that the manifests give these parts, and no others."""
+        accounts = sorted(each.workload for each in PARTS if each.name in parts) or [NAME]
+        if len(accounts) > 1:
+            joint = {"kind": "ServiceAccount", "name": ".".join(accounts), "namespace": NAMESPACE}
+            objects = [resource("v1", "ServiceAccount", joint["name"], NAMESPACE)]
+            for each in printed_manifests():
+                if each.get("subjects") and each["subjects"][0]["name"] in accounts:
+                    metadata = each["metadata"] | {
+                        "name": f"{each['metadata']['name']}.{joint['name']}"
+                    }
+                    objects.append(each | {"metadata": metadata, "subjects": [joint]})
+            self.apply(objects)
+        return self.account_kubeconfig(NAMESPACE, ".".join(accounts), url)
+
     def write_kubeconfig(
         self, user: str, token: str, namespace: str = "default", url: str | None = None
     ) -> Path:
@@ -172,6 +200,12 @@ class Cluster:
     def kubectl(self, *arguments: str, stdin: str = "") -> str:
         own = f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.workspace.path / 'kubectl'}"
         return programs.run("kubectl", *own, *arguments, stdin=stdin)
+
+    def helm(self, *arguments: str) -> str:
+        home = f"HOME={self.workspace.path}"
+        return programs.run(
+            "env", home, programs.find("helm"), f"--kubeconfig={self.kubeconfig}", *arguments
+        )
 
     def _established(self, kind: Kind, key: str) -> bool:
         conditions = (self.admin.get(kind, key) or {}).get("status", {}).get("conditions") or ()

@@ -9,7 +9,7 @@ from contextlib import closing
 from prometheus_client.parser import text_string_to_metric_families
 from typing_extensions import Self
 
-from ovn_lb_provider.k8s import NAME, NAMESPACE
+from ovn_lb_provider.k8s import NAME
 from sandbox.kube import Cluster
 from sandbox.services import Service
 from sandbox.settings import VENV, Options
@@ -20,23 +20,26 @@ _numbers = itertools.count(1)
 class KubeController(Service):
     """Needs `cluster.install()` first. As a context manager, it starts and stops.
 
-    `env` has the cloud's credentials, such as `cloud.environment("demo")`. The other keywords are
-    sections of the configuration file. It has started once it is ready, leading or not.
+    `env` has the cloud's credentials, such as `cloud.environment("demo")`. `part` is the flag of
+    that name. The other keywords are sections of the configuration file. It has started once it is
+    ready, leading or not.
     """
 
     def __init__(
-        self, cluster: Cluster, env: Mapping[str, str] | None = None, **sections: Options
+        self,
+        cluster: Cluster,
+        env: Mapping[str, str] | None = None,
+        part: str | None = None,
+        **sections: Options,
     ) -> None:
         workspace = cluster.workspace
         name = f"{cluster.name}-{NAME}-{next(_numbers)}"
         self.port = workspace.reserve_port()
         self.config_file = workspace.path / f"{name}.conf"
-        self._defaults: dict[str, Options] = {
-            "kubernetes": {"kubeconfig": cluster.account_kubeconfig(NAMESPACE, NAME)},
-            "health": {"address": "127.0.0.1", "port": self.port},
-        }
+        self._cluster, self._part = cluster, part
         self.configure(**sections)
         command = [str(VENV / "bin" / NAME), "controller", f"--config-file={self.config_file}"]
+        command += [f"--part={part}"] * bool(part)
         super().__init__(workspace, name, command, lambda: self.get("/readyz")[0] == 200, env)
 
     def __enter__(self) -> Self:
@@ -48,8 +51,11 @@ class KubeController(Service):
 
     def configure(self, **sections: Options) -> None:
         """Write the configuration anew, for the next start."""
+        defaults: dict[str, Options] = {"health": {"address": "127.0.0.1", "port": self.port}}
+        if parts := [self._part] if self._part else [*sections]:
+            defaults["kubernetes"] = {"kubeconfig": self._cluster.controller_kubeconfig(parts)}
         parser = configparser.ConfigParser(interpolation=None, default_section="")
-        for section, options in [*self._defaults.items(), *sections.items()]:
+        for section, options in [*defaults.items(), *sections.items()]:
             parser.read_dict({section: {key: str(value) for key, value in options.items()}})
         with self.config_file.open("w") as file:
             parser.write(file)

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -68,12 +69,19 @@ class Kubelet:
 
     Pods get their network from `ovn-lb-cni` and the Open vSwitch `ovs`. The plugin is installed
     by the pod of its own DaemonSet, with the machine's Python mounted in place of an image.
+    `images` are archives of further ones.
     """
 
     def __init__(
-        self, cluster: Cluster, name: str, namespace: Namespace, address: str, ovs: OvsdbServer
+        self,
+        cluster: Cluster,
+        name: str,
+        namespace: Namespace,
+        address: str,
+        ovs: OvsdbServer,
+        images: Sequence[Path] = (),
     ) -> None:
-        self.name = name
+        self.name, self._images = name, images
         self._cluster, self._namespace, self._address, self._ovs = cluster, namespace, address, ovs
         self._folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=cluster.workspace.path))
         self._installer = f"{NAMESPACE}/{cni.NAME}-{name}"
@@ -111,6 +119,8 @@ class Kubelet:
         (folder / "runc").write_text(f'#!/bin/sh\nexec {runc} --rootless=true "$@"\n')
         (folder / "runc").chmod(0o755)
         (folder / "image.tar").write_bytes(image_archive())
+        for number, archive in enumerate(self._images):
+            (folder / f"image-{number}.tar").symlink_to(archive)
         (folder / "containerd.toml").write_text(_CONTAINERD.format(image=IMAGE, folder=folder))
         (folder / "kubelet.json").write_text(json.dumps(_KUBELET))
         # What a cluster's admission plugin would have mounted.

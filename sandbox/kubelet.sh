@@ -34,6 +34,8 @@ until [[ -S /run/containerd/containerd.sock ]]; do
     kill -0 $!
     sleep 0.05
 done
-ctr --namespace k8s.io images import "$folder/image.tar"
+for archive in "$folder"/image*.tar; do
+    ctr --namespace k8s.io images import "$archive"
+done
 kubelet "$@" &
 wait -n

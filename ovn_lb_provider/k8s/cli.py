@@ -1,20 +1,26 @@
 """The `ovn-lb-kube` command."""
 
 import argparse
+import os
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+from oslo_log import log as logging
+
 from ovn_lb_provider import config_file
 from ovn_lb_provider.errors import BadConfiguration, ProviderError
 from ovn_lb_provider.k8s import NAME
+from ovn_lb_provider.k8s.adoption import commands as adoption
 from ovn_lb_provider.k8s.multicluster import admission, crds
 from ovn_lb_provider.k8s.parts import PARTS, SECTIONS
 from ovn_lb_provider.k8s.runtime import manifests
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.logs import set_up_logging
+
+LOG = logging.getLogger(__name__)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,6 +44,11 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("controller", help="run the controller")
     run.add_argument("--config-file", type=Path, required=True, metavar="FILE")
+    run.add_argument(
+        "--part",
+        choices=[part.name for part in PARTS],
+        help="run only this part, beside the others' processes (default: all that are turned on)",
+    )
     run.set_defaults(run=_controller)
 
     show = commands.add_parser("manifests", help="print objects for `kubectl apply -f -`")
@@ -46,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         "--part",
         action="append",
         choices=[part.name for part in PARTS],
-        help="repeat it for every part in use, since they share one Deployment (default: all)",
+        help="only this part; it can be repeated (default: all)",
     )
     show.add_argument(
         "--no-mcs-crds",
@@ -58,6 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     show.set_defaults(run=_manifests)
 
+    adoption.add_commands(commands, SECTIONS)
     for part in PARTS:
         part.commands(commands)
     return parser
@@ -70,7 +82,16 @@ def _controller(arguments: argparse.Namespace) -> None:
         switches = " or ".join(f"[{part.name}] {part.enabled_by}" for part in PARTS)
         raise BadConfiguration(f"{arguments.config_file}: nothing is turned on; set {switches}")
     set_up_logging(NAME, settings.debug)
-    manager = Manager(settings)
+    if namespace := os.environ.get(manifests.NAMESPACE_VARIABLE):
+        settings.set_default("namespace", namespace, "kubernetes")
+    if arguments.part and not (parts := [each for each in parts if each.name == arguments.part]):
+        # The manifests deploy every part unless they are told otherwise.
+        LOG.warning(
+            "[%s] is not turned on in %s, so this process idles",
+            arguments.part,
+            arguments.config_file,
+        )
+    manager = Manager(settings, arguments.part)
     for part in parts:
         part.setup(manager)
     manager.run()

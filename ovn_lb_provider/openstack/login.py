@@ -60,6 +60,11 @@ def connect(
             "user, the password, the project and their domains."
         ) from None
     except keystone.HTTPClientError as error:
+        if "application credential" in str(error).lower():
+            raise BadConfiguration(
+                f"Keystone refused the credentials of {source}: it has no such application "
+                "credential. Was that deleted?"
+            ) from None
         raise BadConfiguration(
             f"Keystone answered {error.http_status} to {source}. Check the auth_url."
         ) from None

@@ -1,10 +1,11 @@
-"""What `ovn-lb-kube manifests` prints, as the API server sees it."""
+"""What `ovn-lb-kube manifests` and the chart print, as the API server sees it."""
 
 import pytest
 import yaml
 
 from ovn_lb_provider.k8s import NAME, NAMESPACE
-from sandbox.kube import printed_manifests
+from ovn_lb_provider.k8s.parts import PARTS
+from sandbox.kube import CHART, printed_manifests
 
 
 def test_kubectl_accepts_all_of_it_strictly(cluster):
@@ -28,17 +29,73 @@ def test_for_services_alone_the_pod_meets_the_restricted_standard(cluster, names
 
 
 @pytest.mark.parametrize(
-    ("verb", "resource", "allowed"),
+    ("verb", "resource", "accounts"),
     [
-        ("patch", "services", True),
-        ("delete", "services", False),
-        ("get", "secrets", False),
-        ("create", "pods", False),
-        ("patch", "nodes", False),
+        ("patch", "services", [NAME]),
+        ("list", "pods", [f"{NAME}-ports"]),
+        ("list", "services", [NAME, f"{NAME}-multicluster"]),
+        ("delete", "services", []),
+        ("get", "secrets", []),
+        ("create", "pods", []),
+        ("patch", "nodes", []),
     ],
 )
-def test_the_controller_has_no_rights_to_spare(cluster, verb, resource, allowed):
-    asked = {"namespace": "default", "verb": verb, "resource": resource}
-    spec = {"user": f"system:serviceaccount:{NAMESPACE}:{NAME}", "resourceAttributes": asked}
-    path = "apis/authorization.k8s.io/v1/subjectaccessreviews"
-    assert cluster.admin.request("POST", path, {"spec": spec})["status"]["allowed"] == allowed
+def test_no_part_has_rights_to_spare(cluster, verb, resource, accounts):
+    def may(account):
+        asked = {"namespace": "default", "verb": verb, "resource": resource}
+        spec = {"user": f"system:serviceaccount:{NAMESPACE}:{account}", "resourceAttributes": asked}
+        path = "apis/authorization.k8s.io/v1/subjectaccessreviews"
+        return cluster.admin.request("POST", path, {"spec": spec})["status"]["allowed"]
+
+    assert [each.workload for each in PARTS if may(each.workload)] == accounts
+
+
+def test_a_part_is_the_same_whichever_others_are_chosen():
+    whole, alone = printed_manifests(), [printed_manifests(f"--part={e.name}") for e in PARTS]
+    assert [alone[0][0], *(obj for each in alone for obj in each[1:])] == [*whole]
+    assert all(each[0] == whole[0] for each in alone)
+
+
+def rendered(cluster, *values, namespace=NAMESPACE):
+    settings = (f"--set={each}" for each in values)
+    text = cluster.helm("template", NAME, str(CHART), f"--namespace={namespace}", *settings)
+    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(text)}
+
+
+def test_the_chart_gives_what_the_manifests_do(cluster):
+    found = rendered(cluster, "ports.enabled=true", "multicluster.enabled=true")
+    for (kind, _), each in found.items():
+        if kind == "CustomResourceDefinition":
+            annotations = each["metadata"].pop("annotations")
+            assert annotations.pop("helm.sh/resource-policy") == "keep"
+            each["metadata"] |= {"annotations": annotations} if annotations else {}
+    printed = {(each["kind"], each["metadata"]["name"]): each for each in printed_manifests()[1:]}
+    assert found == printed, "run tools/genchart.py, or set the versions in Chart.yaml"
+
+
+def test_the_charts_values_reach_the_objects(cluster, namespace):
+    found = rendered(
+        cluster,
+        *("image.repository=example.org/lb", "image.tag=7", "imagePullSecrets[0].name=pull"),
+        *("replicas=3", "resources.limits.memory=1Gi", "nodeSelector.role=edge"),
+        *("tolerations[0].operator=Exists", "metrics.annotations=true"),
+        *("metrics.podMonitor.enabled=true", "multicluster.enabled=true"),
+        *("multicluster.replicas=1", "multicluster.podDisruptionBudget.enabled=false"),
+        "multicluster.mcsCrds=false",
+        namespace=namespace,
+    )
+    spec, other = (found["Deployment", e]["spec"] for e in (NAME, f"{NAME}-multicluster"))
+    pod, (container,) = spec["template"]["spec"], spec["template"]["spec"]["containers"]
+    assert (spec["replicas"], other["replicas"], container["image"]) == (3, 1, "example.org/lb:7")
+    assert (pod["imagePullSecrets"], pod["nodeSelector"]) == ([{"name": "pull"}], {"role": "edge"})
+    assert (pod["tolerations"][-1], container["resources"]["limits"]) == (
+        {"operator": "Exists"},
+        {"memory": "1Gi"},
+    )
+    assert spec["template"]["metadata"]["annotations"]["prometheus.io/port"] == "9797"
+    assert [name for kind, name in found if kind == "PodDisruptionBudget"] == [NAME]
+    assert found.pop(("PodMonitor", NAME))["spec"]["selector"] == spec["selector"]
+    del found["PodMonitor", f"{NAME}-multicluster"]
+    text = yaml.dump_all(found.values())
+    assert (NAMESPACE in text, "name: serviceimports." in text) == (False, False)
+    cluster.kubectl("apply", "--dry-run=server", "--validate=strict", "-f-", stdin=text)

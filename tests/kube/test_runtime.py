@@ -9,7 +9,7 @@ from ovn_lb_provider.k8s.runtime.errors import KubeError, NotLeader
 from ovn_lb_provider.k8s.runtime.events import Events, ObjectRef
 from ovn_lb_provider.k8s.runtime.informer import Informer
 from ovn_lb_provider.k8s.runtime.kube import EVENT, LEASE, Kind, Kube
-from ovn_lb_provider.k8s.runtime.leader import LeaderElection
+from ovn_lb_provider.k8s.runtime.leader import LeaderElection, elect
 from ovn_lb_provider.k8s.runtime.manifests import resource
 from sandbox.relay import Relay
 from sandbox.waiting import wait_for
@@ -152,3 +152,23 @@ def test_a_repeated_event_is_counted_even_after_it_expired(cluster, namespace):
     assert (event["count"], event["type"], event["message"]) == (3, "Warning", "100% {of} it")
     cluster.admin.delete(EVENT, f"{namespace}/{event['metadata']['name']}")
     assert [each["count"] for each in record(1)] == [1]
+
+
+def test_the_parts_lead_side_by_side_but_never_beside_a_process_that_runs_all(cluster, namespace):
+    whole, *parts = (elect(cluster.admin, namespace, e, 2) for e in (None, "services", "ports"))
+    background(whole.run)
+    wait_for(lambda: whole.held, "a leader")
+    for each in parts:
+        background(each.run)
+    wait_for(lambda: all(each.standing_by for each in parts), "the parts to stand by")
+    assert not any(each.held for each in parts)
+    whole.release()
+    wait_for(lambda: all(each.held for each in parts), "both parts")
+    again = elect(cluster.admin, namespace, None, 2)
+    background(again.run)
+    parts[0].release()
+    wait_for(lambda: again.standing_by, "it to stand by")
+    assert (again.held, parts[1].held) == (False, True)
+    parts[1].release()
+    wait_for(lambda: again.held, "its turn")
+    again.release()

@@ -117,6 +117,25 @@ def test_services(release, cluster, site, tap):
     assert web.neutron.find_port(own_port.id)
 
 
+def test_a_release_and_todays_parts_never_lead_at_once(release, cluster, site):
+    def leaders():
+        found = [each.metric("leader") for each in (*parts, old)]
+        assert not (found[-1] and any(found[:-1]))
+        return found
+
+    sections = {"services": {"subnet_id": site.net.v4.id}, "kubernetes": {"lease_duration": 3}}
+    parts = [KubeController(cluster, site.env, name, **sections) for name in ("services", "ports")]
+    with KubeController(cluster, site.env | release.env, **sections) as old, parts[0], parts[1]:
+        assert leaders() == [0, 0, 1]
+        old.kill()
+        becomes(leaders, [1, 1, 0])
+        old.start()
+        parts[0].stop()
+        assert leaders() == [0, 1, 0]
+        parts[1].stop()
+        becomes(leaders, [0, 0, 1])
+
+
 def test_port_pools(release, cluster, cloud):
     def state():
         revisions = {each.id: each.revision_number for each in site.ports().values()}
@@ -148,6 +167,11 @@ def test_port_pools(release, cluster, cloud):
             becomes(site.ports, {})
 
 
+def without_imports(versions):
+    """Each gains the field internalTrafficPolicy."""
+    return {key: version for key, version in versions.items() if key[0] != "ServiceImport"}
+
+
 def test_several_clusters(release, site, tap):
     web, headless = "default/web", "default/headless"
     options = {"subnet_id": site.net.v4.id}
@@ -170,7 +194,7 @@ def test_several_clusters(release, site, tap):
             eventually_answers(site.client, vip, {"a:80"})
             becomes(lambda: [lb.provisioning_status for lb in octavia.load_balancers()], ["ACTIVE"])
         clusters.controller.stop()
-        stored = multicluster.versions(clusters)
+        stored = without_imports(multicluster.versions(clusters))
 
         for cluster in clusters.hub, one.cluster:
             cluster.install("--part=multicluster")
@@ -179,7 +203,8 @@ def test_several_clusters(release, site, tap):
         await_passes(clusters.controller, "multicluster-hub", 2)
         for queue in "exports", "slices", "imports":
             await_passes(one.controller, f"multicluster-{queue}", 2)
-        assert (tap.writes(), multicluster.versions(clusters)) == ([], stored)
+        assert (tap.writes(), without_imports(multicluster.versions(clusters))) == ([], stored)
+        assert one.ips(web) == [vip]
 
         one.set_slice(web, [site.b.v4])
         eventually_answers(site.client, vip, {"b:80"})

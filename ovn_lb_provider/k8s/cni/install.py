@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from ovn_lb_provider.k8s.cni import NAME
-from ovn_lb_provider.k8s.cni.protocol import DEFAULTS, VERSIONS, CniError, Code
+from ovn_lb_provider.k8s.cni.protocol import BASE_VERSION, DEFAULTS, VERSIONS, CniError, Code
 
 BIN_DIR, CONF_DIR = Path("/opt/cni/bin"), Path("/etc/cni/net.d")
 
@@ -42,7 +42,12 @@ def main() -> int:
         "ovsdbSocket": arguments.ovsdb_socket,
         "integrationBridge": arguments.integration_bridge,
     }
-    config = {"cniVersion": VERSIONS[-1], "name": "ovn-lb", "plugins": [plugin]}
+    config = {
+        "cniVersion": BASE_VERSION,
+        "cniVersions": VERSIONS,
+        "name": "ovn-lb",
+        "plugins": [plugin],
+    }
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP)
     try:
         # In this order: a runtime takes the node to be ready once it finds a configuration.
@@ -85,7 +90,7 @@ def _script() -> str:
         started=Path("/proc/self/stat").read_text().rpartition(") ")[2].split()[19],
         variables=shlex.join(f"{v}={os.environ[v]}" for v in _PASSED_ON if v in os.environ),
         plugin=shlex.join([sys.executable, "-I", "-m", "ovn_lb_provider.k8s.cni"]),
-        absent=shlex.quote(json.dumps(absent.as_json(VERSIONS[-1]))),
+        absent=shlex.quote(json.dumps(absent.as_json(BASE_VERSION))),
     )
 
 

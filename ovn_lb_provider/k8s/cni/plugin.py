@@ -1,4 +1,4 @@
-"""Runs the CNI commands ADD, CHECK, DEL and VERSION."""
+"""Runs the CNI commands ADD, CHECK, DEL, GC, STATUS and VERSION."""
 
 import errno
 import json
@@ -14,7 +14,15 @@ from typing import TypeVar
 import tenacity
 
 from ovn_lb_provider.errors import BadConfiguration, ProviderError, Rejected, Unavailable
-from ovn_lb_provider.k8s.cni.protocol import VERSIONS, CniError, Code, Json, Request, decode
+from ovn_lb_provider.k8s.cni.protocol import (
+    BASE_VERSION,
+    VERSIONS,
+    CniError,
+    Code,
+    Json,
+    Request,
+    decode,
+)
 from ovn_lb_provider.k8s.ports.podport import POD_PORT, Wiring
 from ovn_lb_provider.k8s.runtime.errors import KubeError
 from ovn_lb_provider.k8s.runtime.kube import Kube
@@ -33,10 +41,12 @@ T = TypeVar("T")
 _NO_NAMESPACE = errno.ENOENT, errno.ESRCH, errno.EISDIR, errno.ENOTDIR, errno.EINVAL
 _CLAIM = "ovn-lb-claim"
 """The external id that names an interface's Neutron port or VLAN. No two may share a value."""
+_NETWORK = "ovn-lb-network"
+"""The external id with the name of the CNI network, whose GC leaves others' interfaces alone."""
 
 
 def main() -> int:
-    version = VERSIONS[-1]
+    version = BASE_VERSION
     try:
         data, command = sys.stdin.buffer.read(), os.environ["CNI_COMMAND"]
         config = decode(data) if data or command != "VERSION" else {}
@@ -52,6 +62,10 @@ def main() -> int:
                     print(json.dumps(attachment.add()))
                 elif command == "CHECK":
                     attachment.check()
+                elif command == "GC":
+                    attachment.delete_others()
+                elif command == "STATUS":
+                    attachment.require_available()
                 else:
                     attachment.delete()
         return 0
@@ -120,6 +134,23 @@ class _Attachment:
         if self._switch.installed:
             self._switch.remove(request.label)
 
+    def delete_others(self) -> None:
+        """Remove this network's interfaces that the runtime has forgotten."""
+        request, switch = self._request, self._switch
+        found = switch.interfaces_with(_NETWORK, request.network) if switch.installed else {}
+        for name in found.keys() - request.valid_labels:
+            self._node.delete(name)
+            switch.remove(name)
+
+    def require_available(self) -> None:
+        """Raise if every ADD would fail for what this node lacks."""
+        try:
+            self._connect().close()
+            if self._switch.installed:
+                self._switch.interfaces_with(_NETWORK, self._request.network)
+        except (CniError, ProviderError) as error:
+            raise CniError(Code.NOT_AVAILABLE, str(error)) from None
+
     def check(self) -> None:
         request, previous = self._request, self._request.previous or {}
         with closing(self._connect()) as kube:
@@ -183,6 +214,7 @@ class _Attachment:
 
     def _ids(self, wiring: Wiring) -> dict[str, str]:
         ids = {_CLAIM: _claim(wiring), "ovn-lb-pod": self._request.pod.key}
+        ids[_NETWORK] = self._request.network
         bound = {"iface-id": wiring.port_id, "attached-mac": wiring.mac, "iface-status": "active"}
         return ids if wiring.vlan else ids | bound
 

@@ -14,7 +14,9 @@ from ovn_lb_provider.k8s.ports.model import PodId
 from ovn_lb_provider.k8s.ports.podport import Wiring
 from ovn_lb_provider.openstack import Json as Json
 
-VERSIONS = ("0.3.0", "0.3.1", "0.4.0", "1.0.0")
+VERSIONS = ("0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0")
+BASE_VERSION = "1.0.0"
+"""For a runtime that does not read `cniVersions`."""
 DEFAULTS: Json = {
     "kubeconfig": "",
     "ovsdbSocket": "/run/openvswitch/db.sock",
@@ -26,7 +28,11 @@ _NEEDED = {
     "ADD": ("CNI_CONTAINERID", "CNI_IFNAME", "CNI_NETNS"),
     "CHECK": ("CNI_CONTAINERID", "CNI_IFNAME", "CNI_NETNS"),
     "DEL": ("CNI_CONTAINERID", "CNI_IFNAME"),
+    "GC": (),
+    "STATUS": (),
 }
+_SINCE = {"CHECK": "0.4.0", "GC": "1.1.0", "STATUS": "1.1.0"}
+_VALID = "cni.dev/valid-attachments"
 _FORMS = {
     "CNI_CONTAINERID": re.compile(r"[A-Za-z0-9][-\w.]*", re.ASCII),
     "CNI_IFNAME": re.compile(r"(?!\.\.?$)(?!.*[/:%])[!-~]{1,15}"),
@@ -45,6 +51,7 @@ class Code(enum.IntEnum):
     UNDECODABLE = 6
     INVALID_CONFIGURATION = 7
     TRY_AGAIN_LATER = 11
+    NOT_AVAILABLE = 50
     CANNOT_WIRE = 100
     NOT_AS_WIRED = 101
 
@@ -71,18 +78,21 @@ class Request:
     ovsdb_socket: str
     bridge: str
     timeout: float
+    network: str = ""
+    valid_labels: frozenset[str] = frozenset()
+    """For GC: those of the attachments that are still in use."""
 
     @classmethod
     def parse(cls, environ: Mapping[str, str], config: Json) -> Self:
         command, version = environ["CNI_COMMAND"], config.get("cniVersion")
         if command not in _NEEDED:
-            message = f"CNI_COMMAND is {command!r}, and not ADD, CHECK, DEL or VERSION"
+            message = f"CNI_COMMAND is {command!r}, and not ADD, CHECK, DEL, GC, STATUS or VERSION"
             raise CniError(Code.INVALID_ENVIRONMENT, message)
         for name in _NEEDED[command]:
             if not _FORMS[name].fullmatch(value := environ.get(name, "")):
                 problem = f"cannot be {value!r}" if value else "is missing"
                 raise CniError(Code.INVALID_ENVIRONMENT, f"{name} {problem}")
-        supported = VERSIONS[2:] if command == "CHECK" else VERSIONS
+        supported = VERSIONS[VERSIONS.index(_SINCE.get(command, VERSIONS[0])) :]
         if version not in supported:
             message = (
                 f"cniVersion is {version!r}, and {command} needs one of {', '.join(supported)}"
@@ -95,8 +105,8 @@ class Request:
         return cls(
             command,
             str(version),
-            environ["CNI_CONTAINERID"],
-            environ["CNI_IFNAME"],
+            environ.get("CNI_CONTAINERID", ""),
+            environ.get("CNI_IFNAME", ""),
             environ.get("CNI_NETNS", ""),
             {name: value for name, _, value in pairs},
             previous,
@@ -104,6 +114,8 @@ class Request:
             ovsdb_socket=_setting(config, "ovsdbSocket"),
             bridge=_setting(config, "integrationBridge"),
             timeout=_setting(config, "timeout"),
+            network=str(config.get("name", "")),
+            valid_labels=_valid_labels(config) if command == "GC" else frozenset(),
         )
 
     @property
@@ -116,8 +128,7 @@ class Request:
     @property
     def label(self) -> str:
         """The name for this attachment's links and OVS port. DEL derives it, with no state."""
-        digest = hashlib.sha256(f"{self.container_id}/{self.ifname}".encode()).hexdigest()
-        return f"olb{digest[:12]}"
+        return _label(self.container_id, self.ifname)
 
     def result(self, wiring: Wiring, host_mac: str | None) -> Json:
         """Add this interface to the previous plugin's result. `host_mac` is the veth peer's."""
@@ -130,7 +141,7 @@ class Request:
         ips = [
             {"address": str(address), "interface": len(interfaces) - 1}
             | ({"gateway": gateways[address.version]} if address.version in gateways else {})
-            | ({} if self.version == "1.0.0" else {"version": str(address.version)})
+            | ({} if self.version.startswith("1.") else {"version": str(address.version)})
             for address in wiring.addresses
         ]
         routes = [{"dst": str(to), "gw": str(via)} for to, via in wiring.routes]
@@ -150,6 +161,19 @@ def decode(data: bytes) -> Json:
     if not isinstance(config, dict):
         raise CniError(Code.UNDECODABLE, "the configuration is not a JSON object")
     return config
+
+
+def _label(container_id: str, ifname: str) -> str:
+    return f"olb{hashlib.sha256(f'{container_id}/{ifname}'.encode()).hexdigest()[:12]}"
+
+
+def _valid_labels(config: Json) -> frozenset[str]:
+    """A runtime writes an empty list as null. With no list at all, nothing can be judged."""
+    try:
+        return frozenset(_label(e["containerID"], e["ifname"]) for e in config[_VALID] or ())
+    except (KeyError, TypeError, UnicodeError):
+        message = f"{_VALID} is missing, or is not a list of attachments"
+        raise CniError(Code.INVALID_CONFIGURATION, message) from None
 
 
 def _setting(config: Json, name: str) -> Any:

@@ -6,64 +6,85 @@ default that Octavia fills in elsewhere never looks like a change.
 
 from dataclasses import asdict
 
-from ovn_lb_provider.k8s.lb import capabilities
-from ovn_lb_provider.k8s.lb.model import Listener, LoadBalancer, Member, Vip
+from ovn_lb_provider.k8s.lb import capabilities, members
+from ovn_lb_provider.k8s.lb.model import Listener, LoadBalancer, Proxying, Vip
 from ovn_lb_provider.k8s.lb.observed import USER_PORT_TAG
 from ovn_lb_provider.k8s.runtime.kube import Json
 
-TIMEOUT_TAG = "ovn-lb-sets="
-"""A listener has this tag for each timeout that we set, so that we know which to reset later."""
+SETS_TAG = "ovn-lb-sets="
+"""A listener has this tag for each option that we set, so that we know which to reset later."""
 
 _MONITOR_TYPES = {"TCP": "TCP", "UDP": "UDP-CONNECT", "SCTP": "SCTP"}
 _MIN_UDP_DELAY = 3
-_MAX_NAME = 255
 
 
 def load_balancer(lb: LoadBalancer, tags: list[str]) -> Json:
-    """Build the body that creates a load balancer and all its children in one POST."""
+    """Build the body that creates a load balancer, and as many of its children as fit in it."""
     first, *others = lb.vips
     own_tags = [*tags, USER_PORT_TAG] if lb.port_id else tags
-    body: Json = {"name": lb.name[:_MAX_NAME], "provider": lb.provider, "tags": own_tags}
+    body: Json = {"name": lb.name[: members.MAX_NAME], "provider": lb.provider, "tags": own_tags}
     body |= _without_empty(
         vip_subnet_id=first.subnet.id,
         vip_address=first.address and str(first.address),
         vip_port_id=lb.port_id,
         additional_vips=[_additional(vip) for vip in others],
+        flavor_id=lb.flavor_id,
+        availability_zone=lb.zone,
     )
-    body["listeners"] = [
-        listener(lb, each, tags)
-        | {
-            "default_pool": pool(lb, each, tags)
-            | _without_empty(members=members(each), healthmonitor=monitor(lb, each, tags))
-        }
-        for each in lb.listeners
-    ]
+    body["listeners"] = []
+    for each in lb.listeners:
+        empty = pool(lb, each, tags) | _without_empty(healthmonitor=monitor(lb, each, tags))
+        for inner in empty | _without_empty(members=members.bodies(lb, each)), empty:
+            tree = listener(lb, each, tags) | {"default_pool": inner}
+            if members.size([body, tree]) <= members.MAX_REQUEST_BYTES:
+                body["listeners"].append(tree)
+                break
     return body
 
 
 def listener(lb: LoadBalancer, wanted: Listener, tags: list[str]) -> Json:
-    timeouts = listener_timeouts(lb, wanted)
+    options = listener_options(lb, wanted)
     return {
         "name": str(wanted),
-        "protocol": wanted.protocol,
+        "description": lb.name[: members.MAX_NAME],
+        "protocol": listener_protocol(lb, wanted),
         "protocol_port": wanted.port,
-        "tags": [*tags, *(TIMEOUT_TAG + name for name in timeouts)],
-        **timeouts,
+        "tags": [*tags, *(SETS_TAG + name for name in options)],
+        **options,
+        **certificate(lb, wanted),
         **_without_empty(allowed_cidrs=allowed_cidrs(lb)),
     }
 
 
-def listener_timeouts(lb: LoadBalancer, wanted: Listener) -> Json:
-    return dict(lb.timeouts) if wanted.protocol == "TCP" else {}
+def listener_protocol(lb: LoadBalancer, wanted: Listener) -> str:
+    proxying = _proxying(lb, wanted)
+    if proxying.certificate_ref:
+        return "TERMINATED_HTTPS"
+    return "HTTP" if proxying.forwarded_for else wanted.protocol
+
+
+def listener_options(lb: LoadBalancer, wanted: Listener) -> Json:
+    headers = {"X-Forwarded-For": "true"} if _proxying(lb, wanted).forwarded_for else None
+    limits = dict(lb.limits) if wanted.protocol == "TCP" else {}
+    return limits | _without_empty(insert_headers=headers)
+
+
+def certificate(lb: LoadBalancer, wanted: Listener) -> Json:
+    return _without_empty(default_tls_container_ref=_proxying(lb, wanted).certificate_ref)
 
 
 def allowed_cidrs(lb: LoadBalancer) -> list[str]:
-    return sorted(map(str, lb.source_ranges or ()))
+    return sorted(map(str, lb.listener_ranges or ()))
 
 
 def pool(lb: LoadBalancer, wanted: Listener, tags: list[str]) -> Json:
-    fixed = {"name": str(wanted), "protocol": wanted.protocol, "tags": tags}
+    fixed = {"name": str(wanted), "protocol": pool_protocol(lb, wanted), "tags": tags}
     return fixed | _without_empty(**pool_settings(lb, wanted))
+
+
+def pool_protocol(lb: LoadBalancer, wanted: Listener) -> str:
+    outer = listener_protocol(lb, wanted)
+    return _proxying(lb, wanted).protocol or ("HTTP" if outer == "TERMINATED_HTTPS" else outer)
 
 
 def pool_settings(lb: LoadBalancer, wanted: Listener) -> Json:
@@ -77,34 +98,23 @@ def pool_settings(lb: LoadBalancer, wanted: Listener) -> Json:
 
 
 def monitor(lb: LoadBalancer, wanted: Listener, tags: list[str]) -> Json | None:
-    if not lb.monitor or wanted.protocol not in capabilities.provider(lb.provider).monitored:
+    can_check = wanted.protocol in capabilities.provider(lb.provider).monitored
+    if not (lb.node_check or (lb.monitor and can_check)):
         return None
-    fixed = {"name": str(wanted), "type": _MONITOR_TYPES[wanted.protocol], "tags": tags}
-    return fixed | monitor_settings(lb, wanted)
+    kind = "HTTP" if lb.node_check else _MONITOR_TYPES[wanted.protocol]
+    return {"name": str(wanted), "type": kind, "tags": tags} | monitor_settings(lb, wanted)
 
 
 def monitor_settings(lb: LoadBalancer, wanted: Listener) -> Json:
-    assert lb.monitor
-    delay = max(lb.monitor.delay, _MIN_UDP_DELAY if wanted.protocol == "UDP" else 0)
-    return asdict(lb.monitor) | {"delay": delay, "admin_state_up": True}
+    timing = lb.node_check.monitor if lb.node_check else lb.monitor
+    assert timing
+    delay = max(timing.delay, _MIN_UDP_DELAY if wanted.protocol == "UDP" else 0)
+    path = {"url_path": "/healthz"} if lb.node_check else {}
+    return asdict(timing) | {"delay": delay, "admin_state_up": True} | path
 
 
-def members(wanted: Listener) -> list[Json]:
-    ordered = sorted(wanted.members, key=lambda m: (m.address.version, m.address, m.port))
-    return [_member(each) for each in ordered]
-
-
-def _member(member: Member) -> Json:
-    assert member.subnet
-    return {
-        "name": member.name[:_MAX_NAME],
-        "address": str(member.address),
-        "protocol_port": member.port,
-        "subnet_id": member.subnet.id,
-        "weight": member.weight,
-        "admin_state_up": True,
-        "backup": False,
-    }
+def _proxying(lb: LoadBalancer, wanted: Listener) -> Proxying:
+    return lb.proxying if lb.proxying and wanted.protocol == "TCP" else Proxying()
 
 
 def _additional(vip: Vip) -> Json:

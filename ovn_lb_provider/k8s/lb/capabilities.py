@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+from ovn_lb_provider.k8s.lb import members
 from ovn_lb_provider.k8s.lb.model import LoadBalancer
 
 Version = tuple[int, int]
 
 TAGS: Version = 2, 5
+ADDITIVE_BATCHES: Version = 2, 11
 SOURCE_RANGES: Version = 2, 12
+HTTP_CHECKS_FOR_UDP: Version = 2, 16
 SCTP: Version = 2, 23
 ADDITIONAL_VIPS: Version = 2, 26
 
@@ -19,7 +22,7 @@ class Capabilities:
     algorithms: tuple[str, ...] = ALGORITHMS
     """The first is the default."""
     proxy: bool = True
-    """Whether it proxies. Then it has timeouts, and members see its address, not the client's."""
+    """Whether it proxies every listener. Members then see its address, and not the client's."""
     monitored: tuple[str, ...] = ("TCP", "UDP", "SCTP")
     max_affinity: int = 86400
 
@@ -35,6 +38,11 @@ _KNOWN = {
 def provider(name: str) -> Capabilities:
     """Return a provider's capabilities. An unknown one is assumed to have all, and may refuse."""
     return _KNOWN.get(name, Capabilities())
+
+
+def may_proxy(lb: LoadBalancer) -> bool:
+    """Whether its TCP listeners may be proxied. A member of a project cannot read a flavor."""
+    return bool(provider(lb.provider).proxy or lb.proxying or lb.flavor_id)
 
 
 def adapt(lb: LoadBalancer, octavia: Version) -> tuple[LoadBalancer, list[str]]:
@@ -55,13 +63,18 @@ def adapt(lb: LoadBalancer, octavia: Version) -> tuple[LoadBalancer, list[str]]:
         if lb.algorithm:
             skipped.append(f"{who} has no {lb.algorithm}, so {supported.algorithms[0]} is used.")
         lb = replace(lb, algorithm=supported.algorithms[0])
-    if lb.timeouts and not supported.proxy:
-        skipped.append(f"{who} is not a proxy, so listener timeouts do not apply.")
-        lb = replace(lb, timeouts=())
+    if lb.limits and not may_proxy(lb):
+        skipped.append(
+            f"{who} is not a proxy for these ports, so listener timeouts and connection limits do "
+            "not apply. In a cloud that has nodes, a flavor can ask for one."
+        )
+        lb = replace(lb, limits=())
+    if octavia < HTTP_CHECKS_FOR_UDP:
+        lb = replace(lb, node_check=None)
     if lb.affinity and lb.affinity > supported.max_affinity:
         skipped.append(f"{who} keeps a client's affinity for {supported.max_affinity} s at most.")
         lb = replace(lb, affinity=supported.max_affinity)
-    if lb.monitor:
+    if lb.monitor and not lb.node_check:
         skipped += [
             f"{who} cannot check {each.protocol}, so {each} has no monitor."
             for each in lb.listeners
@@ -69,7 +82,9 @@ def adapt(lb: LoadBalancer, octavia: Version) -> tuple[LoadBalancer, list[str]]:
         ]
     if lb.floating and not lb.vip(4):
         lb = replace(lb, floating=None)
-    return _within_families(lb), skipped
+    lb = replace(lb, can_add_members=octavia >= ADDITIVE_BATCHES)
+    lb, left_out = members.within_limit(_within_families(lb))
+    return lb, skipped + left_out
 
 
 def _within_families(lb: LoadBalancer) -> LoadBalancer:

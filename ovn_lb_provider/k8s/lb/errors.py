@@ -1,6 +1,6 @@
 """The error that says why a load balancer is not as wanted."""
 
-from ovn_lb_provider.errors import ApiError, ProviderError
+from ovn_lb_provider.errors import ApiError, CredentialRefused, ProviderError
 
 
 class Problem(ProviderError):
@@ -15,6 +15,8 @@ def as_problem(error: Problem | ApiError) -> Problem:
     """Give a failed request to OpenStack its Event reason."""
     if isinstance(error, Problem):
         return error
+    if isinstance(error, CredentialRefused):
+        return Problem("CredentialRefused", error.details)
     if error.status in (403, 409) and "quota" in error.details.lower():
         return Problem("QuotaExceeded", str(error))
     return Problem("CloudRefused" if error.status else "CloudUnreachable", str(error))

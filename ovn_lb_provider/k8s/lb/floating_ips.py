@@ -1,10 +1,11 @@
 """Keeps an owner's floating IP. Only one that the controller allocated is ever released."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
 
-from ovn_lb_provider.errors import ApiError
+from ovn_lb_provider.errors import ApiError, ApiRefused
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import Address, FloatingIp, LoadBalancer
 from ovn_lb_provider.k8s.lb.observed import ObservedVip
@@ -14,7 +15,7 @@ from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.openstack.neutron import Neutron
 
 COLLECTION = "floatingips"
-_KEEP_TAG = "ovn-lb-keep"
+KEEP_TAG = "ovn-lb-keep"
 """Marks a floating IP to keep. As a tag, it outlives a Service that is deleted by force."""
 
 
@@ -23,12 +24,13 @@ class FloatingIps:
         self._neutron, self._subnets, self._owner = neutron, subnets, owner
 
     def ensure(
-        self, lb: LoadBalancer, vip: ObservedVip, own_ports: Collection[str]
+        self, lb: LoadBalancer, vip: ObservedVip, own_ports: Collection[str], adopted: bool = False
     ) -> Address | None:
         """Attach the wanted floating IP to the VIP, and only then give up any other.
 
         It may be moved from one of `own_ports`, the owner's VIP ports. If the VIP port is the
-        user's, so is a floating IP that the user has attached to it.
+        user's, so is a floating IP that the user has attached to it. An `adopted` load balancer
+        keeps the one that it has, wherever that is from.
         """
         wanted = lb.floating
         owned = owned_in_neutron(self._neutron, COLLECTION, self._owner)
@@ -39,6 +41,8 @@ class FloatingIps:
         chosen = None
         if wanted and wanted.address:
             chosen = self._requested(wanted, owned, own_ports)
+        elif adopted and attached and not lb.internal:
+            chosen = attached[0]
         elif lb.port_id and foreign:
             chosen = foreign[0] if wanted else None
             attached = [each for each in attached if each not in foreign]
@@ -53,15 +57,25 @@ class FloatingIps:
             self._associate(chosen, vip)
         for each in owned:
             if each["id"] in keeping:
-                tags = [*self._owner.tags, *([_KEEP_TAG] if lb.keep_floating else [])]
-                self._neutron.tag(COLLECTION, each, tags, drop=[_KEEP_TAG])
+                self.mark(each, lb.keep_floating)
             else:
                 self._release_or_keep(each, lb.keep_floating)
         return ip_address(chosen["floating_ip_address"]) if chosen else None
 
-    def release(self, keep: bool | None) -> None:
+    def release(self, keep: bool | None, still_used: Collection[str] = ()) -> None:
+        """Release them all, except those on the ports of load balancers that guests still use."""
         for each in owned_in_neutron(self._neutron, COLLECTION, self._owner):
-            self._release_or_keep(each, keep)
+            if each["port_id"] not in still_used:
+                self._release_or_keep(each, keep)
+            elif keep is not None:
+                self.mark(each, keep)
+
+    def mark(self, floating: Json, keep: bool) -> None:
+        tags = [*self._owner.tags, *[KEEP_TAG] * keep]
+        self._neutron.tag(COLLECTION, floating, tags, drop=[KEEP_TAG])
+
+    def attached_to(self, vip: ObservedVip) -> Json | None:
+        return next(iter(self._list(port_id=vip.port_id)), None)
 
     def _list(self, **filters: Any) -> list[Json]:
         supported = COLLECTION in neutron_collections(self._neutron)
@@ -71,7 +85,7 @@ class FloatingIps:
         found = self._list(floating_ip_address=str(wanted.address))
         if not found:
             missing = f"This project has no floating IP {wanted.address}"
-            if not wanted.network_id:
+            if not (wanted.network_id or wanted.preferred):
                 raise Problem("FloatingIPUnavailable", f"{missing}.")
             try:
                 return self._allocate(wanted, owned)
@@ -94,23 +108,38 @@ class FloatingIps:
         fitting = (
             each
             for each in sorted(owned, key=lambda each: not each["port_id"])
-            if wanted.network_id in (None, each["floating_network_id"])
-            and (not subnet or ip_address(each["floating_ip_address"]) in subnet.cidr)
+            if wanted.preferred is not None
+            or wanted.network_id in (None, each["floating_network_id"])
+            if not subnet or ip_address(each["floating_ip_address"]) in subnet.cidr
         )
         return next(fitting, None)
 
     def _allocate(self, wanted: FloatingIp, owned: list[Json]) -> Json:
         """Create a floating IP, and append it to `owned`."""
+        if wanted.preferred == ():
+            message = "No subnet of the external network fits floating-subnet and its tags."
+            raise Problem("FloatingIPUnavailable", message)
+        *first, last = wanted.preferred or [(wanted.network_id, wanted.subnet_id)]
+        for place in first:
+            # That subnet may be full.
+            with suppress(ApiRefused):
+                made = self._create(*place, wanted.address)
+                break
+        else:
+            made = self._create(*last, wanted.address)
+        self._owner.info("Created", f"Allocated the floating IP {made['floating_ip_address']}.")
+        owned.append(made)
+        return made
+
+    def _create(self, network_id: str | None, subnet_id: str | None, ip: Address | None) -> Json:
         fields = {
-            "floating_network_id": wanted.network_id,
-            "subnet_id": wanted.subnet_id,
-            "floating_ip_address": wanted.address and str(wanted.address),
+            "floating_network_id": network_id,
+            "subnet_id": subnet_id,
+            "floating_ip_address": ip and str(ip),
             "description": self._owner.description,
         }
         body = {"floatingip": {name: value for name, value in fields.items() if value}}
         made: Json = self._neutron.call("POST", COLLECTION, body)["floatingip"]
-        self._owner.info("Created", f"Allocated the floating IP {made['floating_ip_address']}.")
-        owned.append(made)
         return made
 
     def _associate(self, floating: Json, vip: ObservedVip | None) -> None:
@@ -125,10 +154,10 @@ class FloatingIps:
 
     def _release_or_keep(self, floating: Json, keep: bool | None) -> None:
         address, path = floating["floating_ip_address"], f"{COLLECTION}/{floating['id']}"
-        if _KEEP_TAG in floating["tags"] if keep is None else keep:
+        if KEEP_TAG in floating["tags"] if keep is None else keep:
             # Remove the tags last. After a crash, they still name the owner and say to keep it.
             self._neutron.call("PUT", path, {"floatingip": {"description": ""}})
-            self._neutron.tag(COLLECTION, floating, (), drop=[*self._owner.tags, _KEEP_TAG])
+            self._neutron.tag(COLLECTION, floating, (), drop=[*self._owner.tags, KEEP_TAG])
             self._owner.info("Updated", f"Left the floating IP {address} to the project.")
         else:
             self._neutron.call("DELETE", path)

@@ -1,15 +1,18 @@
 """The entry to this package: ensures, releases and audits the load balancers of one part."""
 
+import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from ovn_lb_provider.errors import ApiError, Rejected
 from ovn_lb_provider.k8s.lb import capabilities
+from ovn_lb_provider.k8s.lb.cache import ReconcileCache
 from ovn_lb_provider.k8s.lb.errors import Problem, as_problem
 from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
 from ovn_lb_provider.k8s.lb.ownership import Owner, RecordEvent, Scope, find_owners
-from ovn_lb_provider.k8s.lb.reconciler import Progress, ReconcileCache, Reconciler
+from ovn_lb_provider.k8s.lb.progress import Progress
+from ovn_lb_provider.k8s.lb.reconciler import Reconciler
 from ovn_lb_provider.k8s.lb.snapshot import CloudSnapshot
 from ovn_lb_provider.k8s.lb.subnets import SubnetResolver
 from ovn_lb_provider.openstack.neutron import Neutron
@@ -43,6 +46,8 @@ class LoadBalancerManager:
         """Has each owner that may have something in the cloud."""
         self._audit = 0
         self._snapshot: tuple[CloudSnapshot, set[str]] | None = None
+        self._outdated: set[str] = set()
+        self._cannot_check: dict[str, str] = {}
         self._reconciled: set[str] = set()
         """The owners reconciled since the last snapshot began. For them it is out of date."""
 
@@ -54,18 +59,19 @@ class LoadBalancerManager:
         A load balancer that has to be created again gets its `former` addresses where it can.
         """
         owner = Owner(self._scope, uid, report)
-        wanted, skipped = capabilities.adapt(wanted, self._octavia.version)
         state = self._states.setdefault(uid, _OwnerState(self._audit))
-        for message in skipped:
-            if message not in state.skipped:
-                owner.warn("Unsupported", message)
-        state.skipped = skipped
-        if wanted != state.wanted:
+        if state.wanted and wanted != state.wanted:
+            state.cache.changed_at = time.monotonic()
+        if wanted != state.wanted or uid in self._outdated:
             state.wanted, state.settled, state.reached = wanted, None, False
-            state.cache = replace(state.cache, written=set(), members={}, members_admitted=False)
+            state.cache = state.cache.for_a_change()
+        if uid in self._outdated:
+            self._outdated.discard(uid)
+            self._reconciled.add(uid)
+            state.cache = replace(state.cache, joined=None, addresses=None)
         if state.audit != self._audit:
             state.audit = self._audit
-            state.cache = replace(state.cache, members={}, members_admitted=False, addresses=None)
+            state.cache = state.cache.for_an_audit()
         elif state.settled:
             return state.settled
 
@@ -75,18 +81,27 @@ class LoadBalancerManager:
         progress = self._check_snapshot(uid, wanted, state) or self._step(
             owner, state.cache, lambda live: live.ensure(wanted, former)
         )
+        for message in state.cache.skipped:
+            if message not in state.skipped:
+                owner.warn("Unsupported", message)
+        state.skipped = state.cache.skipped
         if progress.requeue_after is None:
             state.cache.members = {}
             if not progress.problem:
                 state.settled, state.reached = progress, True
-                state.cache = ReconcileCache(addresses=state.cache.addresses, vips=state.cache.vips)
+                state.cache = state.cache.for_a_change()
         return progress
+
+    def outdate(self, uid: str) -> None:
+        """Have the owner's next reconcile ask the cloud, though it wants the same as before."""
+        self._outdated.add(uid)
 
     def release(self, uid: str, report: RecordEvent, keep_floating: bool | None = None) -> Progress:
         """Take one step in deleting the owner's objects. `keep_floating` overrides the IP's tag."""
         state = self._states.get(uid)
         if state is None or state.wanted:
             state = self._states[uid] = _OwnerState(self._audit)
+            self._outdated.discard(uid)
         owner = Owner(self._scope, uid, report)
         progress = self._step(owner, state.cache, lambda live: live.release(keep_floating))
         if progress.finished:
@@ -107,6 +122,7 @@ class LoadBalancerManager:
         self._snapshot = snapshot, self._reconciled
         # Cleared only after the snapshot has succeeded, so that the cache survives an outage.
         self.subnets.clear()
+        self._cannot_check.clear()
         self._audit += 1
         owners = select(find_owners(snapshot.octavia, snapshot.neutron, self._scope))
         for uid in owners:
@@ -119,7 +135,7 @@ class LoadBalancerManager:
         if snapshot and uid not in reconciled:
             reconciled.add(uid)
             owner, cache = Owner(self._scope, uid, lambda *event: None), ReconcileCache()
-            dry_run = Reconciler(snapshot.octavia, snapshot.neutron, self.subnets, owner, cache)
+            dry_run = self._reconciler(snapshot.octavia, snapshot.neutron, owner, cache)
             with suppress(Problem, ApiError):
                 if (progress := dry_run.ensure(lb, ())).finished:
                     state.cache = cache
@@ -130,11 +146,16 @@ class LoadBalancerManager:
         self, owner: Owner, cache: ReconcileCache, step: Callable[[Reconciler], Progress]
     ) -> Progress:
         try:
-            return step(Reconciler(self._octavia, self._neutron, self.subnets, owner, cache))
+            return step(self._reconciler(self._octavia, self._neutron, owner, cache))
         except (Problem, ApiError) as error:
             return Progress(problem=as_problem(error))
         finally:
             self._reconciled.add(owner.uid)
+
+    def _reconciler(
+        self, octavia: Octavia, neutron: Neutron, owner: Owner, cache: ReconcileCache
+    ) -> Reconciler:
+        return Reconciler(octavia, neutron, self.subnets, owner, cache, self._cannot_check)
 
 
 def _as_drift(report: RecordEvent) -> RecordEvent:

@@ -1,10 +1,14 @@
 """The load balancer that an owner wants, as plain values."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
 Address = IPv4Address | IPv6Address
 Cidr = IPv4Network | IPv6Network
+
+MAX_MEMBERS = 1000
+"""By default, the `ovn` provider refuses a larger pool, and so any change to it."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class Vip:
     subnet: Subnet
     address: Address | None = None
     """None leaves the choice to Neutron."""
+    binding: bool = True
+    """If not, this is only where a new load balancer goes. One that is elsewhere stays there."""
 
     @property
     def family(self) -> int:
@@ -34,6 +40,8 @@ class Member:
     """At 0 the member drains: it gets no new connections, and keeps the established ones."""
     subnet: Subnet | None = None
     """None stands for the subnet of the VIP of its IP family, from which it is routed to."""
+    backup: bool = False
+    """A node that has no pod to send to. With a `NodeCheck`, it serves once it has one."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,24 @@ class Monitor:
     timeout: int = 3
     max_retries: int = 1
     max_retries_down: int = 3
+
+
+@dataclass(frozen=True)
+class NodeCheck:
+    """An HTTP monitor of the port on which kube-proxy says whether its node has a pod."""
+
+    port: int
+    monitor: Monitor
+
+
+@dataclass(frozen=True)
+class Proxying:
+    """What only a proxy can do for the TCP ports."""
+
+    protocol: str | None = None
+    """PROXY or PROXYV2, towards the members."""
+    forwarded_for: bool = False
+    certificate_ref: str | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +89,23 @@ class FloatingIp:
     network_id: str | None = None
     subnet_id: str | None = None
     address: Address | None = None
+    preferred: tuple[tuple[str, str | None], ...] | None = None
+    """Networks with subnets to try for a new one. With these, one from elsewhere stays."""
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """Asks for a place on another's load balancer, by its id or by its owner's UID."""
+
+    wish: str
+    """What was asked for, in the user's words."""
+    namespace: str
+    lb_id: str | None = None
+    owner_uid: str | None = None
+    only_when_new: bool = False
+    """Whether an owner that has a load balancer stays there."""
+    consents: Callable[[str], bool | None] = field(default=lambda uid: None, compare=False)
+    """Whether the owner of that UID admits this one. None if there is no such owner."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +125,38 @@ class LoadBalancer:
     affinity: int | None = None
     """Seconds for which a client stays with its member. Octavia takes them for UDP and SCTP."""
     monitor: Monitor | None = None
-    timeouts: tuple[tuple[str, int], ...] = ()
-    """Pairs of Octavia's name for a listener timeout and its milliseconds."""
+    limits: tuple[tuple[str, int], ...] = ()
+    """The time-outs and the connection limit of proxied listeners, by Octavia's names."""
     source_ranges: frozenset[Cidr] | None = None
     """None admits everybody."""
     manage_security_group: bool = False
     """Give the members' ports a security group that admits this traffic."""
+    ranges_in_group: bool = False
+    """Whether that group alone enforces the source ranges."""
+    internal: bool = False
+    """Whether it must have no floating IP, also where it would not allocate one."""
+    proxying: Proxying | None = None
+    node_check: NodeCheck | None = None
+    """It takes the place of `monitor`."""
+    flavor_id: str | None = None
+    zone: str | None = None
+    """Like the flavor, it counts only when the load balancer is created."""
+    sharing: Sharing | None = None
+    admits: Callable[[str], bool | None] = field(default=lambda uid: None, compare=False)
+    """Whether the owner of that UID may be a guest. None if there is no such owner."""
+    rebuilds_adopted: bool = False
+    """Whether an adopted load balancer is replaced if its provider or VIPs differ, like another."""
+    drains: bool = True
+    """Whether the provider sends nothing to a member at weight 0."""
+    is_changing: bool = False
+    """Whether it has changed so lately that more changes are likely."""
+    can_add_members: bool = False
+    """Whether Octavia has a batch update that only adds and changes."""
+    max_members: int = MAX_MEMBERS
+
+    @property
+    def listener_ranges(self) -> frozenset[Cidr] | None:
+        return None if self.ranges_in_group else self.source_ranges
 
     def vip(self, family: int) -> Vip | None:
         return next((vip for vip in self.vips if vip.family == family), None)

@@ -12,6 +12,10 @@ from ovn_lb_provider.k8s.runtime.kube import Json
 
 USER_PORT_TAG = "ovn-lb-borrows-port"
 """Tags a load balancer whose VIP port the user supplied, which Octavia's API does not show."""
+ADOPTED_TAG = "ovn-lb-adopted"
+"""Tags one that another controller made. It keeps its provider and its addresses."""
+LEFT_TAG = "ovn-lb-owner-left"
+"""Tags one that its owner has left to its guests. The last of them deletes it."""
 
 
 class ObservedVip(NamedTuple):
@@ -27,7 +31,10 @@ class ObservedLoadBalancer:
     status: str
     enabled: bool
     vips: tuple[ObservedVip, ...]
-    user_port: bool = False
+    tags: tuple[str, ...] = ()
+    name: str = ""
+    flavor_id: str | None = None
+    zone: str | None = None
 
     @classmethod
     def parse(cls, lb: Json) -> Self:
@@ -37,7 +44,12 @@ class ObservedLoadBalancer:
         ]
         vips = tuple(ObservedVip(subnet, ip_address(ip), port) for subnet, ip, port in rows if ip)
         status, enabled = lb["provisioning_status"], lb["admin_state_up"]
-        return cls(lb["id"], lb["provider"], status, enabled, vips, USER_PORT_TAG in lb["tags"])
+        rest = tuple(lb["tags"]), lb["name"], lb.get("flavor_id"), lb.get("availability_zone")
+        return cls(lb["id"], lb["provider"], status, enabled, vips, *rest)
+
+    @property
+    def by_family(self) -> dict[int, ObservedVip]:
+        return {vip.address.version: vip for vip in reversed(self.vips)}
 
     @property
     def busy(self) -> bool:
@@ -45,13 +57,13 @@ class ObservedLoadBalancer:
 
     def can_become(self, wanted: LoadBalancer) -> bool:
         """Whether updates can make it `wanted`. Octavia cannot change the provider or the VIPs."""
-        addresses = {vip.subnet_id: vip.address for vip in self.vips}
+        present, own_port = self.by_family, USER_PORT_TAG not in self.tags
         return (
             self.provider == wanted.provider
-            and self.status != "PENDING_DELETE"
-            and addresses.keys() == {vip.subnet.id for vip in wanted.vips}
-            and all(vip.address in (None, addresses[vip.subnet.id]) for vip in wanted.vips)
-            and (wanted.port_id == self.vips[0].port_id if wanted.port_id else not self.user_port)
+            and present.keys() == {vip.family for vip in wanted.vips}
+            and all(v.subnet.id == present[v.family].subnet_id for v in wanted.vips if v.binding)
+            and all(vip.address in (None, present[vip.family].address) for vip in wanted.vips)
+            and (wanted.port_id == self.vips[0].port_id if wanted.port_id else own_port)
         )
 
     def conflicts_with(self, wanted: LoadBalancer) -> bool:
@@ -65,9 +77,11 @@ class ObservedLoadBalancer:
 
 @dataclass(frozen=True)
 class ObservedChildren:
-    """Child objects as Octavia returns them. Members and monitors are keyed by pool id."""
+    """One owner's objects, as Octavia returns them. Members and monitors are keyed by pool id."""
 
     listeners: Sequence[Json] = ()
     pools: Sequence[Json] = ()
     members: Mapping[str, Sequence[Json]] = field(default_factory=dict)
     monitors: Mapping[str, Json] = field(default_factory=dict)
+    others: Sequence[Json] = ()
+    """The listeners and pools of those with whom it shares the load balancer."""

@@ -1,6 +1,6 @@
 """Tags cloud objects with their owner, and finds them again. Nothing else records ownership."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,11 +28,17 @@ class Scope:
         return [f"ovn-lb-cluster={self.cluster_uid}", f"ovn-lb-part={self.part}"]
 
     def owner_of(self, obj: Json) -> str | None:
-        for marks in obj.get("tags") or (), (obj.get("description") or "").split():
-            if set(self.tags) <= set(marks):
-                owners = (mark.removeprefix(_OWNER) for mark in marks if mark.startswith(_OWNER))
-                return next(owners, None)
-        return None
+        described = (obj.get("description") or "").split()
+        return self.owner_in(obj.get("tags") or ()) or self.owner_in(described)
+
+    def owner_in(self, marks: Collection[str]) -> str | None:
+        owners = (mark.removeprefix(_OWNER) for mark in marks if mark.startswith(_OWNER))
+        return next(owners, None) if set(self.tags) <= set(marks) else None
+
+
+def has_owner(tags: Collection[str]) -> bool:
+    """Whether any cluster's controller has tagged the object as its own."""
+    return any(each.startswith(_OWNER) for each in tags)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,10 @@ class Owner:
     @property
     def tags(self) -> list[str]:
         return [*self.scope.tags, _OWNER + self.uid]
+
+    def owns(self, child: Json, as_guest: bool) -> bool:
+        """Whether a listener or a pool is this owner's. A host has all that are no guest's."""
+        return (self.scope.owner_of(child) or (None if as_guest else self.uid)) == self.uid
 
     @property
     def description(self) -> str:
@@ -61,15 +71,17 @@ class Owner:
 
 def find_owners(octavia: Octavia, neutron: Neutron, scope: Scope) -> set[str]:
     """Return the UID of every owner that has something in the cloud."""
-    found = list_in_project(octavia, "loadbalancers", tags=",".join(scope.tags))
+    found = []
+    for collection in "loadbalancers", "listeners", "pools":
+        found += list_in_project(octavia, collection, tags=",".join(scope.tags))
     for collection in neutron_collections(neutron):
         found += list_in_project(neutron, collection)
     return {uid for each in found if (uid := scope.owner_of(each))}
 
 
-def owned_in_octavia(octavia: Octavia, owner: Owner) -> list[Json]:
-    """Return the owner's load balancers, oldest first."""
-    return sorted(list_in_project(octavia, "loadbalancers", tags=",".join(owner.tags)), key=_age)
+def owned_in_octavia(octavia: Octavia, owner: Owner, kind: str = "loadbalancers") -> list[Json]:
+    """Return the owner's objects, oldest first."""
+    return sorted(list_in_project(octavia, kind, tags=",".join(owner.tags)), key=_age)
 
 
 def owned_in_neutron(neutron: Neutron, collection: str, owner: Owner) -> list[Json]:

@@ -1,64 +1,47 @@
 """Takes one step in bringing one owner's load balancer to the wanted state.
 
-Octavia locks a load balancer during each write. So a reconcile makes one write and asks to be
-requeued, and no worker waits for the cloud. All state is in the cloud: `ReconcileCache` only saves
-reads and paces retries, and may be lost at any time.
+A reconcile makes one write to Octavia and asks to be requeued, so no worker waits for the cloud.
+All state is in the cloud.
 """
 
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from ipaddress import ip_address
 
 from ovn_lb_provider.errors import ApiError
-from ovn_lb_provider.k8s.lb import bodies, capabilities, diff
-from ovn_lb_provider.k8s.lb.diff import Stage, Write
+from ovn_lb_provider.k8s.lb import bodies, capabilities, diff, refusals
+from ovn_lb_provider.k8s.lb.cache import ReconcileCache
+from ovn_lb_provider.k8s.lb.diff import Stage
 from ovn_lb_provider.k8s.lb.errors import Problem, as_problem
 from ovn_lb_provider.k8s.lb.floating_ips import FloatingIps
 from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
-from ovn_lb_provider.k8s.lb.observed import ObservedChildren, ObservedLoadBalancer, ObservedVip
-from ovn_lb_provider.k8s.lb.ownership import Owner, owned_in_octavia
+from ovn_lb_provider.k8s.lb.observed import (
+    ADOPTED_TAG,
+    ObservedChildren,
+    ObservedLoadBalancer,
+)
+from ovn_lb_provider.k8s.lb.ownership import Owner
+from ovn_lb_provider.k8s.lb.placement import Placement, as_built, place
+from ovn_lb_provider.k8s.lb.progress import Progress
+from ovn_lb_provider.k8s.lb.refusals import Feature, Refusal, features_in
 from ovn_lb_provider.k8s.lb.security_groups import SecurityGroups
+from ovn_lb_provider.k8s.lb.sharing import (
+    SharedLoadBalancers,
+    in_error,
+    keeping_a_foothold,
+    without_clashes,
+)
 from ovn_lb_provider.k8s.lb.subnets import SubnetResolver
-from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.k8s.lb.writer import Writer
 from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.openstack.octavia import Octavia
 
-_MIN_POLL, _MAX_POLL = 0.2, 5
-_PENDING_TIMEOUT = 600
-"""Seconds after which a load balancer that is still PENDING_* is a problem."""
-_REASONS = {"POST": "Created", "PUT": "Updated", "DELETE": "Deleted"}
-_TRANSIENT = (0, 409, 429, 502, 503, 504)
+_QUIET_SECONDS = 30
+"""After so long without a change, Octavia may be kept busy with deleting members."""
+_TRANSIENT = (0, 401, 409, 429, 502, 503, 504)
 """The HTTP statuses after which the same request may succeed. 0 is no answer."""
-
-
-@dataclass(frozen=True)
-class Progress:
-    """The result of one reconcile."""
-
-    id: str | None = None
-    addresses: tuple[Address, ...] | None = None
-    """The addresses to publish. None leaves the published ones as they are."""
-    requeue_after: float | None = None
-    problem: Problem | None = None
-    """Without `requeue_after`, the caller retries with back-off."""
-
-    @property
-    def finished(self) -> bool:
-        return self.requeue_after is None and not self.problem
-
-
-@dataclass
-class ReconcileCache:
-    waiting_since: float | None = None
-    written: set[str] = field(default_factory=set)
-    """The writes made since `wanted` changed. One that is needed again did not take effect."""
-    members: dict[str, Sequence[Json]] = field(default_factory=dict)
-    members_admitted: bool = False
-    addresses: tuple[object, tuple[Address, ...]] | None = None
-    """The inputs of `_client_addresses`, and its result for them."""
-    vips: tuple[Address, ...] = ()
-    """The last VIPs seen. Behind a floating IP or a host name, nothing else records them."""
 
 
 def check_provider(octavia: Octavia, name: str) -> None:
@@ -69,6 +52,8 @@ def check_provider(octavia: Octavia, name: str) -> None:
 
 
 class Reconciler:
+    """`cannot_check` is shared by all owners: why each provider has refused a `NodeCheck`."""
+
     def __init__(
         self,
         octavia: Octavia,
@@ -76,204 +61,270 @@ class Reconciler:
         subnets: SubnetResolver,
         owner: Owner,
         cache: ReconcileCache,
+        cannot_check: dict[str, str],
     ) -> None:
-        self._octavia, self._owner, self._cache = octavia, owner, cache
+        self._octavia, self._neutron, self._subnets = octavia, neutron, subnets
+        self._owner, self._cache, self._cannot_check = owner, cache, cannot_check
+        self._writer = Writer(octavia, owner, cache)
         self._floating = FloatingIps(neutron, subnets, owner)
-        self._security_groups = SecurityGroups(neutron, owner)
+        self._security_groups = SecurityGroups(neutron, subnets, owner)
+        self._shared = SharedLoadBalancers(self._writer, self._floating)
         self._problems: list[Problem] = []
 
-    def ensure(self, lb: LoadBalancer, former: Collection[Address]) -> Progress:
+    def ensure(self, wanted: LoadBalancer, former: Collection[Address]) -> Progress:
         """Create or update it. A replacement is built first, unless it needs the old address."""
-        found = self._find()
+        placed = place(wanted, self._writer, self._shared)
+        current = placed.current
+        if placed.refusal:
+            evicting = self._leave(placed.others)
+            return replace(evicting or Progress(), addresses=(), problem=placed.refusal)
+        if current and current.busy:
+            return self._writer.wait(current)
+        outline = self._writer.outline(current) if current else ObservedChildren()
+        children = self._writer.children(outline)
+        lb = self._adapt(wanted, placed, children)
         if lb.source_ranges is not None:
             if not lb.source_ranges:
-                return self._disable_open(lb, found, "None is of an IP family that is served.")
+                return self._close(lb, placed, "None is of an IP family that is served.")
             if self._octavia.version < capabilities.SOURCE_RANGES:
-                return self._disable_open(lb, found, "Octavia's API has them from version 2.12.")
-        current = next((each for each in found if each.can_become(lb)), None)
-        if current:
-            self._cache.vips = tuple(vip.address for vip in current.vips)
-        if current and current.busy:
-            return self._wait(current)
+                return self._close(lb, placed, "Octavia's API has them from version 2.12.")
         if current and current.status == "ERROR":
-            return self._recover_from_error(current)
-        if lb.manage_security_group and not self._cache.members_admitted:
-            with self._collecting_problems():
-                self._security_groups.allow(lb)
-                self._cache.members_admitted = True
-        progress = self._update(lb, current, found) if current else self._create(lb, found, former)
-        return replace(progress, problem=progress.problem or next(iter(self._problems), None))
+            return self._recover_from_error(current, placed.is_fixed or bool(children.others))
+        if lb.ranges_in_group and (exposed := self._security_groups.unprotected(lb)):
+            why = "The member {} {}.".format(*min(exposed.items(), key=str))
+            lb = _without_members(lb, exposed)
+            if not any(each.members for each in lb.listeners):
+                return self._close(replace(lb, ranges_in_group=False), placed, why)
+            self._problems.append(Problem("SourceRangesNotEnforced", f"{why} It is left out."))
+        self._admit(lb)
+        progress = (
+            self._update(lb, placed, children) if current else self._create(lb, placed, former)
+        )
+        problem = progress.problem or next(iter(self._problems), None)
+        return replace(progress, problem=problem, proxying=lb.proxying)
 
     def release(self, keep_floating: bool | None) -> Progress:
-        if found := self._find():
-            return self._remove(found)
-        self._floating.release(keep_floating)
+        owned = self._writer.owned()
+        if leaving := self._leave([*owned, *self._shared.joined(owned)]):
+            return leaving
+        self._floating.release(keep_floating, still_used=_ports(owned))
         self._security_groups.prune(None)
         return Progress(addresses=())
 
-    def _create(
-        self, lb: LoadBalancer, old: list[ObservedLoadBalancer], former: Collection[Address]
-    ) -> Progress:
+    def _adapt(
+        self, lb: LoadBalancer, placed: Placement, children: ObservedChildren
+    ) -> LoadBalancer:
+        """Return what can be served, and note what cannot."""
+        skipped = [*placed.skipped]
+        if placed.current:
+            self._cache.vips = tuple(vip.address for vip in placed.current.vips)
+            lb, differences = as_built(lb, placed.current, self._subnets)
+            skipped += differences
+        refused = dict(self._cache.refusals)
+        if why := self._cannot_check.get(lb.provider):
+            refused[Feature.node_check] = Refusal(lb.node_check, why)
+        in_use = _in_use(children)
+        lb, lost = refusals.without(lb, {k: v for k, v in refused.items() if k not in in_use})
+        lb, unsupported = capabilities.adapt(lb, self._octavia.version)
+        self._cache.skipped = skipped + lost + unsupported
+        return lb
+
+    def _admit(self, lb: LoadBalancer) -> None:
+        if not lb.manage_security_group or self._cache.admitted == lb:
+            return
+        if lb.ranges_in_group:
+            # Nothing else keeps clients out, so nothing goes on before this is done.
+            try:
+                self._security_groups.allow(lb)
+            except ApiError:
+                self._security_groups.narrow(lb)
+                raise
+            self._security_groups.prune(lb)
+        else:
+            with self._collecting_problems():
+                self._security_groups.allow(lb)
+        self._cache.admitted = None if self._problems else lb
+
+    def _create(self, lb: LoadBalancer, placed: Placement, former: Collection[Address]) -> Progress:
         # Waiting for one that is being deleted lets the new one have its address.
+        old = [each for each in placed.others if not self._writer.is_guest(each)]
         if in_the_way := [o for o in old if o.conflicts_with(lb) or o.status == "PENDING_DELETE"]:
             check_provider(self._octavia, lb.provider)
-            return self._remove(in_the_way)
+            return self._writer.delete_any(in_the_way)
         try:
-            self._post_at(lb, () if old or lb.port_id else (*self._cache.vips, *former))
+            is_alone = not (placed.others or lb.port_id)
+            return self._post_at(lb, (*self._cache.vips, *former) if is_alone else ())
         except ApiError as error:
-            if lb.source_ranges and error.status and (old or error.status == 501):
-                return self._disable_open(lb, old, str(error))
+            body = bodies.load_balancer(lb, self._owner.tags)
+            if self._do_without(error, lb, {*features_in(body)}):
+                return Progress(requeue_after=0)
+            if lb.listener_ranges and (error.status == 501 or (old and error.status)):
+                return self._close(lb, placed, str(error))
             raise
-        return self._after_write("the load balancer")
 
-    def _post_at(self, lb: LoadBalancer, former: Collection[Address]) -> None:
+    def _post_at(self, lb: LoadBalancer, former: Collection[Address]) -> Progress:
         """Create the load balancer at its former addresses, or at any if those are taken."""
         last = {vip: next((a for a in former if a in vip.subnet.cidr), None) for vip in lb.vips}
         vips = tuple(replace(vip, address=vip.address or last[vip]) for vip in lb.vips)
-        if vips != lb.vips:
-            try:
-                return self._post(replace(lb, vips=vips))
-            except ApiError as error:
-                if error.status != 409:
-                    raise
-        return self._post(lb)
+        try:
+            progress = self._writer.create(
+                bodies.load_balancer(replace(lb, vips=vips), self._owner.tags)
+            )
+        except ApiError as error:
+            if error.status != 409 or vips == lb.vips:
+                raise
+            return self._post_at(lb, ())
+        # Of several refusals, only the last is sure to have been the cause.
+        self._cache.refusals = dict([*self._cache.refusals.items()][-1:])
+        return progress
 
-    def _update(
-        self, lb: LoadBalancer, current: ObservedLoadBalancer, found: list[ObservedLoadBalancer]
-    ) -> Progress:
-        self._cache.waiting_since = None
-        children = self._read_children(current)
-        writes = diff.diff(lb, current, children, self._owner.tags)
-        progress = Progress()
+    def _update(self, lb: LoadBalancer, placed: Placement, children: ObservedChildren) -> Progress:
+        current, self._cache.waiting_since = placed.current, None
+        assert current
+        is_guest = self._writer.is_guest(current)
+        lb, clash = without_clashes(lb, current, children)
+        self._problems += filter(None, [clash])
+        quiet_in = self._cache.changed_at + _QUIET_SECONDS - time.monotonic()
+        writes = diff.diff(
+            replace(lb, is_changing=quiet_in > 0), current, children, self._owner.tags
+        )
+        is_safe = not any(diff.is_too_open(each, lb) for each in children.listeners)
+        if not current.enabled and is_guest:
+            self._problems.append(Problem("LoadBalancerDisabled", f"{current.id} is disabled."))
+        elif not current.enabled and is_safe:
+            writes.insert(0, diff.set_admin_state("loadbalancers", current.id, on=True))
+        if is_guest:
+            writes = keeping_a_foothold(writes, children)
+        else:
+            writes[:0] = self._shared.as_host(lb, current, children)
+
+        has_deletions = not writes and quiet_in > 0 and diff.diff(lb, current, children, [])
+        progress = Progress(requeue_after=quiet_in if has_deletions else None)
         # Repeated writes go last, so that one which never takes effect blocks no other.
-        for write in sorted(writes, key=lambda each: each.subject in self._cache.written):
+        for write in sorted(writes, key=lambda each: each.key in self._cache.written):
             try:
-                self._send(write)
-                progress = self._after_write(write.subject)
+                progress = self._writer.send(write)
                 break
             except ApiError as error:
-                if not error.status:
+                if error.status in (0, 401):
                     raise
-                unenforced = write.stage is Stage.RESTRICT and lb.source_ranges
-                if unenforced and error.status not in _TRANSIENT:
-                    return self._disable_open(lb, found, str(error))
+                if self._do_without(error, lb, {*features_in(write.body)} - _in_use(children)):
+                    return Progress(requeue_after=0)
+                if write.stage is Stage.RESTRICT and error.status not in _TRANSIENT:
+                    return self._close(lb, placed, str(error))
                 self._problems.append(as_problem(error))
 
-        others = [each for each in found if each is not current]
         restricting = any(write.stage is Stage.RESTRICT for write in writes)
-        if restricting or not current.enabled or (writes and others):
+        building = progress.requeue_after is not None and not _is_built(lb, children)
+        if restricting or building or clash or not current.enabled or (writes and placed.others):
             return progress
-        progress = replace(progress, id=None if others else current.id)
+        progress, has_moved = replace(progress, id=None if placed.others else current.id), False
         with self._collecting_problems():
-            progress = replace(progress, addresses=self._client_addresses(lb, current, found))
-            if others:
-                return replace(self._remove(others), id=current.id, addresses=progress.addresses)
-        if not (writes or others):
+            progress = replace(
+                progress, id=current.id, addresses=self._client_addresses(lb, placed)
+            )
+            if leaving := self._leave(placed.others):
+                return replace(leaving, id=current.id, addresses=progress.addresses)
+            if is_guest:
+                self._floating.release(lb.keep_floating, still_used=_ports(placed.others))
+            has_moved = True
+        if not writes and (has_moved or not placed.others):
             with self._collecting_problems():
                 self._security_groups.prune(lb)
         return progress
 
-    def _find(self) -> list[ObservedLoadBalancer]:
-        return [*map(ObservedLoadBalancer.parse, owned_in_octavia(self._octavia, self._owner))]
+    def _do_without(self, error: ApiError, lb: LoadBalancer, new: set[Feature]) -> bool:
+        """Note what the provider has refused. Return whether there is less to ask for now."""
+        suspects = refusals.suspects(error, lb, new)
+        for feature in suspects[:1]:
+            self._cache.refusals[feature] = Refusal(getattr(lb, feature.name), str(error))
+        if suspects[:1] == [Feature.node_check] and "monitor" in error.details.lower():
+            self._cannot_check[lb.provider] = str(error)
+        return bool(suspects)
 
-    def _read_children(self, lb: ObservedLoadBalancer) -> ObservedChildren:
-        """Read the listeners, pools and monitors, and the members that are not cached."""
-        pools, members, monitors = self._octavia.pools(lb.id), {}, {}
-        for pool in pools:
-            cached = self._cache.members.get(pool["id"], ())
-            same = {each["id"] for each in cached} == {each["id"] for each in pool["members"]}
-            members[pool["id"]] = cached if same else self._octavia.members(pool)
-            # Not `Octavia.monitor`: a snapshot can answer only a list request.
-            monitor_id = pool.get("healthmonitor_id")
-            if monitor_id and (monitor := self._octavia.get("healthmonitors", monitor_id)):
-                monitors[pool["id"]] = monitor
-        self._cache.members = dict(members)
-        return ObservedChildren(self._octavia.listeners(lb.id), pools, members, monitors)
+    def _leave(self, others: Sequence[ObservedLoadBalancer]) -> Progress | None:
+        """Take one step off these load balancers. Return None once that is done."""
+        for each in sorted(others, key=lambda each: each.busy):
+            if progress := self._shared.leave(each):
+                return progress
+        for uid in sorted(self._cache.departed):
+            host = replace(self._owner, uid=uid)
+            # It may have a new load balancer by now.
+            if not self._writer.owned(host):
+                FloatingIps(self._neutron, self._subnets, host).release(keep=None)
+            self._cache.departed.discard(uid)
+        return None
 
-    def _post(self, lb: LoadBalancer) -> None:
-        body = {"loadbalancer": bodies.load_balancer(lb, self._owner.tags)}
-        made = self._octavia.call("POST", "loadbalancers", body)["loadbalancer"]
-        self._owner.info("Created", f"Created load balancer {made['id']} on {lb.provider}.")
-
-    def _send(self, write: Write) -> None:
-        if write.stage is Stage.MEMBERS:
-            self._cache.members.pop(write.path.split("/")[1], None)
-        self._octavia.call(write.method, write.path, write.body)
-        self._owner.info(_REASONS[write.method], f"{_REASONS[write.method]} {write.subject}.")
-
-    def _client_addresses(
-        self, lb: LoadBalancer, current: ObservedLoadBalancer, found: list[ObservedLoadBalancer]
-    ) -> tuple[Address, ...]:
+    def _client_addresses(self, lb: LoadBalancer, placed: Placement) -> tuple[Address, ...]:
         """Ensure the floating IP, and return the address that clients use for each IP family."""
-        inputs = current.id, lb.floating, lb.keep_floating
-        if not self._cache.addresses or self._cache.addresses[0] != inputs:
+        current = placed.current
+        assert current
+        is_guest, inputs = (
+            self._writer.is_guest(current),
+            (lb.floating, lb.keep_floating, lb.internal),
+        )
+        if (
+            is_guest
+            or not self._cache.addresses
+            or self._cache.addresses[0] != (current.id, inputs)
+        ):
             self._cache.addresses = None
-            vips: dict[int, ObservedVip] = {vip.address.version: vip for vip in current.vips}
-            ports = {vip.port_id for each in found for vip in each.vips}
-            target = vips.get(4, current.vips[0])
-            floating = self._floating.ensure(lb, target, ports)
+            vips = current.by_family
+            target, floating = vips.get(4, current.vips[0]), None
+            if not is_guest:
+                ports = _ports([e for e in placed.all if not self._writer.is_guest(e)])
+                floating = self._floating.ensure(lb, target, ports, ADOPTED_TAG in current.tags)
+            elif hosts := self._floating.attached_to(target):
+                floating = ip_address(hosts["floating_ip_address"])
             served = (vips[vip.family] for vip in lb.vips)
             addresses = tuple((vip is target and floating) or vip.address for vip in served)
-            self._cache.addresses = inputs, addresses
+            self._cache.addresses = (current.id, inputs), addresses
         return self._cache.addresses[1]
 
-    def _recover_from_error(self, broken: ObservedLoadBalancer) -> Progress:
+    def _recover_from_error(self, broken: ObservedLoadBalancer, irreplaceable: bool) -> Progress:
         """Try a failover, which keeps the VIP. If it is refused or did not help, delete it.
 
         By default only an administrator may ask for a failover.
         """
         self._owner.warn("LoadBalancerError", f"Load balancer {broken.id} is in ERROR.")
         attempt = f"a failover of {broken.id}"
-        if attempt not in self._cache.written:
+        if attempt not in self._cache.written and not self._writer.is_guest(broken):
             try:
                 self._octavia.call("PUT", f"loadbalancers/{broken.id}/failover")
                 self._owner.info("Updated", f"Failed load balancer {broken.id} over.")
-                return self._after_write(attempt)
+                return self._writer.after_write(attempt)
             except ApiError as error:
                 if error.status in _TRANSIENT:
                     raise
-        return self._remove([broken])
+        if irreplaceable:
+            raise in_error(broken)
+        return self._writer.delete(broken)
 
-    def _disable_open(
-        self, lb: LoadBalancer, found: list[ObservedLoadBalancer], why: str
-    ) -> Progress:
-        """Disable each load balancer that would admit clients outside the source ranges."""
+    def _close(self, lb: LoadBalancer, placed: Placement, why: str) -> Progress:
+        """Disable whatever would admit clients outside the source ranges."""
         serving = False
-        for each in found:
+        for each in placed.all:
             if not each.enabled or each.status == "PENDING_DELETE":
                 continue
-            if all(diff.has_ranges(one, lb) for one in self._octavia.listeners(each.id)):
-                serving = True
-            elif each.status != "ACTIVE":
+            outline = self._writer.outline(each)
+            shared = self._writer.is_guest(each) or outline.others
+            enabled = [one for one in outline.listeners if one["admin_state_up"]]
+            if not (too_open := [one for one in enabled if diff.is_too_open(one, lb)]):
+                serving |= len(enabled) == len(outline.listeners) > 0
+            elif each.status != "ACTIVE" and not shared:
                 # One in ERROR takes no update, but may still pass traffic.
-                return self._wait(each) if each.busy else self._remove([each])
+                return self._writer.delete(each)
+            elif each.busy:
+                return self._writer.wait(each)
+            elif each.status == "ERROR":
+                raise in_error(each)
+            elif shared:
+                write = diff.set_admin_state("listeners", too_open[0]["id"], on=False)
+                return replace(self._writer.send(write), addresses=())
             else:
-                self._send(diff.set_admin_state(each, on=False))
+                self._writer.send(diff.set_admin_state("loadbalancers", each.id, on=False))
         problem = Problem("SourceRangesNotEnforced", f"Cannot apply the source ranges. {why}")
         return Progress(addresses=None if serving else (), problem=problem)
-
-    def _remove(self, unwanted: list[ObservedLoadBalancer]) -> Progress:
-        for each in unwanted:
-            if not each.busy:
-                self._octavia.call("DELETE", f"loadbalancers/{each.id}", params={"cascade": "true"})
-                self._owner.info("Deleted", f"Deleted load balancer {each.id}.")
-                return self._after_write(f"the deletion of {each.id}")
-        return self._wait(unwanted[0])
-
-    def _after_write(self, subject: str) -> Progress:
-        self._cache.waiting_since = time.monotonic()
-        if subject in self._cache.written:
-            return Progress(problem=Problem("NotApplied", f"Had to ask again for {subject}."))
-        self._cache.written.add(subject)
-        return Progress(requeue_after=_MIN_POLL)
-
-    def _wait(self, busy: ObservedLoadBalancer) -> Progress:
-        self._cache.waiting_since = self._cache.waiting_since or time.monotonic()
-        waited = time.monotonic() - self._cache.waiting_since
-        if waited > _PENDING_TIMEOUT:
-            text = f"Load balancer {busy.id} is stuck in {busy.status}. Ask the cloud's operator."
-            return Progress(problem=Problem("LoadBalancerStuck", text))
-        return Progress(requeue_after=min(max(waited / 4, _MIN_POLL), _MAX_POLL))
 
     @contextmanager
     def _collecting_problems(self) -> Iterator[None]:
@@ -281,3 +332,29 @@ class Reconciler:
             yield
         except (Problem, ApiError) as error:
             self._problems.append(as_problem(error))
+
+
+def _in_use(children: ObservedChildren) -> set[Feature]:
+    """A provider that serves a feature does not lack it, whatever else it refuses."""
+    return {*features_in([*children.listeners, *children.pools, *children.monitors.values()])}
+
+
+def _is_built(lb: LoadBalancer, children: ObservedChildren) -> bool:
+    """Whether each port leads somewhere, so that its address is worth publishing."""
+    pools = {diff.port_of(each): each["default_pool_id"] for each in children.listeners}
+    return all(
+        children.members.get(pools.get((each.protocol, each.port), "")) or not each.members
+        for each in lb.listeners
+    )
+
+
+def _without_members(lb: LoadBalancer, addresses: Collection[Address]) -> LoadBalancer:
+    kept = (
+        replace(each, members=frozenset(m for m in each.members if m.address not in addresses))
+        for each in lb.listeners
+    )
+    return replace(lb, listeners=tuple(kept))
+
+
+def _ports(lbs: Sequence[ObservedLoadBalancer]) -> set[str]:
+    return {vip.port_id for each in lbs for vip in each.vips}

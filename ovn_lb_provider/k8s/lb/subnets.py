@@ -24,6 +24,7 @@ class SubnetResolver:
         self._by_id: dict[str, Subnet] = {}
         self._by_family: dict[tuple[str, int], Subnet] = {}
         self._by_address: dict[tuple[str, Address], Subnet] = {}
+        self._by_network: dict[str, list[Json]] = {}
 
     def subnet(self, subnet_id: str) -> Subnet:
         if not (subnet := self._by_id.get(subnet_id)):
@@ -40,6 +41,14 @@ class SubnetResolver:
                 subnet = self._by_family[network_id, family] = _subnet(found[0])
         return subnet
 
+    def on_network(self, network_id: str) -> list[Json]:
+        """List a network's subnets as Neutron does, oldest first."""
+        if not (found := self._by_network.get(network_id)):
+            listed = self._neutron.list("subnets", network_id=network_id)
+            found = sorted(listed, key=lambda each: (each.get("created_at"), each["id"]))
+            self._by_network[network_id] = found
+        return found
+
     def subnets_of_port(self, port_id: str) -> list[Subnet]:
         if not (port := self._neutron.get("ports", port_id)):
             raise Problem("UnknownPort", f"This project sees no port {port_id}.")
@@ -51,7 +60,7 @@ class SubnetResolver:
         missing = [each for each in addresses if (network_id, each) not in known]
         ports = member_ports(self._neutron, missing, network_id, anywhere=True)
         for address, port in ports.items():
-            known[network_id, address] = self.subnet(_fixed_ips(port)[address])
+            known[network_id, address] = self.subnet(fixed_ips(port)[address])
         return {each: known[network_id, each] for each in addresses if (network_id, each) in known}
 
 
@@ -65,7 +74,7 @@ def member_ports(
     candidates: dict[Address, dict[str, Json]] = defaultdict(dict)
     filters = [f"ip_address={each}" for each in addresses]
     for port in neutron.find("ports", "fixed_ips", filters, _ADDRESSES_PER_CALL):
-        for address in _fixed_ips(port):
+        for address in fixed_ips(port):
             candidates[address][port["id"]] = port
     seen = {port["network_id"] for found in candidates.values() for port in found.values()}
     near = _routed_to(neutron, network_id) if seen - {network_id} else {network_id}
@@ -84,7 +93,7 @@ def _routed_to(neutron: Neutron, network_id: str) -> set[str]:
     return {network_id} | {port["network_id"] for port in ports if port["device_id"] in routers}
 
 
-def _fixed_ips(port: Json) -> dict[Address, str]:
+def fixed_ips(port: Json) -> dict[Address, str]:
     return {ip_address(each["ip_address"]): each["subnet_id"] for each in port["fixed_ips"]}
 
 

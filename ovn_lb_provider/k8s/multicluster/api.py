@@ -27,6 +27,15 @@ CLUSTER_ID_PATTERN = r"^[a-z0-9]([-a-z0-9]{0,46}[a-z0-9])?$"
 """A DNS label that leaves room for the namespace's prefix."""
 
 
+PASSED_ON = {
+    "internalTrafficPolicy": "InternalTrafficPolicyConflict",
+    "trafficDistribution": "TrafficDistributionConflict",
+    "exportedLabels": "LabelsConflict",
+    "exportedAnnotations": "AnnotationsConflict",
+}
+"""The fields that an import takes from the oldest export, each with the reason for a conflict."""
+
+
 class Reason(NamedTuple):
     """A condition's reason and message."""
 

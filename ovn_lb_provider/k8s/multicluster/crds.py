@@ -42,6 +42,12 @@ _CONDITIONS = array(
     ),
     key="type",
 )
+_PASSED_ON: Json = {
+    "internalTrafficPolicy": one_of("Cluster", "Local"),
+    "trafficDistribution": TEXT | {"maxLength": 317},
+    "exportedLabels": _MAP,
+    "exportedAnnotations": _MAP,
+}
 _REASON = record("reason", "message", reason=TEXT, message=TEXT)
 
 
@@ -103,6 +109,7 @@ def _exported_service() -> Json:
         affinitySeconds=_AFFINITY,
         weight=between(0, api.MAX_WEIGHT),
         exportedAt=_TIME,
+        **_PASSED_ON,
     )
     schema = record("spec", metadata=record(name=_HUB_NAME), spec=spec)
     return definition(api.EXPORTED_SERVICE, schema, {"Type": ".spec.type"})
@@ -150,6 +157,7 @@ def _set_service() -> Json:
         clusters=array(cluster),
         state=_REASON,
         conflict=_REASON,
+        **_PASSED_ON,
     )
     schema = record("spec", metadata=record(name=_HUB_NAME), spec=spec)
     columns = {"Type": ".spec.type", "IP": ".spec.ips", "State": ".spec.state.reason"}

@@ -35,6 +35,9 @@ class LocalService:
         }
         if service.affinity and not headless:
             shape["affinitySeconds"] = service.affinity
+        shape |= _only(spec, "trafficDistribution")
+        if spec.get("internalTrafficPolicy") == "Local":
+            shape["internalTrafficPolicy"] = "Local"
         return cls(service.type, obj["metadata"]["creationTimestamp"], service.deleting, shape)
 
 
@@ -76,6 +79,8 @@ def plan_export(export: Json | None, service: LocalService | None, last: Json | 
     # The export's age starts when both objects exist, since it served nothing before.
     since = max(export["metadata"]["creationTimestamp"], service.created)
     spec = service.shape | {"exportedAt": since}
+    listed = _only(export.get("spec", {}), "exportedLabels", "exportedAnnotations")
+    spec |= {field: values for field, values in listed.items() if values}
     text = export["metadata"].get("annotations", {}).get(api.WEIGHT)
     if text is None:
         return ExportPlan(VALID, spec)

@@ -14,7 +14,7 @@ from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
 from ovn_lb_provider.k8s.lb.model import LoadBalancer, Monitor, Vip
 from ovn_lb_provider.k8s.lb.ownership import RecordEvent
-from ovn_lb_provider.k8s.lb.reconciler import Progress
+from ovn_lb_provider.k8s.lb.progress import Progress
 from ovn_lb_provider.k8s.multicluster import api, metrics, writes
 from ovn_lb_provider.k8s.multicluster.listeners import merged_listeners
 from ovn_lb_provider.k8s.multicluster.membership import Membership
@@ -111,6 +111,7 @@ class Hub:
                 vips=self._vips,
                 listeners=listeners,
                 provider=self._options.provider,
+                drains=self._options.drain,
                 affinity=merged.affinity,
                 monitor=Monitor() if self._options.health_monitors else None,
                 manage_security_group=self._options.manage_security_groups,

@@ -53,8 +53,15 @@ class Importer:
         return None
 
     def _import(self, name: str, merged: Json, found: Json | None) -> None:
-        wanted = imports.service_import(api.service_key(name), merged)
-        current = writes.put(self._kube, api.SERVICE_IMPORT, wanted, found)
+        key = api.service_key(name)
+        try:
+            current = self._put(imports.service_import(key, merged), found)
+        except KubeError as error:
+            if error.code != 422:
+                raise
+            # A label that Kubernetes refuses must not cost every cluster the import.
+            current = self._put(imports.service_import(key, merged, with_metadata=False), found)
+            self._events.warning(ObjectRef.to(current), "InvalidMetadata", str(error))
         state = Reason(**merged["state"])
         ready = state.reason == "Exported"
         writes.set_status(
@@ -67,6 +74,14 @@ class Importer:
             ],
         )
         self._set_slices(name, imports.slices(current, merged, self._exported_for(name)))
+
+    def _put(self, wanted: Json, found: Json | None) -> Json:
+        base = found and imports.without_former_metadata(found, wanted)
+        annotations = (base or wanted)["metadata"].get("annotations", {}).items()
+        differs = (
+            base != found or not wanted["metadata"].get("annotations", {}).items() <= annotations
+        )
+        return writes.put(self._kube, api.SERVICE_IMPORT, wanted, base, always=differs)
 
     def _set_slices(self, name: str, wanted: list[Json]) -> None:
         """Write the new slices, then delete the old. One that is refused blocks no other."""

@@ -1,7 +1,9 @@
 """Builds the ServiceImport for a ClusterSetService, and a headless one's slices. No I/O."""
 
 import hashlib
+import json
 from collections.abc import Iterable
+from contextlib import suppress
 
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.multicluster import api
@@ -10,13 +12,15 @@ from ovn_lb_provider.k8s.runtime.kube import Json, key_of
 MANAGED_BY = "app.kubernetes.io/managed-by"
 IMPORT_NAME = "multicluster.kubernetes.io/service-name"
 SOURCE_CLUSTER = "multicluster.kubernetes.io/source-cluster"
+_EXPORTED = f"{GROUP}/exported"
+"""Lists the keys that came from the export, so that others' labels and annotations stay."""
 
 
 def is_ours(obj: Json) -> bool:
     return bool(obj["metadata"].get("labels", {}).get(MANAGED_BY) == GROUP)
 
 
-def service_import(key: str, merged: Json) -> Json:
+def service_import(key: str, merged: Json, with_metadata: bool = True) -> Json:
     namespace, name = key.split("/")
     spec = {field: merged[field] for field in ("type", "ports")}
     spec |= {field: merged[field] for field in ("ips", "ipFamilies") if merged[field]}
@@ -24,8 +28,34 @@ def service_import(key: str, merged: Json) -> Json:
     if seconds := merged.get("affinitySeconds"):
         spec["sessionAffinity"] = "ClientIP"
         spec["sessionAffinityConfig"] = {"clientIP": {"timeoutSeconds": seconds}}
-    metadata = {"namespace": namespace, "name": name, "labels": {MANAGED_BY: GROUP}}
+    spec["internalTrafficPolicy"] = merged.get("internalTrafficPolicy", "Cluster")
+    if distribution := merged.get("trafficDistribution"):
+        spec["trafficDistribution"] = distribution
+    exported = merged if with_metadata else {}
+    labels, annotations = (
+        exported.get("exportedLabels", {}),
+        exported.get("exportedAnnotations", {}),
+    )
+    metadata: Json = {"namespace": namespace, "name": name, "labels": labels | {MANAGED_BY: GROUP}}
+    if labels or annotations:
+        listed = json.dumps({"labels": sorted(labels), "annotations": sorted(annotations)})
+        metadata["annotations"] = annotations | {_EXPORTED: listed}
     return {"metadata": metadata, "spec": spec}
+
+
+def without_former_metadata(found: Json, wanted: Json) -> Json:
+    """Return an import less the labels and annotations that were exported, and are no longer."""
+    metadata, listed = dict(found["metadata"]), {}
+    with suppress(KeyError, TypeError, ValueError):
+        listed = {k: [*v] for k, v in dict(json.loads(metadata["annotations"][_EXPORTED])).items()}
+    for field in "labels", "annotations":
+        gone = [*listed.get(field, ()), _EXPORTED]
+        kept = wanted["metadata"].get(field, {})
+        if field in metadata:
+            metadata[field] = {
+                k: v for k, v in metadata[field].items() if k in kept or k not in gone
+            }
+    return found | {"metadata": metadata}
 
 
 def slices(owner: Json, merged: Json, exported: Iterable[Json]) -> list[Json]:

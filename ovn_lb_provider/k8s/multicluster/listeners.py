@@ -9,14 +9,12 @@ from fractions import Fraction
 from ipaddress import IPv6Address
 from typing import NamedTuple
 
-from ovn_lb_provider.k8s.lb.model import Address, Listener, Member
+from ovn_lb_provider.k8s.lb.model import MAX_MEMBERS, Address, Listener, Member
 from ovn_lb_provider.k8s.multicluster.merge import Export, Merged, port_key
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.services import members
 from ovn_lb_provider.k8s.services.objects import EndpointSlice, ServicePort
 
-MAX_MEMBERS = 1000
-"""The `ovn` provider refuses a larger pool, which would block every cluster's changes to it."""
 _MAX_MEMBER_WEIGHT = 256
 """Octavia's limit on a member's weight."""
 _UNSAFE_IN_NAME = re.compile(r"[^\w./:-]", re.ASCII)

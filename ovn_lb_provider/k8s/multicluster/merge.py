@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ovn_lb_provider.k8s.multicluster.api import Reason
+from ovn_lb_provider.k8s.multicluster.api import PASSED_ON, Reason
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 
@@ -38,6 +38,10 @@ class Merged:
         if export.lapsed:
             return Reason("LeaseLapsed", "The cluster has not renewed its Lease on the hub.")
         return None
+
+    @property
+    def passed_on(self) -> Json:
+        return {k: v for k, v in self.exports[0].spec.items() if k in PASSED_ON}
 
     @property
     def same_type(self) -> list[Export]:
@@ -119,6 +123,10 @@ def _other_conflicts(exports: Sequence[Export]) -> Iterator[Reason]:
                 f"The session affinity of {other.cluster} gives way to that of {oldest.cluster}, "
                 "whose export is older.",
             )
+        for field, reason in PASSED_ON.items():
+            if other.spec.get(field) != oldest.spec.get(field):
+                older = f"{oldest.cluster}, whose export is older"
+                yield Reason(reason, f"In {field}, {other.cluster} gives way to {older}.")
         if differing := {*oldest.spec["ipFamilies"]} ^ {*other.spec["ipFamilies"]}:
             yield Reason(
                 "IPFamilyConflict",

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from ovn_lb_provider.k8s.lb.reconciler import Progress
+from ovn_lb_provider.k8s.lb.model import MAX_MEMBERS
+from ovn_lb_provider.k8s.lb.progress import Progress
 from ovn_lb_provider.k8s.multicluster.api import Reason
-from ovn_lb_provider.k8s.multicluster.listeners import MAX_MEMBERS
 from ovn_lb_provider.k8s.multicluster.merge import Export, Merged
 from ovn_lb_provider.k8s.runtime.kube import Json
 
@@ -47,6 +47,7 @@ def published(merged: Merged, lb: Progress, truncated: Collection[str], before: 
         }
 
     optional = {
+        **merged.passed_on,
         "affinitySeconds": merged.affinity,
         "loadBalancerID": ips and (lb.id or before.get("loadBalancerID")),
     }

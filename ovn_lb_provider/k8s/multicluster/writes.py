@@ -19,11 +19,11 @@ def is_up_to_date(found: Json | None, wanted: Json) -> bool:
     )
 
 
-def put(kube: Kube, kind: Kind, wanted: Json, found: Json | None) -> Json:
+def put(kube: Kube, kind: Kind, wanted: Json, found: Json | None, always: bool = False) -> Json:
     """Create or update an object, and return it. Raise `Conflict` if `found` was out of date."""
     if found is None:
         return kube.create(kind, wanted)
-    if is_up_to_date(found, wanted):
+    if is_up_to_date(found, wanted) and not always:
         return found
     old, new = found["metadata"], wanted["metadata"]
     merged = {each: old.get(each, {}) | new.get(each, {}) for each in ("labels", "annotations")}

@@ -2,12 +2,10 @@
 
 import argparse
 import json
-import os
 import re
 import sys
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from pathlib import Path
 
 import tenacity
 
@@ -15,6 +13,7 @@ from ovn_lb_provider.errors import Rejected, Unavailable
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.ports.command_controller import ACTIONS, LIFETIME, QUERY, REQUEST
 from ovn_lb_provider.k8s.ports.options import parse_ids
+from ovn_lb_provider.k8s.runtime import kubeconfig
 from ovn_lb_provider.k8s.runtime.errors import KubeError, NotFound
 from ovn_lb_provider.k8s.runtime.kube import Json, Kube, key_of
 from ovn_lb_provider.k8s.runtime.part import Commands
@@ -86,7 +85,9 @@ def add_commands(commands: Commands) -> None:
 
 def _run(arguments: argparse.Namespace) -> int:
     spec = {name: value for name in _SPEC if (value := getattr(arguments, name, None))}
-    with closing(Kube.connect(arguments.kubeconfig or _kubeconfig(), "--kubeconfig")) as kube:
+    with closing(
+        Kube.connect(arguments.kubeconfig or kubeconfig.of_kubectl(), "--kubeconfig")
+    ) as kube:
         answer = _ask(kube, spec, arguments.timeout)
     pools, ports, problems = (answer.get(name, []) for name in ("pools", "ports", "problems"))
     if arguments.action == "drop-group" and ports:
@@ -125,12 +126,6 @@ def _ask(kube: Kube, spec: Json, timeout: int) -> Json:
         # Otherwise a controller that starts later would act on it.
         with suppress(KubeError):
             kube.delete(kind, key_of(made))
-
-
-def _kubeconfig() -> str | None:
-    """Return the first file that kubectl would read, or None to use the pod's account."""
-    files = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
-    return next((each for each in files.split(os.pathsep) if Path(each).is_file()), None)
 
 
 def _print_table(columns: dict[str, str], objects: Sequence[Json]) -> None:

@@ -12,6 +12,7 @@ from ovn_lb_provider.k8s.ports.command_controller import ACTIONS, PoolCommandCon
 from ovn_lb_provider.k8s.ports.errors import FillError, PortRequestError
 from ovn_lb_provider.k8s.ports.inventory import PendingWork
 from ovn_lb_provider.k8s.ports.model import PoolKey
+from ovn_lb_provider.k8s.ports.network_policies import PolicyWarnings
 from ovn_lb_provider.k8s.ports.objects import port_request
 from ovn_lb_provider.k8s.ports.options import PortOptions
 from ovn_lb_provider.k8s.ports.pods import PodController
@@ -43,6 +44,7 @@ class PoolController:
         self._fills = manager.controller("pool-fills", self._fill, section.concurrent_fills)
         self._returns = manager.controller("pool-returns", self._pools.recycle, _RECYCLERS)
         self._pods = PodController(manager, self._options, self._pools, self._resolver)
+        PolicyWarnings(manager, self._pods.pods)
         for kind in ACTIONS:
             PoolCommandController(manager, kind, self._pods)
         manager.task("pool-recovery", self._start)

@@ -19,6 +19,7 @@ from ovn_lb_provider.k8s.runtime.schema import (
 
 RULES = (
     kube.POD.rule("get", "list", "watch"),
+    kube.NETWORK_POLICY.rule("list", "watch"),
     kube.NODE.rule("list", "watch"),
     kube.NAMESPACE.rule("list", "watch"),
     POD_PORT.rule("get", "list", "watch", "create", "patch", "delete"),

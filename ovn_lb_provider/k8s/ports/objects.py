@@ -1,6 +1,7 @@
 """The fields that we use of pods, namespaces and nodes, and the port that they ask for. No I/O."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ class Pod:
     terminating: bool
     may_be_running: bool
     """Whether its kubelet has started on it, and has not reported that it has stopped."""
+    labels: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @classmethod
     def of(cls, obj: Json) -> Self:
@@ -49,6 +51,7 @@ class Pod:
             needs_port=bool(spec.get("nodeName")) and not spec.get("hostNetwork") and not finished,
             terminating="deletionTimestamp" in meta,
             may_be_running=begun and (node_lost or not finished),
+            labels=meta.get("labels") or {},
         )
 
 

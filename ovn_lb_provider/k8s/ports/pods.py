@@ -68,21 +68,21 @@ class PodController:
         self._tracked: dict[str, _TrackedPod] = {}
         self.started = False
         self._queue = manager.controller("pods", self._reconcile, _WORKERS, max_backoff=30)
-        self._pods = manager.informer(POD, Pod.of, fields="spec.nodeName!=")
+        self.pods = manager.informer(POD, Pod.of, fields="spec.nodeName!=")
         self._pod_ports = manager.informer(POD_PORT, _PodPort.of)
         self.nodes = manager.informer(NODE, Node.of)
         self.namespaces = manager.informer(NAMESPACE, Namespace.of)
 
-        on_node = self._pods.index(lambda pod: [pod.node])
-        in_namespace = self._pods.index(lambda pod: [pod.ref.namespace])
-        self._pods.subscribe(self._pod_changed)
+        on_node = self.pods.index(lambda pod: [pod.node])
+        in_namespace = self.pods.index(lambda pod: [pod.ref.namespace])
+        self.pods.subscribe(self._pod_changed)
         self._pod_ports.subscribe(lambda key, *_: self._add(key))
         self.nodes.subscribe(lambda name, *_: self._wake_all(on_node(name)))
         self.namespaces.subscribe(lambda name, *_: self._wake_all(in_namespace(name)))
 
     def port_owners(self) -> Callable[[PoolPort], PodId | None]:
         """Return a function that finds a port's pod. PodPorts are read past the cache."""
-        pods = {pod.pod_id: pod for pod in self._pods.snapshot().values() if pod.needs_port}
+        pods = {pod.pod_id: pod for pod in self.pods.snapshot().values() if pod.needs_port}
         pod_ports = [_PodPort.of(each) for each in self._kube.list(POD_PORT)]
         published = {each.pod_id.key for each in pod_ports}
         # A write that timed out can land late, and name a port that a live pod now has.
@@ -106,7 +106,7 @@ class PodController:
     def start(self) -> None:
         """Begin once the inventory is rebuilt. Pods that wait for a port go first."""
         self.started = True
-        pods, served = self._pods.snapshot(), self._pod_ports.snapshot()
+        pods, served = self.pods.snapshot(), self._pod_ports.snapshot()
         self._queue.resync({*self._tracked, *served, *pods})
         for key, pod in pods.items():
             if pod.needs_port and not (key in served and served[key].pod_id == pod.pod_id):
@@ -132,7 +132,7 @@ class PodController:
         self._add(key)
 
     def _reconcile(self, key: str) -> None:
-        pod, pod_port = self._pods.get(key), self._pod_ports.get(key)
+        pod, pod_port = self.pods.get(key), self._pod_ports.get(key)
         tracked = self._tracked.get(key)
         wanted = pod.pod_id if pod and pod.needs_port else None
         for pod_id in {each.pod_id for each in (pod_port, tracked) if each} - {wanted}:

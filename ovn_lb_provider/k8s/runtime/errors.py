@@ -15,6 +15,14 @@ class KubeError(ProviderError):
         self.code = code
 
 
+class TryLater(KubeError):
+    """The same request may succeed after `seconds`."""
+
+    def __init__(self, code: int, message: str, seconds: float) -> None:
+        super().__init__(code, message)
+        self.seconds = seconds
+
+
 class NotFound(KubeError):
     pass
 

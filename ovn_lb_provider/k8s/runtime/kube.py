@@ -1,29 +1,33 @@
 """The client for the Kubernetes API. Objects are plain JSON.
 
-lightkube, which no other module imports, supplies the kubeconfig, TLS and credentials. Its own
-watch is not used: that has no read time-out, and can lose deletions when it resumes.
+lightkube supplies only the kubeconfig, TLS and credentials. Its own watch has no read time-out, and
+can lose deletions when it resumes.
 """
 
 import json
+import math
+import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
 from urllib.parse import quote
 
 import httpx2 as httpx
-import lightkube
-import yaml
-from lightkube.config import client_adapter
+import tenacity
 from typing_extensions import Self
 
 from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s import NAME
-from ovn_lb_provider.k8s.runtime.errors import Conflict, KubeError, NotFound
+from ovn_lb_provider.k8s.runtime import kubeconfig
+from ovn_lb_provider.k8s.runtime.errors import Conflict, KubeError, NotFound, TryLater
 from ovn_lb_provider.openstack import Json as Json
 
-_TIMEOUT = 10
+_TIMEOUT = kubeconfig.TIMEOUT
+_ATTEMPTS, _LONGEST_PAUSE = 5, 30
+_RENEWAL_SECONDS = 2
 _PAGE = 500
 _MAX_MESSAGE = 4000
 _SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
@@ -64,6 +68,7 @@ ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 EVENT = Kind("v1", "Event", "events")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 NAMESPACE = Kind("v1", "Namespace", "namespaces")
+NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 NODE = Kind("v1", "Node", "nodes")
 POD = Kind("v1", "Pod", "pods")
 SERVICE = Kind("v1", "Service", "services")
@@ -94,33 +99,36 @@ def condition(name: str, status: bool, reason: str, message: str, before: Json) 
     }
 
 
+class _Connection:
+    """After a 401 it connects anew, because the credential may have been replaced."""
+
+    def __init__(self, connect: Callable[[], httpx.Client]) -> None:
+        self._connect, self._lock = connect, threading.Lock()
+        self.http, self._since = connect(), -math.inf
+
+    def renew(self) -> None:
+        with self._lock:
+            if time.monotonic() > self._since + _RENEWAL_SECONDS:
+                self._since = time.monotonic()
+                try:
+                    # The old client may be in use, and closes its sockets when it is collected.
+                    self.http = self._connect()
+                except BadConfiguration as error:
+                    raise KubeError(401, str(error)) from None
+
+
 class Kube:
     """A thread-safe client that names objects by `key_of`. Every failure is a `KubeError`."""
 
-    def __init__(self, http: httpx.Client, before_write: Callable[[], None] = lambda: None) -> None:
-        self._http = http
-        self._before_write = before_write
+    def __init__(
+        self, connection: _Connection, before_write: Callable[[], None] = lambda: None
+    ) -> None:
+        self._connection, self._before_write = connection, before_write
 
     @classmethod
-    def connect(cls, kubeconfig: str | None, option: str = "[kubernetes] kubeconfig") -> Self:
+    def connect(cls, path: str | None, option: str = "[kubernetes] kubeconfig") -> Self:
         """Connect by a kubeconfig file, or else as the pod's account. Errors name `option`."""
-        source = lightkube.KubeConfig
-        try:
-            config = (
-                source.from_file(kubeconfig) if kubeconfig else source.from_service_account()
-            ).get()
-            assert config, "it has no current context"
-            params = client_adapter.ConnectionParams(timeout=httpx.Timeout(_TIMEOUT))
-            http = client_adapter.Client(config, params)
-        except yaml.YAMLError:
-            # The parser's message quotes the file, which holds credentials.
-            raise BadConfiguration(f"{option}: {kubeconfig} is not valid YAML") from None
-        except Exception as error:
-            cause = f"cannot use {kubeconfig}" if kubeconfig else "it is unset outside a cluster"
-            detail = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise BadConfiguration(f"{option}: {cause}: {detail}") from error
-        http.headers["User-Agent"] = NAME
-        return cls(http)
+        return cls(_Connection(lambda: kubeconfig.client(path, option)))
 
     def guarded(self, before_write: Callable[[], None]) -> "Kube":
         """Return a client on this connection that also calls `before_write`, which may raise."""
@@ -129,10 +137,10 @@ class Kube:
             self._before_write()
             before_write()
 
-        return Kube(self._http, guards)
+        return Kube(self._connection, guards)
 
     def close(self) -> None:
-        self._http.close()
+        self._connection.http.close()
 
     def get(self, kind: Kind, key: str) -> Json | None:
         with suppress(NotFound):
@@ -178,8 +186,7 @@ class Kube:
         }
         timeout = httpx.Timeout(_TIMEOUT, read=seconds * 1.25 + 1)
         path = kind.path(namespace)
-        with _translated(), self._http.stream("GET", path, params=params, timeout=timeout) as reply:
-            _check(reply)
+        with _translated(), self._reply("GET", path, params=params, timeout=timeout) as reply:
             # Not iter_lines(), which also splits at the Unicode separators in users' text.
             unread = b""
             for chunk in reply.iter_bytes():
@@ -221,20 +228,38 @@ class Kube:
         content_type: str = "application/json",
         timeout: float = _TIMEOUT,
     ) -> Json:
-        if method != "GET":
-            self._before_write()
-        with _translated():
-            reply = self._http.request(
-                method,
-                path,
-                content=None if body is None else _encode(body),
-                params=params,
-                headers={"Content-Type": content_type},
-                timeout=timeout,
-            )
-            _check(reply)
-            answer: Json = reply.json()
+        content = None if body is None else _encode(body)
+        options = {"params": params, "headers": {"Content-Type": content_type}, "timeout": timeout}
+        with _translated(), self._reply(method, path, content=content, **options) as reply:
+            answer: Json = json.loads(reply.read())
         return answer
+
+    def _reply(self, method: str, path: str, **options: Any) -> closing[httpx.Response]:
+        """Send a request. A 429 or a 401 means that nothing was done, so it can be sent again."""
+
+        def attempt() -> httpx.Response:
+            if method != "GET":
+                self._before_write()
+            http = self._connection.http
+            reply = http.send(http.build_request(method, path, **options), stream=True)
+            if reply.status_code == 401:
+                reply.read()
+                self._connection.renew()
+            _check(reply, renewed=self._connection.http is not http)
+            return reply
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(TryLater),
+            stop=tenacity.stop_after_attempt(_ATTEMPTS),
+            wait=lambda call: getattr(call.outcome and call.outcome.exception(), "seconds", 0),
+            reraise=True,
+        )
+        return closing(retrying(attempt))
+
+
+def cluster_uid(client: Kube) -> str:
+    """Return the UID of kube-system, which identifies the cluster whatever it is called."""
+    return str(client.request("GET", NAMESPACE.path(name="kube-system"))["metadata"]["uid"])
 
 
 def _path(kind: Kind, key: str, subresource: str = "") -> str:
@@ -251,15 +276,23 @@ def _encode(body: Json) -> bytes:
 def _translated() -> Iterator[None]:
     try:
         yield
-    except (httpx.HTTPError, json.JSONDecodeError, lightkube.ConfigError) as error:
+    except (httpx.HTTPError, json.JSONDecodeError, kubeconfig.ConfigError) as error:
         raise KubeError(0, f"the API server did not answer: {error!r}") from error
 
 
-def _check(reply: httpx.Response) -> None:
+def _check(reply: httpx.Response, renewed: bool) -> None:
     if not reply.is_success:
         message = reply.read().decode(errors="replace")
         with suppress(ValueError, KeyError, TypeError):
             message = reply.json()["message"]
+        if reply.status_code == 429:
+            asked = reply.headers.get("Retry-After", "")
+            raise TryLater(
+                429, message, min(int(asked) if asked.isdecimal() else 1, _LONGEST_PAUSE)
+            )
+        if reply.status_code == 401:
+            message = f"the API server refused our credential: {message}"
+            raise TryLater(401, message, 0) if renewed else KubeError(401, message)
         raise _refusal(reply.status_code, message)
 
 

@@ -7,9 +7,10 @@ import time
 import uuid
 from contextlib import suppress
 
+import tenacity
 from oslo_log import log as logging
 
-from ovn_lb_provider.k8s.runtime import metrics
+from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.runtime.errors import Conflict, KubeError, NotLeader
 from ovn_lb_provider.k8s.runtime.kube import LEASE, Json, Kube, timestamp
 
@@ -20,9 +21,32 @@ _WRITABLE_SHARE = 2 / 3
 _ATTEMPTS_PER_LEASE = 7
 
 
+def elect(kube: Kube, namespace: str, part: str | None, seconds: int) -> "LeaderElection":
+    """A process that runs every part holds the controller's Lease alone.
+
+    One that runs a single part has a Lease for that, and holds the controller's Lease jointly with
+    the other parts' leaders. So the two kinds never lead at once, as during an upgrade.
+    """
+    if not part:
+        return LeaderElection(kube, namespace, NAME, seconds)
+    joint = LeaderElection(kube, namespace, NAME, seconds, identity="the leader of each part")
+    return LeaderElection(kube, namespace, f"{NAME}-{part}", seconds, within=joint)
+
+
 class LeaderElection:
-    def __init__(self, kube: Kube, namespace: str, name: str, seconds: int) -> None:
-        self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+    """With `within`, it holds its Lease only while it holds that one too."""
+
+    def __init__(
+        self,
+        kube: Kube,
+        namespace: str,
+        name: str,
+        seconds: int,
+        identity: str = "",
+        within: "LeaderElection | None" = None,
+    ) -> None:
+        self.identity = identity or f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._within = within
         self._kube, self._seconds = kube, seconds
         self._key = f"{namespace}/{name}"
         self._metadata = {"namespace": namespace, "name": name}
@@ -33,11 +57,10 @@ class LeaderElection:
         """Whether another replica has been seen to hold the Lease."""
         self._lock = threading.Lock()
         self._released = threading.Event()
-        metrics.LEADER.set_function(lambda: self.held)
 
     @property
     def held(self) -> bool:
-        return time.monotonic() < self._writable_until
+        return time.monotonic() < self._writable_until and (not self._within or self._within.held)
 
     def check(self) -> None:
         """Raise unless this replica may write. This works even if the renewing thread is stuck."""
@@ -50,6 +73,7 @@ class LeaderElection:
                 with self._lock:
                     if not self._released.is_set():
                         self._claim()
+                        self._claim_within()
             except Conflict:
                 LOG.debug("Another replica wrote the Lease first")
             except KubeError as error:
@@ -60,10 +84,19 @@ class LeaderElection:
         """Give up the Lease, so that the next leader need not wait. Nothing may be writing."""
         self._released.set()
         with self._lock, suppress(KubeError):
-            held, self._writable_until = self.held, -math.inf
+            held, self._writable_until = time.monotonic() < self._writable_until, -math.inf
             lease = self._kube.get(LEASE, self._key) if held else None
             if lease and lease["spec"].get("holderIdentity") == self.identity:
                 self._kube.replace(LEASE, lease | {"spec": lease["spec"] | {"holderIdentity": ""}})
+
+    def _claim_within(self) -> None:
+        if self._within and time.monotonic() < self._writable_until:
+            # Those who share that Lease may renew it in the same moment.
+            retry = tenacity.retry_if_exception_type(Conflict)
+            tenacity.Retrying(retry=retry, stop=tenacity.stop_after_attempt(3), reraise=True)(
+                self._within._claim
+            )
+            self.standing_by |= self._within.standing_by
 
     def _claim(self) -> None:
         began = time.monotonic()
@@ -77,6 +110,8 @@ class LeaderElection:
         if holder != self.identity:
             self._writable_until = -math.inf
             if holder and began < self._seen[1] + spec.get("leaseDurationSeconds", self._seconds):
+                if not self.standing_by:
+                    LOG.info("The Lease %s is held by %s", self._key, holder)
                 self.standing_by = True
                 return
             spec = {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}

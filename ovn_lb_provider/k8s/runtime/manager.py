@@ -5,23 +5,23 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from openstack.connection import Connection
+from keystoneauth1 import exceptions as keystone
 from oslo_config import cfg
 from oslo_log import log as logging
 
 from ovn_lb_provider.errors import BadConfiguration, ProviderError
-from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.runtime import metrics
 from ovn_lb_provider.k8s.runtime.controller import Controller, Reconcile
 from ovn_lb_provider.k8s.runtime.errors import NotLeader
 from ovn_lb_provider.k8s.runtime.events import Events
 from ovn_lb_provider.k8s.runtime.informer import Informer
-from ovn_lb_provider.k8s.runtime.kube import NAMESPACE, Json, Kind, Kube
-from ovn_lb_provider.k8s.runtime.leader import LeaderElection
+from ovn_lb_provider.k8s.runtime.kube import Json, Kind, Kube, cluster_uid
+from ovn_lb_provider.k8s.runtime.leader import elect
+from ovn_lb_provider.k8s.runtime.login import Login
 from ovn_lb_provider.monitoring import MonitoringServer
-from ovn_lb_provider.openstack import login
 from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.openstack.octavia import Octavia
 
@@ -29,6 +29,7 @@ LOG = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _TICK = 0.05
+_LOGIN_RETRY = 10
 _GRACE = 20
 """Seconds for running reconciles to finish at shutdown. Kubernetes allows a pod 30."""
 
@@ -39,33 +40,34 @@ class Manager:
     On any other replica, a write through `kube`, `neutron` or `octavia` raises `NotLeader`.
     """
 
-    def __init__(self, config: cfg.ConfigOpts) -> None:
+    def __init__(self, config: cfg.ConfigOpts, part: str | None = None) -> None:
         self.config = config
         self.stopping = threading.Event()
         options = config.kubernetes
         unguarded = Kube.connect(options.kubeconfig)
-        self._election = LeaderElection(unguarded, options.namespace, NAME, options.lease_duration)
+        self._election = elect(unguarded, options.namespace, part, options.lease_duration)
+        metrics.LEADER.set_function(lambda: self._election.held)
+        self._login = Login(config.openstack)
         self.kube = unguarded.guarded(self._election.check)
         self.events = Events(self.kube)
         self._informers: dict[Informer[Any], bool] = {}
         self._controllers: list[Controller] = []
-        self._tasks: list[tuple[str, Callable[[], object]]] = []
+        self._tasks: list[tuple[str, Callable[[], object]]] = [("login", self._retry_login)]
         self._conditions: dict[str, Callable[[], bool]] = {}
         self._leading = self._signalled = False
         self._crashed: ProviderError | None = None
 
     @functools.cached_property
     def neutron(self) -> Neutron:
-        return Neutron(self._login, self._before_cloud_request)
+        return Neutron(self._login.connection, self._before_cloud_request)
 
     @functools.cached_property
     def octavia(self) -> Octavia:
-        return Octavia(self._login, self._before_cloud_request)
+        return Octavia(self._login.connection, self._before_cloud_request)
 
     @functools.cached_property
     def cluster_uid(self) -> str:
-        """The UID of kube-system, which identifies the cluster whatever it is called."""
-        return str(self.kube.request("GET", NAMESPACE.path(name="kube-system"))["metadata"]["uid"])
+        return cluster_uid(self.kube)
 
     def connect(self, kubeconfig: str, option: str) -> Kube:
         """Connect to another cluster. That client too writes only while this replica leads."""
@@ -136,14 +138,12 @@ class Manager:
             raise self._crashed
         LOG.info("Stopped")
 
-    @functools.cached_property
-    def _login(self) -> Connection:
-        """Log in on first use, so that a part which needs no cloud needs no credentials."""
-        options = self.config.openstack
-        try:
-            return login.connect(options.cloud, options.timeout, NAME, needed=())
-        except BadConfiguration as error:
-            raise BadConfiguration(f"[openstack] cloud: {error}") from None
+    def _retry_login(self) -> None:
+        """With no work to do, nothing else would notice that the credential is good again."""
+        while not self.stopping.wait(_LOGIN_RETRY):
+            with suppress(ProviderError, keystone.ClientException):
+                if self._login.refusal:
+                    self._login.connection.session.get_token()
 
     def _before_cloud_request(self, service_type: str, method: str) -> None:
         if method != "GET":
@@ -196,7 +196,8 @@ class Manager:
     def _waiting_for(self) -> list[str]:
         """List what readiness waits for. A standby is ready, or a rolling update would hang."""
         if self._leading:
-            return [what for what, condition in self._conditions.items() if not condition()]
+            unmet = [what for what, condition in self._conditions.items() if not condition()]
+            return unmet + [f"a credential. {self._login.refusal}"] * bool(self._login.refusal)
         standing_by = self._election.standing_by and not self._election.held
         return self._unsynced() or ([] if standing_by else ["the Lease"])
 

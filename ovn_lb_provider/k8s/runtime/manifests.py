@@ -16,25 +16,40 @@ _COMMON_RULES = (
     kube.EVENT.rule("create", "patch"),
     kube.NAMESPACE.rule("get", names=("kube-system",)),
 )
-# RBAC cannot limit a create to a name.
-_LEASE_RULES = (kube.LEASE.rule("create"), kube.LEASE.rule("get", "update", names=(NAME,)))
+NAMESPACE_VARIABLE = "OVN_LB_KUBE_NAMESPACE"
+"""The default of `[kubernetes] namespace`, by which a pod tells the controller its own."""
+_TOLERATED = (
+    "node-role.kubernetes.io/control-plane",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "CriticalAddonsOnly",
+)
+_TOLERATED_BEFORE_PODS = "node.kubernetes.io/not-ready", "node.kubernetes.io/network-unavailable"
 
 
 def manifests(parts: Sequence[Part], image: str) -> list[Json]:
-    """Return the objects to apply. The operator's Secret is left out, so applying keeps it."""
-    host_network = any(part.host_network for part in parts)
+    """Return the objects to apply. The operator's Secret is left out, so applying keeps it.
+
+    No object depends on which other parts are chosen, so applying one part changes no other.
+    """
     namespace = resource("v1", "Namespace", NAMESPACE)
-    level = "privileged" if host_network else "restricted"
-    namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = level
-    objects = [
-        namespace,
-        resource("v1", "ServiceAccount", NAME, NAMESPACE),
-        *grant(NAME, _LEASE_RULES, NAME, namespace=NAMESPACE),
-        *grant(NAME, _COMMON_RULES, NAME),
-    ]
+    namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = "privileged"
+    objects = [namespace]
     for part in parts:
-        objects += [*part.manifests(image), *grant(f"{NAME}-{part.name}", part.rules, NAME)]
-    return [*objects, _deployment(image, host_network)]
+        objects += [*rights(part), *part.manifests(image), _budget(part), _deployment(part, image)]
+    return objects
+
+
+def rights(part: Part) -> list[Json]:
+    account, own = part.workload, f"{NAME}-{part.name}"
+    # RBAC cannot limit a create to a name.
+    leases = kube.LEASE.rule("create"), kube.LEASE.rule("get", "update", names=(NAME, own))
+    # A release has given the rights of `services` as two roles, and their names have to stay.
+    roles = {account: _COMMON_RULES, own: [*part.rules, *_COMMON_RULES * (account == own)]}
+    return [
+        resource("v1", "ServiceAccount", account, NAMESPACE),
+        *grant(account, leases, account, namespace=NAMESPACE),
+        *(each for name, rules in roles.items() for each in grant(name, rules, account)),
+    ]
 
 
 def render(objects: Iterable[Json]) -> str:
@@ -73,13 +88,26 @@ def grant(
     ]
 
 
-def _deployment(image: str, host_network: bool) -> Json:
-    labels = {"app.kubernetes.io/name": NAME}
+def _budget(part: Part) -> Json:
+    spec = {
+        "maxUnavailable": 1,
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        "selector": {"matchLabels": {"app.kubernetes.io/name": part.workload}},
+    }
+    return resource("policy/v1", "PodDisruptionBudget", part.workload, NAMESPACE, spec=spec)
+
+
+def _deployment(part: Part, image: str) -> Json:
+    labels, file = {"app.kubernetes.io/name": part.workload}, f"{_FOLDER}/{NAME}.conf"
+    own_namespace = {"fieldRef": {"fieldPath": "metadata.namespace"}}
     container = {
         "name": "controller",
         "image": image,
-        "command": [NAME, "controller", "--config-file", f"{_FOLDER}/{NAME}.conf"],
-        "env": [{"name": "OS_CLIENT_CONFIG_FILE", "value": f"{_FOLDER}/clouds.yaml"}],
+        "command": [NAME, "controller", "--config-file", file, "--part", part.name],
+        "env": [
+            {"name": "OS_CLIENT_CONFIG_FILE", "value": f"{_FOLDER}/clouds.yaml"},
+            {"name": NAMESPACE_VARIABLE, "valueFrom": own_namespace},
+        ],
         "ports": [{"name": "health", "containerPort": HEALTH_PORT}],
         "startupProbe": _probe("/healthz") | {"failureThreshold": 18},
         "livenessProbe": _probe("/healthz"),
@@ -102,13 +130,11 @@ def _deployment(image: str, host_network: bool) -> Json:
         "whenUnsatisfiable": "ScheduleAnyway",
         "labelSelector": {"matchLabels": labels},
     }
-    tolerated = ["node-role.kubernetes.io/control-plane"]
-    if host_network:
-        tolerated += ["node.kubernetes.io/not-ready", "node.kubernetes.io/network-unavailable"]
+    tolerated = *_TOLERATED, *_TOLERATED_BEFORE_PODS * part.host_network
     pod = {
-        "serviceAccountName": NAME,
+        "serviceAccountName": part.workload,
         "priorityClassName": "system-cluster-critical",
-        "hostNetwork": host_network,
+        "hostNetwork": part.host_network,
         # The node's resolver: the cluster's may be behind a Service that waits for this pod.
         "dnsPolicy": "Default",
         "tolerations": [
@@ -126,13 +152,16 @@ def _deployment(image: str, host_network: bool) -> Json:
             {"name": "tmp", "emptyDir": {"medium": "Memory"}},
         ],
     }
+    # Under this name, a release ran the port pools. Its last pod would keep the Lease from the new
+    # pools, and so keep its own successors from getting a port.
+    at_once = "100%" if part.workload == NAME else 1
     spec = {
         "replicas": 2,
-        "strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
+        "strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": at_once}},
         "selector": {"matchLabels": labels},
         "template": {"metadata": {"labels": labels}, "spec": pod},
     }
-    return resource("apps/v1", "Deployment", NAME, NAMESPACE, spec=spec)
+    return resource("apps/v1", "Deployment", part.workload, NAMESPACE, spec=spec)
 
 
 def _probe(path: str) -> Json:

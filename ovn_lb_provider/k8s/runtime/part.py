@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from oslo_config import cfg
 
+from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.runtime.manager import Manager
 
@@ -30,3 +31,8 @@ class Part:
     """Whether the controller has to run before pods have a network."""
     commands: Callable[[Commands], object] = lambda commands: None
     """Adds sub-commands. Each sets the default `run`, which is called with the arguments."""
+
+    @property
+    def workload(self) -> str:
+        """The name of its Deployment and service account."""
+        return NAME if self.name == "services" else f"{NAME}-{self.name}"

@@ -4,6 +4,7 @@ import difflib
 import re
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -12,10 +13,12 @@ from typing_extensions import Self
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.lb.capabilities import ALGORITHMS
 from ovn_lb_provider.k8s.lb.errors import Problem
-from ovn_lb_provider.k8s.services.objects import ID_ANNOTATION
+from ovn_lb_provider.k8s.services import cpo, floating_subnets
+from ovn_lb_provider.k8s.services.floating_subnets import Test
+from ovn_lb_provider.k8s.services.objects import ID_ANNOTATION, MOVING
 from ovn_lb_provider.k8s.services.options import IP_MODES, MEMBERS
 
-_CPO = "loadbalancer.openstack.org/"
+_CPO = cpo.PREFIX
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _LABEL = re.compile(r"([\w./-]+)\s*(?:==?\s*([\w.-]*))?", re.ASCII)
 
@@ -67,9 +70,35 @@ def _selector(text: str) -> dict[str, str | None]:
     return {term[1]: term[2] for term in terms if term}
 
 
-def _setting(convert: Callable[[str], object], alias: str | None = None) -> Any:
-    """Declare an annotation. `alias` is cloud-provider-openstack's key, or "" for the same name."""
-    return field(default=None, metadata={"convert": convert, "alias": alias})
+def _proxy_protocol(text: str) -> str:
+    protocols = {"false": "", "true": "PROXY", "v1": "PROXY", "v2": "PROXYV2"}
+    return protocols[_one_of(*protocols)(text)]
+
+
+def _connection_limit(text: str) -> int:
+    return -1 if text == "-1" else _between(0, 2**31 - 1)(text)
+
+
+def _short_text(text: str) -> str:
+    if len(text) > 255 or not text.isprintable():
+        raise ValueError("one line of 255 characters at most")
+    return text
+
+
+def _host(text: str) -> str:
+    with suppress(ValueError):
+        return _id(text)
+    if not re.fullmatch(rf"({_DNS_LABEL}/)?{_DNS_LABEL}", text):
+        raise ValueError("the name of a Service, namespace/name, or the id of a load balancer")
+    return text
+
+
+def _setting(convert: Callable[[str], object], alias: str | None = None, lax: bool = False) -> Any:
+    """Declare an annotation. `alias` is cloud-provider-openstack's key, or "" for the same name.
+
+    With `lax`, a bad value under that key is only warned of: a release has served such Services.
+    """
+    return field(default=None, metadata={"convert": convert, "alias": alias, "lax": lax})
 
 
 _SECONDS, _RETRIES, _MILLISECONDS = _between(1, 86400), _between(1, 10), _between(0, 2**31 - 1)
@@ -103,9 +132,25 @@ class Annotations:
     timeout_member_data: int | None = _setting(_MILLISECONDS, "")
     timeout_member_connect: int | None = _setting(_MILLISECONDS, "")
     timeout_tcp_inspect: int | None = _setting(_MILLISECONDS, "")
+    connection_limit: int | None = _setting(_connection_limit, "", lax=True)
+    proxy_protocol: str | None = _setting(_proxy_protocol, "", lax=True)
+    x_forwarded_for: bool | None = _setting(_boolean, "", lax=True)
+    default_tls_container_ref: str | None = _setting(_short_text, "", lax=True)
+    flavor_id: str | None = _setting(_id, "", lax=True)
+    availability_zone: str | None = _setting(_short_text, "", lax=True)
+    class_: str | None = _setting(_short_text, "", lax=True)
+    network_id: str | None = _setting(_id, "", lax=True)
+    floating_subnet: Test | None = _setting(  # noqa: RUF009
+        floating_subnets.by_name, "", lax=True
+    )
+    floating_subnet_tags: Test | None = _setting(  # noqa: RUF009
+        floating_subnets.by_tags, "", lax=True
+    )
+    share_with: str | None = _setting(_host, cpo.ID_ANNOTATION, lax=True)
+    allow_sharing_from: str | None = _setting(str)
 
     @classmethod
-    def parse(cls, given: Mapping[str, str]) -> Self:
+    def parse(cls, given: Mapping[str, str], warn: Callable[[str], object] = str) -> Self:
         """Parse them, preferring our keys. A misspelt key is refused: it may mean `internal`."""
         _refuse_misspellings(given)
         values = {}
@@ -115,17 +160,24 @@ class Annotations:
                     values[each.name] = each.metadata["convert"](given[key].strip())
                 except ValueError as error:
                     message = f"The annotation {key} must be {error}, not {given[key][:80]!r}."
-                    raise Problem("InvalidAnnotation", message) from None
+                    if not (each.metadata["lax"] and key.startswith(_CPO)):
+                        raise Problem("InvalidAnnotation", message) from None
+                    warn(f"{message} It has no effect.")
         return cls(**values)
 
     def with_prefix(self, prefix: str) -> dict[str, int]:
         return {k: v for k, v in vars(self).items() if k.startswith(prefix) and v is not None}
 
 
+def text_of(given: Mapping[str, str], name: str) -> str:
+    """Read one annotation by any of its keys, whatever is wrong with the others."""
+    texts = (given.get(key, "").strip() for key in NAMES[f"{GROUP}/{name}"])
+    return next(filter(None, texts), "")
+
+
 def keeps_floating_ip(given: Mapping[str, str]) -> bool:
     """Read `keep-floating-ip` for a deletion, which must not fail. A malformed value keeps it."""
-    texts = (given.get(key, "").strip().lower() for key in NAMES[f"{GROUP}/keep-floating-ip"])
-    return next((text != "false" for text in texts if text), False)
+    return text_of(given, "keep-floating-ip").lower() not in ("", "false")
 
 
 def ignored(given: Mapping[str, str]) -> list[str]:
@@ -143,7 +195,7 @@ def _refuse_misspellings(given: Mapping[str, str]) -> None:
 
 
 def _keys(name: str, alias: str | None) -> tuple[str, ...]:
-    own = name.replace("_", "-")
+    own = name.removesuffix("_").replace("_", "-")
     return (f"{GROUP}/{own}",) if alias is None else (f"{GROUP}/{own}", alias or _CPO + own)
 
 
@@ -151,4 +203,5 @@ NAMES = {
     keys[0]: keys for keys in (_keys(f.name, f.metadata["alias"]) for f in fields(Annotations))
 }
 """Maps our key for each annotation to all its keys."""
-_KNOWN = {ID_ANNOTATION, *(key for keys in NAMES.values() for key in keys)}
+_WRITTEN = ID_ANNOTATION, MOVING, cpo.ADDRESS_ANNOTATION
+_KNOWN = {*_WRITTEN, *(key for keys in NAMES.values() for key in keys)}

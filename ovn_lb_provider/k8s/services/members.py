@@ -1,8 +1,8 @@
 """Chooses the members for one port of a Service: its pods, or its nodes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from ovn_lb_provider.k8s.lb.model import Member
+from ovn_lb_provider.k8s.lb.model import Member, Subnet
 from ovn_lb_provider.k8s.services.objects import Endpoint, EndpointSlice, Node, Service, ServicePort
 
 
@@ -25,28 +25,33 @@ def nodes(
     slices: Sequence[EndpointSlice],
     every_node: Iterable[Node],
     selector: Mapping[str, str | None] | None,
+    subnets: Collection[Subnet] = (),
 ) -> frozenset[Member]:
+    """A node is a member at its first address in one of `subnets`, or else at its first."""
     assert port.node_port
     eligible = [n for n in every_node if not n.excluded and _selected(n, selector or {})]
     members = []
     for family in service.families:
         addresses = {
-            node.name: address
+            node.name: min(own, key=lambda each: not any(each in one.cidr for one in subnets))
             for node in eligible
-            for address in reversed(node.addresses)
-            if address.version == family
+            if (own := [each for each in node.addresses if each.version == family])
         }
+        present = [node for node in eligible if node.name in addresses]
+        fit = {node.name for node in present if node.ready and not node.leaving}
         if service.local:
             weighted = _weighted(port, slices, family, service.publish_not_ready, on=addresses)
-            weights = [(endpoint.node or "", weight) for endpoint, _, weight in weighted]
+            # Sorted, so that a node with a serving and a draining pod serves.
+            weights = dict(sorted((endpoint.node or "", n) for endpoint, _, n in weighted))
+            backups = {name for name in {*fit, *weights} if not weights.get(name)}
+            weights = dict.fromkeys(backups, 1) | weights
         else:
-            present = [node for node in eligible if node.name in addresses]
-            fit = {node.name for node in present if node.ready and not node.leaving}
             # If no node looks ready, use them all: the control plane has more likely failed.
-            weights = [(node.name, int(node.name in fit or not fit)) for node in present]
+            weights, backups = {e.name: int(e.name in fit or not fit) for e in present}, set()
+        number = port.node_port
         members += [
-            Member(addresses[name], port.node_port, f"{name}:{port.node_port}", weight)
-            for name, weight in weights
+            Member(addresses[name], number, f"{name}:{number}", weight, backup=name in backups)
+            for name, weight in weights.items()
         ]
     return _distinct(members)
 
@@ -87,5 +92,5 @@ def _selected(node: Node, selector: Mapping[str, str | None]) -> bool:
 
 def _distinct(members: Iterable[Member]) -> frozenset[Member]:
     """Remove duplicates. An endpoint can be in two slices, and host-network pods share an IP."""
-    ranked = sorted(members, key=lambda member: (member.weight, member.name))
+    ranked = sorted(members, key=lambda member: (not member.backup, member.weight, member.name))
     return frozenset({(member.address, member.port): member for member in ranked}.values())

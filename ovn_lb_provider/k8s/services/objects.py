@@ -1,7 +1,7 @@
 """The fields that we use of Services, EndpointSlices and Nodes. Other changes queue no work."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from ipaddress import ip_address
 from typing import NamedTuple
 
@@ -11,11 +11,14 @@ from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.lb.model import Address
 from ovn_lb_provider.k8s.runtime.events import ObjectRef
 from ovn_lb_provider.k8s.runtime.kube import Json
+from ovn_lb_provider.k8s.services import cpo
 
 CLASS = f"{GROUP}/ovn"
 FINALIZER = f"{GROUP}/load-balancer"
 CONDITION = f"{GROUP}/LoadBalancerReady"
 ID_ANNOTATION = f"{GROUP}/load-balancer-id"
+MOVING = f"{GROUP}/moving"
+"""While `adopt` or `hand-back` works on a Service, this annotation keeps the controller off it."""
 SERVICE_NAME = "kubernetes.io/service-name"
 DEFAULT_AFFINITY = 10800
 
@@ -48,6 +51,9 @@ class Service:
     has_finalizer: bool
     ingress: tuple[Json, ...]
     condition: Json | None
+    health_check_port: int | None = None
+    has_cpo_finalizer: bool = False
+    version: int = field(default=0, compare=False)
 
     @classmethod
     def parse(cls, obj: Json) -> Self:
@@ -75,6 +81,9 @@ class Service:
             has_finalizer=FINALIZER in (meta.get("finalizers") or ()),
             ingress=tuple(status.get("loadBalancer", {}).get("ingress") or ()),
             condition=conditions.get(CONDITION),
+            health_check_port=spec.get("healthCheckNodePort"),
+            has_cpo_finalizer=cpo.FINALIZER in (meta.get("finalizers") or ()),
+            version=_version(obj),
         )
 
     @property
@@ -111,6 +120,7 @@ class EndpointSlice:
     ports: Mapping[tuple[str, str], int]
     """Port numbers, by name and protocol."""
     endpoints: tuple[Endpoint, ...]
+    version: int = field(default=0, compare=False)
 
     @classmethod
     def parse(cls, obj: Json) -> Self:
@@ -133,7 +143,7 @@ class EndpointSlice:
                     Endpoint(address, name, each.get("nodeName"), ready, serving, terminating)
                 )
         service = obj["metadata"].get("labels", {}).get(SERVICE_NAME, "")
-        return cls(f"{namespace}/{service}", ports, tuple(endpoints))
+        return cls(f"{namespace}/{service}", ports, tuple(endpoints), _version(obj))
 
 
 @dataclass(frozen=True)
@@ -167,6 +177,12 @@ class Node:
     @property
     def excluded(self) -> bool:
         return _EXCLUDED in self.labels
+
+
+def _version(obj: Json) -> int:
+    """Return a number that is higher for a later change. Only the order of work depends on it."""
+    text = obj["metadata"].get("resourceVersion", "")
+    return int(text) if text.isdecimal() else 0
 
 
 def _addresses(texts: list[str]) -> tuple[Address, ...]:

@@ -2,6 +2,7 @@
 
 from oslo_config import cfg
 
+from ovn_lb_provider.k8s.lb.model import MAX_MEMBERS
 from ovn_lb_provider.k8s.lb.option_checks import Id
 
 MEMBERS = ("nodes", "pods")
@@ -36,6 +37,16 @@ OPTIONS = [
     cfg.BoolOpt(
         "classless", default=False, help="Also serve Services that have no loadBalancerClass."
     ),
+    cfg.BoolOpt(
+        "readdress",
+        default=False,
+        help="Give a Service that another controller has served a new address, with no adoption.",
+    ),
+    cfg.ListOpt(
+        "classes",
+        default=[],
+        help="Choices of networks, which a Service names by the annotation class.",
+    ),
     cfg.ListOpt(
         "cluster_ip_subnet_id",
         item_type=Id(),
@@ -54,6 +65,12 @@ OPTIONS = [
         "drain",
         default=True,
         help="Keep terminating pods at weight 0. Turn it off if the provider ignores weights.",
+    ),
+    cfg.IntOpt(
+        "max_members",
+        default=MAX_MEMBERS,
+        min=1,
+        help="The most that the provider takes in a pool.",
     ),
     cfg.IntOpt("audit_interval", default=600, min=1, help="Seconds between checks for drift."),
     cfg.IntOpt("workers", default=8, min=1, max=64, help="Services that are worked on at once."),

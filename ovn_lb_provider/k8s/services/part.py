@@ -8,6 +8,7 @@ from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.runtime.part import Part
 from ovn_lb_provider.k8s.services.controller import ServiceController
+from ovn_lb_provider.k8s.services.networks import classes
 from ovn_lb_provider.k8s.services.options import OPTIONS
 
 
@@ -23,6 +24,7 @@ def _setup(manager: Manager) -> None:
         raise BadConfiguration(f"[services] floating_network_id: {message}")
     with as_option_error("[services] provider"):
         check_provider(octavia, options.provider)
+    classes(tuple(options.classes))
     ServiceController(manager, options, load_balancers)
 
 

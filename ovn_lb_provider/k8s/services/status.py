@@ -1,5 +1,6 @@
 """Writes a Service's finalizer, annotation and status, and skips writes that change nothing."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ovn_lb_provider.k8s.runtime.errors import NotFound
@@ -32,8 +33,8 @@ class StatusWriter:
         if status:
             self._patch({}, status)
 
-    def clear(self, clear_ingress: bool) -> None:
-        """Remove all that the controller wrote on the Service, the finalizer last."""
+    def clear(self, clear_ingress: bool, also: Sequence[str] = ()) -> None:
+        """Remove all that the controller wrote on the Service, last its finalizer and `also`."""
         service = self._service
         with suppress(NotFound):
             if service.condition and not service.deleting:
@@ -42,7 +43,7 @@ class StatusWriter:
                     {}, status | ({"loadBalancer": {"ingress": None}} if clear_ingress else {})
                 )
             if service.has_finalizer or ID_ANNOTATION in service.annotations:
-                gone = {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}
+                gone = {"$deleteFromPrimitiveList/finalizers": [FINALIZER, *also]}
                 self._patch({"annotations": {ID_ANNOTATION: None}, **gone})
 
     def _patch(self, metadata: Json, status: Json | None = None) -> None:

@@ -2,33 +2,37 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import (
     Address,
     Cidr,
-    FloatingIp,
     Listener,
     LoadBalancer,
     Member,
     Monitor,
+    NodeCheck,
+    Proxying,
     Vip,
 )
 from ovn_lb_provider.k8s.lb.subnets import SubnetResolver
 from ovn_lb_provider.k8s.runtime.config import Section
 from ovn_lb_provider.k8s.runtime.kube import Json
 from ovn_lb_provider.k8s.services import annotations, members
+from ovn_lb_provider.k8s.services.networks import Networks
 from ovn_lb_provider.k8s.services.objects import (
-    CLASS,
     DEFAULT_AFFINITY,
     EndpointSlice,
     Node,
     Service,
 )
+from ovn_lb_provider.k8s.services.selection import is_exposed
 
-_RANGES_ANNOTATION = "service.beta.kubernetes.io/load-balancer-source-ranges"
+RANGES_ANNOTATION = "service.beta.kubernetes.io/load-balancer-source-ranges"
+_NODE_MONITOR = Monitor(delay=3, timeout=2)
+"""Quicker than others, because a node gets no traffic for its first pod until it has passed."""
 
 
 @dataclass(frozen=True)
@@ -39,39 +43,17 @@ class Translation:
     problem: Problem | None
     """Why some members are missing. The rest of the load balancer can still be applied."""
     hostname: str | None
-    ip_mode: str
+    ip_mode: str | None
 
-    def ingress(self, addresses: Sequence[Address]) -> tuple[Json, ...]:
+    def ingress(
+        self, addresses: Sequence[Address], proxying: Proxying | None = None
+    ) -> tuple[Json, ...]:
         if addresses and self.hostname:
             return ({"hostname": self.hostname},)
-        return tuple({"ip": str(each), "ipMode": self.ip_mode} for each in addresses)
-
-
-def is_exposed(service: Service, options: Section) -> bool:
-    """Whether this controller fills the Service's `status.loadBalancer`."""
-    mine = service.lb_class == CLASS or (service.lb_class is None and options.classless)
-    return service.type == "LoadBalancer" and mine
-
-
-def is_served(service: Service, options: Section) -> bool:
-    return bool(service.cluster_ips) and (
-        is_exposed(service, options) or bool(options.cluster_ip_subnet_id)
-    )
-
-
-def why_skipped(service: Service, options: Section) -> str | None:
-    """Explain why a Service is not served. Return None if nobody would expect it to be."""
-    if service.type == "LoadBalancer" and service.cluster_ips:
-        if service.lb_class:
-            return f"Its loadBalancerClass is {service.lb_class}, not {CLASS}."
-        return f"It has no loadBalancerClass. Use {CLASS}, or set [services] classless."
-    annotated = any(key in annotations.NAMES for key in service.annotations)
-    if not (annotated or options.cluster_ip_subnet_id or service.type == "LoadBalancer"):
-        return None
-    if service.cluster_ips:
-        return f"It has {GROUP} annotations, but its type is {service.type}."
-    kind = "An ExternalName" if service.type == "ExternalName" else "A headless"
-    return f"{kind} Service has no address to balance."
+        # kube-proxy would take the cluster's own clients past the proxy, to pods that expect one.
+        needs_proxy = proxying and (proxying.protocol or proxying.certificate_ref)
+        mode = self.ip_mode or ("Proxy" if needs_proxy else "VIP")
+        return tuple({"ip": str(each), "ipMode": mode} for each in addresses)
 
 
 class Translator:
@@ -84,20 +66,26 @@ class Translator:
         if not self._exposed:
             # Other annotations are for whichever controller gives it an external load balancer.
             given = {key: text for key, text in given.items() if key.startswith(f"{GROUP}/")}
-        self._settings = annotations.Annotations.parse(given)
         self._skipped = [
             f"The annotation {key} has no effect." for key in annotations.ignored(given)
         ]
+        self.settings = annotations.Annotations.parse(given, self._skipped.append)
+        self._networks = Networks(service, self.settings, options, resolver, self._skipped.append)
 
     def translate(self, slices: Sequence[EndpointSlice], nodes: Collection[Node]) -> Translation:
-        service, options, settings = self._service, self._options, self._settings
+        service, options, settings = self._service, self._options, self.settings
         on_cluster_ips = bool(options.cluster_ip_subnet_id)
-        vips = self._cluster_vips() if on_cluster_ips else self._vips()
-        vips, floating = self._apply_requested_ip(vips)
+        vips, floating = self._networks.addresses(self._exposed)
         listeners, problem = self._with_member_subnets(self._listeners(slices, nodes, vips), vips)
         tcp = any(port.protocol == "TCP" for port in service.ports)
         if tcp and service.affinity not in (None, DEFAULT_AFFINITY):
             self._skipped.append("Octavia takes no sessionAffinity timeout for TCP ports.")
+        limits = settings.with_prefix("timeout_") | settings.with_prefix("connection_limit")
+        proxying = Proxying(
+            settings.proxy_protocol or None,
+            bool(settings.x_forwarded_for),
+            settings.default_tls_container_ref,
+        )
         lb = LoadBalancer(
             name=service.key,
             vips=vips,
@@ -108,101 +96,38 @@ class Translator:
             keep_floating=bool(settings.keep_floating_ip),
             algorithm=settings.algorithm,
             affinity=service.affinity,
-            monitor=self._monitor(),
-            timeouts=tuple(settings.with_prefix("timeout_").items()),
+            monitor=self._monitor(Monitor(), by_default=options.health_monitors),
+            limits=tuple(limits.items()),
             source_ranges=self._source_ranges(),
             # A cluster IP's clients reach the pods already, and a group would admit everybody.
             manage_security_group=options.manage_security_groups and self._exposed,
+            internal=bool(settings.internal),
+            proxying=proxying if tcp and proxying != Proxying() else None,
+            node_check=self._node_check(),
+            flavor_id=settings.flavor_id,
+            zone=settings.availability_zone,
+            rebuilds_adopted=bool(settings.provider),
+            drains=options.drain,
+            max_members=options.max_members,
         )
-        return Translation(lb, self._skipped, problem, settings.hostname, settings.ip_mode or "VIP")
+        return Translation(lb, self._skipped, problem, settings.hostname, settings.ip_mode)
 
-    def _cluster_vips(self) -> tuple[Vip, ...]:
-        if self._settings.subnet_id or self._settings.port_id:
-            self._skipped.append("The VIP is the cluster IP, so subnet-id and port-id do nothing.")
-        subnets = [self._resolver.subnet(each) for each in self._options.cluster_ip_subnet_id]
-        subnet_of = {
-            ip: subnet
-            for subnet in subnets
-            for ip in self._service.cluster_ips
-            if ip in subnet.cidr
-        }
-        if outside := [str(ip) for ip in self._service.cluster_ips if ip not in subnet_of]:
-            message = f"No subnet in [services] cluster_ip_subnet_id holds {' or '.join(outside)}."
-            raise Problem("UnknownSubnet", message)
-        return tuple(Vip(subnet_of[ip], ip) for ip in self._service.cluster_ips)
-
-    def _vips(self) -> tuple[Vip, ...]:
-        """Choose each IP family's subnet: the named one, or the only one on the same network."""
-        settings, resolver = self._settings, self._resolver
-        if settings.port_id and not settings.subnet_id:
-            named = resolver.subnets_of_port(settings.port_id)
-        else:
-            named = [*map(resolver.subnet, settings.subnet_id or self._options.subnet_id)]
-        if not named:
-            raise Problem("UnknownSubnet", f"The port {settings.port_id} has no address.")
-        vips, missing = [], []
-        for family in self._service.families:
-            subnet = next((each for each in named if each.cidr.version == family), None)
-            if subnet := subnet or resolver.only_subnet(named[0].network_id, family):
-                vips.append(Vip(subnet))
-            else:
-                missing.append(
-                    f"IPv{family} is not served: no subnet is named for it, and network "
-                    f"{named[0].network_id} does not have exactly one."
-                )
-        if not vips:
-            raise Problem("UnknownSubnet", " ".join(missing))
-        self._skipped += missing
-        return tuple(vips)
-
-    def _apply_requested_ip(
-        self, vips: tuple[Vip, ...]
-    ) -> tuple[tuple[Vip, ...], FloatingIp | None]:
-        """Make a loadBalancerIP the VIP if it is in the VIP's subnet, or else the floating IP."""
-        if not self._exposed:
-            return vips, None
-        settings, address = self._settings, self._requested_address()
-        for vip in vips:
-            if address and address in vip.subnet.cidr and vip.address in (None, address):
-                vips = tuple(Vip(vip.subnet, address) if each is vip else each for each in vips)
-                if address.version == 4:
-                    return vips, None
-                address = None
-        has_ipv4 = any(vip.family == 4 for vip in vips)
-        if address and (settings.internal or address.version == 6 or not has_ipv4):
-            subnets = " or ".join(str(vip.address or vip.subnet.cidr) for vip in vips)
-            message = (
-                f"The loadBalancerIP {address} cannot be a floating IP, and is not in {subnets}."
-            )
-            raise Problem("InvalidService", message)
-        if settings.internal:
-            return vips, None
-        network_id = settings.floating_network_id
-        if settings.floating_subnet_id and not network_id:
-            network_id = self._resolver.subnet(settings.floating_subnet_id).network_id
-        network_id = network_id or self._options.floating_network_id
-        floating = FloatingIp(network_id, settings.floating_subnet_id, address)
-        return vips, floating if network_id or address else None
-
-    def _requested_address(self) -> Address | None:
-        text = self._service.requested_ip.strip()
-        try:
-            return ip_address(text) if text else None
-        except ValueError:
-            message = f"The loadBalancerIP must be an IP address, not {text[:80]!r}."
-            raise Problem("InvalidService", message) from None
+    @property
+    def _members_are_pods(self) -> bool:
+        usual = "pods" if self._options.cluster_ip_subnet_id else self._options.members
+        return bool((self.settings.members or usual) == "pods")
 
     def _listeners(
         self, slices: Sequence[EndpointSlice], nodes: Collection[Node], vips: tuple[Vip, ...]
     ) -> list[Listener]:
         service = replace(self._service, families=tuple(vip.family for vip in vips))
-        usual = "pods" if self._options.cluster_ip_subnet_id else self._options.members
+        selector, subnets = self.settings.node_selector, self._networks.member_subnets()
         listeners = []
         for port in service.ports:
-            if (self._settings.members or usual) == "pods":
+            if self._members_are_pods:
                 found = members.pods(port, slices, service.families, service.publish_not_ready)
             elif port.node_port:
-                found = members.nodes(service, port, slices, nodes, self._settings.node_selector)
+                found = members.nodes(service, port, slices, nodes, selector, subnets)
             else:
                 message = (
                     f"The port {port.protocol}:{port.port} has no node port. Set "
@@ -217,8 +142,7 @@ class Translator:
         self, listeners: list[Listener], vips: tuple[Vip, ...]
     ) -> tuple[tuple[Listener, ...], Problem | None]:
         addresses = {member.address for each in listeners for member in each.members}
-        named = [self._resolver.subnet(each) for each in self._settings.member_subnet_id or ()]
-        by_family = {subnet.cidr.version: subnet for subnet in named}
+        by_family = {subnet.cidr.version: subnet for subnet in self._networks.member_subnets()}
         subnet_of = {each: by_family.get(each.version) for each in addresses}
         unknown: set[Address] = set()
         if self._options.network_mode == "layer2":
@@ -236,15 +160,20 @@ class Translator:
         located = tuple(replace(each, members=placed(each.members)) for each in listeners)
         return located, Problem("UnknownMemberSubnet", message) if unknown else None
 
-    def _monitor(self) -> Monitor | None:
-        wanted, prefix = self._settings.health_monitor, "health_monitor_"
-        if not (self._options.health_monitors if wanted is None else wanted):
+    def _node_check(self) -> NodeCheck | None:
+        port = None if self._members_are_pods else self._service.health_check_port
+        monitor = self._monitor(_NODE_MONITOR, by_default=True)
+        return NodeCheck(port, monitor) if port and monitor else None
+
+    def _monitor(self, usual: Monitor, by_default: bool) -> Monitor | None:
+        wanted, prefix = self.settings.health_monitor, "health_monitor_"
+        if not (by_default if wanted is None else wanted):
             return None
-        given = self._settings.with_prefix(prefix)
-        return Monitor(**{name.removeprefix(prefix): value for name, value in given.items()})
+        given = self.settings.with_prefix(prefix)
+        return replace(usual, **{name.removeprefix(prefix): value for name, value in given.items()})
 
     def _source_ranges(self) -> frozenset[Cidr] | None:
-        annotated = self._service.annotations.get(_RANGES_ANNOTATION, "").split(",")
+        annotated = self._service.annotations.get(RANGES_ANNOTATION, "").split(",")
         texts = [text.strip() for text in self._service.source_ranges or annotated if text.strip()]
         if not (texts and self._exposed):
             return None

@@ -258,3 +258,29 @@ def test_an_object_linked_to_another_slice_is_neither_overwritten_nor_served(hub
     hub.delete(api.SLICE_EXPORT, key)
     sees(two, web, one=[A, B])
     reaches(one, web, "Ready", "Exported")
+
+
+def test_an_import_has_the_oldest_exports_policies_labels_and_annotations(one, two, web):
+    def exports(member, **spec):
+        member.kube.patch(api.SERVICE_EXPORT, web, {"spec": spec})
+
+    def imported():
+        found = two.kube.get(api.SERVICE_IMPORT, web)
+        meta, spec = found["metadata"], found["spec"]
+        listed = meta["labels"] | meta.get("annotations", {})
+        policies = spec.get("internalTrafficPolicy"), spec.get("trafficDistribution")
+        return *policies, {key: value for key, value in listed.items() if "/" not in key}
+
+    export_headless(one, web, A, trafficDistribution="PreferClose")
+    sees(two, web, one=[A])
+    two.kube.patch(api.SERVICE_IMPORT, web, {"metadata": {"labels": {"local": "kept"}}})
+    exports(one, exportedLabels={"tier": "a"}, exportedAnnotations={"note": "b"})
+    becomes(imported, ("Cluster", "PreferClose", {"local": "kept", "tier": "a", "note": "b"}))
+    export_headless(two, web, B, trafficDistribution="PreferClose")
+    reaches(two, web, "Conflict", "LabelsConflict,AnnotationsConflict")
+
+    exports(one, exportedLabels={"tier": "no label!"})
+    becomes(imported, ("Cluster", "PreferClose", {"local": "kept"}))
+    one.kube.patch(SERVICE, web, {"spec": {"internalTrafficPolicy": "Local"}})
+    exports(one, exportedLabels=None, exportedAnnotations={"note": "c"})
+    becomes(imported, ("Local", "PreferClose", {"local": "kept", "note": "c"}))

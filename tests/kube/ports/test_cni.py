@@ -314,3 +314,19 @@ def test_the_installed_script_works_only_while_its_installer_lives(node, tmp_pat
         assert pod.call("VERSION", impostor)["code"] == 11
         installer.stop()
     assert pod.call("DEL", script)["msg"] == "this node's ovn-lb-cni pod is not running"
+
+
+def test_gc_removes_only_what_the_runtime_has_forgotten_and_status_says_what_lacks(node):
+    newest = {"cniVersion": "1.1.0", "name": "collected"}
+    kept, forgotten, elsewhere = (Pod(node, node.port()) for _ in range(3))
+    assert kept.call("ADD", **newest)["cniVersion"] == "1.1.0"
+    elsewhere.add()
+    before = node.footprint()
+    forgotten.call("ADD", **newest)
+    valid = {"cni.dev/valid-attachments": [{"containerID": kept.name, "ifname": "eth0"}]}
+    assert node.footprint() != before
+    assert (kept.call("GC", **newest, **valid), node.footprint()) == ({}, before)
+    elsewhere.serve()
+    assert kept.ask(elsewhere.status["addresses"][0]) == elsewhere.name
+    assert kept.call("STATUS", **newest) == {}
+    assert kept.call("STATUS", **newest, kubeconfig="/nowhere")["code"] == 50

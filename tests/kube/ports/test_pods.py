@@ -241,3 +241,18 @@ def test_a_port_on_a_network_without_port_security_is_recycled(site, controller,
     site.remove(pod)
     await_sizes(controller, node, held=0, idle=2)
     assert port_id in site.ports(node)
+
+
+def test_a_network_policy_that_selects_a_pod_with_a_port_gets_a_warning(site, controller):
+    namespace = site.namespace()
+    for app in "other", "web":
+        spec = {"podSelector": {"matchLabels": {"app": app}}}
+        metadata = {"namespace": namespace, "name": app}
+        site.kube.create(kube.NETWORK_POLICY, {"metadata": metadata, "spec": spec})
+    site.pod(site.node(), namespace=namespace, labels={"app": "web"})
+    events = wait_for(
+        lambda: site.kube.list(kube.EVENT, namespace, fields="reason=NotEnforced"), "it"
+    )
+    assert [(each["type"], each["involvedObject"]["name"]) for each in events] == [
+        ("Warning", "web")
+    ]

@@ -1,12 +1,13 @@
-from contextlib import closing
+from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import pytest
 
 from ovn_lb_provider.k8s.runtime.kube import NODE, POD, key_of
+from sandbox.kube_proxy import KubeProxy
 from sandbox.kube_workloads import add_node
 from sandbox.tenant import Tenant
-from tests.kube.services.world import NODE_PORT, Driver, Svc, becomes
+from tests.kube.services.world import Driver, Svc, becomes
 from tests.kube.tap import Tap
 from tests.scenario.api import POOL
 
@@ -29,13 +30,22 @@ def site(cloud, cluster):
         )
         for number, name in enumerate("abc", 11):
             machine = tenant.machine(pod_net, name, f"10.0.1.{number}")
-            for served in (80, "tcp"), (81, "tcp"), (80, "udp"), (NODE_PORT, "tcp"):
+            for served in (80, "tcp"), (81, "tcp"), (80, "udp"):
                 machine.serve(*served)
             add_node(cluster.admin, f"node-{name}", machine.addresses)
             setattr(site, name, machine)
         yield site
         for name in "abc":
             cluster.admin.delete(NODE, f"node-{name}")
+
+
+@pytest.fixture
+def kube_proxy(cluster, site):
+    """On a, b and c. A pod at a node's address is then like one on the host's network."""
+    with ExitStack() as stack:
+        for name in "abc":
+            stack.enter_context(KubeProxy(cluster, f"node-{name}", getattr(site, name)))
+        yield
 
 
 @pytest.fixture(scope="package")
@@ -70,7 +80,9 @@ def service(cluster, site, namespace, driver, tap):
     made = []
 
     def make(*ports, name="web", pods=(), **spec):
-        made.append(Svc(cluster, site, f"{namespace}/{name}", *ports, **spec))
+        made.append(
+            Svc(cluster, site, name if "/" in name else f"{namespace}/{name}", *ports, **spec)
+        )
         for machine in pods:
             made[-1].add_pod(machine)
         return made[-1]
@@ -82,6 +94,11 @@ def service(cluster, site, namespace, driver, tap):
         each.delete(wait=False)
     for each in made:
         becomes(each.get, None)
-        assert each.belongings() == (0, 0, 0)
-    for pod in cluster.admin.list(POD, namespace):
-        cluster.admin.delete(POD, key_of(pod), grace=0)
+    assert [each.belongings() for each in made] == [(0, 0, 0)] * len(made)
+    octavia = site.tenant.connection.load_balancer
+    for lb in octavia.load_balancers(not_tags="ovn-lb-part=services"):
+        octavia.delete_load_balancer(site.tenant.settle(lb), cascade=True)
+        site.tenant.settle_deleted(lb)
+    for each in {each.namespace for each in made}:
+        for pod in cluster.admin.list(POD, each):
+            cluster.admin.delete(POD, key_of(pod), grace=0)

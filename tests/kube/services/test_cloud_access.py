@@ -10,6 +10,7 @@ from ovn_lb_provider.k8s.runtime import config
 from ovn_lb_provider.k8s.runtime.errors import NotLeader
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.openstack.octavia import Octavia
+from sandbox.kube_controller import KubeController
 from tests.kube.services.world import ours, port
 from tests.scenario.api import eventually_answers
 
@@ -74,3 +75,41 @@ def test_services_keep_apart_on_an_octavia_that_ignores_filters(
     other.delete()
     assert [lb.id for lb in web.octavia.load_balancers()] == [web.lb_id]
     eventually_answers(site.outsider, address, {"a:80"})
+
+
+@pytest.mark.long
+def test_a_credential_that_is_revoked_is_named_and_its_replacement_is_read(
+    cluster, site, driver, service, tap, tmp_path
+):
+    identity, variables = site.tenant.connection.identity, site.cloud.environment()
+    user = site.tenant.connection.current_user_id
+
+    def issue(name):
+        made = identity.create_application_credential(user, name=name)
+        auth = {"application_credential_id": made.id, "application_credential_secret": made.secret}
+        entry = {
+            "auth_type": "v3applicationcredential",
+            "auth": auth | {"auth_url": variables["OS_AUTH_URL"]},
+        }
+        (tmp_path / "clouds.yaml").write_text(json.dumps({"clouds": {"mine": entry}}))
+        return made
+
+    driver.run()
+    driver.process.stop()
+    first, env = issue("first"), {"OS_CLIENT_CONFIG_FILE": str(tmp_path / "clouds.yaml")}
+    sections = {"openstack": {"cloud": "mine"}, "services": driver.defaults}
+    with KubeController(cluster, env | tap.env, **sections) as controller:
+        web = service(pods=[site.a])
+        web.ready()
+        identity.delete_application_credential(user, first)
+        # The services' caches would take the old token for five more minutes.
+        refusals = iter([401])
+        tap.before = lambda call: not call.path.startswith("/v3") and next(refusals, None)
+        web.add_pod(site.b)
+        assert "refused the credentials" in web.reaches("CredentialRefused")
+        status, page = controller.get("/readyz")
+        assert (status, "credential" in page) == (503, True)
+        issue("second")
+        web.has_members({site.a: 1, site.b: 1})
+        assert controller.get("/readyz")[0] == 200
+    assert first.secret not in controller.log.read_text()

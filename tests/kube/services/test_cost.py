@@ -37,8 +37,7 @@ def test_one_write_to_create_one_per_pool_to_change_and_none_to_restart(driver, 
     driver.process.stop()
     tap.writes()
     driver.process.start()
-    becomes(lambda: [str(call) for call in tap.calls].count("GET members"), 2)
+    becomes(lambda: driver.process.metric("reconciles_total", controller="services") >= 2, True)
     driver.process.stop()
-    assert not [call for call in tap.calls if web.uid in call.path]
     assert tap.writes() == []
     assert web.get() == before

@@ -2,6 +2,7 @@
 
 import pytest
 
+from sandbox import peers
 from tests.kube.services.world import becomes, ours, port
 from tests.scenario.api import answers, eventually_answers
 
@@ -78,3 +79,44 @@ def test_layer_2_members_get_their_own_subnet_and_never_a_guess(site, driver, se
     web.has_members({site.a: 1})
     assert [each.subnet_id for each in web.octavia.members(web.pool())] == [site.pod_net.v4.id]
     assert answers(site.client, web.addresses[0]) == {"a:80"}
+
+
+@pytest.mark.long
+def test_a_failure_to_widen_the_ranges_closes_nothing(site, driver, service, tap):
+    driver.run()
+    web = service(pods=[site.a], loadBalancerSourceRanges=[f"{site.outsider.v4}/32"])
+    address, failures = web.ready(), iter([500])
+    eventually_answers(site.outsider, address, {"a:80"})
+    tap.before = lambda call: str(call) == "PUT listeners" and next(failures, None)
+    tap.writes()
+    with site.outsider.traffic(address, 80) as seen:
+        web.edit(loadBalancerSourceRanges=["172.24.0.0/16"])
+        eventually_answers(site.cloud.outsider(), address, {"a:80"})
+    assert (set(seen), tap.writes()) == ({"a:80"}, ["PUT listeners"] * 2)
+
+
+@pytest.mark.long
+def test_on_the_incumbent_the_managed_group_enforces_the_ranges(site, driver, service):
+    shut = site.tenant.machine(site.pod_net, "guarded", security_groups=[])
+    shut.serve(80)
+    driver.process.stop()
+    site.cloud.restart_octavia(peers.incumbent())
+    try:
+        driver.run(manage_security_groups=True, drain=False)
+        ranged = {"loadBalancerSourceRanges": [f"{site.c.v4}/32"]}
+        web = service(
+            pods=[shut],
+            annotations=ours(internal="true", member_subnet_id=site.pod_net.v4.id),
+            **ranged,
+        )
+        vip = web.ready()
+        web.event("Unsupported", "security group alone")
+        eventually_answers(site.c, vip, {"guarded:80"})
+        assert answers(site.b, vip) == {None}
+
+        web.add_pod(site.a)
+        assert "open to everybody" in web.reaches("SourceRangesNotEnforced")
+        assert (answers(site.c, vip), answers(site.b, vip)) == ({"guarded:80"}, {None})
+        web.delete()
+    finally:
+        site.cloud.restart_octavia()

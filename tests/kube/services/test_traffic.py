@@ -1,9 +1,11 @@
 """What a Service's clients see."""
 
+from ipaddress import ip_address
+
 import pytest
 
 from ovn_lb_provider.k8s.runtime.kube import NODE
-from tests.kube.services.world import NODE_PORT, becomes, ours, port
+from tests.kube.services.world import becomes, ours, port
 from tests.scenario.api import answers, eventually_answers
 
 
@@ -33,11 +35,15 @@ def test_a_service_answers_follows_its_ports_and_leaves_nothing(site, driver, se
 
 
 @pytest.mark.long
+@pytest.mark.usefixtures("kube_proxy")
 def test_node_ports_follow_the_policy_and_the_exclusion_label(cluster, site, driver, service):
     driver.run()
-    web = service(port(80, nodePort=NODE_PORT), annotations=ours(members="nodes", internal="true"))
+    web = service(pods=[site.c], annotations=ours(members="nodes", internal="true"))
     vip = web.ready()
-    assert answers(site.client, vip, count=60) == {f"{name}:{NODE_PORT}" for name in "abc"}
+    site.c.clients.clear()
+    eventually_answers(site.client, vip, {"c:80"})
+    answers(site.client, vip, count=60)
+    assert {site.a.v4, site.b.v4} <= site.c.clients.keys()
 
     def exclude(value):
         labels = {"node.kubernetes.io/exclude-from-external-load-balancers": value}
@@ -46,10 +52,12 @@ def test_node_ports_follow_the_policy_and_the_exclusion_label(cluster, site, dri
     exclude("")
     web.has_members({site.a: 1, site.b: 1})
     exclude(None)
-    web.add_pod(site.a, node="node-c")
     web.edit(externalTrafficPolicy="Local")
     web.has_members({site.c: 1})
-    assert answers(site.client, vip) == {f"c:{NODE_PORT}"}
+    assert "add nodes" in web.event("Unsupported", "healthCheckNodePort")["message"]
+    site.c.clients.clear()
+    assert (web.ready(), answers(site.client, vip)) == (vip, {"c:80"})
+    assert site.c.clients.keys() == {site.client.v4}
 
 
 def test_a_rolling_update_fails_no_request_and_drains(site, driver, service):
@@ -110,7 +118,7 @@ def test_affinity_monitors_and_sctp_reach_the_provider(site, driver, service):
     web = service(*ports, pods=[site.a, site.b], annotations=asked)
     vip = web.ready()
     web.event("Unsupported", "SCTP:80 has no monitor")
-    web.event("Unsupported", "timeouts do not apply")
+    web.event("Unsupported", "timeouts and connection limits do not apply")
     web.has_members({site.a: 1, site.b: 1}, pool="SCTP:80")
     eventually_answers(site.client, vip, {"a:80", "b:80"})
 
@@ -157,3 +165,21 @@ def test_cluster_ips_are_vips_by_opt_in(cluster, site, driver, service):
 
     driver.run()
     becomes(lambda: list(web.octavia.load_balancers()), [])
+
+
+@pytest.mark.long
+def test_a_pool_that_no_single_request_holds_is_served_and_followed(site, driver, service, tap):
+    def has(first, count):
+        addresses = [str(ip_address("10.8.0.1") + n) for n in range(first, first + count)]
+        web.set_endpoints(addresses, pod="long" * 60)
+        return dict.fromkeys(addresses, 1)
+
+    driver.run(max_members=300)
+    web = service(selector=None, annotations=ours(internal="true"))
+    web.has_members(has(0, 290))
+    web.has_members(has(10, 295))
+    assert all("long" in each.name for each in web.octavia.members(web.pool()))
+    has(10, 303)
+    web.event("Unsupported", "A pool holds 300 members")
+    becomes(lambda: len(web.pool().members), 300)
+    assert max(len(call.body) for call in tap.calls) > 100_000

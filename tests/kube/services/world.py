@@ -1,14 +1,16 @@
 """A cluster whose nodes and pods are machines of the sandbox cloud, and its Services."""
 
+import subprocess
+
 from ovn_lb_provider.k8s import GROUP, NAME, NAMESPACE
 from ovn_lb_provider.k8s.runtime.kube import ENDPOINT_SLICE, EVENT, LEASE, POD, SERVICE
 from ovn_lb_provider.k8s.services.objects import CLASS, CONDITION, ID_ANNOTATION, SERVICE_NAME
 from sandbox.kube_controller import KubeController
 from sandbox.kube_workloads import add_pod
+from sandbox.settings import VENV
 from sandbox.waiting import wait_for
 
 TIMEOUT = 90
-NODE_PORT = 30080
 
 
 def ours(**annotations):
@@ -47,6 +49,19 @@ class Driver:
             self._sections = sections
         self.process.start()
 
+    def command(self, *arguments):
+        """Run `adopt` or `hand-back` as the operator. Returns its exit status and what it said."""
+        files = (
+            f"--config-file={self.process.config_file}",
+            f"--kubeconfig={self.cluster.kubeconfig}",
+        )
+        done = subprocess.run(
+            [VENV / "bin" / NAME, *arguments, *files], env=self.env, capture_output=True, text=True
+        )
+        print(done.stdout, done.stderr)
+        assert "Traceback" not in done.stderr
+        return done.returncode, done.stdout + done.stderr
+
     def crash(self):
         """The Lease goes too, which spares the next process the wait."""
         self.process.kill()
@@ -74,13 +89,14 @@ class Svc:
         metadata = {"annotations": annotations} if annotations else {}
         self.kube.patch(SERVICE, self.key, {"metadata": metadata, "spec": spec})
 
-    def add_pod(self, machine, node="node-a"):
+    def add_pod(self, machine, node=None):
+        node = node or f"node-{machine.name if machine.name in ('b', 'c') else 'a'}"
         add_pod(self.kube, self._pod(machine), self.name, node, machine.addresses)
 
     def end_pod(self, machine, grace=0):
         self.kube.delete(POD, self._pod(machine), grace=grace)
 
-    def set_endpoints(self, addresses):
+    def set_endpoints(self, addresses, pod=""):
         """For a Service without a selector."""
         ports = [
             {"name": each["name"], "protocol": each["protocol"], "port": each["targetPort"]}
@@ -92,7 +108,7 @@ class Svc:
             "metadata": {"name": self.name, "labels": {SERVICE_NAME: self.name}},
             "addressType": "IPv4",
             "ports": ports,
-            "endpoints": [{"addresses": [each]} for each in addresses],
+            "endpoints": [{"addresses": [each], "targetRef": {"name": pod}} for each in addresses],
         }
         self.kube.patch(ENDPOINT_SLICE, self.key, body, how="apply")
 

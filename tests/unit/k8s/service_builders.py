@@ -35,6 +35,10 @@ class FakeSubnetResolver:
         alike = (s for s in self.every if (s.network_id, s.cidr.version) == (network_id, family))
         return next(alike, None)
 
+    def on_network(self, network_id):
+        found = (each for each in self.every if each.network_id == network_id)
+        return [{"id": e.id, "name": network_id, "tags": [], "ip_version": 4} for e in found]
+
     def member_subnets(self, addresses, network_id):
         return {each: PODS for each in addresses if each in PODS.cidr}
 

@@ -36,7 +36,8 @@ def call(monkeypatch, capsys):
     ("config", "version"), [({"cniVersion": "1.1.0"}, "1.1.0"), (b"", "1.0.0")]
 )
 def test_version(call, config, version):
-    answer = {"cniVersion": version, "supportedVersions": ["0.3.0", "0.3.1", "0.4.0", "1.0.0"]}
+    supported = ["0.3.0", "0.3.1", "0.4.0", "1.0.0", "1.1.0"]
+    answer = {"cniVersion": version, "supportedVersions": supported}
     assert call({"CNI_COMMAND": "VERSION"}, config) == (0, answer)
 
 
@@ -46,7 +47,9 @@ def test_version(call, config, version):
         ({}, {"cniVersion": "0.2.0"}, 1, "cniVersion is '0.2.0'"),
         ({}, {"cniVersion": None}, 1, "cniVersion is None"),
         ({"CNI_COMMAND": "CHECK"}, {"cniVersion": "0.3.1"}, 1, "CHECK needs one of 0.4.0"),
-        ({"CNI_COMMAND": "GC"}, {}, 4, "CNI_COMMAND"),
+        ({"CNI_COMMAND": "SWEEP"}, {}, 4, "CNI_COMMAND"),
+        ({"CNI_COMMAND": "GC"}, {}, 1, "GC needs one of 1.1.0"),
+        ({"CNI_COMMAND": "GC"}, {"cniVersion": "1.1.0"}, 7, "valid-attachments is missing"),
         ({"CNI_CONTAINERID": ""}, {}, 4, "CNI_CONTAINERID is missing"),
         ({"CNI_CONTAINERID": "a/b"}, {}, 4, "CNI_CONTAINERID cannot be"),
         ({"CNI_NETNS": ""}, {}, 4, "CNI_NETNS is missing"),

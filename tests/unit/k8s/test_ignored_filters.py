@@ -139,8 +139,9 @@ def test_only_the_requested_floating_ip_is_taken():
 def test_our_tags_in_another_project_are_neither_counted_nor_deleted():
     cloud = Cloud()
     cloud.settle(PUBLIC)
-    for each in *cloud.all("loadbalancers"), *cloud.all("floatingips"):
-        each["project_id"] = "other"
+    for table in cloud.tables.values():
+        for each in table.values():
+            each["project_id"] = "other"
     cloud.restart()
     cloud.writes.clear()
     assert cloud.load_balancers.audit() == set()

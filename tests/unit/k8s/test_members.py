@@ -1,6 +1,14 @@
 import pytest
 
-from tests.unit.k8s.service_builders import endpoint, endpoint_slice, node, service, translated
+from ovn_lb_provider.k8s.lb import capabilities
+from tests.unit.k8s.service_builders import (
+    PUBLIC,
+    endpoint,
+    endpoint_slice,
+    node,
+    service,
+    translated,
+)
 
 ENDING = {"ready": False, "serving": True, "terminating": True}
 ENDED = {"ready": False, "serving": False, "terminating": True}
@@ -8,7 +16,9 @@ EXCLUDED = {"node.kubernetes.io/exclude-from-external-load-balancers": ""}
 
 
 def weights(wanted, *objects, **options):
-    (listener,) = translated(wanted, *objects, **options).lb.listeners
+    (listener,) = capabilities.adapt(translated(wanted, *objects, **options).lb, (2, 29))[
+        0
+    ].listeners
     found = {
         f"{str(m.address).removeprefix('10.0.1.')}:{m.port}": m.weight for m in listener.members
     }
@@ -86,3 +96,19 @@ def test_nodes_under_the_local_policy(endpoints, expected):
     wanted, slices = service(externalTrafficPolicy="Local"), [endpoint_slice(*endpoints)]
     found = weights(wanted, slices, nodes, members="nodes")
     assert found == {f"{n}:30080": weight for n, weight in expected.items()}
+
+
+def test_with_a_check_the_nodes_that_have_no_serving_pod_are_backups():
+    wanted = service(externalTrafficPolicy="Local", healthCheckNodePort=31000)
+    slices = [endpoint_slice(endpoint(7, "n1"), endpoint(8, "n2", **ENDING))]
+    lb = translated(wanted, slices, [*map(node, (1, 2, 3)), node(4, "False")], members="nodes").lb
+    found = {
+        (m.name, m.weight, m.backup)
+        for m in capabilities.adapt(lb, (2, 29))[0].listeners[0].members
+    }
+    assert found == {("n1:30080", 1, False), ("n2:30080", 1, True), ("n3:30080", 1, True)}
+
+
+def test_a_node_on_two_networks_is_a_member_in_the_named_subnet():
+    wanted = service({"loadbalancer.openstack.org/member-subnet-id": PUBLIC.id})
+    assert weights(wanted, [], [node(1)], members="nodes") == {"192.0.2.1:30080": 1}

@@ -7,8 +7,9 @@ from random import Random
 import pytest
 
 from ovn_lb_provider.k8s.lb.errors import Problem
-from ovn_lb_provider.k8s.lb.reconciler import Progress
-from ovn_lb_provider.k8s.multicluster.listeners import MAX_MEMBERS, member_weights, merged_listeners
+from ovn_lb_provider.k8s.lb.model import MAX_MEMBERS
+from ovn_lb_provider.k8s.lb.progress import Progress
+from ovn_lb_provider.k8s.multicluster.listeners import member_weights, merged_listeners
 from ovn_lb_provider.k8s.multicluster.merge import Export, merge
 from ovn_lb_provider.k8s.multicluster.publish import published
 

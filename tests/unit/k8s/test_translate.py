@@ -3,10 +3,11 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
+from ovn_lb_provider.errors import BadConfiguration
 from ovn_lb_provider.k8s.lb import capabilities
 from ovn_lb_provider.k8s.lb.errors import Problem
-from ovn_lb_provider.k8s.lb.model import FloatingIp, Monitor, Vip
-from ovn_lb_provider.k8s.services import annotations, translate
+from ovn_lb_provider.k8s.lb.model import FloatingIp, Monitor, NodeCheck, Proxying, Vip
+from ovn_lb_provider.k8s.services import annotations, cpo, floating_subnets, networks, selection
 from tests.unit.k8s.service_builders import (
     CLUSTER,
     HTTP,
@@ -52,9 +53,9 @@ def ranges(*texts):
 )
 def test_which_services_are_served(spec, given, served, why):
     wanted, chosen = service(**spec), options(**given)
-    assert translate.is_served(wanted, chosen) == served
+    assert selection.is_served(wanted, chosen) == served
     if not served:
-        reason = translate.why_skipped(wanted, chosen)
+        reason = selection.why_skipped(wanted, chosen)
         assert why in reason if why else reason is None
 
 
@@ -84,7 +85,7 @@ def test_which_services_are_served(spec, given, served, why):
             "monitor",
             Monitor(delay=9),
         ),
-        ({f"{CPO}timeout-client-data": "0"}, {}, "timeouts", (("timeout_client_data", 0),)),
+        ({f"{CPO}timeout-client-data": "0"}, {}, "limits", (("timeout_client_data", 0),)),
         ({f"{CPO}lb-method": "source_ip"}, {}, "algorithm", "SOURCE_IP"),
         ({}, {"sessionAffinity": "ClientIP"}, "affinity", 10800),
         (
@@ -140,9 +141,9 @@ def test_a_member_with_no_known_subnet_is_left_out():
 
 
 def test_the_ingress_has_the_ip_mode_and_foreign_annotations_are_mentioned():
-    wanted = translated(service({f"{OURS}ip-mode": "proxy", f"{CPO}proxy-protocol": "true"}))
+    wanted = translated(service({f"{OURS}ip-mode": "proxy", f"{CPO}unheard-of": "true"}))
     assert wanted.ingress([ip_address("10.0.0.1")]) == ({"ip": "10.0.0.1", "ipMode": "Proxy"},)
-    assert wanted.skipped == [f"The annotation {CPO}proxy-protocol has no effect."]
+    assert wanted.skipped == [f"The annotation {CPO}unheard-of has no effect."]
 
 
 @pytest.mark.parametrize(("text", "kept"), [("", False), ("False", False), ("ture", True)])
@@ -156,7 +157,7 @@ def test_in_doubt_a_floating_ip_is_kept(text, kept):
         ({}, {}, NEWEST, "algorithm", "SOURCE_IP_PORT", None),
         ({f"{OURS}provider": "amphora"}, {}, NEWEST, "algorithm", "ROUND_ROBIN", None),
         ({f"{CPO}lb-method": "ROUND_ROBIN"}, {}, NEWEST, "algorithm", "SOURCE_IP_PORT", "has no"),
-        ({f"{CPO}timeout-member-data": "5"}, {}, NEWEST, "timeouts", (), "not a proxy"),
+        ({f"{CPO}timeout-member-data": "5"}, {}, NEWEST, "limits", (), "not a proxy"),
         ({}, DUAL, (2, 25), "vips", (Vip(V4),), "IPv6 is not served"),
         ({}, {"ports": [HTTP | {"protocol": "SCTP"}]}, (2, 22), "listeners", (), "no SCTP"),
         ({}, {"ipFamilies": ["IPv6"]}, NEWEST, "floating", None, None),
@@ -194,3 +195,120 @@ def test_a_new_wording_of_a_failure_is_no_reason_for_a_pass():
     assert not saying("False", "req-2", loadBalancerIP="10.0.0.9").differs_only_in_error(failing)
     assert not failing.differs_only_in_error(saying("True", "Serving"))
     assert not service().differs_only_in_error(failing)
+
+
+@pytest.mark.parametrize(
+    ("state", "given", "waits"),
+    [
+        ({}, {}, False),
+        ({"has_cpo_finalizer": True}, {}, True),
+        ({"has_cpo_finalizer": True, "lb_class": "ovn-lb.openstack.org/ovn"}, {}, True),
+        ({"ingress": ({"ip": "192.0.2.1"},)}, {}, True),
+        ({"ingress": ({"ip": "192.0.2.1"},), "condition": {"status": "True"}}, {}, False),
+        ({"has_cpo_finalizer": True}, {"readdress": True}, False),
+        ({"has_cpo_finalizer": True, "has_finalizer": True}, {}, False),
+        (
+            {"has_cpo_finalizer": True, "has_finalizer": True, "ingress": ({"ip": "192.0.2.1"},)},
+            CLUSTER_IPS,
+            True,
+        ),
+    ],
+)
+def test_a_service_that_another_controller_serves_waits_for_adoption(state, given, waits):
+    theirs = service({cpo.ADDRESS_ANNOTATION: "192.0.2.1"}, loadBalancerClass=None)
+    chosen = options(classless=True, **given)
+    assert selection.is_exposed(replace(theirs, **state), chosen) != waits
+
+
+@pytest.mark.parametrize(
+    ("asked", "proxying", "mode"),
+    [
+        ({"proxy-protocol": "false", "x-forwarded-for": "false"}, None, "VIP"),
+        ({"proxy-protocol": "True"}, Proxying("PROXY"), "Proxy"),
+        ({"proxy-protocol": "v2", "x-forwarded-for": "true"}, Proxying("PROXYV2", True), "Proxy"),
+        ({"x-forwarded-for": "true"}, Proxying(forwarded_for=True), "VIP"),
+        ({"default-tls-container-ref": "ref"}, Proxying(certificate_ref="ref"), "Proxy"),
+    ],
+)
+def test_what_needs_a_proxy(asked, proxying, mode):
+    wanted = translated(service({CPO + key: text for key, text in asked.items()}))
+    assert wanted.lb.proxying == proxying
+    assert wanted.ingress([ip_address("10.0.0.1")], proxying)[0]["ipMode"] == mode
+
+
+@pytest.mark.parametrize("name", ["flavor-id", "proxy-protocol", "connection-limit", "network-id"])
+def test_a_bad_value_that_a_release_ignored_stops_no_service(name):
+    assert "no effect" in translated(service({CPO + name: "nonsense"})).skipped[0]
+    with pytest.raises(Problem, match=name):
+        translated(service({OURS + name: "nonsense"}))
+
+
+@pytest.mark.parametrize(
+    ("asked", "given", "check"),
+    [
+        ({}, {"members": "nodes"}, NodeCheck(31000, Monitor(3, 2))),
+        ({"health-monitor-delay": "9"}, {"members": "nodes"}, NodeCheck(31000, Monitor(9, 2))),
+        ({"health-monitor": "false"}, {"members": "nodes"}, None),
+        ({}, {"members": "pods"}, None),
+    ],
+)
+def test_the_local_policy_checks_the_nodes(asked, given, check):
+    spec = {"externalTrafficPolicy": "Local", "healthCheckNodePort": 31000}
+    wanted = service({OURS + key: text for key, text in asked.items()}, **spec)
+    assert translated(wanted, **given).lb.node_check == check
+
+
+CLASSES = [f"office subnet-id={PODS.id}\nfloating-network-id={uuid('7')}", "any floating-subnet=*"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "vip", "places"),
+    [
+        ({}, Vip(V4), None),
+        ({"class": "unknown"}, Vip(V4), None),
+        ({"class": "office"}, Vip(PODS, binding=False), ((uuid("7"), None),)),
+        ({"class": "office", "subnet-id": V4.id, "floating-network-id": uuid("8")}, Vip(V4), None),
+        ({"class": "any"}, Vip(V4), (("public", PUBLIC.id),)),
+        ({"network-id": uuid("3")}, Vip(V4), None),
+        ({"floating-subnet": "pub*"}, Vip(V4), (("public", PUBLIC.id),)),
+        ({"floating-subnet-tags": "none"}, Vip(V4), ()),
+    ],
+)
+def test_classes_and_patterns_choose_where_a_new_address_is(asked, vip, places):
+    lb = translated(service({CPO + k: v for k, v in asked.items()}), classes=CLASSES).lb
+    assert (lb.vips, lb.floating.preferred) == ((vip,), places)
+
+
+@pytest.mark.parametrize(
+    "text", ["alone", "a subnet=x", "a subnet-id=", "a subnet-id=name", "a=b c"]
+)
+def test_a_bad_class_stops_the_start(text):
+    with pytest.raises(BadConfiguration, match=r"\[services\] classes"):
+        networks.classes((text,))
+
+
+@pytest.mark.parametrize(
+    ("parse", "text", "fits"),
+    [
+        *((floating_subnets.by_name, e, True) for e in ("ext-1", "ext-*", "~ext-\\d+", "!~ext")),
+        *((floating_subnets.by_name, e, False) for e in ("ext", "!ext-?", "~xt-1")),
+        *((floating_subnets.by_tags, e, True) for e in ("a", "c, b", "&a,b", "!c", "!&a,c")),
+        *((floating_subnets.by_tags, e, False) for e in ("c", "&a,c", "!a,c")),
+    ],
+)
+def test_floating_subnets_by_name_and_by_tags(parse, text, fits):
+    assert parse(text)({"name": "ext-1", "tags": ["a", "b"]}) == fits
+
+
+@pytest.mark.parametrize("text", ["~(a+)+b", "~.*.*.*.*.*b", "~(", "~a{99999999999}"])
+def test_a_pattern_that_is_broken_or_could_stall_is_refused(text):
+    with pytest.raises(Problem, match="floating-subnet"):
+        translated(service({f"{OURS}floating-subnet": text}))
+
+
+def test_a_preferred_network_costs_no_address_that_the_service_has():
+    asked = {f"{CPO}class": "office"}
+    named = translated(service(asked, loadBalancerIP="10.0.0.9"), classes=CLASSES).lb
+    assert (named.vips, named.floating) == ((Vip(V4, ip_address("10.0.0.9")),), None)
+    dual = replace(service(asked, **DUAL), ingress=({"ip": "192.0.2.1"}, {"ip": "fd00::9"}))
+    assert translated(dual, classes=CLASSES).lb.vips == (Vip(V4), Vip(V6))

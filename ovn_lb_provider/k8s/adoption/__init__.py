@@ -1,0 +1,1 @@
+"""`ovn-lb-kube adopt` and `hand-back`: load balancers change controller, and keep their address."""
