@@ -4,6 +4,12 @@ services:
   enabled: true
 ports:
   enabled: false
+  # The DaemonSet takes the image, the pull secrets and these.
+  cni:
+    # Further options of `ovn-lb-cni install`.
+    arguments: []
+    # Where a node has other than the usual folder for plugins, configurations, openvswitch or netns.
+    hostPaths: {}
 multicluster:
   enabled: false
   # Turn this off if the cluster has upstream's ServiceExport and ServiceImport.
@@ -16,6 +22,8 @@ image:
   repository: localhost/ovn-lb-kube
   # Empty means the chart's appVersion.
   tag: ""
+  # Such as sha256:…. It takes the tag's place.
+  digest: ""
   pullPolicy: ""
 # Such as [{name: registry}].
 imagePullSecrets: []

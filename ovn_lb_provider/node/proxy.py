@@ -255,4 +255,6 @@ class Proxy:
 
 
 def _printable(alert: str) -> str:
-    return re.sub(r"[^ -~]", "?", alert)[-200:]
+    """Shorten an alert. Its cause is at the end."""
+    text = re.sub(r"[^ -~]", "?", re.sub(r"^.*?\.cfg:\d+\] : ", "", alert))
+    return text if len(text) <= 200 else f"...{text[-197:]}"

@@ -5,6 +5,7 @@ import yaml
 
 from ovn_lb_provider.k8s import NAME, NAMESPACE
 from ovn_lb_provider.k8s.parts import PARTS
+from sandbox.errors import SandboxError
 from sandbox.kube import CHART, printed_manifests
 
 
@@ -71,6 +72,15 @@ def test_the_chart_gives_what_the_manifests_do(cluster):
             each["metadata"] |= {"annotations": annotations} if annotations else {}
     printed = {(each["kind"], each["metadata"]["name"]): each for each in printed_manifests()[1:]}
     assert found == printed, "run tools/genchart.py, or set the versions in Chart.yaml"
+
+
+def test_the_chart_takes_a_digest_and_a_nodes_folders_and_refuses_a_typo(cluster):
+    values = "ports.enabled=true", "image.digest=sha256:0", "ports.cni.hostPaths.plugins=/cni"
+    pod = rendered(cluster, *values)["DaemonSet", "ovn-lb-cni"]["spec"]["template"]["spec"]
+    assert pod["containers"][0]["image"] == f"localhost/{NAME}@sha256:0"
+    assert pod["volumes"][0]["hostPath"]["path"] == "/cni"
+    with pytest.raises(SandboxError, match="replica"):
+        rendered(cluster, "replica=3")
 
 
 def test_the_charts_values_reach_the_objects(cluster, namespace):

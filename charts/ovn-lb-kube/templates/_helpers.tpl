@@ -5,9 +5,20 @@
 {{- $values := index . 1 }}
 {{- $container := first $pod.containers }}
 {{- $tag := $values.image.tag | default (index . 2).AppVersion | toString }}
-{{- $_ := set $container "image" (printf "%s:%s" $values.image.repository $tag) }}
+{{- $version := ternary (print ":" $tag) (print "@" $values.image.digest) (empty $values.image.digest) }}
+{{- $_ := set $container "image" (print $values.image.repository $version) }}
 {{- with $values.image.pullPolicy }}{{ $_ = set $container "imagePullPolicy" . }}{{ end }}
 {{- with $values.imagePullSecrets }}{{ $_ = set $pod "imagePullSecrets" . }}{{ end }}
+{{- end }}
+
+{{- define "ovn-lb-kube.setPlugin" }}
+{{- $pod := (index . 0).spec.template.spec }}
+{{- $cni := index . 1 }}
+{{- $container := first $pod.containers }}
+{{- $_ := set $container "command" (concat $container.command $cni.arguments) }}
+{{- range $volume := $pod.volumes }}
+  {{- with get $cni.hostPaths $volume.name }}{{ $_ = set $volume.hostPath "path" . }}{{ end }}
+{{- end }}
 {{- end }}
 
 {{- define "ovn-lb-kube.setController" }}

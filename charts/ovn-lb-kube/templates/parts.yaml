@@ -17,6 +17,7 @@
   {{- $wanted = $values.podDisruptionBudget.enabled }}
 {{- else if eq $object.kind "DaemonSet" }}
   {{- include "ovn-lb-kube.setImage" (list $object $values $.Chart) }}
+  {{- include "ovn-lb-kube.setPlugin" (list $object $values.cni) }}
 {{- else if eq $object.kind "Deployment" }}
   {{- include "ovn-lb-kube.setImage" (list $object $values $.Chart) }}
   {{- include "ovn-lb-kube.setController" (list $object $values) }}

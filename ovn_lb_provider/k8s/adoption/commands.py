@@ -78,7 +78,9 @@ def _chosen(
 ) -> list[Move]:
     for key in named:
         if key not in inventory.services:
-            raise BadConfiguration(f"there is no Service {key!r}; write it as NAMESPACE/NAME")
+            raise BadConfiguration(
+                f"there is no Service {key!r}" + "; write NAMESPACE/NAME" * ("/" not in key)
+            )
         if not any(each.key == key for move in moves for each in move.services):
             whose = "cloud-provider-openstack" if command == adopt.COMMAND else NAME
             print(f"{key}: {whose} does not serve it, so there is nothing to do.")

@@ -88,5 +88,8 @@ def _doubts(inventory: Inventory, service: Service, lb: Json) -> Iterator[str]:
         for address in node.addresses
         for port in service.ports
     }
+    # An editor can write endpoints, so they count only beside the address in the status.
+    for each in inventory.slices[service.key] if service.published else ():
+        ours |= {(one.address, port) for one in each.endpoints for port in each.ports.values()}
     if (members or not service.published) and members.isdisjoint(ours):
-        yield "no member is a node port of the Service in this cluster."
+        yield "no member is a node port or an endpoint of the Service in this cluster."

@@ -29,7 +29,7 @@ if {{ command exec 3</proc/{pid}/ns/mnt; }} 2>/dev/null &&
     [ "$(sed 's/.*) //' /proc/{pid}/stat | cut -d ' ' -f 20)" = {started} ]; then
     exec env {variables} nsenter --mount=/proc/self/fd/3 {plugin}
 fi
-echo {absent}
+if [ "$CNI_COMMAND" = STATUS ]; then echo {unavailable}; else echo {absent}; fi
 exit 1
 """
 
@@ -82,7 +82,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _script() -> str:
-    absent = CniError(Code.TRY_AGAIN_LATER, f"this node's {NAME} pod is not running")
+    def absent(code: Code) -> str:
+        error = CniError(code, f"this node's {NAME} pod is not running")
+        return shlex.quote(json.dumps(error.as_json(BASE_VERSION)))
+
     return _SCRIPT.format(
         name=NAME,
         pid=os.getpid(),
@@ -90,7 +93,8 @@ def _script() -> str:
         started=Path("/proc/self/stat").read_text().rpartition(") ")[2].split()[19],
         variables=shlex.join(f"{v}={os.environ[v]}" for v in _PASSED_ON if v in os.environ),
         plugin=shlex.join([sys.executable, "-I", "-m", "ovn_lb_provider.k8s.cni"]),
-        absent=shlex.quote(json.dumps(absent.as_json(BASE_VERSION))),
+        absent=absent(Code.TRY_AGAIN_LATER),
+        unavailable=absent(Code.NOT_AVAILABLE),
     )
 
 

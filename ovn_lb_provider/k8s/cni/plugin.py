@@ -138,9 +138,11 @@ class _Attachment:
         """Remove this network's interfaces that the runtime has forgotten."""
         request, switch = self._request, self._switch
         found = switch.interfaces_with(_NETWORK, request.network) if switch.installed else {}
-        for name in found.keys() - request.valid_labels:
-            self._node.delete(name)
-            switch.remove(name)
+        # The stack goes on after a failure, as the specification asks, and raises it in the end.
+        with ExitStack() as removals:
+            for name in found.keys() - request.valid_labels:
+                removals.callback(switch.remove, name)
+                removals.callback(self._node.delete, name)
 
     def require_available(self) -> None:
         """Raise if every ADD would fail for what this node lacks."""

@@ -182,7 +182,7 @@ def _setting(config: Json, name: str) -> Any:
         valid, expected = isinstance(value, str), "a string"
     else:
         valid = type(value) in (int, float) and 0 < value <= 3600
-        expected = "a number from 0 to 3600"
+        expected = "a number above 0, up to 3600"
     if not valid:
         raise CniError(Code.INVALID_CONFIGURATION, f"{name} is {value!r}, and not {expected}")
     return value

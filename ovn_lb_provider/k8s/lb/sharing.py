@@ -80,7 +80,7 @@ class SharedLoadBalancers:
         """Return the one that it asks for, or else the one that it is on and why."""
         assert lb.sharing
         asked = self._asked_for(lb)
-        why = f"Cannot share {lb.sharing.wish}: this project has no such load balancer yet."
+        why = f"Cannot share {lb.sharing.wish}: it does not exist, or has no address yet."
         if asked:
             obstacles = self._obstacles(lb, asked, is_on_it := asked.id in {e.id for e in joined})
             if (has_own or joined) and not is_on_it and self._writer.is_guest(asked):

@@ -145,10 +145,18 @@ def test_a_shared_one_moves_whole_and_with_the_owners_consent(site, driver, thei
 
 @pytest.mark.long
 def test_a_users_load_balancer_and_floating_ip_stay(site, driver, theirs):
-    driver.run(members="nodes")
+    driver.run()
     web, own = theirs(), site.tenant.load_balancer(name="mine", vip_subnet_id=site.net.v4.id)
     _, address = cpo.serve(web, nodes(site), on=own)
     assert "never delete it" in driver.command("adopt", "--apply")[1]
+    becomes(
+        lambda: [
+            each.protocol_port
+            for each in web.octavia.members(next(web.octavia.pools(tags=web.tag)))
+        ],
+        [80],
+    )
+    assert driver.command("hand-back", "--apply")[0] == driver.command("adopt", "--apply")[0] == 0
     assert web.ready() == address
     web.delete()
     left = site.tenant.settle(own)
