@@ -14,7 +14,8 @@ from socket import create_server
 
 from benchmarks import report
 from ovn_lb_provider.k8s.runtime.kube import ENDPOINT_SLICE, NODE, SERVICE, Kube
-from ovn_lb_provider.k8s.services.objects import CLASS, SERVICE_NAME, Service
+from ovn_lb_provider.k8s.services.objects import CLASS, MOVING, SERVICE_NAME, Service
+from ovn_lb_provider.openstack.octavia import Octavia
 from sandbox.cloud import Cloud
 from sandbox.kube import Kubernetes
 from sandbox.kube_controller import KubeController
@@ -65,11 +66,13 @@ class _Site:
         return wait_for(ready, "the Service", 600)
 
     def holds(self, name: str, addresses: Sequence[str]) -> bool:
-        """Whether every pool has exactly these members, and Octavia is done."""
-        octavia = self.cloud.user.load_balancer
-        (lb,) = octavia.load_balancers(name=f"default/{name}")
-        counts = {len(each.members) for each in octavia.pools(loadbalancer_id=lb.id)}
-        return (counts, lb.provisioning_status) == ({len(addresses)}, "ACTIVE")
+        """Whether exactly these members serve in every pool. The old ones are deleted later."""
+        octavia = Octavia(self.cloud.user)
+        (lb,) = octavia.list("loadbalancers", name=f"default/{name}")
+        return lb["provisioning_status"] == "ACTIVE" and all(
+            {each["address"] for each in octavia.members(pool) if each["weight"]} == {*addresses}
+            for pool in octavia.pools(lb["id"])
+        )
 
 
 def _roll(
@@ -91,7 +94,7 @@ def _roll(
             ended = min(ending, count)
             show(every[ended : ended + count], every[gone:ended])
             time.sleep(max(0, began + step * _STEP_SECONDS - time.monotonic()))
-        wait_for(lambda: site.holds(members, every[count:]), "the last write", 1800, 5)
+        wait_for(lambda: site.holds(members, every[count:]), "the last write", 1800, 2)
         stack.close()
         total = sum(seen, Counter[str | None]())
         return [total.total(), total[None], site.writes() - writes, time.monotonic() - began]
@@ -130,24 +133,22 @@ def _nodes(kube: Kube) -> Show:
 
 
 def main() -> None:
+    kinds = {
+        "500 pods, 125 at a time": ("pods", 500, 125, _PORTS[:1], _pods),
+        "150 nodes with five ports, 15 at a time": ("nodes", 150, 15, _PORTS, _nodes),
+    }
+    rows = []
     with Cloud(progress=print) as cloud, Kubernetes() as kubernetes:
         cluster = kubernetes["main"]
         cluster.install()
-        site, kube = _Site(cloud, cluster.admin), cluster.admin
-        with KubeController(
-            cluster, cloud.environment("demo"), services={"subnet_id": site.net.v4.id}
-        ):
-            rows: list[list[str | float]] = []
-            rows.append(
-                ["500 pods, 125 at a time", *_roll(site, "pods", 500, 125, _PORTS[:1], _pods(kube))]
-            )
-            print(rows, flush=True)
-            rows.append(
-                [
-                    "150 nodes with five ports, 15 at a time",
-                    *_roll(site, "nodes", 150, 15, _PORTS, _nodes(kube)),
-                ]
-            )
-    headings = ["Replaced", "Requests", "Failed", "Writes to Octavia", "Seconds until all is done"]
+        site, env = _Site(cloud, cluster.admin), cloud.environment("demo")
+        for name, (members, count, batch, ports, show) in kinds.items():
+            with KubeController(cluster, env, services={"subnet_id": site.net.v4.id}):
+                rows.append([name, *_roll(site, members, count, batch, ports, show(site.kube))])
+            print(*rows[-1], flush=True)
+            # So that deleting its old members does not run beside the next one.
+            paused = {"metadata": {"annotations": {MOVING: "{}"}}}
+            site.kube.patch(SERVICE, f"default/{members}", paused)
+    headings = ["Replaced", "Requests", "Failed", "Writes to Octavia", "Seconds"]
     title = f"A batch every {_STEP_SECONDS} s. What ends serves for {_GRACE_SECONDS} s more."
     report.table(title, headings, rows)

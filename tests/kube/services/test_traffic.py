@@ -176,10 +176,10 @@ def test_a_pool_that_no_single_request_holds_is_served_and_followed(site, driver
 
     driver.run(max_members=300)
     web = service(selector=None, annotations=ours(internal="true"))
-    web.has_members(has(0, 290))
-    web.has_members(has(10, 295))
+    web.has_members(has(0, 295))
+    web.has_members(has(25, 275))
     assert all("long" in each.name for each in web.octavia.members(web.pool()))
-    has(10, 303)
+    has(25, 303)
     web.event("Unsupported", "A pool holds 300 members")
     becomes(lambda: len(web.pool().members), 300)
     assert max(len(call.body) for call in tap.calls) > 100_000
