@@ -161,7 +161,7 @@ def test_a_version_that_debian_no_longer_offers_gives_a_clear_message(
 ) -> None:
     """The suite has left the mirror, which here is an empty folder, or has moved on."""
     monkeypatch.setattr(programs, "CACHE", tmp_path / "cache")
-    monkeypatch.setattr(debian, "_mirror", lambda: f"file:{tmp_path}")
+    monkeypatch.setattr(debian, "mirror", lambda: f"file:{tmp_path}")
     if offered:
         monkeypatch.setattr(debian.Suite, "field", lambda *_: offered)
     monkeypatch.setattr(sys, "argv", ["releases", "25.03"])
