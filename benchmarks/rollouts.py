@@ -25,7 +25,7 @@ from sandbox.waiting import wait_for
 from sandbox.wire import Server
 
 _ROUTED = IPv4Network("10.8.0.0/16")
-_PORTS = range(30001, 30006)
+_POD_PORT, _PORTS = 30000, range(30001, 30006)
 _STEP_SECONDS, _GRACE_SECONDS = 10, 20
 
 Show = Callable[[Sequence[str], Sequence[str]], None]
@@ -42,7 +42,9 @@ class _Site:
         route = {"destination": str(_ROUTED), "nexthop": self.host.v4}
         cloud.user.network.update_router(router, routes=[route])
         with self.host.namespace.entered():
-            self._server = Server([create_server(("", each)) for each in _PORTS], "up", Counter())
+            self._server = Server(
+                [create_server(("", each)) for each in (_POD_PORT, *_PORTS)], "up", Counter()
+            )
 
     def addresses(self, verb: str, these: Sequence[str]) -> None:
         self.host.namespace.ip(*(f"address {verb} {each}/32 dev lo" for each in these))
@@ -106,7 +108,7 @@ def _pods(kube: Kube) -> Show:
         body = ENDPOINT_SLICE.type_meta | {
             "metadata": {"name": "pods", "labels": {SERVICE_NAME: "pods"}},
             "addressType": "IPv4",
-            "ports": [{"name": f"p{_PORTS[0]}", "port": _PORTS[0]}],
+            "ports": [{"name": f"p{_POD_PORT}", "port": _POD_PORT}],
             "endpoints": [{"addresses": [each]} for each in serving]
             + [{"addresses": [each], "conditions": draining} for each in ending],
         }
@@ -134,7 +136,7 @@ def _nodes(kube: Kube) -> Show:
 
 def main() -> None:
     kinds = {
-        "500 pods, 125 at a time": ("pods", 500, 125, _PORTS[:1], _pods),
+        "500 pods, 125 at a time": ("pods", 500, 125, [_POD_PORT], _pods),
         "150 nodes with five ports, 15 at a time": ("nodes", 150, 15, _PORTS, _nodes),
     }
     rows = []

@@ -97,7 +97,7 @@ def test_under_the_local_policy_the_monitor_follows_a_pod_with_no_controller(
             assert answers(site.client, vip) == {"a:80"}
 
             driver.process.stop()
-            web.add_pod(guarded, "node-guarded")
+            web.add_pod(guarded)
             web.end_pod(site.a)
             eventually_answers(site.client, vip, {"guarded:80"})
             assert guarded.clients.keys() == {site.client.v4}

@@ -3,7 +3,7 @@
 import subprocess
 
 from ovn_lb_provider.k8s import GROUP, NAME, NAMESPACE
-from ovn_lb_provider.k8s.runtime.kube import ENDPOINT_SLICE, EVENT, LEASE, POD, SERVICE
+from ovn_lb_provider.k8s.runtime.kube import ENDPOINT_SLICE, EVENT, LEASE, NODE, POD, SERVICE
 from ovn_lb_provider.k8s.services.objects import CLASS, CONDITION, ID_ANNOTATION, SERVICE_NAME
 from sandbox.kube_controller import KubeController
 from sandbox.kube_workloads import add_pod
@@ -89,8 +89,9 @@ class Svc:
         metadata = {"annotations": annotations} if annotations else {}
         self.kube.patch(SERVICE, self.key, {"metadata": metadata, "spec": spec})
 
-    def add_pod(self, machine, node=None):
-        node = node or f"node-{machine.name if machine.name in ('b', 'c') else 'a'}"
+    def add_pod(self, machine):
+        """It is on the node that the machine stands for, or else on node-a."""
+        node = f"node-{machine.name}" if self.kube.get(NODE, f"node-{machine.name}") else "node-a"
         add_pod(self.kube, self._pod(machine), self.name, node, machine.addresses)
 
     def end_pod(self, machine, grace=0):
