@@ -12,6 +12,8 @@ import yaml
 from ovn_lb_provider.k8s import NAME
 from ovn_lb_provider.k8s.multicluster import api
 from ovn_lb_provider.k8s.ports.podport import POD_PORT
+from ovn_lb_provider.k8s.runtime.kube import POD, key_of
+from ovn_lb_provider.k8s.runtime.manifests import NAMESPACE
 from sandbox.clusterset import LEADERSHIP, ClusterSet
 from sandbox.kube import Kubernetes
 from sandbox.kube_controller import KubeController
@@ -31,16 +33,16 @@ pytestmark = pytest.mark.long
 
 @pytest.fixture(scope="module", params=surface.RELEASES)
 def release(request, tmp_path_factory):
-    """The variables that make `ovn-lb-kube` run a release's code, and the CRDs that it prints."""
+    """The variables that make `ovn-lb-kube` run a release's code, and what it prints."""
     if not surface.in_history(request.param):
         pytest.skip(f"this tree's history lacks {request.param}")
     checkout = surface.unpack(request.param, tmp_path_factory.mktemp("release"))
     env = {"PYTHONPATH": str(checkout)}
     command = [VENV / "bin" / NAME, "manifests"]
-    printed = yaml.safe_load_all(subprocess.check_output(command, env=env))
+    printed = [*yaml.safe_load_all(subprocess.check_output(command, env=env))]
     assert any(checkout.rglob("k8s/__pycache__")), "the release's code was not the one to run"
     crds = [each for each in printed if each["kind"] == "CustomResourceDefinition"]
-    return SimpleNamespace(env=env, crds=crds)
+    return SimpleNamespace(env=env, crds=crds, manifests=printed)
 
 
 @pytest.fixture(scope="module")
@@ -134,6 +136,24 @@ def test_a_release_and_todays_parts_never_lead_at_once(release, cluster, site):
         assert leaders() == [0, 1, 0]
         parts[1].stop()
         becomes(leaders, [0, 0, 1])
+
+
+def test_a_releases_pods_all_end_though_no_successor_is_ready(release):
+    """A successor may need a port from the pools, which wait for the release's Lease."""
+
+    def pods():
+        return {key_of(each) for each in cluster.admin.list(POD, NAMESPACE)}
+
+    with Kubernetes() as kubernetes:
+        cluster = kubernetes["main"]
+        cluster.apply(release.manifests)
+        becomes(lambda: len(pods()), 2)
+        old, ready = pods(), {"conditions": [{"type": "Ready", "status": "True"}]}
+        for each in old:
+            cluster.admin.patch(POD, each, {"status": ready}, "status")
+        cluster.kubectl("-n", NAMESPACE, "rollout", "status", f"deployment/{NAME}", "--timeout=1m")
+        cluster.install()
+        becomes(lambda: pods() & old, set())
 
 
 def test_port_pools(release, cluster, cloud):

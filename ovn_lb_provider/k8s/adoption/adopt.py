@@ -14,6 +14,7 @@ from ovn_lb_provider.k8s.lb import capabilities, diff
 from ovn_lb_provider.k8s.lb.cache import ReconcileCache
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.floating_ips import FloatingIps
+from ovn_lb_provider.k8s.lb.members import Batching
 from ovn_lb_provider.k8s.lb.observed import (
     ADOPTED_TAG,
     LEFT_TAG,
@@ -134,7 +135,7 @@ class _Adoption:
             move.obstacles.append(
                 f"Remove the annotation {GROUP}/provider from {service.key} first."
             )
-        for write in diff.diff(wanted, found, children, owner.tags):
+        for write in diff.diff(wanted, found, children, owner.tags, Batching()):
             said = (
                 f"For {service.key}, the controller would {_VERBS[write.method]} {write.subject}."
             )

@@ -4,6 +4,7 @@ The `*_settings` functions give the fields that can be updated. Only those are c
 default that Octavia fills in elsewhere never looks like a change.
 """
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from ovn_lb_provider.k8s.lb import capabilities, members
@@ -20,16 +21,11 @@ _MIN_UDP_DELAY = 3
 
 def load_balancer(lb: LoadBalancer, tags: list[str]) -> Json:
     """Build the body that creates a load balancer, and as many of its children as fit in it."""
-    first, *others = lb.vips
     own_tags = [*tags, USER_PORT_TAG] if lb.port_id else tags
     body: Json = {"name": lb.name[: members.MAX_NAME], "provider": lb.provider, "tags": own_tags}
+    body |= vips(lb.vips)
     body |= _without_empty(
-        vip_subnet_id=first.subnet.id,
-        vip_address=first.address and str(first.address),
-        vip_port_id=lb.port_id,
-        additional_vips=[_additional(vip) for vip in others],
-        flavor_id=lb.flavor_id,
-        availability_zone=lb.zone,
+        vip_port_id=lb.port_id, flavor_id=lb.flavor_id, availability_zone=lb.zone
     )
     body["listeners"] = []
     for each in lb.listeners:
@@ -40,6 +36,15 @@ def load_balancer(lb: LoadBalancer, tags: list[str]) -> Json:
                 body["listeners"].append(tree)
                 break
     return body
+
+
+def vips(wanted: Sequence[Vip]) -> Json:
+    first, *others = wanted
+    return _without_empty(
+        vip_subnet_id=first.subnet.id,
+        vip_address=first.address and str(first.address),
+        additional_vips=[_additional(vip) for vip in others],
+    )
 
 
 def listener(lb: LoadBalancer, wanted: Listener, tags: list[str]) -> Json:

@@ -14,6 +14,8 @@ from ovn_lb_provider.openstack import Json
 @dataclass
 class ReconcileCache:
     waiting_since: float | None = None
+    locked_since: float | None = None
+    """Since when every write has met a lock."""
     changed_at: float = -math.inf
     """When the owner last wanted something else."""
     written: set[str] = field(default_factory=set)
@@ -34,7 +36,9 @@ class ReconcileCache:
     """A warning for each thing that is wanted and not served."""
 
     def for_a_change(self) -> Self:
-        return replace(self, waiting_since=None, written=set(), members={}, admitted=None)
+        return replace(
+            self, waiting_since=None, locked_since=None, written=set(), members={}, admitted=None
+        )
 
     def for_an_audit(self) -> Self:
         return replace(self, members={}, admitted=None, addresses=None, joined=None, refusals={})

@@ -82,7 +82,6 @@ def adapt(lb: LoadBalancer, octavia: Version) -> tuple[LoadBalancer, list[str]]:
         ]
     if lb.floating and not lb.vip(4):
         lb = replace(lb, floating=None)
-    lb = replace(lb, can_add_members=octavia >= ADDITIVE_BATCHES)
     lb, left_out = members.within_limit(_within_families(lb))
     return lb, skipped + left_out
 

@@ -40,13 +40,17 @@ class Write:
 
 
 def diff(
-    lb: LoadBalancer, found: ObservedLoadBalancer, children: ObservedChildren, tags: list[str]
+    lb: LoadBalancer,
+    found: ObservedLoadBalancer,
+    children: ObservedChildren,
+    tags: list[str],
+    batching: members.Batching,
 ) -> list[Write]:
     """List the writes that can be made now. One that needs another's result is in a later diff.
 
     The pool with the most member changes goes first, so that a busy pool starves no other.
     """
-    writes = _Diff(lb, found, children, tags).writes()
+    writes = _Diff(lb, found, children, tags, batching).writes()
     return sorted(writes, key=lambda write: (write.stage, -write.size))
 
 
@@ -96,6 +100,7 @@ class _Diff:
     found: ObservedLoadBalancer
     children: ObservedChildren
     tags: list[str]
+    batching: members.Batching
     _claimed: set[str] = field(default_factory=set)
     """The ids of the listeners and pools that are still needed."""
 
@@ -218,7 +223,7 @@ class _Diff:
             subject += ", ahead of their monitor"
         if check:
             waits = any(each.get("monitor_port") != check.port for each in present)
-        if (batch := members.next_batch(self.lb, listed, present)).changes:
+        if (batch := members.next_batch(self.lb, listed, present, self.batching)).changes:
             subject += f", with {batch.postponed} to follow" if batch.postponed else ""
             path = f"pools/{pool['id']}/members" + "?additive_only=true" * batch.additive
             body = {"members": batch.members}

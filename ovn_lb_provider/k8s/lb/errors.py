@@ -1,4 +1,4 @@
-"""The error that says why a load balancer is not as wanted."""
+"""The errors that say why a load balancer is not as wanted."""
 
 from ovn_lb_provider.errors import ApiError, CredentialRefused, ProviderError
 
@@ -9,6 +9,10 @@ class Problem(ProviderError):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+class Locked(ProviderError):
+    """Somebody locked the load balancer after it was read. The reconcile ends, and starts over."""
 
 
 def as_problem(error: Problem | ApiError) -> Problem:

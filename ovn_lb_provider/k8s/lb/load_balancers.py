@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from ovn_lb_provider.errors import ApiError, Rejected
 from ovn_lb_provider.k8s.lb import capabilities
 from ovn_lb_provider.k8s.lb.cache import ReconcileCache
-from ovn_lb_provider.k8s.lb.errors import Problem, as_problem
+from ovn_lb_provider.k8s.lb.errors import Locked, Problem, as_problem
 from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
 from ovn_lb_provider.k8s.lb.ownership import Owner, RecordEvent, Scope, find_owners
 from ovn_lb_provider.k8s.lb.progress import Progress
 from ovn_lb_provider.k8s.lb.reconciler import Reconciler
 from ovn_lb_provider.k8s.lb.snapshot import CloudSnapshot
 from ovn_lb_provider.k8s.lb.subnets import SubnetResolver
+from ovn_lb_provider.k8s.lb.writer import after_lock
 from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.openstack.octavia import Octavia
 
@@ -147,6 +148,8 @@ class LoadBalancerManager:
     ) -> Progress:
         try:
             return step(self._reconciler(self._octavia, self._neutron, owner, cache))
+        except Locked as error:
+            return after_lock(error, cache)
         except (Problem, ApiError) as error:
             return Progress(problem=as_problem(error))
         finally:

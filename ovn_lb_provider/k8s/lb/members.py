@@ -46,7 +46,7 @@ def _room(lb: LoadBalancer, addresses: Iterable[str]) -> int:
         "protocol_port": 65535,
         "backup": True,
     }
-    each_bytes = size(widest | ({"monitor_port": 65535} if lb.node_check else {})) + 4
+    each_bytes = size(widest | _checked_at(lb)) + 4
     return min(lb.max_members, (MAX_REQUEST_BYTES - _ROOM_FOR_NEW) // each_bytes)
 
 
@@ -69,6 +69,15 @@ def bodies(lb: LoadBalancer, listener: Listener) -> list[Json]:
     return [_body(lb, each) for each in ordered]
 
 
+class Batching(NamedTuple):
+    """How members may be written now."""
+
+    additive: bool = True
+    """Whether Octavia has a batch update that only adds and changes."""
+    is_quiet: bool = True
+    """Whether changes have paused, so that Octavia may be kept busy with deleting members."""
+
+
 class Batch(NamedTuple):
     members: list[Json]
     changes: int
@@ -79,14 +88,16 @@ class Batch(NamedTuple):
     """Whether the members that it does not name stay."""
 
 
-def next_batch(lb: LoadBalancer, wanted: Sequence[Json], present: Sequence[Json]) -> Batch:
+def next_batch(
+    lb: LoadBalancer, wanted: Sequence[Json], present: Sequence[Json], batching: Batching
+) -> Batch:
     """Build a batch update. If all do not fit, those that exist are only named, to keep them."""
     existing = {_key(each): each for each in present}
-    lingering = _lingering(lb, wanted, existing) if lb.drains else []
+    lingering = _lingering(lb, wanted, existing, batching.is_quiet) if lb.drains else []
     wanted = [*wanted, *lingering]
     wrong = [each for each in wanted if not _is_right(each, existing.get(_key(each)))]
     extra = len(existing.keys() - {*map(_key, wanted)})
-    additive = lb.can_add_members and not extra and len(present) > _LARGE
+    additive = batching.additive and not extra and len(present) > _LARGE
     if not (additive or size(wanted) > MAX_REQUEST_BYTES):
         return Batch(wanted, len(wrong) + extra, len(lingering))
     batch = {_key(e): _brief(e) for e in wanted if _key(e) in existing and not additive}
@@ -100,17 +111,19 @@ def next_batch(lb: LoadBalancer, wanted: Sequence[Json], present: Sequence[Json]
 
 
 def _lingering(
-    lb: LoadBalancer, wanted: Sequence[Json], existing: Mapping[tuple[str, int], Json]
+    lb: LoadBalancer,
+    wanted: Sequence[Json],
+    existing: Mapping[tuple[str, int], Json],
+    is_quiet: bool,
 ) -> list[Json]:
     """Return members that are gone but stay at weight 0, so that no change waits for deletions."""
     gone = sorted(existing.keys() - {*map(_key, wanted)})
     total = max(len(existing), sum(len(each.members) for each in lb.listeners), 1)
     if len(gone) * total <= _CHEAP_DELETIONS:
         return []
-    deleted = 0 if lb.is_changing else max(1, _MOST_DELETIONS // total)
+    deleted = max(1, _MOST_DELETIONS // total) if is_quiet else 0
     room = _room(lb, [address for address, _ in (*gone, *map(_key, wanted))]) - len(wanted)
-    drained: Json = {"weight": 0, "backup": False}
-    drained |= {"monitor_port": lb.node_check.port} if lb.node_check else {}
+    drained = {"weight": 0, "backup": False} | _checked_at(lb)
     staying = gone[deleted:][: max(0, room)]
     return [{"address": address, "protocol_port": port, **drained} for address, port in staying]
 
@@ -129,7 +142,11 @@ def _body(lb: LoadBalancer, member: Member) -> Json:
         "weight": member.weight,
         "admin_state_up": True,
         "backup": member.backup,
-    } | ({"monitor_port": lb.node_check.port} if lb.node_check else {})
+    } | _checked_at(lb)
+
+
+def _checked_at(lb: LoadBalancer) -> Json:
+    return {"monitor_port": lb.node_check.port} if lb.node_check else {}
 
 
 def _brief(body: Json) -> Json:

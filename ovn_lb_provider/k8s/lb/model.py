@@ -148,10 +148,6 @@ class LoadBalancer:
     """Whether an adopted load balancer is replaced if its provider or VIPs differ, like another."""
     drains: bool = True
     """Whether the provider sends nothing to a member at weight 0."""
-    is_changing: bool = False
-    """Whether it has changed so lately that more changes are likely."""
-    can_add_members: bool = False
-    """Whether Octavia has a batch update that only adds and changes."""
     max_members: int = MAX_MEMBERS
 
     @property

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from ipaddress import ip_address
 from typing import NamedTuple
 
 from typing_extensions import Self
 
 from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
+from ovn_lb_provider.k8s.lb.refusals import Feature, features_in
 from ovn_lb_provider.k8s.runtime.kube import Json
 
 USER_PORT_TAG = "ovn-lb-borrows-port"
@@ -85,3 +87,8 @@ class ObservedChildren:
     monitors: Mapping[str, Json] = field(default_factory=dict)
     others: Sequence[Json] = ()
     """The listeners and pools of those with whom it shares the load balancer."""
+
+    @cached_property
+    def features(self) -> set[Feature]:
+        """Those in use. A provider that serves one does not lack it, whatever else it refuses."""
+        return {*features_in([*self.listeners, *self.pools, *self.monitors.values()])}

@@ -16,6 +16,7 @@ from ovn_lb_provider.k8s.lb.cache import ReconcileCache
 from ovn_lb_provider.k8s.lb.diff import Stage
 from ovn_lb_provider.k8s.lb.errors import Problem, as_problem
 from ovn_lb_provider.k8s.lb.floating_ips import FloatingIps
+from ovn_lb_provider.k8s.lb.members import Batching
 from ovn_lb_provider.k8s.lb.model import Address, LoadBalancer
 from ovn_lb_provider.k8s.lb.observed import (
     ADOPTED_TAG,
@@ -35,6 +36,7 @@ from ovn_lb_provider.k8s.lb.sharing import (
 )
 from ovn_lb_provider.k8s.lb.subnets import SubnetResolver
 from ovn_lb_provider.k8s.lb.writer import Writer
+from ovn_lb_provider.openstack import Json
 from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.openstack.octavia import Octavia
 
@@ -82,7 +84,7 @@ class Reconciler:
             return self._writer.wait(current)
         outline = self._writer.outline(current) if current else ObservedChildren()
         children = self._writer.children(outline)
-        lb = self._adapt(wanted, placed, children)
+        lb = self._adapt(wanted, placed, children.features)
         if lb.source_ranges is not None:
             if not lb.source_ranges:
                 return self._close(lb, placed, "None is of an IP family that is served.")
@@ -111,9 +113,7 @@ class Reconciler:
         self._security_groups.prune(None)
         return Progress(addresses=())
 
-    def _adapt(
-        self, lb: LoadBalancer, placed: Placement, children: ObservedChildren
-    ) -> LoadBalancer:
+    def _adapt(self, lb: LoadBalancer, placed: Placement, in_use: set[Feature]) -> LoadBalancer:
         """Return what can be served, and note what cannot."""
         skipped = [*placed.skipped]
         if placed.current:
@@ -123,7 +123,6 @@ class Reconciler:
         refused = dict(self._cache.refusals)
         if why := self._cannot_check.get(lb.provider):
             refused[Feature.node_check] = Refusal(lb.node_check, why)
-        in_use = _in_use(children)
         lb, lost = refusals.without(lb, {k: v for k, v in refused.items() if k not in in_use})
         lb, unsupported = capabilities.adapt(lb, self._octavia.version)
         self._cache.skipped = skipped + lost + unsupported
@@ -151,29 +150,27 @@ class Reconciler:
         if in_the_way := [o for o in old if o.conflicts_with(lb) or o.status == "PENDING_DELETE"]:
             check_provider(self._octavia, lb.provider)
             return self._writer.delete_any(in_the_way)
+        body = bodies.load_balancer(lb, self._owner.tags)
         try:
             is_alone = not (placed.others or lb.port_id)
-            return self._post_at(lb, (*self._cache.vips, *former) if is_alone else ())
+            return self._post_at(lb, body, (*self._cache.vips, *former) if is_alone else ())
         except ApiError as error:
-            body = bodies.load_balancer(lb, self._owner.tags)
             if self._do_without(error, lb, {*features_in(body)}):
                 return Progress(requeue_after=0)
             if lb.listener_ranges and (error.status == 501 or (old and error.status)):
                 return self._close(lb, placed, str(error))
             raise
 
-    def _post_at(self, lb: LoadBalancer, former: Collection[Address]) -> Progress:
+    def _post_at(self, lb: LoadBalancer, body: Json, former: Collection[Address]) -> Progress:
         """Create the load balancer at its former addresses, or at any if those are taken."""
         last = {vip: next((a for a in former if a in vip.subnet.cidr), None) for vip in lb.vips}
         vips = tuple(replace(vip, address=vip.address or last[vip]) for vip in lb.vips)
         try:
-            progress = self._writer.create(
-                bodies.load_balancer(replace(lb, vips=vips), self._owner.tags)
-            )
+            progress = self._writer.create(body | bodies.vips(vips))
         except ApiError as error:
             if error.status != 409 or vips == lb.vips:
                 raise
-            return self._post_at(lb, ())
+            return self._post_at(lb, body, ())
         # Of several refusals, only the last is sure to have been the cause.
         self._cache.refusals = dict([*self._cache.refusals.items()][-1:])
         return progress
@@ -181,24 +178,19 @@ class Reconciler:
     def _update(self, lb: LoadBalancer, placed: Placement, children: ObservedChildren) -> Progress:
         current, self._cache.waiting_since = placed.current, None
         assert current
-        is_guest = self._writer.is_guest(current)
         lb, clash = without_clashes(lb, current, children)
         self._problems += filter(None, [clash])
         quiet_in = self._cache.changed_at + _QUIET_SECONDS - time.monotonic()
-        writes = diff.diff(
-            replace(lb, is_changing=quiet_in > 0), current, children, self._owner.tags
-        )
-        is_safe = not any(diff.is_too_open(each, lb) for each in children.listeners)
-        if not current.enabled and is_guest:
-            self._problems.append(Problem("LoadBalancerDisabled", f"{current.id} is disabled."))
-        elif not current.enabled and is_safe:
-            writes.insert(0, diff.set_admin_state("loadbalancers", current.id, on=True))
-        if is_guest:
+        batching = Batching(self._octavia.version >= capabilities.ADDITIVE_BATCHES, quiet_in <= 0)
+        writes = diff.diff(lb, current, children, self._owner.tags, batching)
+        if self._writer.is_guest(current):
             writes = keeping_a_foothold(writes, children)
+            if not current.enabled:
+                self._problems.append(Problem("LoadBalancerDisabled", f"{current.id} is disabled."))
         else:
             writes[:0] = self._shared.as_host(lb, current, children)
 
-        has_deletions = not writes and quiet_in > 0 and diff.diff(lb, current, children, [])
+        has_deletions = not (writes or batching.is_quiet) and _has_lingering_members(lb, children)
         progress = Progress(requeue_after=quiet_in if has_deletions else None)
         # Repeated writes go last, so that one which never takes effect blocks no other.
         for write in sorted(writes, key=lambda each: each.key in self._cache.written):
@@ -208,7 +200,7 @@ class Reconciler:
             except ApiError as error:
                 if error.status in (0, 401):
                     raise
-                if self._do_without(error, lb, {*features_in(write.body)} - _in_use(children)):
+                if self._do_without(error, lb, {*features_in(write.body)} - children.features):
                     return Progress(requeue_after=0)
                 if write.stage is Stage.RESTRICT and error.status not in _TRANSIENT:
                     return self._close(lb, placed, str(error))
@@ -218,6 +210,14 @@ class Reconciler:
         building = progress.requeue_after is not None and not _is_built(lb, children)
         if restricting or building or clash or not current.enabled or (writes and placed.others):
             return progress
+        return self._publish(lb, placed, progress, is_done=not writes)
+
+    def _publish(
+        self, lb: LoadBalancer, placed: Placement, progress: Progress, is_done: bool
+    ) -> Progress:
+        """Add the addresses, and then give up what served before."""
+        current = placed.current
+        assert current
         progress, has_moved = replace(progress, id=None if placed.others else current.id), False
         with self._collecting_problems():
             progress = replace(
@@ -225,10 +225,10 @@ class Reconciler:
             )
             if leaving := self._leave(placed.others):
                 return replace(leaving, id=current.id, addresses=progress.addresses)
-            if is_guest:
+            if self._writer.is_guest(current):
                 self._floating.release(lb.keep_floating, still_used=_ports(placed.others))
             has_moved = True
-        if not writes and (has_moved or not placed.others):
+        if is_done and (has_moved or not placed.others):
             with self._collecting_problems():
                 self._security_groups.prune(lb)
         return progress
@@ -334,9 +334,8 @@ class Reconciler:
             self._problems.append(as_problem(error))
 
 
-def _in_use(children: ObservedChildren) -> set[Feature]:
-    """A provider that serves a feature does not lack it, whatever else it refuses."""
-    return {*features_in([*children.listeners, *children.pools, *children.monitors.values()])}
+def _has_lingering_members(lb: LoadBalancer, children: ObservedChildren) -> bool:
+    return sum(map(len, children.members.values())) > sum(len(e.members) for e in lb.listeners)
 
 
 def _is_built(lb: LoadBalancer, children: ObservedChildren) -> bool:

@@ -99,13 +99,15 @@ class SharedLoadBalancers:
     def as_host(
         self, lb: LoadBalancer, found: ObservedLoadBalancer, children: ObservedChildren
     ) -> Iterator[diff.Write]:
-        """Say that the host is back, and remove the guests that it no longer admits."""
+        """Say that the host is back, remove the guests that it no longer admits, and enable it."""
         if LEFT_TAG in found.tags:
             yield diff.set_tags(found, {*found.tags} - {LEFT_TAG})
         for each in children.others:
             if lb.admits(self._owner.scope.owner_of(each) or "") is False:
                 kind = "listeners" if "protocol_port" in each else "pools"
                 yield diff.removal(kind, each, f"{each['name']} of a guest")
+        if not (found.enabled or any(diff.is_too_open(each, lb) for each in children.listeners)):
+            yield diff.set_admin_state("loadbalancers", found.id, on=True)
 
     def leave(self, lb: ObservedLoadBalancer) -> Progress | None:
         """Take one step off a load balancer, or delete it if nobody stays. None means done."""

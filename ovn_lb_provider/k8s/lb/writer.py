@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.lb.cache import ReconcileCache
 from ovn_lb_provider.k8s.lb.diff import Stage, Write
-from ovn_lb_provider.k8s.lb.errors import Problem
+from ovn_lb_provider.k8s.lb.errors import Locked, Problem
 from ovn_lb_provider.k8s.lb.observed import ObservedChildren, ObservedLoadBalancer
 from ovn_lb_provider.k8s.lb.ownership import Owner, list_in_project, owned_in_octavia
 from ovn_lb_provider.k8s.lb.progress import Progress
@@ -65,31 +65,28 @@ class Writer:
     def send(self, write: Write) -> Progress:
         if write.stage is Stage.MEMBERS:
             self.cache.members.pop(write.path.split("/")[1], None)
-        if not self._unless_locked(write.method, write.path, write.body):
-            return Progress(requeue_after=_MIN_POLL)
+        self._write(write.method, write.path, write.body)
         self.owner.info(_REASONS[write.method], f"{_REASONS[write.method]} {write.subject}.")
         return self.after_write(write.subject, write.key)
 
     def delete(self, lb: ObservedLoadBalancer) -> Progress:
         if lb.busy:
             return self.wait(lb)
-        if not self._unless_locked("DELETE", f"loadbalancers/{lb.id}", None, cascade="true"):
-            return Progress(requeue_after=_MIN_POLL)
+        self._write("DELETE", f"loadbalancers/{lb.id}", None, cascade="true")
         self.owner.info("Deleted", f"Deleted load balancer {lb.id}.")
         return self.after_write(f"the deletion of {lb.id}")
 
     def delete_any(self, unwanted: Sequence[ObservedLoadBalancer]) -> Progress:
         return self.delete(min(unwanted, key=lambda each: each.busy))
 
-    def _unless_locked(self, method: str, path: str, body: Json | None, **params: str) -> bool:
-        """Send a write. Another owner may have locked the load balancer since it was read."""
+    def _write(self, method: str, path: str, body: Json | None, **params: str) -> None:
         try:
             self.octavia.call(method, path, body, params=params)
         except ApiError as error:
             if error.status == 409 and "immutable" in error.details:
-                return False
+                raise Locked(error.details) from error
             raise
-        return True
+        self.cache.locked_since = None
 
     def after_write(self, subject: str, key: str = "") -> Progress:
         self.cache.waiting_since = time.monotonic()
@@ -100,8 +97,19 @@ class Writer:
 
     def wait(self, busy: ObservedLoadBalancer) -> Progress:
         self.cache.waiting_since = self.cache.waiting_since or time.monotonic()
-        waited = time.monotonic() - self.cache.waiting_since
-        if waited > _PENDING_TIMEOUT:
-            text = f"Load balancer {busy.id} is stuck in {busy.status}. Ask the cloud's operator."
-            return Progress(problem=Problem("LoadBalancerStuck", text))
-        return Progress(requeue_after=min(max(waited / 4, _MIN_POLL), _MAX_POLL))
+        return _poll(
+            self.cache.waiting_since, f"Load balancer {busy.id} is stuck in {busy.status}."
+        )
+
+
+def after_lock(error: Locked, cache: ReconcileCache) -> Progress:
+    cache.locked_since = cache.locked_since or time.monotonic()
+    return _poll(cache.locked_since, f"Octavia keeps refusing a write: {error}")
+
+
+def _poll(since: float, complaint: str) -> Progress:
+    """Look again ever less often, and complain in the end."""
+    if (waited := time.monotonic() - since) > _PENDING_TIMEOUT:
+        text = f"{complaint} Ask the cloud's operator."
+        return Progress(problem=Problem("LoadBalancerStuck", text))
+    return Progress(requeue_after=min(max(waited / 4, _MIN_POLL), _MAX_POLL))

@@ -37,6 +37,12 @@ def is_gone(web, lb):
     )
 
 
+def would_get_a_second(obj):
+    """Whether a running cloud-provider-openstack would take it for a new Service of its own."""
+    is_theirs = obj["spec"].get("type") == "LoadBalancer" and "loadBalancerClass" not in obj["spec"]
+    return is_theirs and ID_ANNOTATION not in obj["metadata"].get("annotations", {})
+
+
 def test_there_and_back_and_there_again_with_no_failed_request(site, driver, theirs, tap):
     driver.run(members="nodes", manage_security_groups=True)
     web = theirs(loadBalancerSourceRanges=["172.24.0.0/16"])
@@ -70,6 +76,9 @@ def test_there_and_back_and_there_again_with_no_failed_request(site, driver, the
         assert driver.command("adopt", web.key, "--apply")[0] == 0
         assert web.ready() == address
     assert set(seen) == {"a:80"}
+    history = [obj for _, obj in web.kube.watch(SERVICE, before["metadata"]["resourceVersion"], 1)]
+    assert {each["spec"].get("type") for each in history} >= {"LoadBalancer", "NodePort"}
+    assert not [each for each in history if would_get_a_second(each)]
     web.delete()
     assert is_gone(web, lb)
     assert not list(web.neutron.ips(floating_ip_address=address))

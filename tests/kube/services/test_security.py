@@ -96,7 +96,7 @@ def test_a_failure_to_widen_the_ranges_closes_nothing(site, driver, service, tap
 
 
 @pytest.mark.long
-def test_on_the_incumbent_the_managed_group_enforces_the_ranges(site, driver, service):
+def test_on_the_incumbent_the_managed_group_enforces_the_ranges(site, driver, service, tap):
     shut = site.tenant.machine(site.pod_net, "guarded", security_groups=[])
     shut.serve(80)
     driver.process.stop()
@@ -113,6 +113,14 @@ def test_on_the_incumbent_the_managed_group_enforces_the_ranges(site, driver, se
         web.event("Unsupported", "security group alone")
         eventually_answers(site.c, vip, {"guarded:80"})
         assert answers(site.b, vip) == {None}
+
+        # Neutron refuses the new range. The old one is closed all the same.
+        tap.before = lambda call: str(call) == "POST security-group-rules" and 500
+        web.edit(loadBalancerSourceRanges=[f"{site.b.v4}/32"])
+        eventually_answers(site.c, vip, {None})
+        tap.reset()
+        web.edit(**ranged)
+        eventually_answers(site.c, vip, {"guarded:80"})
 
         web.add_pod(site.a)
         assert "open to everybody" in web.reaches("SourceRangesNotEnforced")

@@ -19,7 +19,7 @@ class Cloud:
         names = "loadbalancers", "listeners", "pools", "healthmonitors", "floatingips"
         self.tables = {name: {} for name in names}
         self.reads, self.writes, self.failover_status = [], [], 403
-        self.links = []
+        self.links, self.is_locked = [], False
         self._numbers = itertools.count(10)
         self.restart()
 
@@ -51,6 +51,8 @@ class Cloud:
             self.reads.append(collection)
             page = {collection: self._list(collection), f"{collection}_links": self.links}
             return 200, page
+        if self.is_locked:
+            return 409, {"faultcode": "Client", "faultstring": "Load Balancer 1 is immutable."}
         self.writes.append(f"{method} {collection}")
         noun = collection.removesuffix("s")
         if detail == "failover":

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from ovn_lb_provider.k8s.lb import bodies, capabilities, security_groups
 from ovn_lb_provider.k8s.lb.diff import Stage, diff
+from ovn_lb_provider.k8s.lb.members import Batching
 from ovn_lb_provider.k8s.lb.model import (
     Listener,
     LoadBalancer,
@@ -44,11 +45,13 @@ class Octavia:
     def __init__(self):
         self.tables = {name: {} for name in DEFAULTS}
         self.members, self._ids = {}, map(str, itertools.count())
+        self.batching = Batching()
 
     def writes(self, lb, found=FOUND):
         listeners, pools, monitors = (list(table.values()) for table in self.tables.values())
         monitors = {each["pool_id"]: each for each in monitors}
-        return diff(lb, found, ObservedChildren(listeners, pools, self.members, monitors), ["tag"])
+        children = ObservedChildren(listeners, pools, self.members, monitors)
+        return diff(lb, found, children, ["tag"], self.batching)
 
     def converge(self, lb, pick=lambda writes: writes[0]):
         made = []
@@ -243,13 +246,15 @@ def test_any_pool_reaches_octavia_in_requests_that_it_takes(count, shift, ending
 
 @pytest.mark.parametrize(("drains", "meanwhile"), [(True, 400), (False, 200)])
 def test_many_members_are_replaced_at_once_and_deleted_once_changes_pause(drains, meanwhile):
-    def pool(first, **fields):
+    def pool(first):
         found = (Member(ip_address("10.1.0.0") + n, 80) for n in range(first, first + 200))
-        return wanted_lb(Listener("TCP", 80, frozenset(found)), drains=drains, **fields)
+        return wanted_lb(Listener("TCP", 80, frozenset(found)), drains=drains)
 
     octavia = Octavia()
     octavia.converge(pool(0))
-    assert len(octavia.converge(pool(200, is_changing=True))) == 1
+    octavia.batching = Batching(is_quiet=False)
+    assert len(octavia.converge(pool(200))) == 1
+    octavia.batching = Batching()
     (present,) = octavia.members.values()
     assert (len(present), sum(each["weight"] for each in present)) == (meanwhile, 200)
     sizes = [len(each.body["members"]) for each in octavia.converge(pool(200))]

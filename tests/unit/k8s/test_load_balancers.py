@@ -1,11 +1,13 @@
 """Whole reconciles of an owner's load balancer."""
 
 from dataclasses import replace
+from ipaddress import ip_network
+from types import SimpleNamespace
 
 import pytest
 
 from ovn_lb_provider.errors import ApiError, ApiUnavailable
-from ovn_lb_provider.k8s.lb import floating_ips
+from ovn_lb_provider.k8s.lb import floating_ips, writer
 from ovn_lb_provider.k8s.lb.errors import as_problem
 from ovn_lb_provider.k8s.lb.model import FloatingIp, Listener, LoadBalancer, Monitor, Vip
 from tests.unit.k8s.lb_cloud import Cloud
@@ -105,6 +107,26 @@ def test_pages_that_repeat_end_in_an_error(cloud):
     cloud.links = [{"rel": "next"}]
     with pytest.raises(ApiUnavailable, match="allow_sorting"):
         cloud.load_balancers.audit()
+
+
+def test_closing_is_tried_again_soon_after_it_met_a_lock(cloud):
+    cloud.settle(WEB)
+    unservable, cloud.is_locked = replace(WEB, source_ranges=frozenset([ip_network("::/64")])), True
+    progress = cloud.load_balancers.ensure("owner", unservable, print)
+    assert (progress.requeue_after, progress.addresses) == (0.2, None)
+    cloud.is_locked = False
+    assert cloud.settle(unservable).addresses == ()
+    assert not cloud.all("loadbalancers")[0]["admin_state_up"]
+
+
+def test_a_write_that_always_meets_a_lock_slows_down_and_is_reported(cloud, monkeypatch):
+    cloud.settle(WEB)
+    cloud.is_locked, seen = True, []
+    for now in 1, 11, 101, 1001:
+        monkeypatch.setattr(writer, "time", SimpleNamespace(monotonic=lambda now=now: now))
+        seen.append(cloud.load_balancers.ensure("owner", replace(WEB, affinity=60), print))
+    assert [each.requeue_after for each in seen] == [0.2, 2.5, 5, None]
+    assert seen[-1].problem.reason == "LoadBalancerStuck"
 
 
 def spoil(cloud):
