@@ -10,14 +10,17 @@ default needs a new version, and each release also speaks the one before.
 import ssl
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct, field
 
-from ovn_lb_provider.errors import BadConfiguration
+from ovn_lb_provider import strict_json
+from ovn_lb_provider.errors import BadConfiguration, Rejected
 from ovn_lb_provider.model.checks import PoolChecks, Vote, scoped
 from ovn_lb_provider.model.proxy import ProxyConfig, ProxyState, Statistics
 from ovn_lb_provider.ovsdb.endpoint import Tls
+
+T = TypeVar("T")
 
 VERSIONS = (1,)
 POLL_PATH, REPORT_PATH = "/poll", "/v1/verdicts"
@@ -95,6 +98,13 @@ class Report(Struct):
     """By port id."""
     statistics: dict[Text, dict[Text, Statistics]] = field(default_factory=dict)
     """By port id, and then by listener id."""
+
+
+def decode(body: bytes, kind: type[T]) -> T:
+    try:
+        return strict_json.decode(body, kind)
+    except ValueError as error:
+        raise Rejected(f"The body is malformed: {error}") from None
 
 
 def checks_of(work: Work) -> Iterator[tuple[str, PoolChecks]]:

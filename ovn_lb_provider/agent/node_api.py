@@ -184,9 +184,9 @@ class NodeApi:
 
 async def _read(request: web.Request, kind: type[T]) -> T:
     try:
-        return msgspec.json.decode(await request.read(), type=kind)
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        raise web.HTTPBadRequest(text=f"The body is malformed: {error}") from None
+        return protocol.decode(await request.read(), kind)
+    except Rejected as error:
+        raise web.HTTPBadRequest(text=str(error)) from None
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> bool:

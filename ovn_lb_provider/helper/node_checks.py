@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from ovn_lb_provider import strict_json
 from ovn_lb_provider.helper import routing, syntax
 from ovn_lb_provider.helper.front_ends import is_external
 from ovn_lb_provider.helper.probes import port_of
@@ -109,8 +110,8 @@ def plan_node_checks(
 def stored_checks(marks: Mapping[str, str]) -> Iterator[tuple[str, PoolChecks]]:
     """Read a row's checks, by their keys. One that was spoilt by hand is planned again."""
     for key, text in syntax.suffixed(marks, syntax.CHECKS).items():
-        with suppress(msgspec.DecodeError):
-            yield key, msgspec.json.decode(text, type=PoolChecks)
+        with suppress(ValueError):
+            yield key, strict_json.decode(text, PoolChecks)
 
 
 def _members_needing_nodes(

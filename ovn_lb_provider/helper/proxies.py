@@ -8,6 +8,7 @@ from ipaddress import ip_network
 
 import msgspec
 
+from ovn_lb_provider import strict_json
 from ovn_lb_provider.helper import routing, syntax
 from ovn_lb_provider.helper.front_ends import is_external, is_private
 from ovn_lb_provider.helper.node_checks import (
@@ -117,8 +118,8 @@ def plan_proxy(
 
 
 def stored_spec(marks: Mapping[str, str]) -> ProxySpec | None:
-    with suppress(KeyError, msgspec.DecodeError):
-        return msgspec.json.decode(marks[syntax.PROXY], type=ProxySpec)
+    with suppress(KeyError, ValueError):
+        return strict_json.decode(marks[syntax.PROXY], ProxySpec)
     return None
 
 

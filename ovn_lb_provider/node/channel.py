@@ -25,7 +25,7 @@ _RETRY_SECONDS = 0.5
 _QUIET_SECONDS = 60
 _PAUSE_SECONDS = 0.02
 """Between two requests. Verdicts that come meanwhile share a report."""
-_FAILURES = aiohttp.ClientError, asyncio.TimeoutError, OSError, msgspec.DecodeError, Rejected
+_FAILURES = aiohttp.ClientError, asyncio.TimeoutError, OSError, Rejected
 
 
 class Worker(Protocol):
@@ -109,7 +109,7 @@ class Channel:
             self._session = ""
             return "stands by"
         if status == HTTPStatus.OK:
-            work = msgspec.json.decode(body, type=protocol.Work)
+            work = protocol.decode(body, protocol.Work)
             other = self._by_agent.get(work.agent, self)
             if other is not self and other.connected:
                 # Two channels to one agent would end each other's sessions without a pause.

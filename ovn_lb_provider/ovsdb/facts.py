@@ -4,7 +4,6 @@ Every relation is read from Neutron's `external_ids`. The `ports` and `nat` colu
 with every port in the cloud, are not monitored.
 """
 
-import json
 import re
 import time
 from collections import defaultdict
@@ -15,6 +14,7 @@ from sys import intern
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from ovn_lb_provider import strict_json
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper import topology as t
 from ovn_lb_provider.helper.diff import HEALTH_CHECK, LOAD_BALANCER, NAT, PORT_GROUP, SWITCH_PORT
@@ -202,9 +202,9 @@ def _ips(ids: Mapping[str, str]) -> tuple[Address, ...]:
 
 
 def _hidden(mark: str | None) -> tuple[str, tuple[str, ...]] | None:
-    with suppress(TypeError, ValueError):
-        lb_id, addresses = json.loads(mark or "")
-        return str(lb_id), tuple(map(str, addresses))
+    if mark:
+        with suppress(ValueError):
+            return strict_json.decode(mark, tuple[str, tuple[str, ...]])
     return None
 
 

@@ -3,21 +3,28 @@
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
+from ovn_lb_provider import strict_json
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.operations import Operation
 from ovn_lb_provider.model.checks import Node
 
 
+@dataclass
+class _Mark:
+    alive: bool
+    release: str
+    proxies: tuple[int, bool, tuple[str, ...]] = 0, False, ()
+
+
 def read(marks: Mapping[str, str]) -> dict[str, Node]:
     nodes = {}
     for name, text in syntax.suffixed(marks, syntax.NODE).items():
-        with suppress(AttributeError, LookupError, TypeError, ValueError):
-            data, drained = json.loads(text), syntax.DRAINED + name in marks
-            most, full, zones = data.get("proxies", (0, False, ()))
-            state = bool(data["alive"]), str(data["release"]), drained
-            nodes[name] = Node(name, *state, int(most), bool(full), tuple(zones))
+        with suppress(ValueError):
+            mark, drained = strict_json.decode(text, _Mark), syntax.DRAINED + name in marks
+            nodes[name] = Node(name, mark.alive, mark.release, drained, *mark.proxies)
     return nodes
 
 

@@ -15,9 +15,9 @@ from secrets import token_hex
 from typing import Any
 from uuid import UUID, uuid5
 
-import msgspec
 from oslo_log import log
 
+from ovn_lb_provider import strict_json
 from ovn_lb_provider.errors import CorruptRecord, NewerRecord
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.diff import LOAD_BALANCER
@@ -118,7 +118,9 @@ def owner(uuid: UUID, name: str, external_ids: Stored) -> str | None:
 def vip_port_ids(stored: Stored) -> list[str]:
     """Return the VIP ports, as far as they can be read."""
     with suppress(LookupError, TypeError, ValueError):
-        return [str(port_id) for _, port_id, _ in json.loads(stored["balancer"])["vips"]]
+        return [
+            str(port_id) for _, port_id, _ in strict_json.decode_object(stored["balancer"])["vips"]
+        ]
     return []
 
 
@@ -133,7 +135,7 @@ def statuses(lb_id: str, stored: Stored) -> Iterator[tuple[Kind, str | None]]:
 def accepted_at(stored: Stored) -> float | None:
     """Return the Unix time of its request, if that can be read."""
     with suppress(LookupError, TypeError, ValueError):
-        return float(json.loads(stored[REQUEST])["accepted_at"])
+        return float(strict_json.decode_object(stored[REQUEST])["accepted_at"])
     return None
 
 
@@ -272,7 +274,7 @@ def decode(lb_id: str, stored: Stored) -> Record:
         if stored[_CHECKSUM] != _checksum(stored):
             raise ValueError("the checksum does not match")
         return _decode(lb_id, stored)
-    except (AttributeError, LookupError, TypeError, ValueError, msgspec.DecodeError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise CorruptRecord(f"The record of load balancer {lb_id} is corrupt: {error!r}") from error
 
 
@@ -293,13 +295,13 @@ def _decode(lb_id: str, stored: Stored) -> Record:
         for prefix, key, text in entries
         if prefix in _FIELDS
     }
-    data = json.loads(stored["balancer"])
+    data = strict_json.decode_object(stored["balancer"])
     lb = LoadBalancer(
         id=lb_id,
         vips=tuple(
             Vip(ip_address(ip), str(port), str(subnet)) for ip, port, subnet in data["vips"]
         ),
-        flavor=Flavor(**_typed(json.loads(stored["flavor"]), _FLAVOR_FIELDS)),
+        flavor=Flavor(**_typed(strict_json.decode_object(stored["flavor"]), _FLAVOR_FIELDS)),
         children=children,
         **_typed(data, _BALANCER_FIELDS | _PROXY_FIELDS),
     )
@@ -308,7 +310,7 @@ def _decode(lb_id: str, stored: Stored) -> Record:
             raise LookupError(f"{child.id} has no parent")
     request, deleted = None, frozenset[Ref]()
     if REQUEST in stored:
-        data = json.loads(stored[REQUEST])
+        data = strict_json.decode_object(stored[REQUEST])
         flags = _typed(data, {"doubtful": bool, "creates": bool})
         deleted = _refs(data["deleted"])
         request = Request(
@@ -334,7 +336,7 @@ def _state(stored: Stored, lb: LoadBalancer, deleted: frozenset[Ref]) -> State:
 @lru_cache(maxsize=_CACHED)
 def _decode_child(prefix: str, key: str, text: str, subnets: frozenset[tuple[str, str]]) -> Child:
     cls, types = _FIELDS[prefix]
-    data = json.loads(text)
+    data = strict_json.decode_object(text)
     fields = _typed(data, types)
     if cls is Member:
         fields["address"] = parse_address(data["address"])
@@ -347,14 +349,14 @@ def _decode_child(prefix: str, key: str, text: str, subnets: frozenset[tuple[str
     if "options" in data:
         kind: type[Any] = ListenerOptions if cls is Listener else PoolOptions
         # msgspec leaves defaults on the class, and would leave them out of a digest.
-        fields["options"] = replace(msgspec.json.decode(_json(data["options"]), type=kind))
+        fields["options"] = replace(strict_json.decode(_json(data["options"]), kind))
     return cls(id=key, **fields)
 
 
 @lru_cache(maxsize=_CACHED)
 def _decode_subnet(subnet_id: str, text: str) -> Subnet:
-    network_id, cidr, project_id = json.loads(text)
-    return Subnet(subnet_id, str(network_id), ip_network(cidr), str(project_id))
+    network_id, cidr, project_id = strict_json.decode(text, tuple[str, str, str])
+    return Subnet(subnet_id, network_id, ip_network(cidr), project_id)
 
 
 def _refs(pairs: Iterable[tuple[str, str]]) -> frozenset[Ref]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import tenacity
 
+from ovn_lb_provider import strict_json
 from ovn_lb_provider.k8s.runtime.errors import KubeError, NotFound
 from ovn_lb_provider.k8s.runtime.kube import SERVICE, Json, Kube
 from ovn_lb_provider.k8s.services.objects import CONDITION, FINALIZER, MOVING, Service
@@ -105,6 +106,6 @@ class ServiceMover:
 
 
 def _note(annotations: Mapping[str, str]) -> Json:
-    with suppress(TypeError, ValueError):
-        return dict(json.loads(annotations.get(MOVING, "{}")))
+    with suppress(ValueError):
+        return strict_json.decode_object(annotations.get(MOVING, "{}"))
     return {}

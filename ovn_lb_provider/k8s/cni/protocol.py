@@ -2,7 +2,6 @@
 
 import enum
 import hashlib
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 
 from typing_extensions import Self
 
+from ovn_lb_provider import strict_json
 from ovn_lb_provider.k8s.ports.model import PodId
 from ovn_lb_provider.k8s.ports.podport import Wiring
 from ovn_lb_provider.openstack import Json as Json
@@ -114,7 +114,7 @@ class Request:
             ovsdb_socket=_setting(config, "ovsdbSocket"),
             bridge=_setting(config, "integrationBridge"),
             timeout=_setting(config, "timeout"),
-            network=str(config.get("name", "")),
+            network=_text("name", config.get("name", "")),
             valid_labels=_valid_labels(config) if command == "GC" else frozenset(),
         )
 
@@ -155,7 +155,7 @@ class Request:
 
 def decode(data: bytes) -> Json:
     try:
-        config = json.loads(data)
+        config = strict_json.decode(data, object)
     except ValueError as error:
         raise CniError(Code.UNDECODABLE, f"the configuration is not JSON: {error}") from None
     if not isinstance(config, dict):
@@ -171,7 +171,7 @@ def _valid_labels(config: Json) -> frozenset[str]:
     """A runtime writes an empty list as null. With no list at all, nothing can be judged."""
     try:
         return frozenset(_label(e["containerID"], e["ifname"]) for e in config[_VALID] or ())
-    except (KeyError, TypeError, UnicodeError):
+    except (KeyError, TypeError):
         message = f"{_VALID} is missing, or is not a list of attachments"
         raise CniError(Code.INVALID_CONFIGURATION, message) from None
 
@@ -179,12 +179,16 @@ def _valid_labels(config: Json) -> frozenset[str]:
 def _setting(config: Json, name: str) -> Any:
     value: Any = config.get(name, DEFAULTS[name])
     if isinstance(DEFAULTS[name], str):
-        valid, expected = isinstance(value, str), "a string"
-    else:
-        valid = type(value) in (int, float) and 0 < value <= 3600
-        expected = "a number above 0, up to 3600"
-    if not valid:
-        raise CniError(Code.INVALID_CONFIGURATION, f"{name} is {value!r}, and not {expected}")
+        return _text(name, value)
+    if not (type(value) in (int, float) and 0 < value <= 3600):
+        message = f"{name} is {value!r}, and not a number above 0, up to 3600"
+        raise CniError(Code.INVALID_CONFIGURATION, message)
+    return value
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise CniError(Code.INVALID_CONFIGURATION, f"{name} is {value!r}, and not a plain string")
     return value
 
 

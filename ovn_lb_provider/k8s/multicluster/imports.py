@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 
+from ovn_lb_provider import strict_json
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.multicluster import api
 from ovn_lb_provider.k8s.runtime.kube import Json, key_of
@@ -47,7 +48,10 @@ def without_former_metadata(found: Json, wanted: Json) -> Json:
     """Return an import less the labels and annotations that were exported, and are no longer."""
     metadata, listed = dict(found["metadata"]), {}
     with suppress(KeyError, TypeError, ValueError):
-        listed = {k: [*v] for k, v in dict(json.loads(metadata["annotations"][_EXPORTED])).items()}
+        listed = {
+            k: [*v]
+            for k, v in strict_json.decode_object(metadata["annotations"][_EXPORTED]).items()
+        }
     for field in "labels", "annotations":
         gone = [*listed.get(field, ()), _EXPORTED]
         kept = wanted["metadata"].get(field, {})

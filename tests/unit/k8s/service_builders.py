@@ -31,6 +31,9 @@ class FakeSubnetResolver:
                 return each
         raise Problem("UnknownSubnet", subnet_id)
 
+    def subnets_of_port(self, port_id):
+        return [self.subnet(port_id)]
+
     def only_subnet(self, network_id, family):
         alike = (s for s in self.every if (s.network_id, s.cidr.version) == (network_id, family))
         return next(alike, None)
