@@ -57,16 +57,20 @@ class Session(ExitStack):
         core = Core(self.context, self._index, lock=None, calls=Calls())
         self.callback(core.stop)
         core.nb.start()
-        wanted = [ACTIVE]
+        wanted = {ACTIVE: core.nb}
         try:
             self.ping(settings.sb)
         except Unavailable as error:
             LOG.warning("%s. Members' health is as last reported.", error)
         else:
             core.sb.start()
-            wanted.append(HEALTH_KNOWN)
-        if not self._index.wait_for(lambda now: all(map(now.first, wanted)), settings.nb.timeout):
-            raise Unavailable("OVN's databases did not send their contents in time.")
+            wanted[HEALTH_KNOWN] = core.sb
+        while not self._index.wait_for(
+            lambda now: all(map(now.first, wanted)), settings.nb.timeout
+        ):
+            if not all(each.attached for each in wanted.values()):
+                raise Unavailable("OVN's databases did not send their contents in time.")
+            LOG.warning("Still loading OVN's databases. In a big cloud, that takes minutes.")
         core.localnets.catch_up()
         return core
 

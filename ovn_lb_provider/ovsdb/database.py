@@ -62,7 +62,8 @@ class Database:
         self._index, self._live_key = index, live_key
         self._translator = Translator(tables)
         self._connection: Any = None
-        self._attached = False
+        self.attached = False
+        """Whether a server is sending its rows, or has."""
         self._attach_seconds = _CONNECT_SECONDS
         self._changed = threading.Condition()
         self._committing = threading.Lock()
@@ -118,7 +119,7 @@ class Database:
         )
         while not self._stopping.is_set():
             retrying(self._connect)
-            self._wait_for(lambda: not self._attached, None)
+            self._wait_for(lambda: not self.attached, None)
         self._disconnect()
 
     def _connect(self) -> None:
@@ -130,13 +131,13 @@ class Database:
         with rpc.connect(self._endpoint, _CONNECT_SECONDS, bool(self._lock)) as server:
             schema = server.call("get_schema", self._endpoint.database)
         seconds = _CONNECT_SECONDS if self._connection and not server.is_standalone else 0
-        if self._wait_for(lambda: self._attached, seconds):
+        if self._wait_for(lambda: self.attached, seconds):
             return
         self._disconnect()
         idl = Idl(self._endpoint, schema, self._tables, self._lock, self._publish)
         self._connection = connection.Connection(idl, self._endpoint.timeout)
         self._connection.start()
-        if not self._wait_for(lambda: self._attached, self._attach_seconds):
+        if not self._wait_for(lambda: self.attached, self._attach_seconds):
             # The IDL gives a slow server more time at each attempt, so let it have more attempts.
             self._attach_seconds *= 2
             raise Unavailable(f"{self._endpoint.database} answers, but cannot be monitored")
@@ -157,7 +158,7 @@ class Database:
     def _publish(self, idl: Idl, changed: set[UUID]) -> None:
         """Bring the index up to date, in one step. The connection's thread calls this."""
         with self._changed:
-            self._attached = idl.is_attached
+            self.attached = idl.is_attached
             self._changed.notify_all()
         if idl.is_current and not self.current:
             # When the IDL loads everything anew, it does not say which rows have gone.

@@ -23,7 +23,7 @@ from ovs.stream import Stream
 
 from ovn_lb_provider.background import in_background
 from ovn_lb_provider.errors import Rejected, RevisionConflict, Unavailable
-from ovn_lb_provider.ovsdb import streams
+from ovn_lb_provider.ovsdb import parser, streams
 from ovn_lb_provider.ovsdb.endpoint import Endpoint
 
 Json = dict[str, Any]
@@ -33,6 +33,7 @@ _HEAD_START = 0.25
 
 _last_good: dict[Endpoint, str] = {}
 
+parser.register()
 streams.register()
 
 
@@ -68,10 +69,7 @@ class Server:
         error = self._rpc.send(request)
         while error in (0, errno.EAGAIN):
             self._rpc.run()
-            began = time.monotonic()
             error, reply = self._rpc.recv()
-            # Parsing a big answer is slow in Python, and not the server's fault.
-            self._deadline += time.monotonic() - began
             if reply and reply.id == request.id:
                 if reply.error:
                     raise Unavailable(f"it answered: {reply.error}")

@@ -1,6 +1,6 @@
-"""Keeps a server from dropping us while python-ovs parses a big message.
+"""Keeps a server from dropping us while python-ovs reads a big message.
 
-python-ovs reads for as long as there is input, which can take its Python parser half a minute. A
+python-ovs reads for as long as there is input, which on a slow link can be half a minute. A
 server hangs up on a client that is silent for ten seconds. So these streams pause every second.
 """
 

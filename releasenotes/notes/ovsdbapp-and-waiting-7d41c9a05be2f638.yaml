@@ -1,9 +1,8 @@
 ---
 upgrade:
   - |
-    The package needs ``ovsdbapp``. The agent starts more slowly and needs
-    more memory. With thousands of load balancers or members, install
-    python-ovs's C parser, as the install page describes.
+    The package needs ``ovsdbapp``. The agent needs more memory: see the
+    sizing guide.
   - |
     In a cloud of 100 load balancers or more, each pool gets one
     ``Load_Balancer_Health_Check`` row with no VIP. It lets an API worker find

@@ -263,7 +263,7 @@ def test_a_schema_upgrade_does_not_leave_the_copy_stale(rig, workspace):
 
 
 def test_a_load_that_outlasts_the_servers_patience_keeps_its_connection(workspace, monkeypatch):
-    """The server hangs up after four silent seconds, and the parser needs six for the rows."""
+    """The server hangs up after four silent seconds, and the rows take six to arrive."""
     server, port = OvsdbServer(workspace, "impatient"), workspace.reserve_port()
     server.start()
     server.ctl("init")
