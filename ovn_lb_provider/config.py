@@ -155,8 +155,9 @@ OPTIONS = [
         "audit_interval",
         default=300,
         min=1,
-        help="Seconds between comparisons with Octavia's database. Each finds load balancers that "
-        "are stuck or unknown, and checks a further 50 in full.",
+        help="Seconds for each round of the audit. A round compares 50 load balancers with "
+        "Octavia's database, or as many more as it takes to get to all within a day. It also looks "
+        "for stuck or unknown ones, which a cloud of 5,000 or more does less often.",
     ),
     cfg.IPOpt(
         "monitoring_address",

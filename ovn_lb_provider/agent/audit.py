@@ -1,9 +1,11 @@
 """The slow safety net: picks the load balancers to compare with Octavia's database."""
 
+import math
 import random
 import threading
 from bisect import bisect_right
 from collections.abc import Callable
+from typing import NamedTuple
 
 import tenacity
 from oslo_log import log
@@ -16,7 +18,21 @@ from ovn_lb_provider.ovsdb.index import Index
 
 LOG = log.getLogger(__name__)
 
-_FULL_CHECKS = 50
+_FEWEST_COMPARISONS = 50
+_CYCLE_SECONDS = 20 * 3600
+"""In which all are compared. The rest of a day is for the time that listing them takes."""
+_LISTED_PER_ROUND = 5000
+
+
+class Pace(NamedTuple):
+    comparisons: int
+    """How many load balancers a round compares in full."""
+    rounds_per_listing: int
+
+    @classmethod
+    def of(cls, load_balancers: int, interval: float) -> "Pace":
+        share = math.ceil(load_balancers * interval / _CYCLE_SECONDS)
+        return cls(max(_FEWEST_COMPARISONS, share), 1 + load_balancers // _LISTED_PER_ROUND)
 
 
 class Audit:
@@ -27,9 +43,25 @@ class Audit:
         self._metrics = metrics
         # Starting anywhere, an agent that is often restarted still gets to all of them.
         self._last_checked = f"{random.getrandbits(32):08x}"
+        self._rounds = 0
 
     def run_once(self, verify: Callable[[str], None], stopping: threading.Event) -> None:
         """Run one round, which takes the whole interval."""
+        recorded = sorted(str(lb_id) for (lb_id,) in self._index.scan(RECORD))
+        pace = Pace.of(len(recorded), self._interval)
+        if self._rounds % pace.rounds_per_listing == 0:
+            self._verify_suspects(verify, stopping)
+        self._rounds += 1
+        turn = self._next_in_turn(recorded, pace.comparisons)
+        # Spread out, so that they never keep the workers from a request.
+        for lb_id in turn:
+            if stopping.wait(self._interval / len(turn)):
+                return
+            verify(lb_id)
+        if not turn:
+            stopping.wait(self._interval)
+
+    def _verify_suspects(self, verify: Callable[[str], None], stopping: threading.Event) -> None:
         # Octavia's API often starts a moment after its driver agent.
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Unavailable),
@@ -44,27 +76,17 @@ class Audit:
         except Exception as error:  # noqa: BLE001 - the next round may do better
             self._metrics.count_error(error)
             LOG.warning("Cannot look for stuck or unknown load balancers: %s", error)
-        turn = self._next_in_turn()
-        # Spread out, so that they never keep the workers from a request.
-        for lb_id in turn:
-            if stopping.wait(self._interval / len(turn)):
-                return
-            verify(lb_id)
-        if not turn:
-            stopping.wait(self._interval)
 
     def _suspects(self) -> list[str]:
         """List those that have no record, that are PENDING, or that are another provider's."""
-        listed, recorded = self._octavia.load_balancers(), set(self._recorded())
+        listed = self._octavia.load_balancers()
+        with self._index.view() as topology:
+            recorded = {k for k in (*listed.ours, *listed.others) if topology.first(RECORD, k)}
         ours = [k for k, status in listed.ours.items() if status.pending or k not in recorded]
         return [*(listed.others & recorded), *ours]
 
-    def _next_in_turn(self) -> list[str]:
-        recorded = self._recorded()
+    def _next_in_turn(self, recorded: list[str], count: int) -> list[str]:
         start = bisect_right(recorded, self._last_checked)
-        turn = (recorded[start:] + recorded[:start])[:_FULL_CHECKS]
+        turn = (recorded[start:] + recorded[:start])[:count]
         self._last_checked = turn[-1] if turn else ""
         return turn
-
-    def _recorded(self) -> list[str]:
-        return sorted(str(lb_id) for (lb_id,) in self._index.scan(RECORD))
