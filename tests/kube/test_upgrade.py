@@ -15,7 +15,7 @@ from ovn_lb_provider.k8s.ports.podport import POD_PORT
 from ovn_lb_provider.k8s.runtime.kube import POD, key_of
 from ovn_lb_provider.k8s.runtime.manifests import NAMESPACE
 from sandbox.clusterset import LEADERSHIP, ClusterSet
-from sandbox.kube import Kubernetes
+from sandbox.kube import Kubernetes, printed_manifests
 from sandbox.kube_controller import KubeController
 from sandbox.kube_workloads import add_node
 from sandbox.settings import VENV
@@ -152,7 +152,7 @@ def test_a_releases_pods_all_end_though_no_successor_is_ready(release):
         for each in old:
             cluster.admin.patch(POD, each, {"status": ready}, "status")
         cluster.kubectl("-n", NAMESPACE, "rollout", "status", f"deployment/{NAME}", "--timeout=1m")
-        cluster.install()
+        cluster.apply(printed_manifests())
         becomes(lambda: pods() & old, set())
 
 

@@ -1,5 +1,6 @@
 """Plans to give load balancers to cloud-provider-openstack. It only reads."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from ovn_lb_provider.k8s import GROUP
@@ -14,6 +15,7 @@ from ovn_lb_provider.openstack import Json
 
 COMMAND = "hand-back"
 _OUR_MARKS = "ovn-lb-"
+_INTERNAL = annotations.NAMES[f"{GROUP}/internal"][-1]
 _OF_SHARING = ("share-with", "allow-sharing-from")
 
 
@@ -29,13 +31,23 @@ def plan(inventory: Inventory) -> list[Move]:
                 move.services.append(service)
                 move.obstacles += [f"{service.key} is on several load balancers."] * (len(lbs) > 1)
     for move in moves.values():
-        if inventory.options.cluster_ip_subnet_id:
-            move.obstacles.append("cloud-provider-openstack serves no cluster IP.")
+        move.obstacles += _obstacles(inventory, move)
         if move.lb:
             _give_load_balancer(inventory, move, move.lb)
         for service in move.services:
             _give_children(inventory, move, service)
     return [*moves.values()]
+
+
+def _obstacles(inventory: Inventory, move: Move) -> Iterator[str]:
+    options = inventory.options
+    if options.cluster_ip_subnet_id:
+        yield "cloud-provider-openstack serves no cluster IP."
+    if options.classless and options.readdress:
+        yield "With classless and readdress, the controller would take it again. Turn one off."
+    for service in move.services:
+        if not all(each.node_port for each in service.ports):
+            yield f"{service.key} needs node ports. Set allocateLoadBalancerNodePorts."
 
 
 def _load_balancers(inventory: Inventory, service: Service) -> list[Json]:
@@ -67,6 +79,10 @@ def _give_load_balancer(inventory: Inventory, move: Move, lb: Json) -> None:
     move.in_cloud.append(partial(relabel, inventory.octavia, "loadbalancers", lb, **fields))
     for service in move.services:
         move.annotations[service.key] = {cpo.ID_ANNOTATION: lb["id"]}
+        if service.ref.uid == uid and not inventory.floating_ip(lb):
+            # It would otherwise get a floating IP, and be published at that.
+            move.annotations[service.key][_INTERNAL] = "true"
+            move.notes.append(f"{service.key} has no floating IP, so it is marked as internal.")
 
 
 def _give_children(inventory: Inventory, move: Move, service: Service) -> None:
@@ -78,7 +94,8 @@ def _give_children(inventory: Inventory, move: Move, service: Service) -> None:
     for group in owned_in_neutron(inventory.seen.neutron, "security-groups", owner):
         name = cpo.group_name(service.ref.uid, service.key)
         _give(inventory, move, "security-groups", group, name=name, description="")
-    move.annotations.setdefault(service.key, {}).update(_in_its_words(move, service))
+    pinned = move.annotations.get(service.key, {})
+    move.annotations[service.key] = {**_in_its_words(move, service), **pinned}
 
 
 def _in_its_words(move: Move, service: Service) -> dict[str, str]:

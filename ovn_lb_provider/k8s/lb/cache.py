@@ -36,9 +36,7 @@ class ReconcileCache:
     """A warning for each thing that is wanted and not served."""
 
     def for_a_change(self) -> Self:
-        return replace(
-            self, waiting_since=None, locked_since=None, written=set(), members={}, admitted=None
-        )
+        return replace(self, written=set(), members={}, admitted=None)
 
     def for_an_audit(self) -> Self:
         return replace(self, members={}, admitted=None, addresses=None, joined=None, refusals={})

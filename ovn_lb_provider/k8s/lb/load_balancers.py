@@ -91,6 +91,7 @@ class LoadBalancerManager:
             if not progress.problem:
                 state.settled, state.reached = progress, True
                 state.cache = state.cache.for_a_change()
+                state.cache.waiting_since = state.cache.locked_since = None
         return progress
 
     def outdate(self, uid: str) -> None:

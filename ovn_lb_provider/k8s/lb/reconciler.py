@@ -6,7 +6,7 @@ All state is in the cloud.
 
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from ipaddress import ip_address
 
@@ -84,7 +84,10 @@ class Reconciler:
             return self._writer.wait(current)
         outline = self._writer.outline(current) if current else ObservedChildren()
         children = self._writer.children(outline)
-        lb = self._adapt(wanted, placed, children.features)
+        lb, skipped = self._adapt(wanted, current, children)
+        self._cache.skipped = [*placed.skipped, *skipped]
+        if current:
+            self._cache.vips = tuple(vip.address for vip in current.vips)
         if lb.source_ranges is not None:
             if not lb.source_ranges:
                 return self._close(lb, placed, "None is of an IP family that is served.")
@@ -99,10 +102,15 @@ class Reconciler:
                 return self._close(replace(lb, ranges_in_group=False), placed, why)
             self._problems.append(Problem("SourceRangesNotEnforced", f"{why} It is left out."))
         self._admit(lb)
-        progress = (
-            self._update(lb, placed, children) if current else self._create(lb, placed, former)
-        )
+        try:
+            progress = (
+                self._update(lb, placed, children) if current else self._create(lb, placed, former)
+            )
+        except (Problem, ApiError) as error:
+            progress = Progress(problem=as_problem(error))
         problem = progress.problem or next(iter(self._problems), None)
+        if problem and progress.addresses is None and progress.requeue_after is None:
+            progress = self._serve_meanwhile(wanted, placed) or progress
         return replace(progress, problem=problem, proxying=lb.proxying)
 
     def release(self, keep_floating: bool | None) -> Progress:
@@ -113,20 +121,18 @@ class Reconciler:
         self._security_groups.prune(None)
         return Progress(addresses=())
 
-    def _adapt(self, lb: LoadBalancer, placed: Placement, in_use: set[Feature]) -> LoadBalancer:
-        """Return what can be served, and note what cannot."""
-        skipped = [*placed.skipped]
-        if placed.current:
-            self._cache.vips = tuple(vip.address for vip in placed.current.vips)
-            lb, differences = as_built(lb, placed.current, self._subnets)
-            skipped += differences
+    def _adapt(
+        self, lb: LoadBalancer, found: ObservedLoadBalancer | None, children: ObservedChildren
+    ) -> tuple[LoadBalancer, list[str]]:
+        """Return what can be served, and a warning for each thing that cannot."""
+        lb, skipped = as_built(lb, found, self._subnets) if found else (lb, [])
         refused = dict(self._cache.refusals)
         if why := self._cannot_check.get(lb.provider):
             refused[Feature.node_check] = Refusal(lb.node_check, why)
-        lb, lost = refusals.without(lb, {k: v for k, v in refused.items() if k not in in_use})
+        lacking = {k: v for k, v in refused.items() if k not in children.features}
+        lb, lost = refusals.without(lb, lacking)
         lb, unsupported = capabilities.adapt(lb, self._octavia.version)
-        self._cache.skipped = skipped + lost + unsupported
-        return lb
+        return lb, skipped + lost + unsupported
 
     def _admit(self, lb: LoadBalancer) -> None:
         if not lb.manage_security_group or self._cache.admitted == lb:
@@ -232,6 +238,23 @@ class Reconciler:
             with self._collecting_problems():
                 self._security_groups.prune(lb)
         return progress
+
+    def _serve_meanwhile(self, wanted: LoadBalancer, placed: Placement) -> Progress | None:
+        """While a move is stuck, the former place has the clients, so keep it up to date."""
+        for former in (each for each in placed.others if each.status == "ACTIVE"):
+            children = self._writer.children(self._writer.outline(former))
+            with suppress(Problem):
+                lb, _ = self._adapt(wanted, former, children)
+                # A group that enforces the ranges is on the members of the new place only.
+                stages = {Stage.RESTRICT, *[Stage.MEMBERS] * (not lb.ranges_in_group)}
+                writes = diff.diff(lb, former, children, self._owner.tags, Batching(additive=False))
+                for write in (each for each in writes if each.stage in stages):
+                    try:
+                        return self._writer.send(write)
+                    except ApiError as error:
+                        if write.stage is Stage.RESTRICT and error.status not in _TRANSIENT:
+                            return self._close(lb, placed, str(error))
+        return None
 
     def _do_without(self, error: ApiError, lb: LoadBalancer, new: set[Feature]) -> bool:
         """Note what the provider has refused. Return whether there is less to ask for now."""

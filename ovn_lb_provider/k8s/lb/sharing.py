@@ -31,10 +31,18 @@ def without_clashes(
     lb: LoadBalancer, found: ObservedLoadBalancer, children: ObservedChildren
 ) -> tuple[LoadBalancer, Problem | None]:
     """Leave out the ports that somebody else has on this load balancer."""
+    own = {diff.port_of(each) for each in children.listeners}
     taken = {diff.port_of(each): each for each in children.others if "protocol_port" in each}
-    clashes = {e: other for e in lb.listeners if (other := taken.get((e.protocol, e.port)))}
+    # While the host makes a listener anew, only the name of its pool shows the port.
+    hosts = {e["name"]: e for e in children.others if e["tags"] and {*e["tags"]} <= {*found.tags}}
+    clashes = {
+        each: other
+        for each in lb.listeners
+        if (port := (each.protocol, each.port)) not in own
+        if (other := taken.get(port) or hosts.get(str(each)))
+    }
     said = ", ".join(
-        f"{ours} by {other.get('description') or found.name} (listener {other['id']})"
+        f"{ours} by {other.get('description') or found.name} ({other['id']})"
         for ours, other in clashes.items()
     )
     problem = Problem("PortConflict", f"On load balancer {found.id}, a port is taken: {said}.")

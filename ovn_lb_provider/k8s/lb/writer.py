@@ -80,13 +80,14 @@ class Writer:
         return self.delete(min(unwanted, key=lambda each: each.busy))
 
     def _write(self, method: str, path: str, body: Json | None, **params: str) -> None:
+        since, self.cache.locked_since = self.cache.locked_since, None
         try:
             self.octavia.call(method, path, body, params=params)
         except ApiError as error:
             if error.status == 409 and "immutable" in error.details:
+                self.cache.locked_since = since or time.monotonic()
                 raise Locked(error.details) from error
             raise
-        self.cache.locked_since = None
 
     def after_write(self, subject: str, key: str = "") -> Progress:
         self.cache.waiting_since = time.monotonic()
@@ -103,7 +104,7 @@ class Writer:
 
 
 def after_lock(error: Locked, cache: ReconcileCache) -> Progress:
-    cache.locked_since = cache.locked_since or time.monotonic()
+    assert cache.locked_since
     return _poll(cache.locked_since, f"Octavia keeps refusing a write: {error}")
 
 

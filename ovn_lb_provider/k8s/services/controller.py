@@ -177,7 +177,7 @@ class ServiceController:
             status.publish(None, (False, problem.reason, str(problem)))
         elif progress.requeue_after is None:
             # We have given it a new address, so the controller of that finalizer is not coming.
-            was_ours = selection.is_exposed(service, self._options)
+            was_ours = selection.was_exposed(service, self._options)
             stale = [cpo.FINALIZER] * (was_ours and MOVING not in service.annotations)
             status.clear(service.has_finalizer and service.lb_class in (None, CLASS), stale)
         return progress

@@ -16,6 +16,12 @@ def is_exposed(service: Service, options: Section) -> bool:
     return _has_our_class(service, options) and not awaits_adoption(service, options)
 
 
+def was_exposed(service: Service, options: Section) -> bool:
+    """Whether it is exposed, or was given a new address before it changed its type."""
+    readdressed = options.readdress and service.has_finalizer and not options.cluster_ip_subnet_id
+    return is_exposed(service, options) or (readdressed and service.type != "LoadBalancer")
+
+
 def is_served(service: Service, options: Section) -> bool:
     return bool(service.cluster_ips) and (
         is_exposed(service, options) or bool(options.cluster_ip_subnet_id)

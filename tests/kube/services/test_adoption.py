@@ -104,7 +104,23 @@ def test_without_adoption_a_service_is_left_alone_until_the_operator_asks(
 
     driver.run(members="nodes", classless=True, readdress=True)
     assert web.ready() != address
-    web.delete()
+    assert "would take it again" in driver.command("hand-back", web.key, "--apply")[1]
+    web.edit(type="ClusterIP")
+    becomes(lambda: web.get()["metadata"].get("finalizers"), None)
+
+
+@pytest.mark.long
+def test_handing_back_keeps_a_private_service_private_and_needs_node_ports(site, driver, theirs):
+    driver.run(floating_network_id="")
+    web = theirs(loadBalancerClass=CLASS, allocateLoadBalancerNodePorts=False)
+    vip = web.ready()
+    assert "needs node ports" in driver.command("hand-back", web.key, "--apply")[1]
+    web.edit(allocateLoadBalancerNodePorts=True)
+    assert driver.command("hand-back", web.key, "--apply")[0] == 0
+    internal = "service.beta.kubernetes.io/openstack-internal-load-balancer"
+    assert web.get()["metadata"]["annotations"][internal] == "true"
+    assert driver.command("adopt", web.key, "--apply")[0] == 0
+    assert web.ready() == vip
 
 
 @pytest.mark.long

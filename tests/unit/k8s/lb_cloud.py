@@ -19,7 +19,7 @@ class Cloud:
         names = "loadbalancers", "listeners", "pools", "healthmonitors", "floatingips"
         self.tables = {name: {} for name in names}
         self.reads, self.writes, self.failover_status = [], [], 403
-        self.links, self.is_locked = [], False
+        self.links, self.is_locked, self.over_quota = [], False, ()
         self._numbers = itertools.count(10)
         self.restart()
 
@@ -49,14 +49,22 @@ class Cloud:
             return 200, {"versions": [{"id": "v2.28"}]}
         if method == "GET":
             self.reads.append(collection)
+            if detail == "members":
+                return 200, {"members": self.tables["pools"][key]["members"]}
             page = {collection: self._list(collection), f"{collection}_links": self.links}
             return 200, page
         if self.is_locked:
             return 409, {"faultcode": "Client", "faultstring": "Load Balancer 1 is immutable."}
+        if method == "POST" and collection in self.over_quota:
+            return 403, {"faultcode": "Client", "faultstring": "Quota has been met."}
         self.writes.append(f"{method} {collection}")
         noun = collection.removesuffix("s")
         if detail == "failover":
             return self.failover_status, {"faultcode": "Client", "faultstring": "No."}
+        if method == "POST" and collection in ("listeners", "pools"):
+            return 201, {noun: self._child(collection, **body[noun])}
+        if detail == "members":
+            return 202, self._set_members(key, body["members"])
         if method == "POST":
             make = {"loadbalancers": self._load_balancer, "floatingips": self.floating_ip}
             return 201, {noun: make[collection](**body[noun])}
@@ -82,6 +90,19 @@ class Cloud:
                 pool["healthmonitor_id"] = self._add("healthmonitors", _NEW | monitor)["id"]
             self._add("listeners", child | listener, default_pool_id=pool["id"])
         return lb
+
+    def _child(self, collection, loadbalancer_id=None, listener_id=None, **fields):
+        listener = self.tables["listeners"].get(listener_id, {})
+        parents = listener.get("loadbalancers", [{"id": loadbalancer_id}])
+        empty = {"default_pool_id": None, "members": [], "loadbalancers": parents}
+        made = self._add(collection, _NEW | empty | fields)
+        listener["default_pool_id"] = made["id"]
+        return made
+
+    def _set_members(self, pool_id, members):
+        made = [_NEW | each | {"id": each["address"]} for each in members]
+        self.tables["pools"][pool_id]["members"] = made
+        return {}
 
     def _add(self, collection, fields, **more):
         key = str(next(self._numbers))

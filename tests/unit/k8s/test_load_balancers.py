@@ -1,7 +1,7 @@
 """Whole reconciles of an owner's load balancer."""
 
 from dataclasses import replace
-from ipaddress import ip_network
+from ipaddress import ip_address, ip_network
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +9,15 @@ import pytest
 from ovn_lb_provider.errors import ApiError, ApiUnavailable
 from ovn_lb_provider.k8s.lb import floating_ips, writer
 from ovn_lb_provider.k8s.lb.errors import as_problem
-from ovn_lb_provider.k8s.lb.model import FloatingIp, Listener, LoadBalancer, Monitor, Vip
+from ovn_lb_provider.k8s.lb.model import (
+    FloatingIp,
+    Listener,
+    LoadBalancer,
+    Member,
+    Monitor,
+    Sharing,
+    Vip,
+)
 from tests.unit.k8s.lb_cloud import Cloud
 from tests.unit.k8s.service_builders import V4
 
@@ -119,14 +127,52 @@ def test_closing_is_tried_again_soon_after_it_met_a_lock(cloud):
     assert not cloud.all("loadbalancers")[0]["admin_state_up"]
 
 
-def test_a_write_that_always_meets_a_lock_slows_down_and_is_reported(cloud, monkeypatch):
+def test_a_write_that_meets_a_lock_through_all_changes_slows_down_and_is_reported(
+    cloud, monkeypatch
+):
     cloud.settle(WEB)
     cloud.is_locked, seen = True, []
     for now in 1, 11, 101, 1001:
         monkeypatch.setattr(writer, "time", SimpleNamespace(monotonic=lambda now=now: now))
-        seen.append(cloud.load_balancers.ensure("owner", replace(WEB, affinity=60), print))
+        seen.append(cloud.load_balancers.ensure("owner", replace(WEB, affinity=now), print))
     assert [each.requeue_after for each in seen] == [0.2, 2.5, 5, None]
     assert seen[-1].problem.reason == "LoadBalancerStuck"
+
+
+OWN = replace(WEB, listeners=(Listener("TCP", 81),))
+GUEST = replace(OWN, sharing=Sharing("the host", "ns", owner_uid="host", consents=lambda uid: True))
+TAKEN = FloatingIp(address=ip_address("192.0.2.10"))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "over_quota", "reason"),
+    [
+        (GUEST, OWN, ["loadbalancers"], "QuotaExceeded"),
+        (OWN, GUEST, ["listeners"], "QuotaExceeded"),
+        (OWN, replace(OWN, provider="amphora", floating=TAKEN), [], "FloatingIPUnavailable"),
+    ],
+    ids=["leaving", "joining", "rebuilding"],
+)
+def test_while_a_move_is_stuck_the_former_place_follows_ranges_and_members(
+    cloud, before, after, over_quota, reason
+):
+    cloud.floating_ip(port_id="another's")
+    cloud.settle(WEB, "host")
+    cloud.settle(before)
+    listener, pool = cloud.all("listeners")[-1], cloud.all("pools")[-1]
+    cloud.over_quota, ranges = over_quota, frozenset([ip_network("198.51.100.0/24")])
+    filled = Listener("TCP", 81, frozenset([Member(ip_address("10.0.0.99"), 80)]))
+    progress = cloud.settle(replace(after, source_ranges=ranges, listeners=(filled,)))
+    assert (progress.problem.reason, progress.addresses) == (reason, None)
+    assert listener["allowed_cidrs"] == ["198.51.100.0/24"]
+    assert [each["address"] for each in pool["members"]] == ["10.0.0.99"]
+
+
+def test_a_guest_does_not_take_a_port_whose_listener_the_host_is_making_anew(cloud):
+    cloud.settle(OWN, "host")
+    cloud.tables["listeners"].clear()
+    assert cloud.settle(GUEST).problem.reason == "PortConflict"
+    assert not cloud.all("listeners")
 
 
 def spoil(cloud):
