@@ -1,17 +1,23 @@
 """ovsdbapp's IDL, told which columns to monitor, and made to say when its copy is current."""
 
+import gc
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from uuid import UUID
 
 from ovs.jsonrpc import Message
 from ovsdbapp.backend.ovs_idl import connection, idlutils
 
+from ovn_lb_provider.background import in_background
 from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.helper.operations import encode
 from ovn_lb_provider.ovsdb.endpoint import Endpoint
 from ovn_lb_provider.ovsdb.facts import Row, Table
+
+_MANY_ROWS = 1000
 
 
 class Idl(connection.OvsdbIdl):  # type: ignore[misc]
@@ -35,7 +41,7 @@ class Idl(connection.OvsdbIdl):  # type: ignore[misc]
         self._changed: set[UUID] = set()
         self.retired = False
         """Set this, and it counts as disconnected for good."""
-        self._connected = False
+        self._connected, self._loading = False, True
         self._pinged_at = 0.0
         for name, table in tables.items():
             # The IDL's tables and columns delegate these, which would cost a sixth of a load.
@@ -65,7 +71,6 @@ class Idl(connection.OvsdbIdl):  # type: ignore[misc]
         """Yield the table and the plain values of each of these rows that exists."""
         for name, table in self.tables.items():
             for uuid in table.rows.data.keys() & uuids:
-                self.cooperative_yield()
                 row = table.rows[uuid]
                 yield name, uuid, {column: getattr(row, column) for column in table.columns}
 
@@ -73,6 +78,7 @@ class Idl(connection.OvsdbIdl):  # type: ignore[misc]
 
     def run(self) -> bool:
         was_current = self.is_current
+        self._loading = not was_current
         changed: bool = super().run() if self._connected else self._run_disconnected()
         self._connected = self._ping()
         if self.is_current and not was_current:
@@ -80,7 +86,8 @@ class Idl(connection.OvsdbIdl):  # type: ignore[misc]
             # monitor, and python-ovs 2.17 would go on with a copy that no longer changes.
             self.send_request(Message.create_request("set_db_change_aware", [False]))
         uuids, self._changed = self._changed, set()
-        self._on_run(self, uuids)
+        with self._pinging() if len(uuids) > _MANY_ROWS else nullcontext():
+            self._on_run(self, uuids)
         return changed
 
     def notify(self, event: str, row: Any, updates: Any = None) -> None:
@@ -90,10 +97,35 @@ class Idl(connection.OvsdbIdl):  # type: ignore[misc]
         """Show the server a sign of life. It drops a client that is busy for ten seconds."""
         if time.monotonic() - self._pinged_at > 1:
             self._ping()
+            if self._loading:
+                # In a big cloud, one search of all rows for garbage would outlast that.
+                gc.freeze()
 
     def has_ever_connected(self) -> bool:
         """Keep `Connection.start` from blocking. `is_current` says when there are rows."""
         return True
+
+    def close(self) -> None:
+        super().close()
+        # Frozen rows are not freed as part of a cycle.
+        for table in self.tables.values():
+            table.rows.data.clear()
+
+    @contextmanager
+    def _pinging(self) -> Iterator[None]:
+        """Lend the connection to another thread, which keeps it alive while the block runs."""
+        done = threading.Event()
+
+        def keep_pinging() -> None:
+            while not done.wait(1):
+                self.cooperative_yield()
+
+        pinging = in_background(keep_pinging)
+        try:
+            yield
+        finally:
+            done.set()
+            pinging.result()
 
     def _run_disconnected(self) -> bool:
         try:

@@ -4,7 +4,10 @@ Its own reads a megabyte a second, which is most of an agent's start, and pip se
 in C. This one only finds where a message ends, and leaves the rest to msgspec.
 """
 
+import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import msgspec
@@ -12,6 +15,7 @@ from ovs import json, jsonrpc
 
 _UP_TO_A_BRACE = re.compile(r'[^{}"]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^{}"]*)*', re.DOTALL)
 """Passes over whole strings. It stops early at one that the text does not finish."""
+_BIG = 20_000_000
 
 
 class Parser:
@@ -45,9 +49,21 @@ class Parser:
     def finish(self) -> Any:
         """Return the object, or else a string that says what is wrong."""
         try:
-            return msgspec.json.decode(self._read) if self._read.strip() else "not a JSON object"
+            with _without_garbage_collection() if len(self._read) > _BIG else nullcontext():
+                return msgspec.json.decode(self._read or b"no object")
         except (msgspec.DecodeError, RecursionError) as error:
             return str(error)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Searching a whole database for cycles takes seconds, in which no thread runs."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class _Connection(jsonrpc.Connection):  # type: ignore[misc]
