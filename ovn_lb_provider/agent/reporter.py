@@ -5,21 +5,32 @@ share a message: each has all that has piled up during the one before. A report 
 messages has other threads, and holds up none of the small ones.
 """
 
+import os
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from ovn_lb_provider.agent.report import Report
 from ovn_lb_provider.errors import RevisionConflict
-from ovn_lb_provider.helper.status_batches import BUDGET, StatusBatch, status_batches
+from ovn_lb_provider.helper.status_batches import (
+    BUDGET,
+    StatusBatch,
+    Statuses,
+    lanes,
+    size_of,
+    status_batches,
+)
 from ovn_lb_provider.openstack.driver_agent import DriverAgentClient, StatusRejected
 
 Finish = Callable[[Report, Exception | None], None]
 
-SMALL_SENDERS, BIG_SENDERS = 3, 2
+SMALL_SENDERS, BIG_SENDERS = 3, 4
+_LANES = min(BIG_SENDERS, os.cpu_count() or 1)
+"""Octavia's driver agent is on this host, and uses a core for each message."""
 _STALL_SECONDS = 0.5
 """After this the next message goes anyway. One can wait long for the row lock of an API call."""
 _TARGET_SECONDS = 4
@@ -28,14 +39,36 @@ _TARGET_SECONDS = 4
 
 @dataclass
 class _Delivery:
+    """Some of a report's statuses, in messages that follow one another."""
+
     report: Report
+    statuses: Statuses
+    size: int
     budget: float
+    then: Callable[[Exception | None], None]
     batches: Iterator[StatusBatch] = field(init=False)
     batch: StatusBatch = field(init=False)
 
     def __post_init__(self) -> None:
-        self.batches = status_batches(self.report.statuses, self.report.size, lambda: self.budget)
+        self.batches = status_batches(self.statuses, self.size, lambda: self.budget)
         self.batch = next(self.batches)
+
+
+@dataclass
+class _Join:
+    """Calls `then` once every lane has ended, with the first failure."""
+
+    running: int
+    then: Callable[[Exception | None], None]
+    _failure: Exception | None = None
+    _mutex: threading.Lock = field(default_factory=threading.Lock)
+
+    def __call__(self, failure: Exception | None) -> None:
+        with self._mutex:
+            self.running, self._failure = self.running - 1, self._failure or failure
+            is_last = not self.running
+        if is_last:
+            self.then(self._failure)
 
 
 class Reporter:
@@ -57,9 +90,16 @@ class Reporter:
 
     def submit(self, report: Report) -> None:
         """Send the statuses, of which there must be some, and then call `finish`."""
-        delivery = _Delivery(report, self._budgets.pop(report.lb_id, BUDGET))
-        alone = report.lb_id in self._rejected or not delivery.batch.is_last
-        (self._big if alone else self._small).put(delivery)
+        budget, finish = self._budgets.pop(report.lb_id, BUDGET), partial(self._finish, report)
+        first = lanes(report.statuses, report.size, _LANES)
+        dealt = {ref for lane in first for ref in lane}
+        rest = {ref: status for ref, status in report.statuses.items() if ref not in dealt}
+        last = _Delivery(report, rest, report.size - size_of(dealt), budget, finish)
+        join = _Join(len(first), lambda failure: finish(failure) if failure else self._put(last))
+        for lane in first:
+            self._big.put(_Delivery(report, lane, report.size, budget, join))
+        if not first:
+            self._put(last)
 
     def close(self) -> None:
         for _ in range(max(SMALL_SENDERS, BIG_SENDERS)):
@@ -76,19 +116,23 @@ class Reporter:
             failure = self._send(deliveries)
             answered.set()
             for each in deliveries:
-                self._finish(each.report, failure)
+                each.then(failure)
 
     def send_big(self) -> None:
         """Take turns among the big reports, and size each message by how long the last took."""
         while delivery := self._big.get():
             began = time.monotonic()
             if (failure := self._send([delivery])) or delivery.batch.is_last:
-                self._finish(delivery.report, failure)
+                delivery.then(failure)
             else:
                 speed = delivery.batch.cost / max(time.monotonic() - began, 0.001)
                 delivery.budget = min(speed * _TARGET_SECONDS, 4 * delivery.budget)
                 delivery.batch = next(delivery.batches)
                 self._big.put(delivery)
+
+    def _put(self, delivery: _Delivery) -> None:
+        alone = delivery.report.lb_id in self._rejected or not delivery.batch.is_last
+        (self._big if alone else self._small).put(delivery)
 
     def _gather(self) -> list[_Delivery]:
         """Wait for a report, and take what else is there. Return none once closed."""

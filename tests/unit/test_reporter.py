@@ -7,7 +7,7 @@ from ovn_lb_provider.agent import reporter as module
 from ovn_lb_provider.agent.report import Report
 from ovn_lb_provider.agent.reporter import Reporter
 from ovn_lb_provider.errors import RevisionConflict, Unavailable
-from ovn_lb_provider.helper.status_batches import BUDGET, size_of, status_batches
+from ovn_lb_provider.helper.status_batches import BUDGET, lanes, size_of, status_batches
 from ovn_lb_provider.model.objects import Kind, Ref
 from ovn_lb_provider.model.record import Status
 from ovn_lb_provider.openstack.driver_agent import StatusRejected
@@ -73,15 +73,13 @@ def test_reports_share_a_message_and_one_that_octavia_rejects_stops_holding_up_t
     [({"members": 975, "pools": 1}, 6), ({"listeners": 200, "pools": 200, "members": 200}, 1)],
     ids=["members", "listeners"],
 )
-def test_a_big_deletion_is_cut_by_cost_in_octavias_order(counts, first):
+def test_a_big_deletion_is_cut_by_cost_and_no_parent_goes_before_its_children(counts, first):
     big = deletion(**counts)
     batches = list(status_batches(big.statuses, big.size))
     sent = [ref for batch in batches for ref in batch.statuses]
     assert sorted(sent) == sorted(big.statuses)
     kinds = list(dict.fromkeys(ref.kind.value for ref in sent))
-    assert kinds == [k for k in ("members", "pools", "listeners") if k in counts] + [
-        "loadbalancers"
-    ]
+    assert kinds == [*filter(counts.get, ["listeners", "members", "pools"]), "loadbalancers"]
     assert all(batch.cost <= BUDGET or len(batch.statuses) == 1 for batch in batches)
     assert len(batches[0].statuses) == first < len(batches[-2].statuses)
 
@@ -89,6 +87,44 @@ def test_a_big_deletion_is_cut_by_cost_in_octavias_order(counts, first):
 def test_deleting_a_few_members_of_a_huge_load_balancer_is_cut_too():
     few = deletion(members=3)
     assert len(list(status_batches(few.statuses, size=50_000))) == 4
+
+
+@pytest.mark.parametrize(
+    ("counts", "sizes"),
+    [
+        ({"members": 10, "pools": 1, "listeners": 1, "healthmonitors": 1}, []),
+        ({"members": 300, "pools": 1, "listeners": 1, "healthmonitors": 1}, [76, 76, 75, 75]),
+        ({"listeners": 20, "pools": 20}, [5, 5, 5, 5]),
+        ({"listeners": 20, "pools": 20, "l7policies": 1}, []),
+    ],
+)
+def test_lanes_take_only_the_deletions_that_take_nothing_along(counts, sizes):
+    big = deletion(**counts)
+    assert [len(each) for each in lanes(big.statuses, big.size, most=4)] == sizes
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_lanes_go_side_by_side_and_the_pool_only_after_all_have_passed(monkeypatch, fails):
+    monkeypatch.setattr(module, "_LANES", 2)
+    both, sent = threading.Barrier(2, timeout=30), []
+
+    def send(statuses):
+        ids = {ref.id for ref in statuses}
+        if ids & {"members0", "members1"}:
+            both.wait()
+        if fails and "members0" in ids:
+            raise Unavailable("timed out")
+        sent.extend(statuses)
+
+    with Running(send) as running:
+        running.submit(big := deletion(members=300, pools=1))
+        running.wait_for(1)
+    assert running.finished == [("big", Unavailable if fails else None)]
+    if fails:
+        assert {ref.kind for ref in sent} == {Kind.MEMBER}
+    else:
+        assert sorted(sent) == sorted(big.statuses)
+        assert [ref.kind for ref in sent[-2:]] == [Kind.POOL, Kind.LOAD_BALANCER]
 
 
 @pytest.mark.parametrize("stuck", [deletion(members=975), report("big")], ids=["big", "small"])
@@ -114,6 +150,7 @@ def test_a_message_that_hangs_holds_up_no_other_report(stuck):
 def test_on_a_busy_host_the_messages_shrink_until_they_pass(monkeypatch, slowness):
     """On a simulated clock. A deletion takes `slowness` times half a millisecond per object."""
     clock, seconds, left = SimpleNamespace(now=0), [], dict(deletion(members=975).statuses)
+    monkeypatch.setattr(module, "_LANES", 1)
     monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
 
     def send(statuses):
@@ -133,7 +170,8 @@ def test_on_a_busy_host_the_messages_shrink_until_they_pass(monkeypatch, slownes
     assert [each > 30 for each in seconds].count(True) == (slowness == 55)
 
 
-def test_an_agent_that_has_lost_the_lock_sends_no_further_message():
+def test_an_agent_that_has_lost_the_lock_sends_no_further_message(monkeypatch):
+    monkeypatch.setattr(module, "_LANES", 1)
     messages = []
     with Running(messages.append, is_active=lambda report: not messages) as running:
         running.submit(deletion(members=300))
