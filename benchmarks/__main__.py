@@ -8,12 +8,14 @@ from benchmarks import (
     adoption,
     alone,
     api,
+    audit,
     chassis,
     controller,
     cost,
     crowd,
     multicluster,
     nodes,
+    ovn,
     port_pools,
     proxies,
     report,
@@ -22,8 +24,9 @@ from benchmarks import (
     waiting,
 )
 
-_COMPARED = {"alone": alone.main, "crowd": crowd.main, "api": api.main}
+_COMPARED = {"alone": alone.main, "crowd": crowd.main, "api": api.main, "ovn": ovn.main}
 _OTHERS: dict[str, Callable[[], None]] = {
+    "audit": audit.main,
     "waiting": waiting.main,
     "chassis": chassis.main,
     "cost": cost.main,

@@ -24,23 +24,16 @@ def _run(module: str, environment: Mapping[str, str], venv: Path | None = None) 
 
 
 def main(peer: bool = True) -> dict[str, tuple[float, float]]:
-    both = parsers.available()
-    # By turns, so that a machine whose speed wanders treats all alike.
-    runs = [
-        {k: _run("ours", v) for k, v in both.items()} | {"bare": _run("bare", {})}
-        for _ in range(_RUNS)
-    ]
-    ours = {k: {step: median(run[k][step] for run in runs) for step in _STEPS} for k in both}
-    theirs = dict.fromkeys(_STEPS, float("nan"))
+    # By turns, so that a machine whose speed wanders treats both alike.
+    runs = [{name: _run(name, {}) for name in ("ours", "bare")} for _ in range(_RUNS)]
+    ours = {step: median(run["ours"][step] for run in runs) for step in _STEPS}
+    (parser, environment), theirs = parsers.quickest(), dict.fromkeys(_STEPS, float("nan"))
     if peer:
-        theirs = _run("incumbent", {}, peers.incumbent())
+        theirs = _run("incumbent", environment, peers.incumbent())
     report.table(
         f"CPU seconds for {MEMBERS:,} monitored members",
-        ["Step", *(f"Ours, {k} parser" for k in both), "Incumbent, Python parser", "Ratio"],
-        [
-            [s, *(ours[k][s] for k in both), theirs[s], theirs[s] / ours["Python"][s]]
-            for s in _STEPS
-        ],
+        ["Step", "Ours", f"Incumbent, {parser} parser", "Ratio"],
+        [[step, ours[step], theirs[step], theirs[step] / ours[step]] for step in _STEPS],
     )
     print(f"A bare transaction: {report.figure(median(run['bare']['create'] for run in runs))}")
-    return {f"Alone, 1,000 members: {s} (CPU)": (ours["Python"][s], theirs[s]) for s in _STEPS}
+    return {f"Alone, 1,000 members: {s} (CPU)": (ours[s], theirs[s]) for s in _STEPS}

@@ -1,20 +1,17 @@
 """A restart of the Kubernetes controller with thousands of Services, of which one has changed.
 
-One Service is served for real. Its rows in Octavia's database are then copied, because making each
-through the API would take most of an hour. Requests are counted in the servers' own logs.
+One Service is served for real, and then copied. Requests are counted in the servers' own logs.
 """
 
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
+from functools import partial
 from ipaddress import IPv4Network
-from typing import Any
-from uuid import NAMESPACE_OID, uuid5
-
-import sqlalchemy
 
 from benchmarks import report
+from benchmarks.copies import Renaming, multiply
 from ovn_lb_provider.k8s.runtime.kube import ENDPOINT_SLICE, SERVICE, Json, Kube
 from ovn_lb_provider.k8s.services.objects import CLASS, ID_ANNOTATION, SERVICE_NAME, Service
 from sandbox.cloud import Cloud
@@ -26,9 +23,6 @@ from sandbox.waiting import wait_for
 SERVICES = 2000
 _CIDR = IPv4Network("10.0.0.0/16")
 _PODS = ["10.0.200.1", "10.0.200.2", "10.0.200.3"]
-_TABLES = "load_balancer", "vip", "pool", "listener", "member", "health_monitor", "tags"
-
-Renaming = dict[str, str]
 
 
 def _add_service(kube: Kube, name: str, **metadata: object) -> Json:
@@ -49,10 +43,9 @@ def _add_service(kube: Kube, name: str, **metadata: object) -> Json:
     return kube.create(SERVICE, {"metadata": common | metadata, "spec": spec})
 
 
-def _copy_service(kube: Kube, first: Json, ids: Sequence[str], number: int) -> Renaming:
+def _copy_service(kube: Kube, first: Json, number: int, renaming: Renaming) -> Renaming:
     """Returns what differs in the copy's rows."""
     original, vip = Service.parse(first), str(_CIDR[512 + number])
-    renaming = {each: str(uuid5(NAMESPACE_OID, f"{each}/{number}")) for each in ids}
     made = _add_service(
         kube,
         f"web-{number}",
@@ -68,23 +61,6 @@ def _copy_service(kube: Kube, first: Json, ids: Sequence[str], number: int) -> R
         str(original.published[0]): vip,
         f"ovn-lb-owner={original.ref.uid}": f"ovn-lb-owner={made['metadata']['uid']}",
     }
-
-
-def _multiply(cloud: Cloud, kube: Kube, first: Json) -> None:
-    engine, schema = sqlalchemy.create_engine(cloud.mariadb.url("octavia")), sqlalchemy.MetaData()
-    with engine.begin() as database:
-        tables = [sqlalchemy.Table(name, schema, autoload_with=database) for name in _TABLES]
-        rows = {table: database.execute(table.select()).mappings().all() for table in tables}
-        ids = [row["id"] for each in rows.values() for row in each if "id" in row]
-        renamings = [_copy_service(kube, first, ids, number) for number in range(1, SERVICES)]
-        for table, originals in rows.items():
-            copies = [_renamed(row, each) for each in renamings for row in originals]
-            database.execute(table.insert(), copies)
-    engine.dispose()
-
-
-def _renamed(row: Mapping[Any, Any], renaming: Renaming) -> dict[str, Any]:
-    return {column: renaming.get(value, value) for column, value in row.items()}
 
 
 def _requests(cloud: Cloud) -> Counter[str]:
@@ -147,7 +123,7 @@ def main() -> None:
             first = wait_for(served, "the first Service", 120)
         cluster.controller_manager.stop()
         print("Copying the Service")
-        _multiply(cloud, cluster.admin, first)
+        multiply(cloud, SERVICES, partial(_copy_service, cluster.admin, first))
         cluster.admin.patch(ENDPOINT_SLICE, "default/web", {"endpoints": [{"addresses": [pod.v4]}]})
         vip = str(Service.parse(first).published[0])
         _restart(cloud, cluster.admin, controller, lambda: client.ask(vip, 80, timeout=0.1))

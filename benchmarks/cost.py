@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from ipaddress import IPv4Network
-from statistics import median
 from uuid import UUID
 
 from benchmarks import databases, report
-from benchmarks.databases import Central
+from benchmarks.databases import CHANGES, Central
 from benchmarks.workers.stand_ins import Provider, subnet
 from benchmarks.world import PROJECT, Site, ident
 from ovn_lb_provider.helper import operations as ops
@@ -22,7 +21,6 @@ from sandbox.waiting import wait_for
 _SITE, _OTHER_SITE = Site(0), Site(1)
 _PUBLIC = IPv4Network("172.24.0.0/16")
 _CHASSIS = "chassis"
-_CHANGES = 3
 
 
 @dataclass(frozen=True)
@@ -142,41 +140,17 @@ def _entries(central: Central) -> tuple[int, int]:
     return len(lists), sum(len(each.split(",")) for each in lists if each)
 
 
-def _cpu_for(central: Central, commands: Sequence[Sequence[str]]) -> float:
-    """The median of northd's CPU seconds for each command of ovn-nbctl."""
-    spent = []
-    central.wait_until_idle()
-    for command in commands:
-        before = central.northd.cpu_seconds
-        central.nb.ctl(*command)
-        central.wait_until_idle()
-        spent.append(central.northd.cpu_seconds - before)
-    return median(spent)
-
-
 def measure(shape: Shape) -> list[object]:
-    lb, switch = shape.load_balancer(), f"neutron-{_OTHER_SITE.id('network')}"
-    ports = [
-        [
-            "lsp-add",
-            switch,
-            f"new{n}",
-            "--",
-            "lsp-set-addresses",
-            f"new{n}",
-            f"fa:16:3e:00:01:0{n} {_OTHER_SITE.machine(1 + n)}",
-        ]
-        for n in range(_CHANGES)
-    ]
-    networks = [["ls-add", f"new{n}"] for n in range(_CHANGES)]
+    lb = shape.load_balancer()
+    networks = [["ls-add", f"new{n}"] for n in range(CHANGES)]
     with databases.central() as central:
         _serve(central, lb)
         return [
             f"{len(lb.listeners)} x {len(lb.vips)} x {len(lb.members)}",
             validate.cost(lb),
             *_entries(central),
-            _cpu_for(central, ports),
-            _cpu_for(central, networks),
+            central.northd_seconds_for_a_port(_OTHER_SITE),
+            central.northd_seconds(networks),
             central.northd.peak_megabytes,
         ]
 
@@ -184,7 +158,7 @@ def measure(shape: Shape) -> list[object]:
 def main() -> None:
     sizes = "Listeners x VIPs x members", "Cost", "VIPs in OVN", "Backends in OVN"
     report.table(
-        f"northd {releases.chosen()}: CPU seconds for a change elsewhere, the median of {_CHANGES}",
+        f"northd {releases.chosen()}: CPU seconds for a change elsewhere, the median of {CHANGES}",
         ["Shape", *sizes, "A new port", "A new network", "Peak MB"],
         ([name, *measure(shape)] for name, shape in SHAPES.items()),
     )

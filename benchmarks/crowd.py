@@ -1,60 +1,61 @@
 """Among thousands of load balancers: one change, the agent's start, a failover, a dead host."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from benchmarks import databases, parsers, report
-from benchmarks.world import MACHINES_PER_SITE, PER_SITE, Site
+from benchmarks import databases, parsers, report, world
+from benchmarks.workers.stand_ins import crowd_records
+from benchmarks.world import Site
 from ovn_lb_provider.helper import operations as ops
 from sandbox import peers
 from sandbox.ovsdb import OvsdbServer
 
-SIZES = 10, 500, 5000
-_MOST = SIZES[-1]
+SIZES = 10, 500, 5000, 50_000
+_COMPARED = 5000
+"""The size at which the incumbent runs too, and the agent fails over."""
 _COSTS = "cpu", "add", "remove"
 _START = {
     "seconds": "Seconds",
     "loaded": "Of them loading",
     "megabytes": "Peak MB",
     "worker": "Peak MB of an API worker",
-    "wrote": "Wrote",
+    "server": "Peak MB of the northbound server",
+    "transactions": "Transactions",
     "messages": "Messages",
 }
 
 
 @contextmanager
-def populated(size: int, per_site: int) -> Iterator[tuple[OvsdbServer, OvsdbServer]]:
+def populated(sites: Sequence[Site]) -> Iterator[tuple[OvsdbServer, OvsdbServer]]:
+    """Yield the servers, with each site's ports, records, rows and verdicts."""
     with databases.servers() as (nb, sb):
-        for site in map(Site, range(size // per_site)):
-            rows = databases.site_rows(site, per_site, MACHINES_PER_SITE)
-            databases.transact(databases.endpoint(nb), rows)
-        quickest = [*parsers.available().values()][-1]
-        job = "populate" if per_site == PER_SITE else "populate_one_router"
-        databases.worker("ours", job, nb.tcp, sb.tcp, size, environment=quickest)
+        for site in sites:
+            ports = databases.site_rows(site, site.load_balancers, site.machines)
+            databases.transact(databases.endpoint(nb), ports + crowd_records(site))
+            databases.transact(databases.endpoint(sb), _verdicts(site))
+        databases.worker("ours", "build_rows", nb.tcp, sb.tcp, 0)
         yield nb, sb
 
 
-def _versions(nb: OvsdbServer) -> set[str]:
-    (found,) = databases.transact(
-        databases.endpoint(nb), [ops.select("Load_Balancer", [], "_version")]
-    )
-    return {row["_version"][1] for row in found["rows"]}
+def _verdicts(site: Site) -> list[ops.Operation]:
+    return [
+        ops.insert("Service_Monitor", None, **databases.monitor_of(site, n, each), status="online")
+        for n in range(site.load_balancers)
+        for each in world.crowd_machines(n)
+    ]
 
 
-def _spread_out(size: int, peer: bool) -> dict[str, Any]:
-    """Return the results by parser, and the incumbent's under "Incumbent, PARSER"."""
-    found: dict[str, Any] = {}
-    with populated(size, PER_SITE) as (nb, sb):
-        for name, environment in parsers.available().items():
-            ours = partial(databases.worker, "ours", environment=environment)
-            before = _versions(nb)
-            found[name] = ours("start", nb.tcp, sb.tcp, size)
-            found[name]["wrote"] = _versions(nb) != before
-            for job in "member_changes", *["under_load"] * (size == _MOST):
-                found[name] |= ours(job, nb.tcp, sb.tcp, size)
-        if peer and size == _MOST:
+def _measure(size: int, peer: bool) -> dict[str, Any]:
+    """Return the results under "Ours", and under "Incumbent, PARSER"."""
+    print(f"{size:,} load balancers", flush=True)
+    with populated(world.crowd(size)) as (nb, sb):
+        ours = partial(databases.worker, "ours")
+        found = {"Ours": ours("start", nb.tcp, sb.tcp, size) | {"server": nb.peak_megabytes}}
+        if size == _COMPARED:
+            found["Ours"] |= ours("under_load", nb.tcp, sb.tcp, size)
+        if peer and size == _COMPARED:
             ours("hand_over", nb.tcp, sb.tcp, size)
             for name, environment in parsers.available().items():
                 theirs = partial(
@@ -67,35 +68,31 @@ def _spread_out(size: int, peer: bool) -> dict[str, Any]:
     return found
 
 
-def _on_one_router() -> dict[str, Any]:
-    with populated(_MOST, _MOST) as (nb, sb):
-        return {
-            name: databases.worker("ours", "member_changes", nb.tcp, sb.tcp, _MOST, environment=env)
-            for name, env in parsers.available().items()
-        }
-
-
 def main(peer: bool = True) -> dict[str, tuple[float, float]]:
-    found = {f"{size:,}": _spread_out(size, peer) for size in SIZES}
-    most = found[f"{_MOST:,}"]
+    found = {size: _measure(size, peer) for size in SIZES}
+    runs = [(f"{size:,}", name, each) for size in SIZES for name, each in found[size].items()]
     report.table(
         "The agent's start, with nothing changed",
-        ["Load balancers", "Parser", *_START.values()],
-        [[k, p, *(r.get(c, "") for c in _START)] for k, v in found.items() for p, r in v.items()],
+        ["Load balancers", "Provider", *_START.values()],
+        [[*key, *(each.get(column, "") for column in _START)] for *key, each in runs],
     )
-    columns = "during_sweep", "takeover", "dead_host", "dead_host_messages"
+    compared, columns = found[_COMPARED], ("during_sweep", "takeover", "dead_host")
     report.table(
-        f"Seconds among {_MOST:,}",
-        ["Parser", "A request during the start", "At a failover", "A dead host", "Its messages"],
-        [[name, *(most[name][each] for each in columns)] for name in parsers.available()],
+        f"Seconds among {_COMPARED:,}",
+        ["A request during the start", "At a failover", "A dead host", "Its messages"],
+        [[compared["Ours"][each] for each in (*columns, "dead_host_messages")]],
     )
-    found[f"{_MOST:,} on one router"] = _on_one_router()
     report.table(
         "Milliseconds for one member change: the medians of ten that add and ten that remove",
-        ["Load balancers", "Parser", "CPU", "Wall to add", "Wall to remove"],
-        [[k, p, *(1000 * r[c] for c in _COSTS)] for k, v in found.items() for p, r in v.items()],
+        ["Load balancers", "Provider", "Router", "CPU", "Wall to add", "Wall to remove"],
+        [
+            [size, name, router, *(1000 * each[router][cost] for cost in _COSTS)]
+            for size, name, each in runs
+            for router in ("small", "big")
+            if router in each
+        ],
     )
     if not peer:
         return {}
-    ours, theirs = most["Python"], most["Incumbent, Python"]
-    return {"One member among 5,000 LBs (CPU)": (ours["cpu"], theirs["cpu"])}
+    ours, theirs = (compared[name]["small"]["cpu"] for name in ("Ours", [*compared][-1]))
+    return {f"One member among {_COMPARED:,} LBs (CPU)": (ours, theirs)}

@@ -4,11 +4,12 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 from pathlib import Path
+from statistics import median
 from typing import Any
 from uuid import UUID
 
@@ -23,6 +24,7 @@ from sandbox.processes import Workspace
 from sandbox.services import Service
 from sandbox.waiting import wait_for
 
+CHANGES = 3
 _MAC = "fa:16:3e:00:00:01"
 _IDLE_SHARE = 0.02
 _FIRST_TUNNEL = IPv4Address("198.18.0.1")
@@ -60,6 +62,26 @@ class Central:
             return used() - before < _IDLE_SHARE
 
         wait_for(rested, "OVN to rest", 900)
+
+    def northd_seconds(self, commands: Iterable[Sequence[str]]) -> float:
+        """Return the median of northd's CPU seconds for each command of ovn-nbctl."""
+        spent = []
+        self.wait_until_idle()
+        for command in commands:
+            before = self.northd.cpu_seconds
+            self.nb.ctl(*command)
+            self.wait_until_idle()
+            spent.append(self.northd.cpu_seconds - before)
+        return median(spent)
+
+    def northd_seconds_for_a_port(self, site: Site) -> float:
+        switch, names = f"neutron-{site.id('network')}", [f"new{n}" for n in range(CHANGES)]
+        seconds = self.northd_seconds(
+            ["lsp-add", switch, name, "--", "lsp-set-addresses", name, f"{_MAC} {CIDR[-2 - n]}"]
+            for n, name in enumerate(names)
+        )
+        self.nb.ctl(*(word for name in names for word in ("--", "lsp-del", name)))
+        return seconds
 
 
 @contextmanager
@@ -152,6 +174,12 @@ def site_rows(site: Site, load_balancers: int, machines: int) -> list[ops.Operat
         ),
         ops.insert("Logical_Router", None, name=router, ports=link),
     ]
+
+
+def monitor_of(site: Site, n: int, machine: int) -> dict[str, object]:
+    """Return the columns that name a member's `Service_Monitor` row."""
+    port_id, address = site.id("machine", machine), str(site.machine(machine))
+    return {"logical_port": port_id, "ip": address, "port": 8000 + n}
 
 
 def chassis_rows(chassis: Sequence[str]) -> list[ops.Operation]:

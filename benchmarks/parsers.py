@@ -1,4 +1,4 @@
-"""Runs a worker with either of python-ovs's JSON parsers. pip installs only the Python one."""
+"""Runs the incumbent with either of python-ovs's JSON parsers. pip installs only the Python one."""
 
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -19,3 +19,7 @@ def available() -> dict[str, dict[str, str]]:
             libraries = ":".join(map(str, root.glob("**/lib/*-linux-*")))
             found["C"] = {VARIABLE: str(module.parent), "LD_LIBRARY_PATH": libraries}
     return found
+
+
+def quickest() -> tuple[str, dict[str, str]]:
+    return [*available().items()][-1]

@@ -1,10 +1,11 @@
 """The work that both providers are given. It imports neither, so it runs in both environments."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from ipaddress import IPv4Address, IPv4Network
+from itertools import pairwise
 from statistics import median
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
@@ -18,6 +19,7 @@ PER_SITE = 10
 """Load balancers on each network of a crowd."""
 MACHINES_PER_SITE = 29
 """With the VIP ports and the probe port, four ports for each load balancer."""
+BIG_ROUTERS = 10
 
 
 @cache
@@ -30,6 +32,12 @@ class Site:
     """A network with a router. All use the same addresses."""
 
     number: int
+    load_balancers: int = PER_SITE
+    """How many it has in a crowd."""
+
+    @property
+    def machines(self) -> int:
+        return MACHINES_PER_SITE * self.load_balancers // PER_SITE
 
     def id(self, *parts: object) -> str:
         return ident(self.number, *parts)
@@ -100,8 +108,16 @@ class Site:
         )
 
 
+def crowd(size: int) -> list[Site]:
+    """Half of the load balancers are in tens, and from 200 on, the others are on ten routers."""
+    each = size // 2 // BIG_ROUTERS // PER_SITE * PER_SITE
+    small = [Site(n) for n in range((size - each * BIG_ROUTERS) // PER_SITE)]
+    return small + [Site(-n, each) for n in range(1, BIG_ROUTERS + 1) if each]
+
+
 def crowd_machines(n: int) -> list[int]:
-    return [(3 * n + each) % MACHINES_PER_SITE for each in range(3)]
+    first = n // PER_SITE * MACHINES_PER_SITE
+    return [first + (3 * n + each) % MACHINES_PER_SITE for each in range(3)]
 
 
 Finish = Callable[[], None]
@@ -135,13 +151,37 @@ def life_cycle(
     return seconds
 
 
-def member_changes(driver: Any, finish: Finish) -> dict[str, float]:
-    """Add a member to each load balancer of the first site, and remove it again."""
+def _member_calls(driver: Any, site: Site, count: int) -> Iterator[Callable[[], object]]:
+    """Add a member to each of a site's first load balancers, and remove it again."""
+    for n in range(count):
+        (member,) = site.members(n, [(3 * n + 5) % MACHINES_PER_SITE])
+        yield partial(driver.member_create, member)
+        yield partial(driver.member_delete, member)
+
+
+def member_changes(driver: Any, finish: Finish, site: Site) -> dict[str, float]:
     cpu, wall = [], []
-    for n in range(PER_SITE):
-        (member,) = Site(0).members(n, [(3 * n + 5) % MACHINES_PER_SITE])
-        for method in driver.member_create, driver.member_delete:
-            began = time.monotonic()
-            cpu.append(cpu_seconds(lambda: method(member), finish))  # noqa: B023 - called at once
-            wall.append(time.monotonic() - began)
+    for call in _member_calls(driver, site, PER_SITE):
+        began = time.monotonic()
+        cpu.append(cpu_seconds(call, finish))
+        wall.append(time.monotonic() - began)
     return {"cpu": median(cpu), "add": median(wall[::2]), "remove": median(wall[1::2])}
+
+
+def northd_seconds(driver: Any, finish: Finish, pid: int) -> float:
+    """Return the median of the CPU seconds that one member change costs ovn-northd."""
+
+    def at_rest() -> float:
+        """Wait until it has done nothing for half a second, and read its clock."""
+        before, clock = -1.0, ~pid << 3 | 2
+        while (now := time.clock_gettime(clock)) - before > 0.001:
+            before = now
+            time.sleep(0.5)
+        return now
+
+    readings = [at_rest()]
+    for call in _member_calls(driver, Site(0), 4):
+        call()
+        finish()
+        readings.append(at_rest())
+    return median(after - before for before, after in pairwise(readings))

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.workers.incumbent JOB NB SB SIZE`, in ovn-octavia-provider's environment.
+"""`python -m benchmarks.workers.incumbent JOB NB SB NUMBER`, in ovn-octavia-provider's environment.
 
 Its driver is called as Octavia calls it. Its Neutron client and its sockets answer at once. Its
 agent is run only to time its start, which counts in its favour.
@@ -128,7 +128,9 @@ def main(job: str, nb: str, sb: str, size: str) -> object:
 
     if job == "life_cycle":
         return world.life_cycle(theirs, helper.requests.join, mapped, int(size))
-    return world.member_changes(theirs, helper.requests.join) | {"worker": _peak()}
+    if job == "northd_seconds":
+        return world.northd_seconds(theirs, helper.requests.join, int(size))
+    return {"small": world.member_changes(theirs, helper.requests.join, SITE), "worker": _peak()}
 
 
 if __name__ == "__main__":

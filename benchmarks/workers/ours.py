@@ -1,20 +1,27 @@
-"""`python -m benchmarks.workers.ours JOB NB SB SIZE`"""
+"""`python -m benchmarks.workers.ours JOB NB SB NUMBER`"""
 
 import json
 import resource
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from unittest import mock
 
 from benchmarks import databases, world
-from benchmarks.workers.stand_ins import Provider, crowd_records
+from benchmarks.workers.stand_ins import Provider
 from benchmarks.world import PER_SITE, Site
 from ovn_lb_provider.cli import hand_back
 from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.helper import status
+from ovn_lb_provider.helper.diff import diff
+from ovn_lb_provider.helper.topology import RECORD
 from ovn_lb_provider.model.record import Record
-from ovn_lb_provider.ovsdb import records
+from ovn_lb_provider.ovsdb import pool_pointers, records
 from sandbox.waiting import wait_for
+
+_OPERATIONS_AT_ONCE = 5000
 
 
 def life_cycle(provider: Provider, size: int) -> object:
@@ -30,45 +37,43 @@ def life_cycle(provider: Provider, size: int) -> object:
         return world.life_cycle(provider.driver, provider.finish, mapped, size)
 
 
-def populate_one_router(provider: Provider, size: int) -> object:
-    return populate(provider, size, per_site=size)
-
-
-def populate(provider: Provider, size: int, per_site: int = PER_SITE) -> object:
-    """Write the records and the verdicts of a crowd, and let the agent make its rows."""
-    for site in map(Site, range(size // per_site)):
-        verdicts = [
-            ops.insert("Service_Monitor", None, **_monitor(site, n, each), status="online")
-            for n in range(per_site)
-            for each in world.crowd_machines(n)
-        ]
-        databases.transact(provider.nb, crowd_records(site, per_site))
-        databases.transact(provider.sb, verdicts)
-    with provider:
-        provider.idle()
+def build_rows(provider: Provider, size: int) -> object:
+    """Write what the agent would for all records, in a few big transactions."""
+    with Session(provider.context) as session, session.view() as topology:
+        stored = {lb_id: topology.first(RECORD, lb_id) for lb_id in session.stored_ids()}
+        # The view stays as it is, and the process is spared reading what it writes.
+        session.core.stop()
+        operations: list[ops.Operation] = []
+        for lb_id, before in stored.items():
+            record = records.decode(lb_id, before or {})
+            wanted = session.plan(record, topology)
+            statuses = status.operating_statuses(record.lb, wanted)
+            record = replace(record, reported={ref.id: each for ref, each in statuses.items()})
+            operations += [*records.write(lb_id, before, record)[0], *diff(wanted, topology)]
+            operations += pool_pointers.write(record.lb, session.index)
+            if len(operations) > _OPERATIONS_AT_ONCE:
+                databases.transact(provider.nb, operations)
+                operations = []
+        databases.transact(provider.nb, operations)
     return None
 
 
-def _monitor(site: Site, n: int, machine: int) -> dict[str, object]:
-    return {
-        "logical_port": site.id("machine", machine),
-        "ip": str(site.machine(machine)),
-        "port": 8000 + n,
-    }
-
-
 def start(provider: Provider, size: int) -> object:
-    """From the start until every load balancer has been looked at."""
-    began = time.monotonic()
-    with provider:
+    """From the start until every load balancer has been looked at. Then change members."""
+    began, sites = time.monotonic(), world.crowd(size)
+    nb = provider.agent.core.nb
+    with mock.patch.object(nb, "commit", wraps=nb.commit) as commit, provider:
         loaded = time.monotonic() - began
         provider.idle()
-        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         return {
             "seconds": time.monotonic() - began,
             "loaded": loaded,
-            "megabytes": megabytes,
+            "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
             "messages": provider.octavia.messages,
+            # One of them is that of `idle`.
+            "transactions": commit.call_count - 1,
+            "small": world.member_changes(provider.driver, provider.finish, sites[0]),
+            "big": world.member_changes(provider.driver, provider.finish, sites[-1]),
         }
 
 
@@ -97,10 +102,10 @@ def under_load(provider: Provider, size: int) -> object:
     return found
 
 
-def member_changes(provider: Provider, size: int) -> object:
+def northd_seconds(provider: Provider, pid: int) -> object:
     with provider:
         provider.idle()
-        return world.member_changes(provider.driver, provider.finish)
+        return world.northd_seconds(provider.driver, provider.finish, pid)
 
 
 def _dead_host(provider: Provider) -> dict[str, float]:
@@ -111,7 +116,8 @@ def _dead_host(provider: Provider) -> dict[str, float]:
         wanted |= {site.id(kind, n): "DEGRADED" for site, n, _ in victims}
     offline = {"op": "update", "table": "Service_Monitor", "row": {"status": "offline"}}
     updates = [
-        offline | {"where": [[key, "==", value] for key, value in _monitor(*each).items()]}
+        offline
+        | {"where": [[key, "==", value] for key, value in databases.monitor_of(*each).items()]}
         for each in victims
     ]
     octavia, messages = provider.octavia, provider.octavia.messages
@@ -141,15 +147,7 @@ def hand_over(provider: Provider, size: int) -> object:
 
 JOBS: dict[str, Callable[[Provider, int], object]] = {
     job.__name__: job
-    for job in (
-        life_cycle,
-        populate,
-        start,
-        populate_one_router,
-        under_load,
-        member_changes,
-        hand_over,
-    )
+    for job in (life_cycle, build_rows, start, under_load, northd_seconds, hand_over)
 }
 
 if __name__ == "__main__":

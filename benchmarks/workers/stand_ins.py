@@ -11,7 +11,7 @@ from uuid import UUID
 from typing_extensions import Self
 
 from benchmarks import databases
-from benchmarks.world import CIDR, PER_SITE, PROJECT, Site, crowd_machines
+from benchmarks.world import CIDR, PROJECT, Site, crowd_machines
 from ovn_lb_provider.agent.core import AgentContext, Timing
 from ovn_lb_provider.agent.service import Agent
 from ovn_lb_provider.config import Settings
@@ -20,7 +20,7 @@ from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper.topology import ACTIVE, HEALTH_KNOWN, SubnetRoutes
 from ovn_lb_provider.model import convert, names
 from ovn_lb_provider.model.fields import FieldValidator
-from ovn_lb_provider.model.objects import Kind, Ref, Subnet
+from ovn_lb_provider.model.objects import Kind, LoadBalancer, Ref, Subnet
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.record import Record, Status
 from ovn_lb_provider.openstack.neutron import Port
@@ -36,14 +36,18 @@ def subnet(site: Site) -> Subnet:
     return Subnet(site.id("subnet"), site.id("network"), CIDR, PROJECT)
 
 
-def crowd_records(site: Site, count: int = PER_SITE) -> list[ops.Operation]:
-    """Writes the records of a site's load balancers, from which the agent makes their rows."""
-    operations = []
-    for n in range(count):
-        lb = convert.load_balancer(site.load_balancer(n, crowd_machines(n)))
-        lb = lb.with_children(replace(each, subnet=subnet(site)) for each in lb.members.values())
-        operations += records.write(lb.id, None, Record(lb))[0]
-    return operations
+def crowd_model(site: Site, n: int, monitored: bool = True) -> LoadBalancer:
+    wanted = site.load_balancer(n, crowd_machines(n))
+    if not monitored:
+        wanted.pools[0].healthmonitor = None
+    lb = convert.load_balancer(wanted)
+    return lb.with_children(replace(each, subnet=subnet(site)) for each in lb.members.values())
+
+
+def crowd_records(site: Site, monitored: bool = True) -> list[ops.Operation]:
+    """Write the records of a site's load balancers, from which the agent makes their rows."""
+    lbs = (crowd_model(site, n, monitored) for n in range(site.load_balancers))
+    return [each for lb in lbs for each in records.write(lb.id, None, Record(lb))[0]]
 
 
 class Neutron:
@@ -132,4 +136,4 @@ class Provider:
     def idle(self) -> None:
         # The answer to this follows every earlier update, and with them the work that they cause.
         self.agent.core.nb.commit([{"op": "comment", "comment": "catch up"}])
-        self.agent.queue.wait_until_idle(600)
+        self.agent.queue.wait_until_idle(3600)

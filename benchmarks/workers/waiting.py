@@ -33,7 +33,7 @@ def _seconds_for(provider: Provider, call: Callable[[], object]) -> float:
 
 
 def slow_neutron(provider: Provider, size: int) -> object:
-    databases.transact(provider.nb, crowd_records(_FAR, size))
+    databases.transact(provider.nb, crowd_records(replace(_FAR, load_balancers=size)))
     backup, *primaries = _NEAR.members(0, world.crowd_machines(0))
     spare = _NEAR.members(0, world.crowd_machines(0))[0]
     spare.backup = True
