@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from sandbox.pages import answers_http
 from sandbox.processes import Process, Workspace
 from sandbox.programs import Argument
-from sandbox.services import Service, answers_http
+from sandbox.services import Service
 from sandbox.settings import VENV, Settings
 
 OCTAVIA_TABLES = "load_balancer", "listener", "pool", "member", "health_monitor"

@@ -1,15 +1,13 @@
 """`ovn-lb-kube controller` as a process, with only the rights that its manifests give it."""
 
 import configparser
-import http.client
 import itertools
 from collections.abc import Mapping
-from contextlib import closing
 
-from prometheus_client.parser import text_string_to_metric_families
 from typing_extensions import Self
 
 from ovn_lb_provider.k8s import NAME
+from sandbox import pages
 from sandbox.kube import Cluster
 from sandbox.services import Service
 from sandbox.settings import VENV, Options
@@ -62,19 +60,8 @@ class KubeController(Service):
 
     def get(self, path: str) -> tuple[int, str]:
         """The status and text of a page of the health server. The status is 0 if it is down."""
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=5)) as connection:
-            try:
-                connection.request("GET", path)
-                response = connection.getresponse()
-                return response.status, response.read().decode()
-            except (OSError, http.client.HTTPException):
-                return 0, ""
+        return pages.get(self.port, path)
 
     def metric(self, name: str, **labels: str) -> float:
         """The sum of the samples of `ovn_lb_kube_<name>` that have these labels."""
-        return sum(
-            sample.value
-            for family in text_string_to_metric_families(self.get("/metrics")[1])
-            for sample in family.samples
-            if sample.name == f"ovn_lb_kube_{name}" and labels.items() <= sample.labels.items()
-        )
+        return pages.metric(self.get("/metrics")[1], f"ovn_lb_kube_{name}", labels)

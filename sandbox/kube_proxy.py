@@ -8,8 +8,9 @@ from typing_extensions import Self
 from sandbox import programs
 from sandbox.kube import Cluster
 from sandbox.machines import Machine
+from sandbox.pages import get_page
 from sandbox.relay import Relay
-from sandbox.services import NamespacedService, get_page
+from sandbox.services import NamespacedService
 
 _HEALTH_PORT = 10256
 # With these at 0, it sets nothing that its namespaces do not cover.

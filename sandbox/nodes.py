@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from prometheus_client.parser import text_string_to_metric_families
-
-from sandbox import programs, reaper
+from sandbox import pages, programs, reaper
 from sandbox.chassis import Chassis
 from sandbox.pki import Pki, sign
 from sandbox.processes import Workspace
 from sandbox.relay import Relay
-from sandbox.services import NamespacedService, get_page
+from sandbox.services import NamespacedService
 from sandbox.settings import VENV
 
 _METRICS_PORT = 9878
@@ -74,16 +72,11 @@ class Node(NamespacedService):
     def get(self, path: str) -> str:
         """The text of a page of its monitoring port. Empty if that is down, or answers an error."""
         with self._namespace.entered():
-            return get_page(_METRICS_PORT, path)
+            return pages.get_page(_METRICS_PORT, path)
 
     def metric(self, name: str, **labels: str) -> float:
         """The sum of the samples of `ovn_lb_node_<name>` that have these labels."""
-        return sum(
-            sample.value
-            for family in text_string_to_metric_families(self.get("/metrics"))
-            for sample in family.samples
-            if sample.name == f"ovn_lb_node_{name}" and labels.items() <= sample.labels.items()
-        )
+        return pages.metric(self.get("/metrics"), f"ovn_lb_node_{name}", labels)
 
     def proxies(self) -> set[int]:
         """The process group of each HAProxy, which is also the id of its master."""

@@ -1,12 +1,10 @@
 """A server that can be started, stopped, killed and frozen any number of times."""
 
-import http.client
 import re
 import signal
 import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from sandbox.namespaces import Namespace
@@ -121,25 +119,3 @@ def accepts(address: Path | int) -> bool:
         probe.settimeout(1)
         target = str(address) if isinstance(address, Path) else ("127.0.0.1", address)
         return probe.connect_ex(target) == 0
-
-
-def get_page(port: int, path: str) -> str:
-    """The text of a page on a loopback port. Empty unless the status is 200."""
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
-        try:
-            connection.request("GET", path)
-            response = connection.getresponse()
-            return response.read().decode() if response.status == http.HTTPStatus.OK else ""
-        except (OSError, http.client.HTTPException):
-            return ""
-
-
-def answers_http(port: int) -> bool:
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=2)) as connection:
-        try:
-            connection.request("GET", "/")
-            response = connection.getresponse()
-            response.read()
-        except (OSError, http.client.HTTPException):
-            return False
-    return response.status < http.HTTPStatus.BAD_REQUEST
