@@ -1,6 +1,5 @@
 """`ovn-lb-kube controller` as a process, with only the rights that its manifests give it."""
 
-import configparser
 import itertools
 from collections.abc import Mapping
 
@@ -10,7 +9,7 @@ from ovn_lb_provider.k8s import NAME
 from sandbox import pages
 from sandbox.kube import Cluster
 from sandbox.services import Service
-from sandbox.settings import VENV, Options
+from sandbox.settings import VENV, Options, write_ini
 
 _numbers = itertools.count(1)
 
@@ -52,11 +51,7 @@ class KubeController(Service):
         defaults: dict[str, Options] = {"health": {"address": "127.0.0.1", "port": self.port}}
         if parts := [self._part] if self._part else [*sections]:
             defaults["kubernetes"] = {"kubeconfig": self._cluster.controller_kubeconfig(parts)}
-        parser = configparser.ConfigParser(interpolation=None, default_section="")
-        for section, options in [*defaults.items(), *sections.items()]:
-            parser.read_dict({section: {key: str(value) for key, value in options.items()}})
-        with self.config_file.open("w") as file:
-            parser.write(file)
+        write_ini(self.config_file, defaults, sections)
 
     def get(self, path: str) -> tuple[int, str]:
         """The status and text of a page of the health server. The status is 0 if it is down."""

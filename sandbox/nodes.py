@@ -1,6 +1,5 @@
 """`ovn-lb-node` on a chassis."""
 
-import configparser
 import re
 import shutil
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from sandbox.pki import Pki, sign
 from sandbox.processes import Workspace
 from sandbox.relay import Relay
 from sandbox.services import NamespacedService
-from sandbox.settings import VENV
+from sandbox.settings import VENV, write_ini
 
 _METRICS_PORT = 9878
 _UNIT = Path(__file__).parent.parent / "etc/systemd/ovn-lb-node.service"
@@ -51,11 +50,8 @@ class Node(NamespacedService):
             # All nodes share this machine's users, and no two hold the same port.
             "first_uid": 1_000_000_000 + workspace.reserve_port() * 10_000,
         }
-        parser = configparser.ConfigParser(interpolation=None)
-        parser.read_dict({"node": {option: str(value) for option, value in options.items()}})
         self.config_file = workspace.path / f"{name}.conf"
-        with self.config_file.open("w") as file:
-            parser.write(file)
+        write_ini(self.config_file, {"node": options})
         program = str(VENV / "bin/ovn-lb-node"), f"--config-file={self.config_file}"
         command = ["setpriv", "--no-new-privs", f"--bounding-set={_capabilities()}", *program]
         super().__init__(workspace, name, command, chassis.namespace, lambda: self.get("/healthz"))

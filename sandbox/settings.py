@@ -163,8 +163,14 @@ class Settings:
             "oslo_concurrency": {"lock_path": self.folder},
             "oslo_messaging_notifications": {"driver": "noop"},
         }
-        parser = configparser.ConfigParser(interpolation=None)
-        for name, options in [*common.items(), *sections.items()]:
+        write_ini(self.conf(project), common, sections)
+
+
+def write_ini(path: Path, *layers: Mapping[str, Options]) -> None:
+    """Write a configuration file. Each layer has options by section, and a later one wins."""
+    parser = configparser.ConfigParser(interpolation=None, default_section="")
+    for layer in layers:
+        for name, options in layer.items():
             parser.read_dict({name: {key: str(value) for key, value in options.items()}})
-        with self.conf(project).open("w") as file:
-            parser.write(file)
+    with path.open("w") as file:
+        parser.write(file)

@@ -1,7 +1,6 @@
 """Runs octavia-tempest-plugin's tests on the sandbox, and sums up the results."""
 
 import argparse
-import configparser
 import re
 import shutil
 import subprocess
@@ -15,7 +14,7 @@ from ovn_lb_provider.model.policy import FLAVOR_KEYS, ZONE_KEY, ZONE_KEYS
 from sandbox import peers, programs
 from sandbox.cloud import Cloud
 from sandbox.errors import SandboxError
-from sandbox.settings import PASSWORD, REGION
+from sandbox.settings import PASSWORD, REGION, write_ini
 from sandbox.tempest_servers import Servers
 
 _API_TESTS = r"^octavia_tempest_plugin\.tests\.api\.v2\."
@@ -28,9 +27,9 @@ _POLL_SECONDS = 0.4
 def _configuration(cloud: Cloud, folder: Path, ipv6: bool) -> Path:
     waits = ("build", "check", "lb_build")
     of_proxies = ("l7_protocol", "pool_algorithms", "session_persistence", "terminated_tls")
-    parser = configparser.ConfigParser(interpolation=None)
-    parser.optionxform = str  # type: ignore[assignment,method-assign]
-    parser.read_dict(
+    path = folder / "tempest.conf"
+    write_ini(
+        path,
         {
             "DEFAULT": {"log_file": str(cloud.workspace.log("tempest"))},
             "oslo_concurrency": {"lock_path": str(folder)},
@@ -66,11 +65,8 @@ def _configuration(cloud: Cloud, folder: Path, ipv6: bool) -> Path:
                 "not_implemented_is_error": False,
                 **{f"{each}_enabled": bool(cloud.nodes) for each in of_proxies},
             },
-        }
+        },
     )
-    path = folder / "tempest.conf"
-    with path.open("w") as file:
-        parser.write(file)
     return path
 
 
