@@ -66,5 +66,5 @@ def _completed(node: Node, before: Node | None, topology: Topology) -> Node:
     if not node.max_proxies:
         return node
     zones = (topology.first(HOST, node.name) or before or node).zones
-    count = len(of_service_project(topology.find(PROXIES_ON, node.name), topology))
+    count = len(of_service_project(PROXIES_ON, node.name, topology))
     return replace(node, zones=zones, full=count >= node.max_proxies)

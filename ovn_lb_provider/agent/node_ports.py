@@ -113,9 +113,7 @@ class NodePorts:
         return self._index.wait_for(lambda now: condition(self._shown(key, now)), _APPEAR_SECONDS)
 
     def _shown(self, key: str, topology: Topology) -> Shown:
-        return {
-            each.id: each for each in of_service_project(topology.find(self.lookup, key), topology)
-        }
+        return {each.id: each for each in of_service_project(self.lookup, key, topology)}
 
     def _lock(self, key: str) -> threading.Lock:
         with self._mutex:

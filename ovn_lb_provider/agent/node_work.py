@@ -13,7 +13,7 @@ from ovn_lb_provider.node_protocol import Checker, ProxyWork
 
 
 def checkers_of(node: str, topology: t.Topology) -> Iterator[Checker]:
-    for port in of_service_project(topology.find(t.CHECKERS_ON, node), topology):
+    for port in of_service_project(t.CHECKERS_ON, node, topology):
         pools = [
             pool
             for group in topology.find(t.NODE_CHECKS, port.key)
@@ -27,7 +27,7 @@ def checkers_of(node: str, topology: t.Topology) -> Iterator[Checker]:
 
 
 def proxies_of(node: str, topology: t.Topology) -> Iterator[ProxyWork]:
-    for port in of_service_project(topology.find(t.PROXIES_ON, node), topology):
+    for port in of_service_project(t.PROXIES_ON, node, topology):
         if found := topology.first(t.PROXY_SPEC, port.key):
             spec, token = found
             networks = [str(each.network) for each in port.addresses]

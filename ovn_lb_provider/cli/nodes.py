@@ -71,11 +71,11 @@ def _has_work(name: str, topology: Topology) -> bool:
 
 
 def _proxies_on(name: str, topology: Topology) -> list[NodePort]:
-    return of_service_project(topology.find(PROXIES_ON, name), topology)
+    return of_service_project(PROXIES_ON, name, topology)
 
 
 def _checkers_on(name: str, topology: Topology) -> list[tuple[str, str]]:
-    ports = of_service_project(topology.find(CHECKERS_ON, name), topology)
+    ports = of_service_project(CHECKERS_ON, name, topology)
     return [(each.key, each.label) for each in ports]
 
 

@@ -132,7 +132,7 @@ def assess_instances(lb_id: str, spec: ProxySpec | None, topology: Topology) -> 
 
 
 def proxy_ports(lb_id: str, topology: Topology) -> list[NodePort]:
-    return of_service_project(topology.find(PROXY_PORTS, lb_id), topology)
+    return of_service_project(PROXY_PORTS, lb_id, topology)
 
 
 class Steps(NamedTuple):

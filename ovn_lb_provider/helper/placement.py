@@ -20,6 +20,7 @@ from ovn_lb_provider.helper.topology import (
     NODE_CHECKS,
     NODES,
     PORT,
+    Lookup,
     NodePort,
     Topology,
 )
@@ -37,11 +38,12 @@ class Move(NamedTuple):
 
 
 def checker_ports(subnet_id: str, topology: Topology) -> list[NodePort]:
-    return of_service_project(topology.find(CHECKER_PORTS, subnet_id), topology)
+    return of_service_project(CHECKER_PORTS, subnet_id, topology)
 
 
-def of_service_project(ports: Collection[NodePort], topology: Topology) -> list[NodePort]:
-    """Keep the ports of Octavia's service project, by id. Anybody can give a port such a name."""
+def of_service_project(lookup: Lookup[NodePort], key: str, topology: Topology) -> list[NodePort]:
+    """Find the ports of Octavia's service project, by id. Anybody can give a port such a name."""
+    ports = topology.find(lookup, key)
     ours = (each for each in ports if each.owner_id == topology.first(CHECKERS_OWNER))
     return sorted(ours, key=lambda each: each.id)
 
