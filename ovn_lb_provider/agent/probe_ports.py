@@ -13,12 +13,11 @@ from weakref import WeakValueDictionary
 from oslo_log import log
 
 from ovn_lb_provider.errors import ProviderError, Unavailable
-from ovn_lb_provider.helper.probes import probe_ports
+from ovn_lb_provider.helper.probes import is_in_use, probe_ports
 from ovn_lb_provider.helper.topology import (
     ACTIVE,
     IS_BEING_DELETED,
     PROBE_PORTS,
-    PROBE_USERS,
     SERVICE_PROJECT,
     Topology,
 )
@@ -116,11 +115,8 @@ class ProbePorts:
 
     def unused(self, subnet_id: str) -> list[str]:
         with self._index.view() as topology:
-            return [
-                port.id
-                for port in topology.find(PROBE_PORTS, subnet_id)
-                if not any(topology.find(PROBE_USERS, subnet_id, each) for each in (port.id, None))
-            ]
+            ports = topology.find(PROBE_PORTS, subnet_id)
+            return [port.id for port in ports if not is_in_use(port, subnet_id, topology)]
 
     def collect(self, subnet_id: str) -> None:
         """Delete the subnet's probe ports that no row uses."""

@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.placement import able_nodes, choose, is_reachable, of_service_project
-from ovn_lb_provider.helper.rows import stored_backends
+from ovn_lb_provider.helper.rows import stored_backends, stored_marks
 from ovn_lb_provider.helper.topology import (
     IS_ALIVE,
     NODES,
     PROXY_PORTS,
     PROXY_SPEC,
     PROXY_STATE,
-    ROWS,
     NodePort,
     Topology,
 )
@@ -93,7 +92,7 @@ def assess_instances(lb_id: str, spec: ProxySpec | None, topology: Topology) -> 
     """Until its node says otherwise, an instance is as the row remembers it."""
     if spec is None:
         return Instances(wanted=True)
-    marks = {k: v for r in topology.find(ROWS, lb_id) for k, v in r.maps["external_ids"].items()}
+    marks = stored_marks(lb_id, topology)
     ports, nodes = proxy_ports(lb_id, topology), topology.first(NODES) or {}
     states = {each: topology.first(PROXY_STATE, lb_id, each.id) for each in ports}
     serving = [

@@ -15,7 +15,8 @@ from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.health import Health, is_cut_off, why_cut_off
 from ovn_lb_provider.helper.node_checks import CheckedMember
 from ovn_lb_provider.helper.placement import checker_ports, is_reachable
-from ovn_lb_provider.helper.topology import NODE_VERDICT, ROWS, NodePort, Topology
+from ovn_lb_provider.helper.rows import stored_marks
+from ovn_lb_provider.helper.topology import NODE_VERDICT, NodePort, Topology
 from ovn_lb_provider.model.checks import NodeVerdict, Vote, scoped
 from ovn_lb_provider.model.objects import LoadBalancer
 
@@ -42,7 +43,7 @@ def with_node_verdicts(
     """
     if not members:
         return health
-    marks = {k: v for r in topology.find(ROWS, lb.id) for k, v in r.maps["external_ids"].items()}
+    marks = stored_marks(lb.id, topology)
     were_held = set(marks.get(syntax.HELD, "").split(","))
     live = cache(lambda subnet_id: live_nodes(subnet_id, lb.project_id, topology))
     statuses, causes, new_marks = dict(health.statuses), dict(health.causes), {}

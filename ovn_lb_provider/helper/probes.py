@@ -78,8 +78,13 @@ def probe_ports(subnet: Subnet, topology: Topology) -> list[ProbePort]:
         for port in sorted(topology.find(PROBE_PORTS, subnet.id), key=lambda port: port.id)
         if port.address_in(subnet) and not topology.first(IS_BEING_DELETED, port.id)
         if port.project_id in ("", subnet.project_id, topology.first(SERVICE_PROJECT))
-        or any(topology.find(PROBE_USERS, subnet.id, each) for each in (port.id, None))
+        or is_in_use(port, subnet.id, topology)
     ]
+
+
+def is_in_use(port: ProbePort, subnet_id: str, topology: Topology) -> bool:
+    """Whether a row probes from it. An inherited row names no port, and may use any."""
+    return any(topology.find(PROBE_USERS, subnet_id, each) for each in (port.id, None))
 
 
 def _source(subnet: Subnet, topology: Topology) -> tuple[Address, str] | None:

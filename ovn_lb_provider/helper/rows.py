@@ -369,6 +369,11 @@ def purpose_of(row: StoredRow) -> Purpose:
     return Purpose.HEALTH_CHECKS if only_checks else Purpose.SERVING
 
 
+def stored_marks(lb_id: str, topology: Topology) -> dict[str, str]:
+    """Merge the `external_ids` of a load balancer's rows. Of a repeated key, one value is kept."""
+    return {k: v for r in topology.find(ROWS, lb_id) for k, v in r.maps["external_ids"].items()}
+
+
 def stored_backends(lb_id: str, topology: Topology) -> dict[tuple[str, str], list[str]]:
     """Return the backends that each protocol and VIP has now, in whichever serving row."""
     # The row with the load balancer's own name comes last, and wins.
