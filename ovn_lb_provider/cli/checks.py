@@ -79,7 +79,7 @@ def of_security_groups(
         return
     remedy = f"Admit {addresses[0].network} to {where}. A checker can get any address in it."
     if shut_out := [str(e.ip) for e in addresses if not covers(ranges, [ip_network(e.ip)])]:
-        unreadable = any(not (each.source or each.group) for each in fitting)
+        unreadable = any(each.unreadable for each in fitting)
         cause = f"Its security groups do not admit the probes from {', '.join(sorted(shut_out))}."
         yield Finding("", cause, remedy, harmless=unreadable)
     else:

@@ -19,8 +19,13 @@ class IngressRule:
     ports: range
     source: Cidr | None
     group: str | None = None
-    """A security group, in place of a `source`. With neither, its address group is unreadable."""
+    """A security group, in place of a `source`."""
     icmp_type: int | None = None
+
+    @property
+    def unreadable(self) -> bool:
+        """Whether it names an address group that cannot be read, and so may admit anybody."""
+        return not (self.source or self.group)
 
     def admits(self, family: int, protocol: str, port: int) -> bool:
         names = None, protocol, str(constants.IP_PROTOCOL_MAP[protocol])

@@ -50,6 +50,6 @@ def of_member(
         fitting = [each for each in rules if each.admits(family, "tcp", member.port)]
         if not covers([each.source for each in fitting if each.source], networks[:1]):
             remedy = f"Admit {networks[0]} to TCP port {member.port}."
-            unreadable = any(not (each.source or each.group) for each in fitting)
+            unreadable = any(each.unreadable for each in fitting)
             cause = "Its security groups do not admit the whole subnet of the proxy."
             yield Finding("", cause, remedy, harmless=unreadable)

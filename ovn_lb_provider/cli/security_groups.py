@@ -82,7 +82,7 @@ def findings(
         return
     where = f"{served.protocol.upper()} port {member.port}"
     remedy = "Add a rule for the clients' own addresses: OVN does not replace them."
-    if topology.first(IS_HIDDEN, port.id) or not all(e.source or e.group for e in fitting):
+    if topology.first(IS_HIDDEN, port.id) or any(each.unreadable for each in fitting):
         cause = f"Cannot tell who is admitted to {where}: a group is another project's."
         yield Finding("", cause, remedy, harmless=True)
         return
