@@ -5,9 +5,9 @@ from ipaddress import ip_address, ip_network
 
 from octavia_lib.common.constants import ERROR
 
+from ovn_lb_provider.cidrs import covers
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.cli.ingress_rules import IngressRule
-from ovn_lb_provider.cli.security_groups import covers
 from ovn_lb_provider.helper.node_checks import CheckedMember, NodeChecks
 from ovn_lb_provider.helper.node_health import live_nodes
 from ovn_lb_provider.helper.placement import CHECKERS, address_of, checker_ports

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
+from ovn_lb_provider.cidrs import covers
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.cli.ingress_rules import IngressRule
-from ovn_lb_provider.cli.security_groups import covers
 from ovn_lb_provider.helper.instances import proxy_ports
 from ovn_lb_provider.helper.placement import is_reachable
 from ovn_lb_provider.helper.plan import Plan

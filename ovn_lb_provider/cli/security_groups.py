@@ -5,9 +5,9 @@ OVN keeps a client's own address, and its probes bypass the groups. `checks` has
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from ipaddress import collapse_addresses, ip_network
-from typing import Any
+from ipaddress import ip_network
 
+from ovn_lb_provider.cidrs import collapsed, covers
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.cli.ingress_rules import IngressRule
 from ovn_lb_provider.helper import routing
@@ -46,7 +46,7 @@ def clients_of(
     ports = [port for each in routers for port in topology.find(INTERFACES_OF, each)]
     inside = [cidr for port in ports for cidr in port.cidrs if cidr.version == family]
     ranges = (r for each in served.listeners for r in each.allowed_cidrs or _EVERYONE.values())
-    allowed = _collapsed(each for each in ranges if each.version == family)
+    allowed = collapsed(each for each in ranges if each.version == family)
     routed = is_external(lb.network_id, topology) or is_routed(routers, family, topology)
     from_outside = bool(floating_ips) or (routed and plan.faces_outside and family == 4)
     more_routes = any(
@@ -77,7 +77,7 @@ def findings(
 ) -> Iterator[Finding]:
     family = member.address.version
     fitting = [each for each in ingress_rules if each.admits(family, served.protocol, member.port)]
-    ranges = _collapsed(each.source for each in fitting if each.source)
+    ranges = collapsed(each.source for each in fitting if each.source)
     if covers(ranges, clients.allowed):
         return
     where = f"{served.protocol.upper()} port {member.port}"
@@ -127,12 +127,3 @@ def _is_for_outside(admitted: Cidr, clients: Clients) -> bool:
 
 def _meets(cidr: Cidr, others: Iterable[Cidr]) -> bool:
     return any(overlap(cidr, each) for each in others)
-
-
-def covers(outer: Iterable[Cidr], inner: Iterable[Cidr]) -> bool:
-    whole = _collapsed(outer)
-    return all(any(each[0] in one and each[-1] in one for one in whole) for each in inner)
-
-
-def _collapsed(ranges: Iterable[Any]) -> list[Cidr]:
-    return list(collapse_addresses(ranges))

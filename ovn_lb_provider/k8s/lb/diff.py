@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from ipaddress import collapse_addresses, ip_network
+from ipaddress import ip_network
 
+from ovn_lb_provider.cidrs import covers
 from ovn_lb_provider.k8s.lb import bodies, members
 from ovn_lb_provider.k8s.lb.model import Cidr, Listener, LoadBalancer
 from ovn_lb_provider.k8s.lb.observed import ObservedChildren, ObservedLoadBalancer
@@ -86,12 +87,7 @@ def is_too_open(listener: Json, lb: LoadBalancer) -> bool:
 
 
 def is_within(prefix: str, ranges: Collection[Cidr]) -> bool:
-    cidr, ipv4 = ip_network(prefix, strict=False), (e for e in ranges if e.version == 4)
-    merged: list[Cidr] = [
-        *collapse_addresses(ipv4),
-        *collapse_addresses(e for e in ranges if e.version == 6),
-    ]
-    return any(cidr[0] in each and cidr[-1] in each for each in merged)
+    return covers(ranges, [ip_network(prefix, strict=False)])
 
 
 @dataclass
