@@ -226,6 +226,11 @@ def plug_in(tenant, router, net):
     return port.fixed_ips[0]["ip_address"]
 
 
+def route(tenant, router, **next_hops):
+    routes = [{"destination": to, "nexthop": via} for to, via in next_hops.items()]
+    tenant.connection.network.update_router(router, routes=routes)
+
+
 def nat_of(cloud, floating):
     """The port and the MAC of a floating IP that is distributed, and else nothing."""
     columns, where = "--columns=logical_port,external_mac", floating.floating_ip_address

@@ -16,6 +16,7 @@ from tests.scenario.api import (
     member,
     plug_in,
     pool,
+    route,
     share,
 )
 
@@ -66,11 +67,6 @@ def fails_while_active(client, lb, address=None):
     statuses = lb.get()["provisioning_status"], lb.get()["operating_status"]
     assert statuses == ("ACTIVE", "ONLINE")
     return answers(client, address or lb.vip, count=5) == {None}
-
-
-def route(tenant, router, **next_hops):
-    routes = [{"destination": to, "nexthop": via} for to, via in next_hops.items()]
-    tenant.connection.network.update_router(router, routes=routes)
 
 
 @pytest.mark.every_octavia

@@ -17,6 +17,7 @@ from tests.scenario.api import (
     nat_of,
     plug_in,
     pool,
+    route,
     share,
 )
 
@@ -79,11 +80,6 @@ def neighbour(town, *cidrs, **fields):
     return net
 
 
-def route(neutron, router, **next_hops):
-    routes = [{"destination": to, "nexthop": via} for to, via in next_hops.items()]
-    neutron.update_router(router, routes=routes)
-
-
 @pytest.mark.long
 def test_from_the_same_network_and_from_the_routers_others(town):
     nets = (
@@ -101,14 +97,14 @@ def test_through_a_transit_network_for_as_long_as_the_routes_last(town):
     second = town.visit.router(remote)
     entrance = plug_in(town.visit, second, transit)
     client = town.visit.machine(remote, "client", chassis=2)
-    route(town.neutron, town.router, **{remote.v4.cidr: entrance})
-    route(town.neutron, second, **{town.net.v4.cidr: transit.v4.gateway_ip})
+    route(town.tenant, town.router, **{remote.v4.cidr: entrance})
+    route(town.tenant, second, **{town.net.v4.cidr: transit.v4.gateway_ip})
     compare_fixed(town, client)
     for allowed, wanted in (transit, {None}), (remote, MEMBERS):
         town.lb.set(town.lb.listeners[80], allowed_cidrs=[allowed.v4.cidr])
         assert answers(client, town.lb.vip) == wanted
 
-    route(town.neutron, second)
+    route(town.tenant, second)
     for address in town.twin.v4, town.lb.vip:
         eventually_answers(client, address, {None})
 
@@ -121,11 +117,11 @@ def test_from_another_project_on_a_shared_network_and_behind_it(town, rival):
 
     remote = rival.network("10.32.0.0/24")
     second = rival.router(remote)
-    route(town.neutron, town.router, **{remote.v4.cidr: plug_in(rival, second, shared)})
-    route(rival.connection.network, second, **{"0.0.0.0/0": shared.v4.gateway_ip})
+    route(town.tenant, town.router, **{remote.v4.cidr: plug_in(rival, second, shared)})
+    route(rival, second, **{"0.0.0.0/0": shared.v4.gateway_ip})
     compare_fixed(town, rival.machine(remote, "client", chassis=2))
-    route(town.neutron, town.router)
-    route(rival.connection.network, second)
+    route(town.tenant, town.router)
+    route(rival, second)
     rival.close()
 
 
