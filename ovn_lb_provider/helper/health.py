@@ -94,7 +94,7 @@ def assess_health(
         return Health()
     known = bool(topology.first(HEALTH_KNOWN))
     starts_offline = topology.ovn.has(Feature.CHECKS_START_OFFLINE)
-    were_held, were_new = _remembered(lb_id, topology)
+    were_held, were_new = remembered(lb_id, topology)
     statuses, causes, held, stale, new_until, unchecked = {}, {}, set(), set(), {}, set()
     for served, monitor in monitored:
         can_check = probes.can_check(served)
@@ -174,7 +174,8 @@ def _seconds_to_a_verdict(monitor: Monitor) -> int:
     return _NORTHD_SECONDS + probes * (options["interval"] + options["timeout"])
 
 
-def _remembered(lb_id: str, topology: Topology) -> tuple[set[str], dict[str, int]]:
+def remembered(lb_id: str, topology: Topology) -> tuple[set[str], dict[str, int]]:
+    """Read `Health.held` and `Health.new_until` from the rows, of which each protocol has one."""
     held, new_until = set[str](), {}
     for row in topology.find(ROWS, lb_id):
         marks = row.maps["external_ids"]

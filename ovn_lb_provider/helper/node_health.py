@@ -12,7 +12,7 @@ from typing import NamedTuple
 from octavia_lib.common.constants import ERROR, NO_MONITOR, OFFLINE, ONLINE
 
 from ovn_lb_provider.helper import syntax
-from ovn_lb_provider.helper.health import Health, is_cut_off, why_cut_off
+from ovn_lb_provider.helper.health import Health, is_cut_off, remembered, why_cut_off
 from ovn_lb_provider.helper.node_checks import CheckedMember
 from ovn_lb_provider.helper.placement import checker_ports, is_reachable
 from ovn_lb_provider.helper.rows import stored_marks
@@ -44,7 +44,7 @@ def with_node_verdicts(
     if not members:
         return health
     marks = stored_marks(lb.id, topology)
-    were_held = set(marks.get(syntax.HELD, "").split(","))
+    were_held, _ = remembered(lb.id, topology)
     live = cache(lambda subnet_id: live_nodes(subnet_id, lb.project_id, topology))
     statuses, causes, new_marks = dict(health.statuses), dict(health.causes), {}
     unwatched, had_verdicts = set(), set()

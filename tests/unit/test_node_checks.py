@@ -322,3 +322,11 @@ def test_handing_back_names_what_only_nodes_could_do():
     found = str(list(losses(Record(HTTP.with_children([member("10.0.0.99")])), cloud())))
     assert "becomes OVN's own" in found
     assert "p/10.0.0.99/80', 'It has no Neutron port" in found
+
+
+def test_a_held_member_stays_out_as_nodes_take_over_its_check_whichever_row_held_it():
+    world = cloud("x")
+    for name, held in ("tcp", A.id), ("udp", "another"):
+        maps = {"vips": {}, "external_ids": {"ovn-lb:held": held}}
+        world.add(t.StoredRow(uuid(name), "lb", {"protocol": {name}}, maps), t.ROWS, "lb")
+    assert statuses(HTTP, planned(HTTP, world))[A.id] == "ERROR"
