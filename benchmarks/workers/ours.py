@@ -49,7 +49,9 @@ def build_rows(provider: Provider, size: int) -> object:
             wanted = session.plan(record, topology)
             statuses = status.operating_statuses(record.lb, wanted)
             record = replace(record, reported={ref.id: each for ref, each in statuses.items()})
-            operations += [*records.write(lb_id, before, record)[0], *diff(wanted, topology)]
+            writes = *records.write(lb_id, before, record)[0], *diff(wanted, topology)
+            # The guard of each new row would scan the table.
+            operations += (each for each in writes if each["op"] != "wait")
             operations += pool_pointers.write(record.lb, session.index)
             if len(operations) > _OPERATIONS_AT_ONCE:
                 databases.transact(provider.nb, operations)
