@@ -74,6 +74,9 @@ class Neutron:
         site = Site(0)
         return [Port(site.id("vip", 0), names.vip_port(site.id("lb", 0)), site.id("network"), ())]
 
+    def ports_of(self, device_id: str) -> list[Port]:
+        return self.ports()
+
     def delete_port(self, port_id: str) -> None:
         gone = ["ports", "delete", ops.encode(UUID(port_id))]
         mutate = {"op": "mutate", "table": "Logical_Switch", "where": [], "mutations": [gone]}

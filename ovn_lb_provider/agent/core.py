@@ -37,7 +37,9 @@ class Timing:
     grace: float = 10
     """How long Octavia may take to commit, before a request counts as rolled back."""
     request_timeout: float = 20
-    """How long Neutron may fail, before a request ends in ERROR."""
+    """How long a request may be refused something, before it ends in ERROR."""
+    outage_timeout: float = 180
+    """The same for a service that does not answer. Only an administrator can end an ERROR."""
     proxy_timeout: float = 90
     """How long the nodes may take to serve a request, before it ends in ERROR."""
     collect_after: float = 30
@@ -91,6 +93,7 @@ class Core:
             VipPorts(context.neutron),
             settings.policy,
             timing.request_timeout,
+            timing.outage_timeout,
             timing.proxy_timeout,
         )
 

@@ -85,6 +85,7 @@ class Reconciler:
     _vip_ports: VipPorts
     _policy: Policy
     _request_timeout: float
+    _outage_timeout: float
     _proxy_timeout: float
     _progress: dict[str, _Progress] = field(default_factory=dict)
     _to_resync: set[str] = field(default_factory=set)
@@ -179,7 +180,7 @@ class Reconciler:
         except (NotYet, RevisionConflict):
             raise
         except Exception as error:
-            if record.request is None or age < self._request_timeout:
+            if record.request is None or age < self._patience_with(error):
                 raise
             report = self._fail(record, stored, error)
         if record.request is None:
@@ -187,6 +188,9 @@ class Reconciler:
         size = size_of(record.lb.refs | record.request.deleted)
         unknown = Origin(f"change load balancer {lb_id}", time.time() - age)
         return replace(report, size=size, origin=record.origin or unknown)
+
+    def _patience_with(self, error: Exception) -> float:
+        return self._outage_timeout if isinstance(error, Unavailable) else self._request_timeout
 
     def _rebuild(
         self, lb_id: str, previous: Record | None, stored: Stored | None, in_ovn: bool
@@ -287,7 +291,7 @@ class Reconciler:
         if not error and wait and planned.plan.probes.lacking:
             raise RevisionConflict("a port came or went while planning")
         failed = status.without_probes(record, planned.plan.probes) if error else []
-        if error and failed and age < self._request_timeout:
+        if error and failed and age < self._patience_with(error):
             raise error
         return planned._replace(failed=failed)
 

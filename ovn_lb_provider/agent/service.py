@@ -19,8 +19,10 @@ from ovn_lb_provider.agent.metrics import Metrics
 from ovn_lb_provider.agent.nodes import Nodes
 from ovn_lb_provider.agent.slow_calls import THREADS, BackgroundCalls
 from ovn_lb_provider.agent.statistics import SEND_SECONDS
+from ovn_lb_provider.agent.vip_cleanup import LateVipPorts
 from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.helper.topology import ACTIVE, ALL_LOCALNETS, PROBE_PORTS, PROBE_USERS
+from ovn_lb_provider.openstack.vip_ports import VipPorts
 from ovn_lb_provider.ovsdb.index import Changes, Index
 from ovn_lb_provider.workqueue import WorkQueue
 
@@ -40,9 +42,13 @@ class Agent:
         self._threads: list[threading.Thread] = []
         self.queue, self._subnets = WorkQueue(urgent_backoff=2), WorkQueue(first_backoff=1)
         self._segments, self._networks = WorkQueue(first_backoff=1), WorkQueue(first_backoff=1)
+        self._vips = WorkQueue(first_backoff=1)
         self.index = Index(self._notice)
         self._calls = BackgroundCalls(wake=self.queue.add)
         self.core = Core(context, self.index, LOCK, self._calls)
+        self._late_vip_ports = LateVipPorts(
+            VipPorts(context.neutron), self.index, self.core.octavia_sync.knows
+        )
         self._events, self._metrics = EventLog(), Metrics()
         self._dispatcher = Dispatcher(
             self.queue,
@@ -69,6 +75,7 @@ class Agent:
         dispatcher, reporting = self._dispatcher, self._dispatcher.reporting_queue
         jobs: dict[str, Callable[[], None]] = {
             "probe ports": partial(self._work, self._subnets, self._collect),
+            "VIP ports": partial(self._work, self._vips, self._collect_vip_ports),
             "segments": partial(self._work, self._segments, self._follow_segments),
             "routes": partial(self._work, self._networks, self._fetch_routes),
             "audit": self._keep_auditing,
@@ -99,7 +106,14 @@ class Agent:
         # Nothing needs to be finished: whatever is cut short is still in its record.
         self._stopping.set()
         reporting = self._dispatcher.reporting_queue
-        for queue in self.queue, self._subnets, self._segments, self._networks, reporting:
+        for queue in (
+            self.queue,
+            self._subnets,
+            self._segments,
+            self._networks,
+            self._vips,
+            reporting,
+        ):
             queue.close()
         self._dispatcher.reporter.close()
         self._calls.close()
@@ -126,6 +140,8 @@ class Agent:
                 self._segments.add(_ALL_SEGMENTS)
         for network_id in self.core.subnet_routes.outdated_by(changes):
             self._networks.add(network_id)
+        for lb_id in self._late_vip_ports.left_by(changes):
+            self._vips.add(lb_id)
         self.nodes.notice(changes)
         if self._exporter:
             self._exporter.notice(changes)
@@ -142,6 +158,10 @@ class Agent:
     def _collect(self, subnet_id: str) -> None:
         self.core.probe_ports.collect(subnet_id)
         self._subnets.done(subnet_id)
+
+    def _collect_vip_ports(self, lb_id: str) -> None:
+        self._late_vip_ports.collect(lb_id)
+        self._vips.done(lb_id)
 
     def _follow_segments(self, key: str) -> None:
         self.core.localnets.catch_up()

@@ -1,11 +1,16 @@
 """Deletes a load balancer's VIP ports, and checks in OVN that they have gone."""
 
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+
 import tenacity
 
-from ovn_lb_provider.helper.topology import VIP_PORTS, VIP_USERS, Topology
+from ovn_lb_provider.helper.topology import RECORD, STORED, VIP_PORTS, VIP_USERS, Key, Topology
 from ovn_lb_provider.model.objects import LoadBalancer
 from ovn_lb_provider.openstack.vip_ports import VipPorts
 from ovn_lb_provider.ovsdb.index import Index
+
+_REMEMBERED = 10_000
 
 
 # For a moment after it starts, Neutron can list nothing at all.
@@ -25,3 +30,42 @@ def release_vip_ports(lb: LoadBalancer, vip_ports: VipPorts, index: Index) -> bo
         spared = {each for each in ours if set(topology.find(VIP_USERS, each)) - {lb.id}}
     vip_ports.release(lb, spared)
     return index.wait_for(lambda now: named(now) <= spared, 1)
+
+
+class LateVipPorts:
+    """A call that Neutron was slow to work off can make a port after the cleaning up.
+
+    Only the ports of a record that this process has seen go are deleted. Any others are orphans,
+    and an operator's to remove.
+    """
+
+    def __init__(
+        self, vip_ports: VipPorts, index: Index, octavia_knows: Callable[[str], bool]
+    ) -> None:
+        self._vip_ports, self._index, self._octavia_knows = vip_ports, index, octavia_knows
+        self._gone: OrderedDict[str, None] = OrderedDict()
+
+    def left_by(self, keys: Iterable[Key]) -> Iterator[str]:
+        """Yield the load balancers that these changes leave with a port and nothing else."""
+        for key in (each for each in keys if each[0] is RECORD or each[0] is VIP_PORTS):
+            lb_id = str(key[1])
+            with self._index.view() as topology:
+                if key[0] is RECORD and not topology.first(RECORD, lb_id):
+                    self._gone[lb_id] = None
+                is_left = lb_id in self._gone and _has_only_ports(lb_id, topology)
+            if len(self._gone) > _REMEMBERED:
+                self._gone.popitem(last=False)
+            if is_left:
+                yield lb_id
+
+    def collect(self, lb_id: str) -> None:
+        with self._index.view() as topology:
+            is_left = _has_only_ports(lb_id, topology)
+        if is_left and not self._octavia_knows(lb_id):
+            release_vip_ports(LoadBalancer(lb_id), self._vip_ports, self._index)
+
+
+def _has_only_ports(lb_id: str, topology: Topology) -> bool:
+    return bool(topology.find(VIP_PORTS, lb_id)) and not any(
+        topology.find(e, lb_id) for e in STORED
+    )

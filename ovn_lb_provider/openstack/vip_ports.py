@@ -64,7 +64,7 @@ class VipPorts:
 
     def release(self, lb: LoadBalancer, spared: Collection[str] = ()) -> None:
         """Delete the ports that a provider made, including any that no VIP came to use."""
-        ports = {port.id: port for port in self._neutron.ports(device_id=names.vip_device(lb.id))}
+        ports = {port.id: port for port in self._neutron.ports_of(names.vip_device(lb.id))}
         if others := [vip.port_id for vip in lb.vips if vip.port_id not in ports]:
             ports |= {port.id: port for port in self._neutron.ports(id=others)}
         for port in ports.values():

@@ -33,7 +33,9 @@ from tests.functional import northd
 from tests.functional.neutron import ANOTHER, SERVICE, FakeNeutron
 from tests.functional.octavia import LISTENER, MEMBER, MONITOR, POOL, FakeOctavia
 
-QUICK = Timing(grace=0.3, request_timeout=0.5, collect_after=0.2, check_interval=0.05)
+QUICK = Timing(
+    grace=0.3, request_timeout=0.5, outage_timeout=0.5, collect_after=0.2, check_interval=0.05
+)
 _ENABLED = """[api_settings]
 enabled_provider_drivers = amphora:Amphora, ovn:OVN
 [driver_agent]

@@ -1,6 +1,8 @@
 """Requests stay durable and nothing stays locked, whatever fails at whichever moment."""
 
 import threading
+from dataclasses import replace
+from functools import partial
 
 import pytest
 from octavia_lib.api.drivers.exceptions import DriverError, UnsupportedOptionError
@@ -157,6 +159,42 @@ def test_a_vip_port_that_appears_after_its_call_failed_is_collected(rig):
     rig.neutron.failing = set()
     rig.settle()
     assert rig.is_clean()
+
+
+@pytest.mark.parametrize("in_ovn", [True, False], ids=["late", "hidden and not in OVN"])
+def test_a_vip_port_that_the_cleaning_up_could_not_see_goes_too(rig, monkeypatch, in_ovn):
+    create, delayed = rig.neutron.create_port, []
+
+    def stall(*arguments, **fields):
+        delayed.append(partial(create, *arguments, **fields))
+        raise Unavailable("Neutron does not answer.")
+
+    rig.stop_agent()
+    monkeypatch.setattr(rig.neutron, "create_port", stall)
+    with pytest.raises(DriverError):
+        rig.lb(A)
+    if not in_ovn:
+        port, listed, blank = delayed[0](), rig.neutron._list, [[]] * 3
+        rig.nb_server.ctl("lsp-del", port.id)
+        monkeypatch.setattr(rig.neutron, "_list", lambda of: blank.pop() if blank else listed(of))
+    rig.start_agent()
+    wait_for(rig.is_clean, "the cleaning up")
+    if in_ovn:
+        delayed[0]()
+        wait_for(rig.is_clean, "the late port to go")
+
+
+def test_a_request_outlasts_an_outage_of_neutron(rig):
+    ids = rig.lb(A)
+    rig.stop_agent()
+    rig.start_agent(replace(QUICK, request_timeout=0, outage_timeout=3600))
+    rig.neutron.failing = {"delete_port"}
+    rig.neutron.calls.clear()
+    rig.octavia.delete(ids.lb)
+    wait_for(lambda: rig.neutron.calls["delete_port"] > 4, "some attempts")
+    assert provisioning(rig, ids.lb) == "PENDING_DELETE"
+    rig.neutron.failing = set()
+    wait_for(rig.is_clean, "the deletion")
 
 
 def test_a_create_ends_in_error_without_a_probe_port_and_is_still_deletable(rig):

@@ -48,6 +48,7 @@ def test_what_was_accepted_survives_the_death_of_all_of_octavia(site, cloud, out
 
 
 @pytest.mark.long
+@pytest.mark.timeout(600)
 def test_with_neutron_down_a_delete_ends_in_error_and_can_be_repeated(
     site, cloud, outage, footprint
 ):
@@ -57,7 +58,7 @@ def test_with_neutron_down_a_delete_ends_in_error_and_can_be_repeated(
     outage("neutron")
     doomed.delete(wait=False)
     monitor_id = kept.add("healthmonitors", wait=False, pool_id=kept.pools[80], **monitor())
-    wait_for(lambda: doomed.get()["provisioning_status"] == "ERROR", "the delete to fail", 60)
+    wait_for(lambda: doomed.get()["provisioning_status"] == "ERROR", "the delete to fail", 240)
     kept.settle()
     assert kept.get(monitor_id)["provisioning_status"] == "ERROR"
     assert answers(site.near, kept.vip) == {"a:80"}
