@@ -55,7 +55,7 @@ class Kubernetes:
                 *(f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"),
                 f"--initial-cluster=default={peer}",
                 *("--heartbeat-interval=20", "--election-timeout=200"),
-                "--experimental-watch-progress-notify-interval=250ms",
+                "--experimental-watch-progress-notify-interval=2s",
             ]
             self.etcd = Service(self.workspace, "etcd", command, lambda: accepts(port))
             self.etcd.start()

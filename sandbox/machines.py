@@ -1,14 +1,16 @@
 """Stand-ins for virtual machines: a network namespace each, served by this process's threads."""
 
 import contextlib
+import errno
 import ipaddress
 import itertools
 import random
 import socket
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Protocol
 
 from openstack.network.v2.port import Port
@@ -122,8 +124,9 @@ class Machine:
         source_port: int = 0,
     ) -> Conversation:
         """Connect, by default from a new port. Raises ConnectionRefusedError or TimeoutError."""
-        source_port = source_port or _SOURCE_PORTS[next(self._requests) % len(_SOURCE_PORTS)]
-        client = self._bind("::" if _version(address) == 6 else "0.0.0.0", source_port, protocol)
+        anywhere = "::" if _version(address) == 6 else "0.0.0.0"
+        bind = partial(self._bind, anywhere, protocol=protocol)
+        client = bind(source_port) if source_port else self._bind_to_a_new_port(bind)
         client.settimeout(timeout)
         try:
             client.connect((address, port))
@@ -207,6 +210,15 @@ class Machine:
         self.namespace.ip(f"neighbour flush to {address} nud incomplete")
         # A router loses the first packets to a neighbour whose MAC address it has yet to learn.
         self.ask(address, port, protocol, timeout=0.2)
+
+    def _bind_to_a_new_port(self, bind: Callable[[int], socket.socket]) -> socket.socket:
+        """Pass over the ports that the kernel has given to another program on this machine."""
+        while True:
+            try:
+                return bind(_SOURCE_PORTS[next(self._requests) % len(_SOURCE_PORTS)])
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
 
     def _bind(self, address: str, port: int, protocol: str) -> socket.socket:
         family = socket.AF_INET6 if _version(address) == 6 else socket.AF_INET

@@ -50,8 +50,8 @@ def build_rows(provider: Provider, size: int) -> object:
             statuses = status.operating_statuses(record.lb, wanted)
             record = replace(record, reported={ref.id: each for ref, each in statuses.items()})
             writes = *records.write(lb_id, before, record)[0], *diff(wanted, topology)
-            # The guard of each new row would scan the table.
-            operations += (each for each in writes if each["op"] != "wait")
+            # For each new row, these make the server scan a table for an earlier one.
+            operations += (each for each in writes if each["op"] not in ("wait", "delete"))
             operations += pool_pointers.write(record.lb, session.index)
             if len(operations) > _OPERATIONS_AT_ONCE:
                 databases.transact(provider.nb, operations)

@@ -39,9 +39,7 @@ class Timing:
     request_timeout: float = 20
     """How long a request may be refused something, before it ends in ERROR."""
     outage_timeout: float = 180
-    """The same for a service that does not answer. Only an administrator can end an ERROR."""
-    proxy_timeout: float = 90
-    """How long the nodes may take to serve a request, before it ends in ERROR."""
+    """The same for a service or a proxy that does not answer. Ending an ERROR takes an admin."""
     collect_after: float = 30
     """How long an unused probe port that no request has released is kept."""
     check_interval: float = 10
@@ -94,7 +92,6 @@ class Core:
             settings.policy,
             timing.request_timeout,
             timing.outage_timeout,
-            timing.proxy_timeout,
         )
 
     def start(self) -> None:

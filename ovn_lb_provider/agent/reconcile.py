@@ -86,7 +86,6 @@ class Reconciler:
     _policy: Policy
     _request_timeout: float
     _outage_timeout: float
-    _proxy_timeout: float
     _progress: dict[str, _Progress] = field(default_factory=dict)
     _to_resync: set[str] = field(default_factory=set)
     _last_served: dict[str, Stored] = field(default_factory=dict)
@@ -265,12 +264,12 @@ class Reconciler:
         """Give the nodes their work, and raise `Waiting`. Return why it will not be served."""
         if wanted.instances.error:
             return Rejected(f"HAProxy refuses the change: {wanted.instances.error}")
-        if age >= self._proxy_timeout:
+        if age >= self._outage_timeout:
             return Unavailable("No proxy came to serve the change. See: ovn-lb doctor")
         if operations:
             self._nb.commit([records.guard(record.lb.id, stored), *operations])
         self._last_served[record.lb.id] = stored
-        raise Waiting(self._proxy_timeout - age)
+        raise Waiting(self._outage_timeout - age)
 
     def _plan_with_neutron(self, record: Record, age: float, health_first: bool) -> _Planned:
         """Plan, and if that lacks routes or probe ports, get them from Neutron and plan again."""

@@ -161,7 +161,10 @@ def next_steps(lb_id: str, physnets: Collection[str], topology: Topology) -> Ste
     chosen = choose(lb_id, now, nodes, able, spec.instances)
     good = {e.node: e for e in staying if e.node in chosen and e.label == spec.generation}
     old = [each for each in staying if each not in good.values()]
-    old.sort(key=lambda each: is_reachable(each, topology))
+    marks = stored_marks(lb_id, topology)
+    started = {each for each in old if (state := states[each]) and state.revision}
+    idle = {each for each in old if each not in started and syntax.SERVING + each.id not in marks}
+    old.sort(key=lambda each: (each not in idle, is_reachable(each, topology)))
     lacking = [name for name in chosen if name not in good and nodes[name].alive]
     up = [states[each] for each in good.values() if nodes[each.node].alive]
     proven = bool(up) and all(state and state.serving for state in up)
@@ -174,7 +177,8 @@ def next_steps(lb_id: str, physnets: Collection[str], topology: Topology) -> Ste
     surplus = [each for each in leaving if each not in ended][spec.instances :]
     spare = len(staying) - len(good) - len(lacking)
     return Steps(
-        create_on=lacking[: max(0, 1 - spare)] if old else lacking,
-        retire=old[:1] if proven and spare > 0 else [],
+        # If no successor is on its way, one is made however many are stranded on dead nodes.
+        create_on=lacking[: max(not up, 1 - spare)] if old else lacking,
+        retire=old[:1] if (proven or idle) and spare > 0 else [],
         delete=ended + surplus,
     )

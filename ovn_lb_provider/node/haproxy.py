@@ -50,6 +50,10 @@ class BadConfig(Rejected):
         self.alerts = alerts
 
 
+class DidNotStart(BadConfig):
+    """HAProxy names no fault, so it may just have been killed or frozen at that moment."""
+
+
 class Haproxy:
     """It runs as a user of its own, who can read its folder and write only to `run` in there."""
 
@@ -130,7 +134,7 @@ class Haproxy:
             await self._wait_for_worker(before)
         except Unavailable as error:
             self.write(CONFIG, previous)
-            raise BadConfig(f"HAProxy could not start with it: {error}") from None
+            raise DidNotStart(f"HAProxy could not start with it: {error}") from None
 
     async def _wait_for_worker(self, other_than: int | None) -> None:
         retrying = tenacity.AsyncRetrying(
@@ -213,12 +217,13 @@ class Haproxy:
             try:
                 _, said = await asyncio.to_thread(child.communicate, timeout=_START_SECONDS)
             except subprocess.TimeoutExpired:
-                raise BadConfig("HAProxy took too long over the configuration") from None
+                raise DidNotStart("HAProxy took too long over the configuration") from None
             finally:
                 child.kill()
         if child.returncode:
             alerts = alerts_in(said.decode(errors="replace"))
-            raise BadConfig(*alerts, f"HAProxy exited with {child.returncode}")
+            kind = BadConfig if alerts else DidNotStart
+            raise kind(*alerts, f"HAProxy exited with {child.returncode}")
 
     def _spawn(
         self, arguments: tuple[str, ...], megabytes: int, namespace: BinaryIO, errors: int

@@ -18,7 +18,7 @@ from ovn_lb_provider.model.proxy import ProxyConfig, ProxyState, Statistics
 from ovn_lb_provider.node import haproxy_config, metrics, refusals
 from ovn_lb_provider.node.checks import Checks
 from ovn_lb_provider.node.counters import Counters, increases
-from ovn_lb_provider.node.haproxy import BadConfig, Haproxy
+from ovn_lb_provider.node.haproxy import BadConfig, DidNotStart, Haproxy
 from ovn_lb_provider.node.haproxy_config import Instance, digest, render, secret_file
 from ovn_lb_provider.node.namespaces import Namespace, Namespaces
 from ovn_lb_provider.node.secrets import SecretFiles
@@ -78,6 +78,8 @@ class Proxy:
         self._silences, self._retiring_since = 0, 0.0
         self._had_secrets_at = time.monotonic()
         self._refused = _Refusal()
+        self._did_not_start = ""
+        """The configuration that has had its first attempt."""
 
     async def run(self) -> None:
         while True:
@@ -147,6 +149,9 @@ class Proxy:
             try:
                 await self._apply(work, instance, namespace, lacking)
             except BadConfig as error:
+                if isinstance(error, DidNotStart) and self._did_not_start != wanted:
+                    self._did_not_start = wanted
+                    raise
                 LOG.warning("HAProxy refuses load balancer %s: %s", work.lb_id, error)
                 why, until = _printable(str(error)), time.monotonic() + _REFUSAL_SECONDS
                 self._refused = _Refusal(wanted, work.revision, why, until)

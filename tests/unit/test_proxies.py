@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from ipaddress import ip_interface
+from itertools import product
 
 import pytest
 
@@ -95,6 +96,19 @@ def test_an_instance_retires_only_once_its_successor_serves(present, steps):
     for number, (node, label, state) in enumerate(present, 51):
         instance(world, spec, node, number, label, **state)
     assert tuple(map(len, next_steps(WEB.id, (), world))) == steps
+
+
+@pytest.mark.parametrize("served", [*product([True, False], repeat=3)])
+@pytest.mark.parametrize("labels", [(None, None, None), ("old", "old", None), ("old",) * 3])
+def test_instances_that_are_stranded_on_dead_nodes_never_keep_a_live_one_empty(labels, served):
+    world, spec = cloud("wxyz")
+    for number, (node, label, serving) in enumerate(zip("xyz", labels, served, strict=True), 51):
+        instance(world, spec, node, number, label, serving=serving, revision="r" * serving)
+        world.first(t.NODES)[node] = replace(NODE, name=node, alive=False)
+        del world.facts[t.IS_ALIVE, node]
+    steps = next_steps(WEB.id, (), world)
+    assert steps.create_on == ["w"]
+    assert not [each for each in steps.retire if served[int(each.id[1:]) - 51]]
 
 
 @pytest.mark.parametrize(
