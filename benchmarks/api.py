@@ -52,8 +52,10 @@ class _Site:
 
     def __init__(self, tenant: Tenant) -> None:
         self.tenant, self.net = tenant, tenant.network("10.0.0.0/16")
-        tenant.router(self.net)
-        self.client, self.server = (tenant.machine(self.net, name) for name in ("client", "server"))
+        # Under the incumbent, a client in the VIP's own subnet gets no answer.
+        tenant.router(self.net, clients := tenant.network("10.1.0.0/24"))
+        self.client = tenant.machine(clients, "client")
+        self.server = tenant.machine(self.net, "server")
         self.server.serve(80)
         print("Making the members' ports", flush=True)
         body = [{"network_id": self.net.id, "security_groups": []}] * (max(RUNS) // 10)

@@ -29,7 +29,7 @@ from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.endpoint import Endpoint
 from ovn_lb_provider.request_handler import RequestHandler
 
-_NEVER = 10**6
+_NEVER = 10**9
 
 
 def subnet(site: Site) -> Subnet:

@@ -1,41 +1,60 @@
 """Each fault is a context manager: it strikes on entry, and is over on exit."""
 
+import os
+import signal
+import subprocess
 from contextlib import contextmanager, suppress
 
 from sandbox.errors import SandboxError
 from sandbox.waiting import wait_for
+from tests.soak.world import COMPUTE, GATEWAYS, STEADY
 
 
-def _killed(name):
+def _killed(choose):
     @contextmanager
-    def fault(soak):
-        chosen = name(soak)
-        soak.cloud.kill(chosen)
+    def fault(world):
+        (service := choose(world)).kill()
         yield
-        soak.cloud.service(chosen).launch()
+        service.launch()
 
     return fault
 
 
-def _active_agent(soak):
-    def last_activation(name):
-        lines = soak.cloud.log(name).read_text().splitlines()
+def _frozen(choose):
+    @contextmanager
+    def fault(world):
+        (service := choose(world)).pause()
+        yield
+        service.resume()
+
+    return fault
+
+
+def _named(*names):
+    """Choose among those of the services that there are."""
+    return lambda world: world.random.choice([e for e in world.services if e.name in names])
+
+
+def _active_agent(world):
+    def last_activation(service):
+        lines = service.log.read_text().splitlines()
         return max((each for each in lines if each.endswith("Northbound: active")), default="")
 
-    return max(["driver-agent", "driver-agent-2"], key=last_activation)
+    agents = (each for each in world.services if each.name.startswith("driver-agent"))
+    return max(agents, key=last_activation)
 
 
 @contextmanager
-def restart_the_cluster(soak):
-    for each in soak.cloud.nb.members:
+def restart_the_cluster(world):
+    for each in world.cloud.nb.members:
         each.kill()
     yield
-    soak.cloud.nb.start()
+    world.cloud.nb.start()
 
 
 @contextmanager
-def hide_the_status_sockets(soak):
-    driver_agent = list(soak.cloud.workspace.path.glob("status*.sock"))
+def hide_the_status_sockets(world):
+    driver_agent = list(world.cloud.workspace.path.glob("status*.sock"))
     for each in driver_agent:
         each.rename(each.with_suffix(".away"))
     yield
@@ -46,24 +65,101 @@ def hide_the_status_sockets(soak):
 
 
 @contextmanager
-def fail_a_commit(soak):
+def fail_a_commit(world):
     """Octavia writes an update after the driver has returned. A trigger makes that fail."""
-    wait_for(soak.user.doom_a_member_update, "a commit to fail", 60)
+    wait_for(world.user.doom_a_member_update, "a commit to fail", 90)
     yield
+
+
+@contextmanager
+def stall_neutron(world):
+    """Invariant 14: a change that needs no Neutron is finished all the same."""
+    neutron, seen = world.cloud.service("neutron"), world.switcher.seen
+    neutron.pause()
+    if not world.release:
+        wanted = seen["served"] + 2
+        wait_for(lambda: seen["served"] >= wanted, "a change while Neutron stalls", 60)
+    yield
+    neutron.resume()
+
+
+@contextmanager
+def sync_beside_the_agent(world):
+    """Invariant 5: a second writer, which holds no lock, and is killed."""
+    cloud = world.cloud
+    command = [cloud.octavia_venv / "bin/ovn-lb", "--config-file", cloud.octavia_conf, "sync"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as sync:
+        try:
+            yield
+        finally:
+            sync.kill()
 
 
 def _by_hand(*commands):
     @contextmanager
-    def fault(soak):
-        listed = sorted(lb["id"] for lb in soak.user.listed())
-        for lb_id in soak.random.sample(listed, min(2, len(listed))):
-            command = soak.random.choice(commands).format(lb=lb_id, record=f"ovn-lb-record-{lb_id}")
+    def fault(world):
+        listed = sorted(lb["id"] for each in world.users for lb in each.listed())
+        for lb_id in world.random.sample(listed, min(2, len(listed))):
+            command = world.random.choice(commands).format(
+                lb=lb_id, record=f"ovn-lb-record-{lb_id}"
+            )
             # The load balancer may just have been deleted, or have two rows of that name.
             with suppress(SandboxError):
-                soak.cloud.nb.ctl(*command.split())
+                world.cloud.nb.ctl(*command.split())
         yield
 
     return fault
+
+
+def _powered_off(*indexes):
+    @contextmanager
+    def fault(world):
+        world.dark.add(chassis := world.cloud.chassis[world.random.choice(indexes)])
+        chassis.power_off()
+        yield
+        chassis.power_on()
+        world.dark.remove(chassis)
+
+    return fault
+
+
+def _node(world):
+    """Any but the steady one, so that one is always left."""
+    others = [each for n, each in enumerate(world.cloud.nodes) if n != STEADY]
+    return world.random.choice([each for each in others if each.running] or others)
+
+
+@contextmanager
+def cut_a_node_off(world):
+    (node := _node(world)).cut_off()
+    yield
+    node.reconnect()
+
+
+def _to_a_proxy(number):
+    """Nothing undoes this. The node has to."""
+
+    @contextmanager
+    def fault(world):
+        nodes = [each for each in world.cloud.nodes if each.running]
+        groups = sorted(group for node in nodes for group in node.proxies())
+        for group in world.random.sample(groups, min(2, len(groups))):
+            with suppress(ProcessLookupError):
+                os.killpg(group, number)
+        yield
+
+    return fault
+
+
+@contextmanager
+def stop_a_server(world):
+    world.sick.add(machine := world.random.choice(world.servers))
+    machine.stop_serving(80)
+    world.web[machine].status = 503
+    yield
+    machine.serve(80)
+    world.web[machine].status = 200
+    world.sick.remove(machine)
 
 
 FAULTS = {
@@ -77,13 +173,35 @@ FAULTS = {
         "remove Load_Balancer {record} external_ids request",
         "remove Load_Balancer {record} external_ids revision",
     ),
-    "delete rows": _by_hand("lb-del {lb}", "lb-del {record}"),
+    "delete rows": _by_hand("lb-del {lb}", "lb-del {record}", "lb-del {lb}-node-checks"),
+    "stall Neutron": stall_neutron,
+    "sync beside the agent": sync_beside_the_agent,
+    "stop a server": stop_a_server,
+    "power a chassis off": _powered_off(COMPUTE),
+    "power a gateway off": _powered_off(*GATEWAYS),
+    "kill a proxy": _to_a_proxy(signal.SIGKILL),
+    "freeze a proxy": _to_a_proxy(signal.SIGSTOP),
+    "kill a node": _killed(_node),
+    "freeze a node": _frozen(_node),
+    "cut a node off": cut_a_node_off,
+    "pause northd": _frozen(lambda world: world.cloud.ovn.northd),
+    "freeze the active agent": _frozen(_active_agent),
     "kill the active agent": _killed(_active_agent),
-    "kill an API": _killed(lambda soak: soak.random.choice(["octavia-api", "octavia-api-2"])),
-    "kill the southbound server": _killed(lambda soak: "sb"),
-    "kill Neutron": _killed(lambda soak: "neutron"),
-    "kill the leader": _killed(lambda soak: soak.cloud.nb.leader().name),
+    "kill an API": _killed(_named("octavia-api", "octavia-api-2")),
+    "kill the southbound server": _killed(_named("sb")),
+    "kill Neutron": _killed(_named("neutron")),
+    "kill Barbican": _killed(_named("barbican")),
+    "kill the Kubernetes controller": _killed(lambda world: world.controller),
+    "kill the leader": _killed(lambda world: world.cloud.nb.leader()),
     "restart the northbound cluster": restart_the_cluster,
     "hide the status sockets": hide_the_status_sockets,
 }
 """In the order in which they can strike together: a leader is needed until the cluster stops."""
+
+LASTING = {"stop a server", "power a chassis off", "power a gateway off"}
+LASTING |= {"kill a node", "freeze a node", "cut a node off"}
+"""These end last, and the promises hold before that too."""
+BREAK_PROXIES = {"power a chassis off", "power a gateway off", "kill a proxy", "freeze a proxy"}
+"""Only these may cost a proxied listener a request."""
+NEED_TODAYS_RELEASE = {"kill Barbican", "sync beside the agent"}
+NEED_TODAYS_RELEASE |= {name for name in FAULTS if "node" in name or "proxy" in name}

@@ -1,0 +1,23 @@
+---
+upgrade:
+  - |
+    A request that gets no answer from Neutron now stays PENDING for three
+    minutes before it ends in ERROR, so it outlasts a restart of Neutron. One
+    that is refused still ends after 20 seconds.
+  - |
+    The audit compares every load balancer within a day, whatever their number.
+    Above 12,000, that is more load on Octavia than before: see the sizing
+    guide.
+fixes:
+  - |
+    Deleting or replacing many members uses up to four cores of Octavia's
+    driver agent, and is that much quicker.
+  - |
+    The agent and ``ovn-lb`` load OVN's databases several times faster, and no
+    longer lose the connection over a very big one.
+  - |
+    A VIP port that a slow or restarting Neutron makes for a create that has
+    failed is deleted.
+  - |
+    While a Kubernetes Service cannot move to another load balancer, the former
+    one follows its members and source ranges.
