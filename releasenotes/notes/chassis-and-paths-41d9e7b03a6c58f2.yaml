@@ -17,7 +17,7 @@ upgrade:
     Upgrade the standby driver agents first and the active one last, and do not
     go back: an older agent does not maintain the rows that this one adds.
   - |
-    While any member is monitored, the agent raises ``NB_Global.nb_cfg`` at
+    While OVN checks any member, the agent raises ``NB_Global.nb_cfg`` at
     most every five seconds. ``[ovn] chassis_timeout = 0`` turns that off.
   - |
     A pool with the algorithm ``SOURCE_IP``, session persistence and no timeout
@@ -25,7 +25,7 @@ upgrade:
     packet. Give it a ``persistence_timeout`` to keep the pins.
   - |
     With ``[ovn] strict``, ``vip_qos_policy_id`` is refused, because it limits
-    nothing.
+    nothing that OVN serves.
 fixes:
   - |
     A monitored member whose port has never been up gets no traffic until it

@@ -2,7 +2,7 @@
 features:
   - |
     Listeners and pools of protocol ``HTTPS`` are served as TCP. The members
-    terminate TLS, and a monitor must have the type ``TCP``.
+    terminate TLS. Without nodes, a monitor must have the type ``TCP``.
 upgrade:
   - |
     ``[ovn] round_robin_by_hash`` is now on by default, so ``ROUND_ROBIN`` is

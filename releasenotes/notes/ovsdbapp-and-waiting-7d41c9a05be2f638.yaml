@@ -1,8 +1,8 @@
 ---
 upgrade:
   - |
-    The package needs ``ovsdbapp``. The agent needs more memory: see the
-    sizing guide.
+    The package needs ``ovsdbapp`` and ``prometheus-client``. The agent needs
+    more memory: see ``docs/performance.md``.
   - |
     In a cloud of 100 load balancers or more, each pool gets one
     ``Load_Balancer_Health_Check`` row with no VIP. It lets an API worker find

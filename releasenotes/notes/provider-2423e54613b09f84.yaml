@@ -17,7 +17,4 @@ features:
   - |
     A request for something that OVN cannot do is refused, with a message that
     says what to use instead. Listener timeouts and connection limits are
-    accepted and have no effect; set ``[ovn] strict`` to refuse them too.
-other:
-  - |
-    The provider needs Python 3.11 or later and ``octavia-lib`` 3.12 or later.
+    accepted and have no effect in OVN; set ``[ovn] strict`` to refuse them too.

@@ -6,8 +6,8 @@ upgrade:
     that is refused still ends after 20 seconds.
   - |
     The audit compares every load balancer within a day, whatever their number.
-    Above 12,000, that is more load on Octavia than before: see the sizing
-    guide.
+    Above 12,000, with the default ``[ovn] audit_interval``, that is more load
+    on Octavia than before.
 fixes:
   - |
     Deleting or replacing many members uses up to four cores of Octavia's

@@ -10,5 +10,5 @@ other:
     set in cloud-provider-openstack, Cluster API, Magnum, Terraform, Heat and Ansible.
   - |
     Zuul has a unit job for each of Python 3.10 to 3.13, in place of ``ovn-lb-provider-unit`` and
-    ``ovn-lb-provider-unit-trixie``. Four weekly ``ovn-lb-provider-long-*`` jobs replace
-    ``ovn-lb-provider-sandbox-long``.
+    ``ovn-lb-provider-unit-trixie``. Four weekly ``ovn-lb-provider-long-*`` jobs run the long
+    tests.

@@ -1,11 +1,12 @@
 ---
 upgrade:
   - |
-    To take over from ``ovn-octavia-provider``, uninstall it, install
-    ``ovn-lb-provider`` and restart Octavia, in that order. ``octavia.conf``
-    needs no change, and existing load balancers are adopted in place. Never
-    have both packages installed: each registers the driver ``ovn``, and
-    Octavia then cannot load it. See ``docs/takeover.md``.
+    To take over from ``ovn-octavia-provider``, stop Octavia's API and driver
+    agent on every host. Then uninstall it, install ``ovn-lb-provider`` and
+    start Octavia, in that order. ``octavia.conf`` needs no change, and existing
+    load balancers are adopted in place. Never have both packages installed:
+    each registers the driver ``ovn``, and Octavia then cannot load it. See
+    ``docs/takeover.md``.
   - |
     Member weights take effect. ``ovn-octavia-provider`` ignores them, so a pool
     whose members have different weights spreads its traffic differently after

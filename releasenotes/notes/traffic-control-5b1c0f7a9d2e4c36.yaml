@@ -9,8 +9,8 @@ features:
     ``cut_connections``. ``openstack loadbalancer failover`` rebuilds a load
     balancer from Octavia's state.
   - |
-    With ``[ovn] round_robin_by_hash``, pools may ask for ``ROUND_ROBIN``, and
-    are served by a hash of each connection.
+    Pools may ask for ``ROUND_ROBIN``, and are served by a hash of each
+    connection. See ``[ovn] round_robin_by_hash``.
 upgrade:
   - |
     Backup members, which ``ovn-octavia-provider`` serves like any other, get
