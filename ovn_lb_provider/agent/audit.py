@@ -43,15 +43,15 @@ class Audit:
         self._metrics = metrics
         # Starting anywhere, an agent that is often restarted still gets to all of them.
         self._last_checked = f"{random.getrandbits(32):08x}"
-        self._rounds = 0
+        self._until_listing = 0
 
     def run_once(self, verify: Callable[[str], None], stopping: threading.Event) -> None:
         """Run one round, which takes the whole interval."""
         recorded = sorted(str(lb_id) for (lb_id,) in self._index.scan(RECORD))
         pace = Pace.of(len(recorded), self._interval)
-        if self._rounds % pace.rounds_per_listing == 0:
-            self._verify_suspects(verify, stopping)
-        self._rounds += 1
+        self._until_listing -= 1
+        if self._until_listing <= 0 and self._verify_suspects(verify, stopping):
+            self._until_listing = pace.rounds_per_listing
         turn = self._next_in_turn(recorded, pace.comparisons)
         # Spread out, so that they never keep the workers from a request.
         for lb_id in turn:
@@ -61,7 +61,8 @@ class Audit:
         if not turn:
             stopping.wait(self._interval)
 
-    def _verify_suspects(self, verify: Callable[[str], None], stopping: threading.Event) -> None:
+    def _verify_suspects(self, verify: Callable[[str], None], stopping: threading.Event) -> bool:
+        """Return whether Octavia's load balancers could be listed."""
         # Octavia's API often starts a moment after its driver agent.
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Unavailable),
@@ -76,6 +77,8 @@ class Audit:
         except Exception as error:  # noqa: BLE001 - the next round may do better
             self._metrics.count_error(error)
             LOG.warning("Cannot look for stuck or unknown load balancers: %s", error)
+            return False
+        return True
 
     def _suspects(self) -> list[str]:
         """List those that have no record, that are PENDING, or that are another provider's."""

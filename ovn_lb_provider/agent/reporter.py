@@ -83,6 +83,7 @@ class Reporter:
         self._gathering = threading.Lock()
         self._last_answered = threading.Event()
         self._last_answered.set()
+        self._lanes = _LANES
         self._budgets: dict[str, float] = {}
         """Of the load balancers whose last message failed, and may have been too big."""
         self._rejected: set[str] = set()
@@ -91,11 +92,11 @@ class Reporter:
     def submit(self, report: Report) -> None:
         """Send the statuses, of which there must be some, and then call `finish`."""
         budget, finish = self._budgets.pop(report.lb_id, BUDGET), partial(self._finish, report)
-        first = lanes(report.statuses, report.size, _LANES)
+        first = lanes(report.statuses, report.size, self._lanes)
         dealt = {ref for lane in first for ref in lane}
         rest = {ref: status for ref, status in report.statuses.items() if ref not in dealt}
         last = _Delivery(report, rest, report.size - size_of(dealt), budget, finish)
-        join = _Join(len(first), lambda failure: finish(failure) if failure else self._put(last))
+        join = _Join(len(first), partial(self._after_lanes, last))
         for lane in first:
             self._big.put(_Delivery(report, lane, report.size, budget, join))
         if not first:
@@ -129,6 +130,15 @@ class Reporter:
                 delivery.budget = min(speed * _TARGET_SECONDS, 4 * delivery.budget)
                 delivery.batch = next(delivery.batches)
                 self._big.put(delivery)
+
+    def _after_lanes(self, last: _Delivery, failure: Exception | None) -> None:
+        if isinstance(failure, StatusRejected):
+            # With MariaDB's innodb_snapshot_isolation, lanes fail one another at the quota's row.
+            self._lanes = 1
+        if failure:
+            last.then(failure)
+        else:
+            self._put(last)
 
     def _put(self, delivery: _Delivery) -> None:
         alone = delivery.report.lb_id in self._rejected or not delivery.batch.is_last

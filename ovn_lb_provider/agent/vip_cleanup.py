@@ -61,7 +61,10 @@ class LateVipPorts:
     def collect(self, lb_id: str) -> None:
         with self._index.view() as topology:
             is_left = _has_only_ports(lb_id, topology)
-        if is_left and not self._octavia_knows(lb_id):
+            if any(topology.find(VIP_USERS, each.id) for each in topology.find(VIP_PORTS, lb_id)):
+                # Another load balancer has its port now, even if OVN should lose that one's record.
+                self._gone.pop(lb_id, None)
+        if is_left and lb_id in self._gone and not self._octavia_knows(lb_id):
             release_vip_ports(LoadBalancer(lb_id), self._vip_ports, self._index)
 
 

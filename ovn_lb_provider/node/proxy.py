@@ -156,7 +156,7 @@ class Proxy:
                 why, until = _printable(str(error)), time.monotonic() + _REFUSAL_SECONDS
                 self._refused = _Refusal(wanted, work.revision, why, until)
             else:
-                self._has_old_workers, self._refused = True, _Refusal()
+                self._has_old_workers, self._refused, self._did_not_start = True, _Refusal(), ""
                 haproxy.note(applied=wanted, revision=work.revision, wiring=namespace.wiring)
         if not haproxy.pid and haproxy.notes.get("applied"):
             haproxy.start(haproxy.notes["megabytes"], namespace.file)

@@ -355,8 +355,8 @@ def _decode_child(prefix: str, key: str, text: str, subnets: frozenset[tuple[str
 
 @lru_cache(maxsize=_CACHED)
 def _decode_subnet(subnet_id: str, text: str) -> Subnet:
-    network_id, cidr, project_id = strict_json.decode(text, tuple[str, str, str])
-    return Subnet(subnet_id, network_id, ip_network(cidr), project_id)
+    network_id, cidr, project_id = strict_json.decode(text, tuple[str, str, str | None])
+    return Subnet(subnet_id, network_id, ip_network(cidr), str(project_id))
 
 
 def _refs(pairs: Iterable[tuple[str, str]]) -> frozenset[Ref]:

@@ -54,7 +54,7 @@ def test_no_certificate_passes_for_anothers(folder, node, agent, host):
     [
         ("ca.crt", "none.crt", "Cannot use the CA certificate"),
         ("network1.key", "network2.key", "belong together"),
-        (":9876,", ",", "Use HOST:PORT"),
+        (":9875,", ",", "Use HOST:PORT"),
     ],
 )
 def test_a_mistake_in_the_manuals_file_is_named(folder, tmp_path, old, new, message):

@@ -127,6 +127,24 @@ def test_lanes_go_side_by_side_and_the_pool_only_after_all_have_passed(monkeypat
         assert [ref.kind for ref in sent[-2:]] == [Kind.POOL, Kind.LOAD_BALANCER]
 
 
+def test_once_octavia_has_rejected_a_lane_deletions_go_one_after_another(monkeypatch):
+    monkeypatch.setattr(module, "_LANES", 2)
+    sent, rejections = [], [StatusRejected("members0", "Project busy")]
+
+    def send(statuses):
+        if rejections and Ref(Kind.MEMBER, "members0") in statuses:
+            raise rejections.pop()
+        sent.extend(statuses)
+
+    with Running(send) as running:
+        for attempt in 1, 2:
+            sent.clear()
+            running.submit(big := deletion(members=300))
+            running.wait_for(attempt)
+    assert running.finished == [("big", StatusRejected), ("big", None)]
+    assert sent[:-1] == [*big.statuses][1:]
+
+
 @pytest.mark.parametrize("stuck", [deletion(members=975), report("big")], ids=["big", "small"])
 def test_a_message_that_hangs_holds_up_no_other_report(stuck):
     sending, released = threading.Event(), threading.Event()

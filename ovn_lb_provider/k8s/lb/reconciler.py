@@ -42,6 +42,7 @@ from ovn_lb_provider.openstack.octavia import Octavia
 
 _QUIET_SECONDS = 30
 """After so long without a change, Octavia may be kept busy with deleting members."""
+_NO_RANGE = "None is of an IP family that is served."
 _TRANSIENT = (0, 401, 409, 429, 502, 503, 504)
 """The HTTP statuses after which the same request may succeed. 0 is no answer."""
 
@@ -90,7 +91,7 @@ class Reconciler:
             self._cache.vips = tuple(vip.address for vip in current.vips)
         if lb.source_ranges is not None:
             if not lb.source_ranges:
-                return self._close(lb, placed, "None is of an IP family that is served.")
+                return self._close(lb, placed, _NO_RANGE)
             if self._octavia.version < capabilities.SOURCE_RANGES:
                 return self._close(lb, placed, "Octavia's API has them from version 2.12.")
         if current and current.status == "ERROR":
@@ -111,6 +112,8 @@ class Reconciler:
         problem = progress.problem or next(iter(self._problems), None)
         if problem and progress.addresses is None and progress.requeue_after is None:
             progress = self._serve_meanwhile(wanted, placed) or progress
+            if progress.addresses == ():
+                problem = progress.problem
         return replace(progress, problem=problem, proxying=lb.proxying)
 
     def release(self, keep_floating: bool | None) -> Progress:
@@ -245,6 +248,8 @@ class Reconciler:
             children = self._writer.children(self._writer.outline(former))
             with suppress(Problem):
                 lb, _ = self._adapt(wanted, former, children)
+                if lb.source_ranges == frozenset():
+                    return self._close(lb, Placement([former]), _NO_RANGE)
                 # A group that enforces the ranges is on the members of the new place only.
                 stages = {Stage.RESTRICT, *[Stage.MEMBERS] * (not lb.ranges_in_group)}
                 writes = diff.diff(lb, former, children, self._owner.tags, Batching(additive=False))
@@ -253,7 +258,7 @@ class Reconciler:
                         return self._writer.send(write)
                     except ApiError as error:
                         if write.stage is Stage.RESTRICT and error.status not in _TRANSIENT:
-                            return self._close(lb, placed, str(error))
+                            return self._close(lb, Placement([former]), str(error))
         return None
 
     def _do_without(self, error: ApiError, lb: LoadBalancer, new: set[Feature]) -> bool:

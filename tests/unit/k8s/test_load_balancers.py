@@ -19,7 +19,7 @@ from ovn_lb_provider.k8s.lb.model import (
     Vip,
 )
 from tests.unit.k8s.lb_cloud import Cloud
-from tests.unit.k8s.service_builders import V4
+from tests.unit.k8s.service_builders import V4, V6
 
 WEB = LoadBalancer("web", (Vip(V4),), (Listener("TCP", 80),))
 PUBLIC = replace(WEB, floating=FloatingIp("public"))
@@ -166,6 +166,16 @@ def test_while_a_move_is_stuck_the_former_place_follows_ranges_and_members(
     assert (progress.problem.reason, progress.addresses) == (reason, None)
     assert listener["allowed_cidrs"] == ["198.51.100.0/24"]
     assert [each["address"] for each in pool["members"]] == ["10.0.0.99"]
+
+
+def test_a_former_place_that_no_range_is_for_is_closed_and_not_opened(cloud):
+    cloud.settle(WEB, "host")
+    cloud.settle(replace(GUEST, source_ranges=frozenset([ip_network("198.51.100.0/24")])))
+    cloud.over_quota, only_ipv6 = ["loadbalancers"], frozenset([ip_network("2001:db8::/32")])
+    progress = cloud.settle(replace(OWN, vips=(Vip(V4), Vip(V6)), source_ranges=only_ipv6))
+    assert (progress.problem.reason, progress.addresses) == ("SourceRangesNotEnforced", ())
+    listener = cloud.all("listeners")[-1]
+    assert (listener["allowed_cidrs"], listener["admin_state_up"]) == (["198.51.100.0/24"], False)
 
 
 def test_a_guest_does_not_take_a_port_whose_listener_the_host_is_making_anew(cloud):
