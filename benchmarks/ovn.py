@@ -57,7 +57,9 @@ def _breakdown(central: Central) -> None:
         central.write_nb(change)
         port = 1000 * central.northd_seconds_for_a_port(world.Site(1))
         print(f"{name}: {_megabytes(central.nb):.2f} MB, and {port:.1f} ms for a port.", flush=True)
-    central.write_nb([{"op": "delete", "table": "Load_Balancer_Group", "where": []}])
+    no_group = {"op": "update", "where": [], "row": {"load_balancer_group": ops.encode(())}}
+    detach = [no_group | {"table": each} for each in ("Logical_Router", "Logical_Switch")]
+    central.write_nb([*detach, {"op": "delete", "table": "Load_Balancer_Group", "where": []}])
 
 
 def _grouping(central: Central) -> list[ops.Operation]:

@@ -2,7 +2,7 @@
 upgrade:
   - |
     The package needs ``ovsdbapp`` and ``prometheus-client``. The agent needs
-    more memory: see ``docs/performance.md``.
+    more memory: see ``docs/sizing.md``.
   - |
     In a cloud of 100 load balancers or more, each pool gets one
     ``Load_Balancer_Health_Check`` row with no VIP. It lets an API worker find
