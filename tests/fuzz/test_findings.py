@@ -1,4 +1,4 @@
-"""What `tools/fuzz` has found, and its seeds. This needs no atheris."""
+"""What `tools/fuzz` has found, others of those kinds, and its seeds. This needs no atheris."""
 
 import pytest
 
