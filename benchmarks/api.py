@@ -7,7 +7,7 @@ import shutil
 import socket
 import time
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import median
 from typing import Any, NamedTuple
@@ -185,7 +185,7 @@ class _Run:
         return _State(unfinished, served, (members, self._cloud.log("neutron").stat().st_size))
 
 
-def _series(site: _Site, monitored: bool, sizes: Collection[int]) -> Series:
+def _series(site: _Site, monitored: bool) -> Series:
     """Medians. `stalled` says whether any run did."""
 
     def once(size: int) -> dict[str, Result]:
@@ -194,8 +194,8 @@ def _series(site: _Site, monitored: bool, sizes: Collection[int]) -> Series:
 
     once(min(RUNS))  # Warms Octavia up.
     found = {}
-    for size in sizes:
-        runs = [once(size) for _ in range(RUNS[size])]
+    for size, count in RUNS.items():
+        runs = [once(size) for _ in range(count)]
         for step in _STEPS:
             *figures, stalled = zip(*(each[step] for each in runs), strict=True)
             found[size, step] = Result._make([*map(median, figures), any(stalled)])
@@ -212,9 +212,9 @@ def _first_packets(site: _Site, size: int) -> list[float]:
 
 def _provider(name: str, site: _Site) -> Series:
     """Print a provider's tables, and return its results without a monitor."""
-    plain = _series(site, False, RUNS)
+    plain = _series(site, False)
     _show(f"{name}, with no monitor", plain)
-    _show(f"{name}, with a monitor", _series(site, True, RUNS))
+    _show(f"{name}, with a monitor", _series(site, True))
     report.table(
         f"{name}: seconds from the API's answer until a new member accepts a connection",
         ["Members", f"Median of {_ADDITIONS}", "Slowest"],
@@ -243,7 +243,7 @@ def main(peer: bool = True) -> dict[str, tuple[float, float]]:
         site = _Site(Tenant(cloud, cloud.user))
         ours = _provider("Ours", site)
         with _with_get_orm(cloud):
-            _show("Ours, with no monitor, and get_orm in Octavia", _series(site, False, RUNS))
+            _show("Ours, with no monitor, and get_orm in Octavia", _series(site, False))
         if not venv:
             return {}
         cloud.restart_octavia(venv)

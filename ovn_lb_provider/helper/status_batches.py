@@ -46,7 +46,7 @@ def lanes(statuses: Statuses, size: int, most: int) -> list[Statuses]:
 
     Return no lane if that would save no time.
     """
-    deleted = [ref for ref in _in_order(statuses) if statuses[ref].provisioning == DELETED]
+    deleted = _in_order({ref: it for ref, it in statuses.items() if it.provisioning == DELETED})
     leaves = {Kind.MEMBER, Kind.MONITOR}
     if not any(ref.kind is Kind.L7POLICY for ref in deleted):
         leaves.add(Kind.LISTENER)

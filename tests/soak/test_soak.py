@@ -159,12 +159,12 @@ class Soak:
         return [lb for lb in lbs if any(each in str(lb) for each in ids)]
 
 
-def deal(random, count, at_once, names):
+def deal(random, count, names):
     """Return rounds of overlapping faults. Each strikes once before any strikes again."""
     rounds, deck = [], []
     while count > 0:
         deck = deck or random.sample(names, len(names))
-        hand, deck = deck[: min(at_once, count)], deck[at_once:]
+        hand, deck = deck[: min(AT_ONCE, count)], deck[AT_ONCE:]
         rounds.append(sorted(hand, key=names.index))
         count -= len(hand)
     return rounds
@@ -194,6 +194,6 @@ def test_many_faults_and_an_upgrade_among_them():
     if not surface.in_history(release):
         pytest.skip(f"this tree's history lacks {release}")
     possible = [name for name in FAULTS if name not in faults.NEED_TODAYS_RELEASE]
-    before = deal(random, 2 * AT_ONCE, AT_ONCE, possible)
+    before = deal(random, 2 * AT_ONCE, possible)
     before[-1].append("upgrade")
-    soak(seed, before + deal(random, count - 2 * AT_ONCE, AT_ONCE, [*FAULTS]), release)
+    soak(seed, before + deal(random, count - 2 * AT_ONCE, [*FAULTS]), release)

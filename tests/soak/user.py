@@ -21,7 +21,7 @@ class User(Caller):
     def __init__(self, connection, urls, random, machines, most, **vip):
         super().__init__(connection, urls, random)
         self._machines, self._most, self._vip = machines, most, vip
-        self.kinds, self.monitors, self.secret = [PLAIN], True, None
+        self.kinds, self.secret = [PLAIN], None
 
     def step(self):
         if len(self.listed()) < self._most and self._chance(0.5):
@@ -29,8 +29,7 @@ class User(Caller):
         if not (idle := self._idle()):
             raise NoAnswer("all are busy")
         lb = self.whole(self.random.choice(idle))
-        changes = [self._batch, self._add_member, self._listener, self._delete]
-        changes += [self._monitor] * self.monitors
+        changes = [self._batch, self._add_member, self._listener, self._delete, self._monitor]
         changes += [self._batch, self._set_member, self._remove_member] * bool(lb["members"])
         return self.change(*self.random.choice(changes)(lb))
 
@@ -51,7 +50,7 @@ class User(Caller):
     def _create(self):
         kind = self.random.choice(self.kinds)
         served = pool(*self._members(kind), protocol="HTTP" if kind in (HTTP, TLS) else "TCP")
-        if self.monitors and (kind == CHECKED or self._chance(0.5)):
+        if kind == CHECKED or self._chance(0.5):
             served["healthmonitor"] = _monitor(kind)
         tls = {"protocol": TLS, "default_tls_container_ref": self.secret} if kind == TLS else {}
         body = {"name": "busy", "description": kind, "listeners": [listener(80, served, **tls)]}
