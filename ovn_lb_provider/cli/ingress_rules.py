@@ -7,7 +7,7 @@ from ipaddress import ip_network
 
 from neutron_lib import constants
 
-from ovn_lb_provider.model.objects import Cidr
+from ovn_lb_provider.cidrs import Cidr
 from ovn_lb_provider.openstack import Json
 from ovn_lb_provider.openstack.neutron import Neutron
 

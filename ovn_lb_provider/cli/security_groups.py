@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from ipaddress import ip_network
 
-from ovn_lb_provider.cidrs import collapsed, covers
+from ovn_lb_provider.cidrs import Cidr, collapsed, covers
 from ovn_lb_provider.cli.finding import Finding
 from ovn_lb_provider.cli.ingress_rules import IngressRule
 from ovn_lb_provider.helper import routing
@@ -16,7 +16,7 @@ from ovn_lb_provider.helper.plan import Plan
 from ovn_lb_provider.helper.routing import IS_HIDDEN, overlap
 from ovn_lb_provider.helper.served_pools import ServedPool
 from ovn_lb_provider.helper.topology import INTERFACES_OF, INTERFACES_ON, SwitchPort, Topology
-from ovn_lb_provider.model.objects import Address, Cidr, LoadBalancer, Member
+from ovn_lb_provider.model.objects import Address, LoadBalancer, Member
 
 _EVERYONE = {4: ip_network("0.0.0.0/0"), 6: ip_network("::/0")}
 

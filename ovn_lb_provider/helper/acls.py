@@ -18,6 +18,7 @@ from itertools import product
 from typing import Any
 from uuid import UUID, uuid5
 
+from ovn_lb_provider.cidrs import Cidr
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.attachments import Attachments
 from ovn_lb_provider.helper.front_ends import FrontEnd, endpoints
@@ -29,7 +30,7 @@ from ovn_lb_provider.helper.topology import (
     PortGroup,
     Topology,
 )
-from ovn_lb_provider.model.objects import Address, Cidr, Listener, LoadBalancer
+from ovn_lb_provider.model.objects import Address, Listener, LoadBalancer
 
 PRIORITY = 2000
 """Above Neutron's security groups, at 1001 and 1002."""

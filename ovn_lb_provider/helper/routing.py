@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from ovn_lb_provider.cidrs import Cidr
 from ovn_lb_provider.helper.topology import (
     GATEWAYS_OF,
     INTERFACES_OF,
@@ -16,7 +17,7 @@ from ovn_lb_provider.helper.topology import (
     SubnetRoutes,
     Topology,
 )
-from ovn_lb_provider.model.objects import Address, Cidr, Subnet
+from ovn_lb_provider.model.objects import Address, Subnet
 
 # Only a topology that was read from Neutron's API has this.
 IS_HIDDEN = Lookup[bool]("network, router or port id")

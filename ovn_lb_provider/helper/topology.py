@@ -6,9 +6,10 @@ from ipaddress import IPv4Interface, IPv6Interface
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
+from ovn_lb_provider.cidrs import Cidr
 from ovn_lb_provider.model.checks import Node, NodeVerdict, PoolChecks
 from ovn_lb_provider.model.features import OvnVersion
-from ovn_lb_provider.model.objects import Address, Cidr, Subnet
+from ovn_lb_provider.model.objects import Address, Subnet
 from ovn_lb_provider.model.proxy import ProxySpec, ProxyState
 
 

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 from octavia_lib.api.drivers.data_models import UnsetType
 
+from ovn_lb_provider.cidrs import Cidr
 from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.model.checks import HTTP_TYPES
 from ovn_lb_provider.model.objects import (
     Child,
-    Cidr,
     L7Policy,
     L7Rule,
     Listener,

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import ClassVar, NamedTuple, TypeVar
 
 from typing_extensions import Self
 
+from ovn_lb_provider.cidrs import Cidr
 from ovn_lb_provider.compat import StrEnum
 from ovn_lb_provider.model.checks import CheckSettings
 from ovn_lb_provider.model.options import ListenerOptions, PoolOptions
@@ -19,7 +20,6 @@ from ovn_lb_provider.model.policy import (
 )
 
 Address = IPv4Address | IPv6Address
-Cidr = IPv4Network | IPv6Network
 
 HTTP_PROTOCOLS = "HTTP", "TERMINATED_HTTPS"
 """Of listeners whose requests are read."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from ipaddress import ip_network
 
-from ovn_lb_provider.cidrs import covers
+from ovn_lb_provider.cidrs import Cidr, covers
 from ovn_lb_provider.k8s.lb import bodies, members
-from ovn_lb_provider.k8s.lb.model import Cidr, Listener, LoadBalancer
+from ovn_lb_provider.k8s.lb.model import Listener, LoadBalancer
 from ovn_lb_provider.k8s.lb.observed import ObservedChildren, ObservedLoadBalancer
 from ovn_lb_provider.k8s.runtime.kube import Json
 

@@ -24,3 +24,8 @@ def as_problem(error: Problem | ApiError) -> Problem:
     if error.status in (403, 409) and "quota" in error.details.lower():
         return Problem("QuotaExceeded", str(error))
     return Problem("CloudRefused" if error.status else "CloudUnreachable", str(error))
+
+
+def is_transient(error: ApiError) -> bool:
+    """Whether the same request may succeed later. The status 0 is no answer."""
+    return error.status in (0, 401, 409, 429, 502, 503, 504)

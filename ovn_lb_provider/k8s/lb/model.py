@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from ipaddress import IPv4Address, IPv6Address
+
+from ovn_lb_provider.cidrs import Cidr
 
 Address = IPv4Address | IPv6Address
-Cidr = IPv4Network | IPv6Network
 
 MAX_MEMBERS = 1000
 """By default, the `ovn` provider refuses a larger pool, and so any change to it."""

@@ -12,10 +12,11 @@ import tenacity
 from neutron_lib.constants import IP_PROTOCOL_MAP
 from typing_extensions import Self
 
+from ovn_lb_provider.cidrs import Cidr
 from ovn_lb_provider.errors import ApiError
 from ovn_lb_provider.k8s.lb import capabilities, diff
 from ovn_lb_provider.k8s.lb.errors import Problem
-from ovn_lb_provider.k8s.lb.model import Address, Cidr, Listener, LoadBalancer, Member
+from ovn_lb_provider.k8s.lb.model import Address, Listener, LoadBalancer, Member
 from ovn_lb_provider.k8s.lb.ownership import Owner, owned_in_neutron
 from ovn_lb_provider.k8s.lb.subnets import SubnetResolver, fixed_ips, member_ports
 from ovn_lb_provider.k8s.runtime.kube import Json

@@ -3,10 +3,10 @@
 from oslo_log import log as logging
 
 from ovn_lb_provider.errors import BadConfiguration
+from ovn_lb_provider.k8s.lb.creation import check_provider
 from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
 from ovn_lb_provider.k8s.lb.model import Vip
 from ovn_lb_provider.k8s.lb.option_checks import as_option_error, vip_subnets
-from ovn_lb_provider.k8s.lb.reconciler import check_provider
 from ovn_lb_provider.k8s.multicluster import admission, api, crds
 from ovn_lb_provider.k8s.multicluster.exporter import Exporter
 from ovn_lb_provider.k8s.multicluster.hub import Hub

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ovn_lb_provider.k8s.lb.model import Address, Cidr
+from ovn_lb_provider.cidrs import Cidr
+from ovn_lb_provider.k8s.lb.model import Address
 
 Groups = frozenset[str]
 """The ids of security groups."""

@@ -5,8 +5,9 @@ from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface, ip
 
 from typing_extensions import Self
 
+from ovn_lb_provider.cidrs import Cidr
 from ovn_lb_provider.k8s import GROUP
-from ovn_lb_provider.k8s.lb.model import Address, Cidr
+from ovn_lb_provider.k8s.lb.model import Address
 from ovn_lb_provider.k8s.ports.model import PodNetwork, PoolPort
 from ovn_lb_provider.k8s.runtime.kube import Json, Kind
 

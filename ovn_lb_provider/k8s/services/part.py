@@ -1,9 +1,9 @@
 """Registers the `services` part with the controller."""
 
 from ovn_lb_provider.errors import BadConfiguration
+from ovn_lb_provider.k8s.lb.creation import check_provider
 from ovn_lb_provider.k8s.lb.load_balancers import LoadBalancerManager
 from ovn_lb_provider.k8s.lb.option_checks import as_option_error, vip_subnets
-from ovn_lb_provider.k8s.lb.reconciler import check_provider
 from ovn_lb_provider.k8s.runtime import kube
 from ovn_lb_provider.k8s.runtime.manager import Manager
 from ovn_lb_provider.k8s.runtime.part import Part

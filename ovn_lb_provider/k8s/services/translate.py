@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from ipaddress import ip_network
 
+from ovn_lb_provider.cidrs import Cidr
 from ovn_lb_provider.k8s import GROUP
 from ovn_lb_provider.k8s.lb.errors import Problem
 from ovn_lb_provider.k8s.lb.model import (
     Address,
-    Cidr,
     Listener,
     LoadBalancer,
     Member,
