@@ -193,7 +193,9 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
                 "allowed_cidrs": [*map(str, known.allowed_cidrs)],
                 "sni_container_refs": [*known.options.sni_container_refs],
             }
-            return lb.with_children([convert.listener(given(fields, relations, new)), *policies])
+            lb = lb.with_children([convert.listener(given(fields, relations, new)), *policies])
+            self._handler.field_validator.check_no_ops(lb, listener.id, new, old)
+            return lb
 
         def may_clear_sni(lb: LoadBalancer) -> bool:
             """Octavia drops an empty list, so only its own database can tell."""

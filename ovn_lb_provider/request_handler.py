@@ -63,6 +63,8 @@ class RequestHandler:
             if record is None or record.deleting:
                 raise Rejected("Making the VIP ports took too long. Try again.")
             checked = self._validate_and_locate(LoadBalancer(lb.id), lb, cloud)
+            for listener in checked.listeners.values():
+                self.field_validator.check_no_ops(checked, listener.id, vars(listener.options))
             # Octavia leaves a listener's SNI certificates out of a one-call create.
             accepted = Record.reservation(lb.id).accept(checked, checked.refs, lb.has_secrets)
             return _stamped(accepted, describe_tree("create", checked))

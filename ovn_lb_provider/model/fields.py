@@ -17,7 +17,7 @@ from ovn_lb_provider.model.convert import (
     given,
     terminates_tls,
 )
-from ovn_lb_provider.model.objects import Kind
+from ovn_lb_provider.model.objects import Kind, LoadBalancer
 from ovn_lb_provider.model.validate_proxy import LISTENER_PROTOCOLS
 
 
@@ -130,6 +130,26 @@ class FieldValidator:
         if complaints:
             raise Refused(" ".join(complaints))
 
+    def check_no_ops(
+        self, lb: LoadBalancer, listener_id: str, source: object, old: object = None
+    ) -> None:
+        """Under `strict`, refuse a listener's new timeouts and limit, unless a proxy heeds them."""
+        listener, fields, before = lb.listeners[listener_id], given(source), given(old or {})
+        gets_proxy = lb.flavor.proxy and listener.transport == "tcp"
+        if not self.strict or gets_proxy or listener in lb.proxied_listeners:
+            return
+        in_vain = [
+            f"{name} has no effect, because the listener is not proxied. Leave it out."
+            for name, stock in NO_OPS.items()
+            if fields.get(name)
+            not in (None, stock, before.get(name), self._default(Kind.LISTENER, name))
+        ]
+        if in_vain:
+            raise Refused(" ".join(in_vain))
+
+    def _default(self, kind: Kind, name: str) -> object:
+        return (self.defaults or {}).get((kind, name))
+
     def _complaints(self, kind: Kind, fields: Fields, old: Fields) -> Iterator[str]:
         for name, value in fields.items():
             if _is_empty(value) or (name in old and value == old[name]):
@@ -144,17 +164,14 @@ class FieldValidator:
 
     def _field_complaints(self, kind: Kind, name: str, value: Any) -> Iterator[str]:
         # The value stays out of the message: it may be a private key.
-        default = (self.defaults or {}).get((kind, name))
         if kind is Kind.LISTENER and name in NO_OPS:
-            if self.strict and value not in (NO_OPS[name], default):
-                yield f"{name} has no effect, because OVN is not a proxy. Leave it out."
             return
         if kind is Kind.LOAD_BALANCER and name == QOS_POLICY:
             if self.strict:
                 yield f"{name} has no effect, because no packet passes the VIP's port. {_USE_QOS}"
             return
         rule = UNSUPPORTED[kind].get(name, Unsupported("Leave it out."))
-        if value not in (*rule.neutral, default):
+        if value not in (*rule.neutral, self._default(kind, name)):
             yield f"{name} is not supported. {rule.advice}"
 
 
@@ -171,7 +188,7 @@ def _applies(kind: Kind, name: str, fields: Fields) -> bool:
     if kind is Kind.LISTENER and fields.get("protocol") in LISTENER_PROTOCOLS:
         rule = UNSUPPORTED[kind].get(name)
         is_tls = rule is not None and rule.advice == NO_TLS.advice
-        return name in NO_OPS or rule is NO_HTTP or (is_tls and terminates_tls(fields))
+        return rule is NO_HTTP or (is_tls and terminates_tls(fields))
     return False
 
 

@@ -133,6 +133,8 @@ def test_no_ops_are_accepted_until_the_operator_is_strict(site, cloud):
     try:
         with refused("timeout_member_data has no effect"):
             lb.set(lb.listeners[80], timeout_member_data=1234)
+        with refused("connection_limit has no effect"):
+            site.lb(listener(80, pool(), connection_limit=5))
         with refused("1 members at most"):
             lb.add_member(lb.pools[80], member(site.b))
         policy = cloud.admin.network.create_qos_policy(name="unheeded", is_shared=True)

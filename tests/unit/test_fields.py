@@ -1,4 +1,5 @@
 import inspect
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,10 @@ from octavia_lib.api.drivers import data_models as lib
 
 from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.model.fields import HONOURED, NO_OPS, QOS_POLICY, UNSUPPORTED, FieldValidator
-from ovn_lb_provider.model.objects import Kind
+from ovn_lb_provider.model.objects import Kind, Listener
+from ovn_lb_provider.model.options import PoolOptions
+from ovn_lb_provider.model.policy import Flavor
+from tests.unit.builders import lb, served
 
 MODELS = {
     Kind.LOAD_BALANCER: lib.LoadBalancer,
@@ -107,11 +111,26 @@ def test_what_octavia_puts_in_the_place_of_null_is_accepted_for_that_kind_alone(
             field_validator.check(kind, {"tls_versions": versions})
 
 
-def test_strict_refuses_a_no_op_but_not_what_octavia_fills_in():
+def test_strict_refuses_a_no_op_but_not_what_octavia_fills_in_or_had():
     strict = FieldValidator(strict=True, defaults={(Kind.LISTENER, "timeout_client_data"): 7})
-    strict.check(Kind.LISTENER, {**NO_OPS, "timeout_client_data": 7})
+    check = partial(strict.check_no_ops, lb(*served()), "p/80")
+    check({**NO_OPS, "timeout_client_data": 7, "timeout_member_data": None})
+    check({"connection_limit": 5}, {"connection_limit": 5})
     with pytest.raises(Refused, match="connection_limit has no effect"):
-        strict.check(Kind.LISTENER, {"connection_limit": 0})
+        check({"connection_limit": 0})
+
+
+@pytest.mark.parametrize(
+    "proxied",
+    [
+        lb(*served(protocol="HTTP")),
+        lb(*served(options=PoolOptions(exact_algorithm=True))),
+        lb(Listener("p/80", "TCP", 80), flavor=Flavor(proxy=True)),
+    ],
+)
+def test_strict_accepts_the_timeouts_that_a_proxy_heeds(proxied):
+    strict = FieldValidator(strict=True)
+    assert strict.check_no_ops(proxied, "p/80", {"timeout_client_data": 9}) is None
 
 
 def test_only_strict_refuses_a_qos_policy_on_the_vip():
