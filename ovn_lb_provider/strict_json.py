@@ -7,7 +7,7 @@ import msgspec
 T = TypeVar("T")
 
 
-def decode(text: str | bytes, kind: type[T]) -> T:
+def decode(text: str | bytes | bytearray, kind: type[T]) -> T:
     """Raise ValueError for whatever is not a `kind`.
 
     The standard library would take NaN and half of a surrogate pair, which cannot be written again.
@@ -18,5 +18,5 @@ def decode(text: str | bytes, kind: type[T]) -> T:
         raise ValueError(str(error)) from None
 
 
-def decode_object(text: str | bytes) -> dict[str, Any]:
+def decode_object(text: str | bytes | bytearray) -> dict[str, Any]:
     return decode(text, dict[str, Any])

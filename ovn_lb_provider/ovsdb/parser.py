@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-import msgspec
 from ovs import json, jsonrpc
+
+from ovn_lb_provider import strict_json
 
 _UP_TO_A_BRACE = re.compile(r'[^{}"]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^{}"]*)*', re.DOTALL)
 """Passes over whole strings. It stops early at one that the text does not finish."""
@@ -23,13 +24,14 @@ class Parser:
 
     def __init__(self) -> None:
         self._read = bytearray()
-        self._open_string = ""
+        self._resume = ""
+        """If the last chunk ended inside a string: its quote, and any unfinished escape."""
         self._depth = 0
         self._is_done = False
 
     def feed(self, chunk: str) -> int:
         """Return how much of the chunk belongs to this object."""
-        text, at = self._open_string + chunk, 0
+        text, at = self._resume + chunk, 0
         self._is_done = not self._depth and text.lstrip()[:1] not in ("", "{")
         while not self._is_done:
             at = _UP_TO_A_BRACE.match(text, at).end()  # type: ignore[union-attr]
@@ -37,9 +39,10 @@ class Parser:
                 break
             self._depth += 1 if text[at] == "{" else -1
             self._is_done, at = not self._depth, at + 1
-        self._read += text[:at].encode()
-        used = chunk[: at - len(self._open_string)] if self._is_done else chunk
-        self._open_string = text[at:]
+        used = chunk[: at - len(self._resume)] if self._is_done else chunk
+        self._read += used.encode()
+        backslashes = len(text) - len(text.rstrip("\\"))
+        self._resume = '"' + "\\" * (backslashes % 2) if at < len(text) else ""
         # A connection expects the unit of the parser that python-ovs has chosen.
         return len(used.encode() if json.PARSER == json.PARSER_C else used)
 
@@ -50,8 +53,8 @@ class Parser:
         """Return the object, or else a string that says what is wrong."""
         try:
             with _without_garbage_collection() if len(self._read) > _BIG else nullcontext():
-                return msgspec.json.decode(self._read or b"no object")
-        except (msgspec.DecodeError, RecursionError) as error:
+                return strict_json.decode_object(self._read)
+        except ValueError as error:
             return str(error)
 
 
