@@ -78,6 +78,7 @@ class Core:
         self.proxy_ports = ProxyPorts(context.neutron, self.nb, index)
         self.subnet_routes = SubnetRoutesCache(context.neutron, index)
         self.localnets = Localnets(self.nb, index)
+        self.vip_ports = VipPorts(context.neutron)
         self.reconciler = Reconciler(
             index,
             self.nb,
@@ -88,7 +89,7 @@ class Core:
             self.proxy_ports,
             self.subnet_routes,
             self.localnets,
-            VipPorts(context.neutron),
+            self.vip_ports,
             settings.policy,
             timing.request_timeout,
             timing.outage_timeout,

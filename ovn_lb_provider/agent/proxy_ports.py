@@ -41,7 +41,9 @@ class ProxyPorts(NodePorts):
 
     def _qos(self, spec: ProxySpec) -> dict[str, str]:
         """No packet passes the VIP's own port, so its policy takes effect here."""
-        policies = (each.qos_policy_id for each in self._neutron.ports(id=spec.vip_port_id))
+        policies = (
+            each.qos_policy_id for each in self._neutron.expected_ports(id=spec.vip_port_id)
+        )
         return {"qos_policy_id": found} if (found := next(policies, None)) else {}
 
     def _subnets(self, spec: ProxySpec) -> list[str]:

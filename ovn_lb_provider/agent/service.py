@@ -22,7 +22,6 @@ from ovn_lb_provider.agent.statistics import SEND_SECONDS
 from ovn_lb_provider.agent.vip_cleanup import LateVipPorts
 from ovn_lb_provider.errors import ProviderError
 from ovn_lb_provider.helper.topology import ACTIVE, ALL_LOCALNETS, PROBE_PORTS, PROBE_USERS
-from ovn_lb_provider.openstack.vip_ports import VipPorts
 from ovn_lb_provider.ovsdb.index import Changes, Index
 from ovn_lb_provider.workqueue import WorkQueue
 
@@ -47,7 +46,7 @@ class Agent:
         self._calls = BackgroundCalls(wake=self.queue.add)
         self.core = Core(context, self.index, LOCK, self._calls)
         self._late_vip_ports = LateVipPorts(
-            VipPorts(context.neutron), self.index, self.core.octavia_sync.knows
+            self.core.vip_ports, self.index, self.core.octavia_sync.knows
         )
         self._events, self._metrics = EventLog(), Metrics()
         self._dispatcher = Dispatcher(

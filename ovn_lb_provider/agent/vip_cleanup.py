@@ -1,7 +1,7 @@
 """Deletes a load balancer's VIP ports, and checks in OVN that they have gone."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection
 
 import tenacity
 
@@ -13,7 +13,7 @@ from ovn_lb_provider.ovsdb.index import Index
 _REMEMBERED = 10_000
 
 
-# For a moment after it starts, Neutron can list nothing at all.
+# For a moment after it starts, Neutron can deny having the port that it is to delete.
 @tenacity.retry(
     retry=tenacity.retry_if_result(lambda gone: not gone),
     stop=tenacity.stop_after_attempt(3),
@@ -45,18 +45,16 @@ class LateVipPorts:
         self._vip_ports, self._index, self._octavia_knows = vip_ports, index, octavia_knows
         self._gone: OrderedDict[str, None] = OrderedDict()
 
-    def left_by(self, keys: Iterable[Key]) -> Iterator[str]:
-        """Yield the load balancers that these changes leave with a port and nothing else."""
-        for key in (each for each in keys if each[0] is RECORD or each[0] is VIP_PORTS):
-            lb_id = str(key[1])
-            with self._index.view() as topology:
-                if key[0] is RECORD and not topology.first(RECORD, lb_id):
-                    self._gone[lb_id] = None
-                is_left = lb_id in self._gone and _has_only_ports(lb_id, topology)
-            if len(self._gone) > _REMEMBERED:
-                self._gone.popitem(last=False)
-            if is_left:
-                yield lb_id
+    def left_by(self, keys: Collection[Key]) -> list[str]:
+        """List the load balancers that these changes leave with a port and nothing else."""
+        recorded, ported = ({str(k[1]) for k in keys if k[0] is e} for e in (RECORD, VIP_PORTS))
+        with self._index.view() as topology:
+            self._gone |= {each: None for each in recorded if not topology.first(RECORD, each)}
+            touched = (each for each in recorded | ported if each in self._gone)
+            left = [each for each in touched if _has_only_ports(each, topology)]
+        while len(self._gone) > _REMEMBERED:
+            self._gone.popitem(last=False)
+        return left
 
     def collect(self, lb_id: str) -> None:
         with self._index.view() as topology:

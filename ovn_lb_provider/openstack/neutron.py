@@ -81,10 +81,9 @@ class Neutron(Service):
     def ports(self, **filters: Any) -> list[Port]:
         return [_port(each) for each in self.list("ports", **filters)]
 
-    def ports_of(self, device_id: str) -> list[Port]:
-        """List a device's ports. That it has none is believed only of a started Neutron."""
-        found = self._once_started(lambda: self.list("ports", device_id=device_id), 1)
-        return [_port(each) for each in found]
+    def expected_ports(self, **filters: Any) -> list[Port]:
+        """Like `ports`, but that there is none is believed only of a started Neutron."""
+        return [_port(e) for e in self._once_started(lambda: self.list("ports", **filters), 1)]
 
     def create_port(
         self, network_id: str, subnet_id: str | None, address: str | None = None, **fields: Any

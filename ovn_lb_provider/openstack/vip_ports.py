@@ -46,7 +46,7 @@ class VipPorts:
 
     def provide(self, request: VipRequest, policy: Policy) -> list[Vip]:
         """Make or find a port for each wanted VIP. The user's own port is never changed."""
-        given = self._neutron.ports(id=request.port_id) if request.port_id else []
+        given = self._neutron.expected_ports(id=request.port_id) if request.port_id else []
         if request.port_id and not given:
             raise Refused(f"The VIP port {request.port_id} does not exist.")
         if given and not policy.may_use(request.project_id, given[0].project_id):
@@ -64,7 +64,8 @@ class VipPorts:
 
     def release(self, lb: LoadBalancer, spared: Collection[str] = ()) -> None:
         """Delete the ports that a provider made, including any that no VIP came to use."""
-        ports = {port.id: port for port in self._neutron.ports_of(names.vip_device(lb.id))}
+        made = self._neutron.expected_ports(device_id=names.vip_device(lb.id))
+        ports = {port.id: port for port in made}
         if others := [vip.port_id for vip in lb.vips if vip.port_id not in ports]:
             ports |= {port.id: port for port in self._neutron.ports(id=others)}
         for port in ports.values():
@@ -85,7 +86,7 @@ class VipPorts:
         def find_or_create() -> Port:
             nonlocal tried
             # A call that timed out may have made the port all the same.
-            if tried and (made := self._neutron.ports(device_id=device_id, name=name)):
+            if tried and (made := self._neutron.expected_ports(device_id=device_id, name=name)):
                 return made[0]
             tried = True
             return self._neutron.create_port(

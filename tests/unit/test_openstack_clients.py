@@ -34,6 +34,12 @@ def test_an_empty_answer_is_not_believed(ask):
         ask(starting(hidden=2))
 
 
+def test_nor_is_it_believed_that_an_expected_port_is_gone():
+    with pytest.raises(Unavailable, match="no subnet at all"):
+        answering(200, {"ports": [], "subnets": []}).expected_ports(id="p")
+    assert answering(200, {"ports": [], "subnets": [SUBNET]}).expected_ports(id="p") == []
+
+
 def test_a_subnet_that_is_gone_is_reported_so():
     assert starting(hidden=0).subnets(["gone"]) == []
 
