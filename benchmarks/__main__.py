@@ -25,6 +25,7 @@ from benchmarks import (
 )
 
 _COMPARED = {"alone": alone.main, "crowd": crowd.main, "api": api.main, "ovn": ovn.main}
+_CHARTED = "alone", "crowd", "api"
 _OTHERS: dict[str, Callable[[], None]] = {
     "audit": audit.main,
     "waiting": waiting.main,
@@ -53,8 +54,8 @@ def main() -> None:
     chosen = arguments.names or names
     if unknown := set(chosen) - set(names):
         parser.error(f"there is no benchmark {', '.join(unknown)}; try {', '.join(names)}")
-    if arguments.chart and (arguments.ours_only or not _COMPARED.keys() & set(chosen)):
-        parser.error(f"a chart needs the incumbent, and one of {', '.join(_COMPARED)}")
+    if arguments.chart and (arguments.ours_only or not set(_CHARTED) & set(chosen)):
+        parser.error(f"a chart needs the incumbent, and one of {', '.join(_CHARTED)}")
     if arguments.chart and not arguments.chart.parent.is_dir():
         parser.error(f"there is no folder {arguments.chart.parent}")
     pairs: dict[str, tuple[float, float]] = {}

@@ -25,6 +25,12 @@ _START = {
     "transactions": "Transactions",
     "messages": "Messages",
 }
+_UNDER_LOAD = {
+    "during_sweep": "A request during the start",
+    "takeover": "At a failover",
+    "dead_host": "A dead host",
+    "dead_host_messages": "Its messages",
+}
 
 
 @contextmanager
@@ -76,11 +82,11 @@ def main(peer: bool = True) -> dict[str, tuple[float, float]]:
         ["Load balancers", "Provider", *_START.values()],
         [[*key, *(each.get(column, "") for column in _START)] for *key, each in runs],
     )
-    compared, columns = found[_COMPARED], ("during_sweep", "takeover", "dead_host")
+    compared = found[_COMPARED]
     report.table(
         f"Seconds among {_COMPARED:,}",
-        ["A request during the start", "At a failover", "A dead host", "Its messages"],
-        [[compared["Ours"][each] for each in (*columns, "dead_host_messages")]],
+        [*_UNDER_LOAD.values()],
+        [[compared["Ours"][each] for each in _UNDER_LOAD]],
     )
     report.table(
         "Milliseconds for one member change: the medians of ten that add and ten that remove",
