@@ -1,11 +1,13 @@
 """The Neutron client."""
 
+import operator
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_address, ip_network
 from typing import Any
 
+import tenacity
 from neutron_lib import constants
 
 from ovn_lb_provider.errors import ApiError, ApiUnavailable
@@ -50,10 +52,31 @@ class Neutron(Service):
     def ping(self) -> None:
         self.call("GET", "networks", params={"limit": 1})
 
+    @tenacity.retry(
+        retry=tenacity.retry_if_result(operator.not_),
+        stop=tenacity.stop_after_attempt(4),
+        wait=tenacity.wait_exponential(0.1),
+        retry_error_callback=lambda retry_state: False,
+    )
+    def has_started(self) -> bool:
+        """Wait until it shows any subnet. For a moment after it starts, it hides everything."""
+        return bool(self.call("GET", "subnets", params={"limit": 1}).get("subnets"))
+
     def require_started(self) -> None:
-        """Raise if Neutron shows no subnet. For a moment after it starts, it hides everything."""
-        if not self.call("GET", "subnets", params={"limit": 1}).get("subnets"):
+        if not self.has_started():
             raise ApiUnavailable(self.name, "it shows no subnet at all", 200)
+
+    def get(self, collection: str, object_id: str) -> Json | None:
+        """Ask again before saying that there is none. A user's project may really see nothing."""
+        found = super().get(collection, object_id)
+        return found or (super().get(collection, object_id) if self.has_started() else None)
+
+    def once_started(self, ask: Callable[[], list[Json]], expected: int = 1) -> list[Json]:
+        """Believe a list that is shorter than expected only from a Neutron that has started."""
+        if len(found := ask()) >= expected:
+            return found
+        self.require_started()
+        return ask()
 
     def update(self, collection: str, obj: Json, **fields: object) -> None:
         """Change an object. Neutron answers 412 if it has changed since it was read."""
@@ -83,7 +106,7 @@ class Neutron(Service):
 
     def expected_ports(self, **filters: Any) -> list[Port]:
         """Like `ports`, but that there is none is believed only of a started Neutron."""
-        return [_port(e) for e in self._once_started(lambda: self.list("ports", **filters), 1)]
+        return [_port(e) for e in self.once_started(lambda: self.list("ports", **filters))]
 
     def create_port(
         self, network_id: str, subnet_id: str | None, address: str | None = None, **fields: Any
@@ -146,7 +169,7 @@ class Neutron(Service):
 
     def subnets(self, ids: Collection[str]) -> list[Subnet]:
         """Return those of the subnets that exist."""
-        found = self._once_started(lambda: self.find("subnets", "id", ids), len(ids))
+        found = self.once_started(lambda: self.find("subnets", "id", ids), len(ids))
         return [_subnet(each) for each in found]
 
     def subnets_on(self, network_id: str) -> list[Subnet]:
@@ -180,14 +203,7 @@ class Neutron(Service):
         ]
 
     def _subnets_on(self, ids: Collection[str]) -> list[Json]:
-        return self._once_started(lambda: self.find("subnets", "network_id", ids), len(ids))
-
-    def _once_started(self, ask: Callable[[], list[Json]], expected: int) -> list[Json]:
-        """Believe a short list only from a Neutron that has started. Members would go unmapped."""
-        if len(found := ask()) >= expected:
-            return found
-        self.require_started()
-        return ask()
+        return self.once_started(lambda: self.find("subnets", "network_id", ids), len(ids))
 
     def _fault(self, body: Json) -> tuple[str, str]:
         return body["NeutronError"]["type"], body["NeutronError"]["message"]

@@ -31,7 +31,13 @@ def answering(status, body, client=Neutron):
 def test_an_empty_answer_is_not_believed(ask):
     assert [each.id for each in ask(starting(hidden=1))] == ["a"]
     with pytest.raises(Unavailable):
-        ask(starting(hidden=2))
+        ask(starting(hidden=9))
+
+
+def test_an_object_is_missing_only_once_neutron_has_had_time_to_start():
+    assert starting(hidden=2).get("subnets", "a") == SUBNET
+    assert starting(hidden=0).get("subnets", "gone") is None
+    assert starting(hidden=9).get("subnets", "a") is None
 
 
 def test_nor_is_it_believed_that_an_expected_port_is_gone():

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from functools import partial
 from ipaddress import ip_address, ip_network
 
 from ovn_lb_provider.k8s.lb.errors import Problem
@@ -73,7 +74,8 @@ def member_ports(
     """
     candidates: dict[Address, dict[str, Json]] = defaultdict(dict)
     filters = [f"ip_address={each}" for each in addresses]
-    for port in neutron.find("ports", "fixed_ips", filters, _ADDRESSES_PER_CALL):
+    find = partial(neutron.find, "ports", "fixed_ips", filters, _ADDRESSES_PER_CALL)
+    for port in neutron.once_started(find) if filters else ():
         for address in fixed_ips(port):
             candidates[address][port["id"]] = port
     seen = {port["network_id"] for found in candidates.values() for port in found.values()}

@@ -1,6 +1,7 @@
 """The port pools' queries and updates in Neutron. No other module of the pools sees its JSON."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from ipaddress import ip_address, ip_network
 from typing import Any
 
@@ -169,7 +170,9 @@ class PortStore:
 
     def _require(self, collection: str, ids: Collection[str], **query: Any) -> list[Json]:
         """Read objects by id, and raise if any of them is missing."""
-        found = self._neutron.find(collection, "id", ids, **query)
+        find = partial(self._neutron.find, collection, "id", ids, **query)
+        if len(found := find()) < len({*ids}) and self._neutron.has_started():
+            found = find()
         for absent in sorted({*ids} - {each["id"] for each in found}):
             noun = collection.removesuffix("s").replace("-", " ")
             raise PortRequestError(f"Neutron shows no {noun} {absent} to these credentials")
