@@ -16,6 +16,7 @@ from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper import status
 from ovn_lb_provider.helper.diff import diff
+from ovn_lb_provider.helper.port_groups import PORT_GROUP
 from ovn_lb_provider.helper.topology import RECORD
 from ovn_lb_provider.model.record import Record
 from ovn_lb_provider.ovsdb import pool_pointers, records
@@ -39,6 +40,16 @@ def life_cycle(provider: Provider, size: int) -> object:
 
 def build_rows(provider: Provider, size: int) -> object:
     """Write what the agent would for all records, in a few big transactions."""
+    groups: set[str] = set()
+
+    def is_new(operation: ops.Operation) -> bool:
+        """In one view, every load balancer finds that its network's port group is missing."""
+        if (operation["op"], operation["table"]) != ("insert", PORT_GROUP):
+            return True
+        is_first = operation["row"]["name"] not in groups
+        groups.add(operation["row"]["name"])
+        return is_first
+
     with Session(provider.context) as session, session.view() as topology:
         stored = {lb_id: topology.first(RECORD, lb_id) for lb_id in session.stored_ids()}
         # The view stays as it is, and the process is spared reading what it writes.
@@ -51,7 +62,7 @@ def build_rows(provider: Provider, size: int) -> object:
             record = replace(record, reported={ref.id: each for ref, each in statuses.items()})
             writes = *records.write(lb_id, before, record)[0], *diff(wanted, topology)
             # For each new row, these make the server scan a table for an earlier one.
-            operations += (each for each in writes if each["op"] not in ("wait", "delete"))
+            operations += (e for e in writes if e["op"] not in ("wait", "delete") and is_new(e))
             operations += pool_pointers.write(record.lb, session.index)
             if len(operations) > _OPERATIONS_AT_ONCE:
                 databases.transact(provider.nb, operations)

@@ -13,10 +13,11 @@ the router's own port, and so leaves alone whoever else uses the same addresses 
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from ipaddress import collapse_addresses, ip_network, summarize_address_range
 from itertools import product
 from typing import Any
-from uuid import UUID, uuid5
+from uuid import UUID
 
 from ovn_lb_provider.cidrs import Cidr
 from ovn_lb_provider.helper import syntax
@@ -59,9 +60,18 @@ def plan_acls(
     vip_ports = (port for each in ends for port in topology.find(PORT, each.vip.port_id))
     idle_vip_ports = {port.uuid for port in vip_ports if not port.up}
     switches, anchors = dict(attachments.switches), set()
+    port_groups, at_switches = [], [Acl("from-lport", PRIORITY, each, "drop") for each in drops]
+    hairpins = frozenset(_hairpins(ends))
     for network_id in attachments.switches if drops else with_hairpins:
         router_ports = existing(port.id for port in topology.find(INTERFACES_ON, network_id))
-        if ports := router_ports or (idle_vip_ports if network_id == lb.network_id else set()):
+        ports = router_ports or (idle_vip_ports if network_id == lb.network_id else set())
+        if network_id in with_hairpins and router_ports:
+            name = syntax.port_group(network_id, "hairpins")
+            port_groups.append(PortGroup(name, frozenset(ports), hairpins, is_shared=True))
+        elif network_id in with_hairpins and ports:
+            at_switches += hairpins
+            anchors |= ports
+        if drops and ports:
             anchors |= ports
         elif drops:
             del switches[network_id]
@@ -77,28 +87,41 @@ def plan_acls(
         if has_transit or port.network_id not in switches
     )
 
-    name = f"ovn_lb_{uuid5(syntax.NAMESPACE, lb.id + attachments.label).hex}"
-    inward = f"outport == @{name}_routers"
-    at_switches = [Acl("from-lport", PRIORITY, each, "drop") for each in drops]
-    for family, addresses in _by_family(ends):
-        if has_transit:
-            from_routers = f"inport == @{name}_switches && ip{family}.dst == {addresses}"
-            at_switches.append(Acl("from-lport", PRIORITY + 1, from_routers, "allow"))
-        if with_hairpins:
-            # A member that is chosen for its own connection gets it from the VIP, which is in no
-            # group. A switch sets the flag only on a packet that returns to the port that sent it.
-            hairpin = f"flags.loopback == 1 && ip{family}.src == {addresses}"
-            at_switches.append(Acl("to-lport", _HAIRPIN_PRIORITY, hairpin, "allow"))
+    of_switches, of_routers = (
+        syntax.port_group(lb.id + attachments.label, each) for each in ("switches", "routers")
+    )
+    inward = f"outport == @{of_routers}"
+    for family, addresses in _by_family(ends) if has_transit else ():
+        from_routers = f"inport == @{of_switches} && ip{family}.dst == {addresses}"
+        at_switches.append(Acl("from-lport", PRIORITY + 1, from_routers, "allow"))
     at_routers = [
         *(Acl("to-lport", PRIORITY, f"{inward} && {each}", "drop") for each in drops),
         *(Acl("to-lport", PRIORITY - 1, f"{inward} && {each}", "reject") for each in refusals),
     ]
-    port_groups = [
-        PortGroup(f"{name}_switches", frozenset(anchors), frozenset(at_switches)),
-        PortGroup(f"{name}_routers", frozenset(entrances), frozenset(at_routers)),
+    port_groups += [
+        PortGroup(of_switches, frozenset(anchors), frozenset(at_switches)),
+        PortGroup(of_routers, frozenset(entrances), frozenset(at_routers)),
     ]
     needed = frozenset(each for each in port_groups if each.ports and each.acls)
     return needed, attachments._replace(switches=switches)
+
+
+def merged(groups: Iterable[PortGroup]) -> frozenset[PortGroup]:
+    """Join the parts that a load balancer's front ends have in one network's group."""
+    by_name: dict[str, PortGroup] = {}
+    for group in groups:
+        by_name[group.name] = replace(group, acls=group.acls | by_name.get(group.name, group).acls)
+    return frozenset(by_name.values())
+
+
+def _hairpins(ends: Iterable[FrontEnd]) -> Iterator[Acl]:
+    """A member that is chosen for its own connection gets it from the VIP, which is in no group.
+
+    A switch sets the flag only on a packet that returns to the port that sent it.
+    """
+    for family, addresses in _by_family(ends):
+        match = f"flags.loopback == 1 && ip{family}.src == {addresses}"
+        yield Acl("to-lport", _HAIRPIN_PRIORITY, match, "allow")
 
 
 def _by_family(ends: Iterable[FrontEnd]) -> Iterator[tuple[int, str]]:

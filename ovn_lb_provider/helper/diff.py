@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Mapping, Set
-from dataclasses import asdict
 from itertools import count
 from uuid import uuid5
 
@@ -11,8 +10,8 @@ from ovn_lb_provider.helper import operations as ops
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.operations import NewRow, Operation, Reference
 from ovn_lb_provider.helper.plan import Plan
+from ovn_lb_provider.helper.port_groups import SWITCH_PORT, makes_shared_group, port_group_changes
 from ovn_lb_provider.helper.rows import Purpose, Row, all_stored, stored_row
-from ovn_lb_provider.helper.stored import stored_port_groups
 from ovn_lb_provider.helper.topology import (
     ATTACHED_TO,
     CENTRALISED_BY,
@@ -31,9 +30,7 @@ from ovn_lb_provider.helper.topology import (
 LOAD_BALANCER = "Load_Balancer"
 HEALTH_CHECK = "Load_Balancer_Health_Check"
 SWITCH = "Logical_Switch"
-SWITCH_PORT = "Logical_Switch_Port"
 NAT = "NAT"
-PORT_GROUP = "Port_Group"
 
 
 def diff(plan: Plan, topology: Topology) -> list[Operation]:
@@ -43,7 +40,7 @@ def diff(plan: Plan, topology: Topology) -> list[Operation]:
     new_rows = (NewRow(f"row{n}_{own}") for n in count())
     return [
         *_rows(plan, topology, new_rows),
-        *_port_groups(plan, topology, new_rows),
+        *port_group_changes(plan.lb_id, plan.port_groups, topology, new_rows),
         *_overrides(plan, topology, new_rows),
         *_vip_ports(plan, topology),
         *_floating_ips(plan, topology),
@@ -53,7 +50,8 @@ def diff(plan: Plan, topology: Topology) -> list[Operation]:
 
 def can_share_transaction(operations: Iterable[Operation]) -> bool:
     """Whether no guard is on a row that another load balancer's operations may change first."""
-    return not any(each["op"] == "wait" and each["table"] in (SWITCH, NAT) for each in operations)
+    guards = (each for each in operations if each["op"] == "wait")
+    return not any(each["table"] in (SWITCH, NAT) or makes_shared_group(each) for each in guards)
 
 
 def _rows(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> Iterator[Operation]:
@@ -136,26 +134,6 @@ def _checks(
         elif old != options:
             yield ops.update(HEALTH_CHECK, uuid, options=options)
     return references
-
-
-def _port_groups(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> Iterator[Operation]:
-    """Yield the changes to port groups. One that differs gets all its ports and ACLs anew."""
-    stored = {each.name: each for each in stored_port_groups(plan.lb_id, topology)}
-    for name in stored.keys() - {each.name for each in plan.port_groups}:
-        yield ops.delete_named(PORT_GROUP, name)
-    ids = {**syntax.OUR_ACLS, syntax.PORT_GROUP_OWNER: plan.lb_id}
-    for group in plan.port_groups - set(stored.values()):
-        # The server would drop a port that has just gone, and leave its switch unguarded.
-        yield from (ops.require(SWITCH_PORT, port) for port in group.ports)
-        acls = {next(new_rows): acl for acl in group.acls if acl}
-        yield from (ops.insert("ACL", k, **asdict(a), external_ids=ids) for k, a in acls.items())
-        columns = {"ports": group.ports, "acls": set(acls), "external_ids": ids}
-        if group.name in stored:
-            yield from ops.update_named(PORT_GROUP, group.name, **columns)
-        else:
-            # One that has lost its marks is not in the index, and names are unique.
-            yield ops.delete_named(PORT_GROUP, group.name)
-            yield ops.insert(PORT_GROUP, next(new_rows), name=group.name, **columns)
 
 
 def _overrides(plan: Plan, topology: Topology, new_rows: Iterator[NewRow]) -> Iterator[Operation]:

@@ -6,8 +6,7 @@ of a connection and drops the reply as invalid, whoever the two machines are. St
 the port out of connection tracking again. Clients are balanced at their own ports, before the wire.
 """
 
-from collections.abc import Iterable
-from uuid import uuid5
+from collections.abc import Iterable, Iterator
 
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.attachments import Attachments
@@ -17,16 +16,12 @@ _PRIORITY = 0
 """The lowest, so that every other ACL's verdict stands."""
 
 
-def untracked(
-    lb_id: str, places: Iterable[Attachments], topology: Topology
-) -> frozenset[PortGroup]:
-    networks = {network_id for place in places for network_id in place.switches}
-    ports = frozenset(port for each in networks for port in topology.find(LOCALNETS_OF, each))
-    if not ports:
-        return frozenset()
-    name = f"ovn_lb_{uuid5(syntax.NAMESPACE, lb_id).hex}_localnets"
-    acls = (
-        Acl("from-lport", _PRIORITY, f"inport == @{name}", "allow-stateless"),
-        Acl("to-lport", _PRIORITY, f"outport == @{name}", "allow-stateless"),
-    )
-    return frozenset([PortGroup(name, ports, frozenset(acls))])
+def untracked(places: Iterable[Attachments], topology: Topology) -> Iterator[PortGroup]:
+    for network_id in {network_id for place in places for network_id in place.switches}:
+        if ports := frozenset(topology.find(LOCALNETS_OF, network_id)):
+            name = syntax.port_group(network_id, "localnets")
+            acls = (
+                Acl("from-lport", _PRIORITY, f"inport == @{name}", "allow-stateless"),
+                Acl("to-lport", _PRIORITY, f"outport == @{name}", "allow-stateless"),
+            )
+            yield PortGroup(name, ports, frozenset(acls), is_shared=True)

@@ -7,6 +7,8 @@ from uuid import UUID
 
 Operation = dict[str, Any]
 Mutation = list[Any]
+Condition = tuple[str, str, object]
+"""A column, a test such as "==", and a value."""
 
 
 @dataclass(frozen=True)
@@ -60,13 +62,16 @@ def delete(table: str, uuid: UUID) -> Operation:
 
 def update_named(table: str, name: str, /, **columns: object) -> Iterator[Operation]:
     """Update a row by its name. The transaction fails unless there is one."""
-    named = [["name", "==", name]]
-    yield _wait(table, named, "!=")
-    yield {"op": "update", "table": table, "where": named, "row": _row(columns)}
+    yield require_named(table, name)
+    yield {"op": "update", "table": table, "where": _named(name), "row": _row(columns)}
 
 
-def delete_named(table: str, name: str) -> Operation:
-    return {"op": "delete", "table": table, "where": [["name", "==", name]]}
+def mutate_named(table: str, name: str, mutations: Iterable[Mutation]) -> Operation:
+    return {"op": "mutate", "table": table, "where": _named(name), "mutations": [*mutations]}
+
+
+def delete_named(table: str, name: str, *conditions: Condition) -> Operation:
+    return {"op": "delete", "table": table, "where": _named(name) + _clauses(conditions)}
 
 
 def mutate(table: str, uuid: UUID | None, mutations: Iterable[Mutation]) -> Iterator[Operation]:
@@ -91,10 +96,13 @@ def set_changes(column: str, old: Set[Any], new: Set[Any]) -> Iterator[Mutation]
         yield [column, "insert", encode(new - old)]
 
 
-def require(table: str, uuid: UUID, *conditions: tuple[str, str, object]) -> Operation:
+def require(table: str, uuid: UUID, *conditions: Condition) -> Operation:
     """Return a guard: the transaction fails unless the row exists and meets the conditions."""
-    clauses = [[column, test, encode(value)] for column, test, value in conditions]
-    return _wait(table, where(uuid) + clauses, "!=")
+    return _wait(table, where(uuid) + _clauses(conditions), "!=")
+
+
+def require_named(table: str, name: str, exists: bool = True) -> Operation:
+    return _wait(table, _named(name), "!=" if exists else "==")
 
 
 def require_absent(table: str, uuid: UUID) -> Operation:
@@ -103,6 +111,14 @@ def require_absent(table: str, uuid: UUID) -> Operation:
 
 def require_none_with(table: str, external_ids: Mapping[str, str]) -> Operation:
     return _wait(table, [["external_ids", "includes", encode(external_ids)]], "==")
+
+
+def _named(name: str) -> list[list[Any]]:
+    return [["name", "==", name]]
+
+
+def _clauses(conditions: Iterable[Condition]) -> list[list[Any]]:
+    return [[column, test, encode(value)] for column, test, value in conditions]
 
 
 def _wait(table: str, clauses: list[list[Any]], until: str) -> Operation:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ovn_lb_provider.helper import syntax
-from ovn_lb_provider.helper.acls import plan_acls
+from ovn_lb_provider.helper.acls import merged, plan_acls
 from ovn_lb_provider.helper.attachments import AttachmentPlanner, Attachments
 from ovn_lb_provider.helper.front_ends import (
     FrontEnd,
@@ -115,7 +115,7 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
         for each in places
     ]
     places = [place for _, place in filtered]
-    localnets = untracked(lb.id, places, topology)
+    groups = [*(each for groups, _ in filtered for each in groups), *untracked(places, topology)]
     planner = RowPlanner(
         lb, serving, places, outside, probes, node_checks, health, ports, policy, topology
     )
@@ -123,8 +123,7 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
     return Plan(
         lb_id=lb.id,
         rows=(*planner.rows(), *node_row(lb.id, for_nodes)),
-        port_groups=frozenset(each for port_groups, _ in filtered for each in port_groups)
-        | localnets,
+        port_groups=merged(groups),
         vip_port_ids=vip_port_ids,
         overrides=frozenset(_overrides(ends, listeners)),
         stateless_networks=frozenset(

@@ -9,6 +9,8 @@ from ovn_lb_provider.helper.topology import (
     ATTACHED_TO,
     CHECK,
     PORT_GROUPS,
+    SHARED_ACLS,
+    SHARED_GROUP_PORTS,
     PortGroup,
     Topology,
 )
@@ -35,7 +37,12 @@ def stored_rows(lb_id: str, topology: Topology) -> dict[UUID, Row]:
 
 
 def stored_port_groups(lb_id: str, topology: Topology) -> set[PortGroup]:
+    shared = topology.find(SHARED_ACLS, lb_id)
     return {
         PortGroup(each.name, each.ports, frozenset(topology.first(ACL, uuid) for uuid in each.acls))
         for each in topology.find(PORT_GROUPS, lb_id)
+    } | {
+        PortGroup(name, ports, frozenset(e.acl for e in shared if e.group == name), is_shared=True)
+        for name in {each.group for each in shared}
+        for ports in topology.find(SHARED_GROUP_PORTS, name)
     }

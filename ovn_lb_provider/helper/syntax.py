@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from uuid import UUID
+from uuid import UUID, uuid5
 
 from ovn_lb_provider.model.objects import Address, Member
 
@@ -50,6 +50,9 @@ STATELESS_OPTION = "enable-stateless-acl-with-lb"
 OUR_ACLS = {"ovn-lb:guard": "true"}
 """On our port groups and ACLs, so that the server can keep Neutron's many from us."""
 PORT_GROUP_OWNER = "ovn-lb:load-balancer"
+SHARED_ACLS = {"ovn-lb:shared-guard": "true"}
+"""In the place of `OUR_ACLS`, on a network's groups and their ACLs."""
+ACL_GROUP = "ovn-lb:port-group"
 
 
 @lru_cache(maxsize=8192)
@@ -74,3 +77,8 @@ def members(listed: Iterable[Member]) -> str:
         for each in listed
         if each.subnet
     )
+
+
+def port_group(owner: str, purpose: str) -> str:
+    """Name a load balancer's or a network's port group. A match takes no id as it is."""
+    return f"ovn_lb_{uuid5(NAMESPACE, owner).hex}_{purpose}"

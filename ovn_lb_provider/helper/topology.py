@@ -219,6 +219,8 @@ class PortGroup:
     ports: frozenset[UUID]
     acls: frozenset[Acl | None]
     """None stands for one that is not ours."""
+    is_shared: bool = False
+    """The group is a network's, and `acls` are one load balancer's part of it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,6 +228,13 @@ class StoredPortGroup:
     name: str
     ports: frozenset[UUID]
     acls: frozenset[UUID]
+
+
+@dataclass(frozen=True, slots=True)
+class SharedAcl:
+    uuid: UUID
+    group: str
+    acl: Acl
 
 
 F = TypeVar("F")
@@ -288,7 +297,9 @@ CHECK = Lookup[StoredCheck]("uuid")
 ANY_MAPPING = Lookup[bool]("", distinct=True)
 """There while any row has something for OVN to probe."""
 PORT_GROUPS = Lookup[StoredPortGroup]("load balancer id")
-STORED: tuple[Lookup[Any], ...] = RECORD, ROWS, PORT_GROUPS
+SHARED_GROUP_PORTS = Lookup[frozenset[UUID]]("the group's name")
+SHARED_ACLS = Lookup[SharedAcl]("load balancer id")
+STORED: tuple[Lookup[Any], ...] = RECORD, ROWS, PORT_GROUPS, SHARED_ACLS
 """Whatever OVN can hold under a load balancer's id."""
 ACL = Lookup[Acl]("uuid")
 ATTACHED_TO = Lookup[Datapath]("row uuid")

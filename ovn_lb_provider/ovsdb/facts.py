@@ -17,8 +17,9 @@ from uuid import UUID
 from ovn_lb_provider import strict_json
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper import topology as t
-from ovn_lb_provider.helper.diff import HEALTH_CHECK, LOAD_BALANCER, NAT, PORT_GROUP, SWITCH_PORT
+from ovn_lb_provider.helper.diff import HEALTH_CHECK, LOAD_BALANCER, NAT
 from ovn_lb_provider.helper.node_checks import stored_checks
+from ovn_lb_provider.helper.port_groups import PORT_GROUP, SWITCH_PORT
 from ovn_lb_provider.helper.proxies import stored_spec
 from ovn_lb_provider.model import names
 from ovn_lb_provider.model.features import OvnVersion
@@ -290,16 +291,25 @@ def _check(uuid: UUID, row: Row) -> Facts:
             yield (t.OVERRIDDEN_BY, lb_id), (t.Override(UUID(parent), row["vip"]), uuid)
 
 
-def _guard(uuid: UUID, row: Row) -> Facts:
-    guard = t.StoredPortGroup(row["name"], frozenset(row["ports"]), frozenset(row["acls"]))
-    yield (t.PORT_GROUPS, row["external_ids"].get(syntax.PORT_GROUP_OWNER, "")), guard
+def _port_group(uuid: UUID, row: Row) -> Facts:
+    ids, ports = row["external_ids"], frozenset(row["ports"])
+    if ids.items() >= syntax.SHARED_ACLS.items():
+        # Without its ACLs, so that one load balancer's change wakes no other.
+        yield (t.SHARED_GROUP_PORTS, row["name"]), ports
+    else:
+        group = t.StoredPortGroup(row["name"], ports, frozenset(row["acls"]))
+        yield (t.PORT_GROUPS, ids.get(syntax.PORT_GROUP_OWNER, "")), group
 
 
 def _acl(uuid: UUID, row: Row) -> Facts:
-    if row["action"] == _STATELESS and (group := re.search(r"@pg_(\w+)", row["match"])):
+    acl = t.Acl(row["direction"], row["priority"], row["match"], row["action"])
+    ids = row["external_ids"]
+    if (name := ids.get(syntax.ACL_GROUP)) and (lb_id := ids.get(syntax.PORT_GROUP_OWNER)):
+        yield (t.SHARED_ACLS, lb_id), t.SharedAcl(uuid, name, acl)
+    elif row["action"] == _STATELESS and (group := re.search(r"@pg_(\w+)", row["match"])):
         yield (t.IS_STATELESS, group[1].replace("_", "-")), True
     else:
-        yield (t.ACL, uuid), t.Acl(**row)
+        yield (t.ACL, uuid), acl
 
 
 def _service_monitor(uuid: UUID, row: Row) -> Facts:
@@ -342,7 +352,7 @@ def _parsed(texts: Iterable[str]) -> Iterator[Any]:
 
 
 _STATELESS = "allow-stateless"
-_IS_OURS = "external_ids", "includes", syntax.OUR_ACLS
+_IS_OURS = [("external_ids", "includes", each) for each in (syntax.OUR_ACLS, syntax.SHARED_ACLS)]
 
 NORTHBOUND = {
     "NB_Global": Table("options nb_cfg sb_cfg external_ids", _global),
@@ -357,8 +367,12 @@ NORTHBOUND = {
         _load_balancer,
     ),
     HEALTH_CHECK: Table("vip options external_ids", _check),
-    PORT_GROUP: Table("name ports acls external_ids", _guard, [_IS_OURS]),
-    "ACL": Table("direction priority match action", _acl, [_IS_OURS, ("action", "==", _STATELESS)]),
+    PORT_GROUP: Table("name ports acls external_ids", _port_group, _IS_OURS),
+    "ACL": Table(
+        "direction priority match action external_ids",
+        _acl,
+        [*_IS_OURS, ("action", "==", _STATELESS)],
+    ),
 }
 SOUTHBOUND = {
     "Service_Monitor": Table("logical_port ip port protocol status", _service_monitor),

@@ -8,7 +8,8 @@ they say, which is why their damage does not matter. Only the probe ports need c
 from collections.abc import Callable, Mapping
 from uuid import UUID
 
-from ovn_lb_provider.helper.diff import LOAD_BALANCER, SWITCH_PORT
+from ovn_lb_provider.helper.diff import LOAD_BALANCER
+from ovn_lb_provider.helper.port_groups import SWITCH_PORT
 from ovn_lb_provider.helper.topology import PROBE_USERS, VIP_USERS, StoredRow
 from ovn_lb_provider.ovsdb import facts
 from ovn_lb_provider.ovsdb.facts import Facts, Row, Table

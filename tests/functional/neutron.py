@@ -165,12 +165,15 @@ class FakeNeutron:
             },
         )
 
+    def add_to_security_group(self, port_id):
+        groups = ops.map_changes("external_ids", {}, {"neutron:security_group_ids": "a-b"})
+        self.nb.transact(*ops.mutate("Logical_Switch_Port", _uuid(port_id), groups))
+
     def make_stateless(self, port_id):
         """Put a port into a stateless security group."""
-        groups = ops.map_changes("external_ids", {}, {"neutron:security_group_ids": "a-b"})
+        self.add_to_security_group(port_id)
         acl, match = ops.NewRow("acl"), "outport == @pg_a_b && ip4"
         self.nb.transact(
-            *ops.mutate("Logical_Switch_Port", _uuid(port_id), groups),
             ops.insert("ACL", acl, direction="to-lport", match=match, action="allow-stateless"),
             ops.insert("Port_Group", None, name="pg_a_b", acls={acl}),
         )

@@ -139,10 +139,21 @@ def test_both_repair_commands_rebuild_from_nothing(tenant, cloud, ovn_lb):
     ):
         # With no trace of it left, the agent would find it only at its next audit.
         owner = f'external_ids:"ovn-lb:load-balancer"={lb.id}'
-        groups = cloud.nb.ctl("--bare", "--columns=name", "find", "Port_Group", owner).split()
+        (acl,) = cloud.nb.ctl("--bare", "--columns=_uuid", "find", "ACL", owner).split()
+        group = cloud.nb.ctl("--bare", "--columns=name", "find", "Port_Group", f"acls{{>=}}{acl}")
         record = f"ovn-lb-record-{lb.id}"
         cloud.nb.ctl(
-            "lb-del", lb.id, "--", "lb-del", record, "--", "destroy", "Port_Group", *groups
+            "lb-del",
+            lb.id,
+            "--",
+            "lb-del",
+            record,
+            "--",
+            "remove",
+            "Port_Group",
+            group.strip(),
+            "acls",
+            acl,
         )
         cloud.sync()
         assert answers(client, lb.vip, count=2) == {None}

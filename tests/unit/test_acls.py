@@ -1,5 +1,5 @@
 import re
-from ipaddress import collapse_addresses, ip_network
+from ipaddress import collapse_addresses, ip_address, ip_network
 
 import pytest
 from hypothesis import given, settings
@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from ovn_lb_provider.errors import Refused
 from ovn_lb_provider.helper.acls import complement
+from ovn_lb_provider.helper.topology import PORT, SwitchPort
 from ovn_lb_provider.model import convert
 from ovn_lb_provider.model.objects import Listener, Pool
 from tests.unit.builders import World, acls, lb, member, monitor, names, planned, served, uuid
@@ -123,9 +124,17 @@ def test_a_member_with_security_groups_may_answer_itself_and_nobody_else_is_let_
         "flags.loopback == 1 && ip6.src == {fd00::c8}",
     ]
     (guard,) = wanted.port_groups
-    assert guard.ports == {uuid("r-front")}
+    assert (guard.ports, guard.is_shared) == ({uuid("r-front")}, True)
     # Neutron's security groups end at 1002.
     assert {(acl.direction, acl.priority > 1002) for acl in guard.acls} == {("to-lport", True)}
+
+
+def test_on_a_network_with_no_router_that_acl_is_in_a_group_of_the_load_balancers_own():
+    topology, vip = World().machines(A, has_security_groups=True), "vip-10.0.0.200"
+    topology.add(SwitchPort(uuid(vip), vip, (ip_address("10.0.0.200"),)), PORT, vip)
+    (group,) = planned(lb(*served(), member(A)), topology).port_groups
+    assert (group.ports, group.is_shared) == ({uuid(vip)}, False)
+    assert [acl.action for acl in group.acls] == ["allow"]
 
 
 def test_a_member_without_security_groups_needs_no_acl():
@@ -135,6 +144,6 @@ def test_a_member_without_security_groups_needs_no_acl():
 
 def test_source_ranges_hold_for_a_member_that_calls_itself():
     topology = World().router("r", "front").machines(A, has_security_groups=True)
-    (guard,) = planned(lb(*guarded("192.0.2.0/24"), member(A)), topology).port_groups
-    directions = {(acl.action, acl.direction) for acl in guard.acls}
+    groups = planned(lb(*guarded("192.0.2.0/24"), member(A)), topology).port_groups
+    directions = {(acl.action, acl.direction) for group in groups for acl in group.acls}
     assert directions == {("drop", "from-lport"), ("allow", "to-lport")}
