@@ -91,7 +91,7 @@ class LoadBalancerManager:
             if not progress.problem:
                 state.settled, state.reached = progress, True
                 state.cache = state.cache.for_a_change()
-                state.cache.waiting_since = state.cache.locked_since = None
+                state.cache.waiting_since = None
         return progress
 
     def outdate(self, uid: str) -> None:
@@ -148,13 +148,16 @@ class LoadBalancerManager:
         self, owner: Owner, cache: ReconcileCache, step: Callable[[Reconciler], Progress]
     ) -> Progress:
         try:
-            return step(self._reconciler(self._octavia, self._neutron, owner, cache))
+            progress = step(self._reconciler(self._octavia, self._neutron, owner, cache))
         except Locked as error:
             return after_lock(error, cache)
         except (Problem, ApiError) as error:
-            return Progress(problem=as_problem(error))
+            progress = Progress(problem=as_problem(error))
         finally:
             self._reconciled.add(owner.uid)
+        if progress.requeue_after is None:
+            cache.locked_since = None
+        return progress
 
     def _reconciler(
         self, octavia: Octavia, neutron: Neutron, owner: Owner, cache: ReconcileCache

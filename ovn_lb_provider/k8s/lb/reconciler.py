@@ -38,6 +38,9 @@ from ovn_lb_provider.openstack.octavia import Octavia
 
 _QUIET_SECONDS = 30
 """After so long without a change, Octavia may be kept busy with deleting members."""
+_SLOW_SECONDS = 10
+"""A move counts as stuck once its new load balancer has been PENDING for so long."""
+_FORMER_POLL_SECONDS = 3
 
 
 class Reconciler:
@@ -68,7 +71,7 @@ class Reconciler:
             evicting = self._leave(placed.others)
             return replace(evicting or Progress(), addresses=(), problem=placed.refusal)
         if current and current.busy:
-            return self._writer.wait(current)
+            return self._wait(wanted, placed, current)
         outline = self._writer.outline(current) if current else ObservedChildren()
         children = self._writer.children(outline)
         lb, skipped = self._adapt(wanted, current, children)
@@ -108,6 +111,16 @@ class Reconciler:
         self._floating.release(keep_floating, still_used=vip_port_ids(owned))
         self._security_groups.prune(None)
         return Progress(addresses=())
+
+    def _wait(
+        self, wanted: LoadBalancer, placed: Placement, busy: ObservedLoadBalancer
+    ) -> Progress:
+        waiting = self._writer.wait(busy)
+        is_slow = time.monotonic() - (self._cache.waiting_since or 0) > _SLOW_SECONDS
+        meanwhile = self._serve_meanwhile(wanted, placed) if is_slow else None
+        if meanwhile is None or meanwhile.addresses == ():
+            return meanwhile or waiting
+        return replace(waiting, problem=waiting.problem or meanwhile.problem)
 
     def _adapt(
         self, lb: LoadBalancer, found: ObservedLoadBalancer | None, children: ObservedChildren
@@ -234,7 +247,9 @@ class Reconciler:
                     except ApiError as error:
                         if leaves_open(write, error):
                             return close(self._writer, lb, Placement([former]), str(error))
-        return None
+        # It may need a further write, which is not to wait for the back-off.
+        is_updating = any(each.status == "PENDING_UPDATE" for each in placed.others)
+        return Progress(requeue_after=_FORMER_POLL_SECONDS) if is_updating else None
 
     def _do_without(self, error: ApiError, lb: LoadBalancer, new: set[Feature]) -> bool:
         """Note what the provider has refused. Return whether there is less to ask for now."""

@@ -18,6 +18,7 @@ class Cloud:
     def __init__(self):
         names = "loadbalancers", "listeners", "pools", "healthmonitors", "floatingips"
         self.tables = {name: {} for name in names}
+        self.tables["subnets"] = {"any": {"id": "any"}}
         self.reads, self.writes, self.failover_status = [], [], 403
         self.links, self.is_locked, self.over_quota = [], False, ()
         self._numbers = itertools.count(10)

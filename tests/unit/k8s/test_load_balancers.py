@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from ovn_lb_provider.errors import ApiError, ApiUnavailable
-from ovn_lb_provider.k8s.lb import floating_ips, writer
+from ovn_lb_provider.k8s.lb import floating_ips, reconciler, writer
 from ovn_lb_provider.k8s.lb.errors import as_problem
 from ovn_lb_provider.k8s.lb.model import (
     FloatingIp,
@@ -55,7 +55,7 @@ def test_an_audit_of_many_that_are_well_reads_each_list_once(cloud):
     cloud.writes.clear()
     assert cloud.load_balancers.audit() == set(uids)
     assert [cloud.settle(wanted, uid) for uid in uids] == before
-    assert (sorted(cloud.reads), cloud.writes) == (sorted(cloud.tables), [])
+    assert (sorted(cloud.reads), cloud.writes) == (sorted(cloud.tables.keys() - {"subnets"}), [])
 
 
 def test_after_a_restart_only_the_owners_that_an_audit_has_selected_may_own_something(cloud):
@@ -166,6 +166,43 @@ def test_while_a_move_is_stuck_the_former_place_follows_ranges_and_members(
     assert (progress.problem.reason, progress.addresses) == (reason, None)
     assert listener["allowed_cidrs"] == ["198.51.100.0/24"]
     assert [each["address"] for each in pool["members"]] == ["10.0.0.99"]
+
+
+def behind(address, *ports):
+    members = frozenset([Member(ip_address(address), 80)])
+    return tuple(Listener("TCP", port, members) for port in ports)
+
+
+def test_the_former_place_is_kept_up_while_its_successor_stays_pending(cloud, monkeypatch):
+    cloud.settle(replace(OWN, listeners=behind("10.0.0.98", 81)))
+    (pool,), moved = cloud.all("pools"), replace(OWN, provider="amphora")
+    cloud.load_balancers.ensure("owner", moved, print)
+    cloud.all("loadbalancers")[-1]["provisioning_status"] = "PENDING_CREATE"
+    monkeypatch.setattr(reconciler, "_SLOW_SECONDS", -1)
+    moved = replace(moved, listeners=behind("10.0.0.99", 81))
+    assert cloud.load_balancers.ensure("owner", moved, print).requeue_after
+    assert "10.0.0.99" in [each["address"] for each in pool["members"]]
+
+
+def test_a_former_place_that_is_busy_is_looked_at_again_without_back_off(cloud):
+    cloud.settle(replace(OWN, listeners=behind("10.0.0.98", 81, 82)))
+    cloud.all("loadbalancers")[0]["provisioning_status"] = "PENDING_UPDATE"
+    cloud.over_quota = ["loadbalancers"]
+    moved = replace(OWN, provider="amphora", listeners=behind("10.0.0.99", 81, 82))
+    progress = cloud.load_balancers.ensure("owner", moved, print)
+    assert (progress.requeue_after, bool(progress.problem)) == (3, True)
+
+
+def test_a_lock_of_long_ago_does_not_count_towards_being_stuck(cloud, monkeypatch):
+    cloud.floating_ip(port_id="another's")
+    cloud.settle(troubled := replace(WEB, floating=TAKEN))
+    cloud.is_locked = True
+    cloud.load_balancers.ensure("owner", replace(troubled, affinity=5), print)
+    cloud.is_locked = False
+    assert cloud.settle(troubled).problem
+    monkeypatch.setattr(writer, "time", SimpleNamespace(monotonic=lambda: 1e12))
+    cloud.is_locked = True
+    assert not cloud.load_balancers.ensure("owner", replace(troubled, affinity=6), print).problem
 
 
 def test_a_former_place_that_no_range_is_for_is_closed_and_not_opened(cloud):
