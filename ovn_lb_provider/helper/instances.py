@@ -163,6 +163,9 @@ def next_steps(lb_id: str, physnets: Collection[str], topology: Topology) -> Ste
     old = [each for each in staying if each not in good.values()]
     marks = stored_marks(lb_id, topology)
     started = {each for each in old if (state := states[each]) and state.revision}
+    if len(old) > 2 * spec.instances:
+        # Successors that start and never serve must not pile up.
+        started.clear()
     idle = {each for each in old if each not in started and syntax.SERVING + each.id not in marks}
     old.sort(key=lambda each: (each not in idle, is_reachable(each, topology)))
     lacking = [name for name in chosen if name not in good and nodes[name].alive]

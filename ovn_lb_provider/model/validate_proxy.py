@@ -33,7 +33,7 @@ _COMPARISONS = "EQUAL_TO", "STARTS_WITH", "ENDS_WITH", "CONTAINS", "REGEX"
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _CIPHERS = re.compile(r"[A-Za-z0-9_:+!@=., -]*")
 _SUITES = re.compile(r"TLS_(AES_(128|256)_[GC]CM(_8)?|CHACHA20_POLY1305)_SHA(256|384)")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _ALPN = {"http/1.0", "http/1.1", "h2"}
 
 

@@ -88,6 +88,10 @@ def test_a_node_that_comes_back_without_haproxy_gets_no_traffic():
         ([("x", "old", {}), ("x", None, {}), ("y", None, {})], (0, 1, 0)),
         ([("x", names.RETIRING, {}), ("x", None, {}), ("y", None, {})], (0, 0, 0)),
         ([("x", names.RETIRING, {"stopped": True}), ("x", None, {}), ("y", None, {})], (0, 0, 1)),
+        (
+            [*[("x", "old", {"serving": False})] * 3, ("x", "old", {}), ("y", "old", {})],
+            (1, 1, 0),
+        ),
         ([*[("x", names.RETIRING, {})] * 3, ("x", None, {}), ("y", None, {})], (0, 0, 1)),
     ],
 )
