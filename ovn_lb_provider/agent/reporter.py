@@ -14,6 +14,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from oslo_log import log
+
 from ovn_lb_provider.agent.report import Report
 from ovn_lb_provider.errors import RevisionConflict
 from ovn_lb_provider.helper.status_batches import (
@@ -26,10 +28,14 @@ from ovn_lb_provider.helper.status_batches import (
 )
 from ovn_lb_provider.openstack.driver_agent import DriverAgentClient, StatusRejected
 
+LOG = log.getLogger(__name__)
+
 Finish = Callable[[Report, Exception | None], None]
 
-SMALL_SENDERS, BIG_SENDERS = 3, 4
-_LANES = min(BIG_SENDERS, os.cpu_count() or 1)
+SMALL_SENDERS, BIG_SENDERS = 3, 8
+_MOST_LANES = BIG_SENDERS // 2
+"""One report's lanes can all wait for the same row of Octavia's. Others need senders meanwhile."""
+_LANES = min(_MOST_LANES, os.cpu_count() or 1)
 """Octavia's driver agent is on this host, and uses a core for each message."""
 _STALL_SECONDS = 0.5
 """After this the next message goes anyway. One can wait long for the row lock of an API call."""
@@ -132,7 +138,8 @@ class Reporter:
                 self._big.put(delivery)
 
     def _after_lanes(self, last: _Delivery, failure: Exception | None) -> None:
-        if isinstance(failure, StatusRejected):
+        if isinstance(failure, StatusRejected) and self._lanes > 1:
+            LOG.warning("Until a restart, deletions are reported one after another: %s", failure)
             # With MariaDB's innodb_snapshot_isolation, lanes fail one another at the quota's row.
             self._lanes = 1
         if failure:

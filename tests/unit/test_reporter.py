@@ -164,6 +164,25 @@ def test_a_message_that_hangs_holds_up_no_other_report(stuck):
     assert running.finished == [("small", None), ("big", None)]
 
 
+def test_lanes_that_hang_hold_up_no_other_deletion(monkeypatch):
+    monkeypatch.setattr(module, "_LANES", module._MOST_LANES)
+    stuck, hanging, released = deletion(members=300), [], threading.Event()
+
+    def send(statuses):
+        if any(ref.kind is Kind.MEMBER for ref in statuses):
+            hanging.append(statuses)
+            released.wait(60)
+
+    with Running(send) as running:
+        running.submit(stuck)
+        wait_for(lambda: len(hanging) == module._MOST_LANES, "the lanes")
+        running.submit(deletion(listeners=20, pools=20))
+        running.wait_for(1)
+        assert len(hanging) == module._MOST_LANES
+        released.set()
+        running.wait_for(2)
+
+
 @pytest.mark.parametrize("slowness", [1, 8, 55])
 def test_on_a_busy_host_the_messages_shrink_until_they_pass(monkeypatch, slowness):
     """On a simulated clock. A deletion takes `slowness` times half a millisecond per object."""
