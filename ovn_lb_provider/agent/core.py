@@ -7,6 +7,7 @@ from oslo_config import cfg
 from typing_extensions import Self
 
 from ovn_lb_provider.agent.checkers import Checkers
+from ovn_lb_provider.agent.handover import Handover
 from ovn_lb_provider.agent.localnets import Localnets
 from ovn_lb_provider.agent.octavia_sync import OctaviaSync
 from ovn_lb_provider.agent.probe_ports import ProbePorts
@@ -89,6 +90,7 @@ class Core:
             self.proxy_ports,
             self.subnet_routes,
             self.localnets,
+            Handover(timing.grace),
             self.vip_ports,
             settings.policy,
             timing.request_timeout,

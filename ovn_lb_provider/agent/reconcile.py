@@ -14,6 +14,7 @@ from typing import NamedTuple
 from oslo_log import log
 
 from ovn_lb_provider.agent.checkers import Checkers
+from ovn_lb_provider.agent.handover import Handover
 from ovn_lb_provider.agent.localnets import Localnets
 from ovn_lb_provider.agent.octavia_sync import OctaviaSync
 from ovn_lb_provider.agent.probe_ports import ProbePorts
@@ -58,6 +59,12 @@ class _Progress:
     since: float
     released: set[str] = field(default_factory=set)
     """The subnets that the request has stopped probing from."""
+    refused_since: float | None = None
+    """Since when each attempt has failed though the services answer."""
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.since
 
 
 class _Planned(NamedTuple):
@@ -82,6 +89,7 @@ class Reconciler:
     _proxy_ports: ProxyPorts
     _subnet_routes: SubnetRoutesCache
     _localnets: Localnets
+    _handover: Handover
     _vip_ports: VipPorts
     _policy: Policy
     _request_timeout: float
@@ -102,7 +110,7 @@ class Reconciler:
 
         After a break, another agent may have served any part of a request.
         """
-        requested = set()
+        requested = {}
         with self._index.view() as topology:
             for lb_id in lb_ids:
                 stored = topology.first(RECORD, lb_id)
@@ -110,10 +118,12 @@ class Reconciler:
                     self._last_served[lb_id] = stored
                     continue
                 if stored:
-                    requested.add(lb_id)
+                    requested[lb_id] = stored
                 if after_a_break or not stored:
                     self._last_served.pop(lb_id, None)
-        return requested
+        if after_a_break:
+            self._handover.begin(requested)
+        return set(requested)
 
     def reconcile(
         self, lb_id: str, health_changed: bool = False, may_defer: bool = False
@@ -128,8 +138,9 @@ class Reconciler:
                 return self._reconcile(lb_id, health_first, may_defer and not health_changed)
             except OtherProvider as error:
                 return self._disown(lb_id, error)
-            except (NotYet, Unavailable, ApiError):
-                if health_first:
+            except (NotYet, Unavailable, ApiError) as error:
+                # An outage can be long, and health may have changed while no agent was active.
+                if health_first or not isinstance(error, NotYet):
                     self.follow_health(lb_id)
                 raise
 
@@ -155,7 +166,7 @@ class Reconciler:
             in_ovn = any(topology.find(each, lb_id) for each in STORED)
         record = as_read = records.intact(lb_id, stored)
         progress = self._note_request(lb_id, stored, record)
-        age = time.monotonic() - progress.since
+        age = progress.age
         if record and record.request:
             record = self._octavia_sync.confirm(record, progress.key, age)
             self._to_resync.discard(lb_id)
@@ -170,26 +181,39 @@ class Reconciler:
         if as_read and as_read.origin and not record.origin:
             text = "%s is dropped: Octavia has rolled it back, or has its status already"
             LOG.info(text, as_read.origin)
+        if record.request and not (record.request.creates or record.deleting):
+            # After a break, health has to follow the confirmed model while this waits for Neutron.
+            self._last_served.setdefault(lb_id, stored)
 
         try:
             if record.deleting:
                 report = self._tear_down(record, stored)
             else:
-                report = self._serve(record, stored, age, health_first, may_defer)
+                report = self._serve(record, stored, progress, health_first, may_defer)
         except (NotYet, RevisionConflict):
             raise
         except Exception as error:
-            if record.request is None or age < self._patience_with(error):
+            if record.request is None or not self._is_hopeless(progress, error):
                 raise
             report = self._fail(record, stored, error)
         if record.request is None:
             return report
+        if not record.deleting and (delay := self._handover.delay(record, report.changed)):
+            raise NotYet(delay)
         size = size_of(record.lb.refs | record.request.deleted)
         unknown = Origin(f"change load balancer {lb_id}", time.time() - age)
         return replace(report, size=size, origin=record.origin or unknown)
 
-    def _patience_with(self, error: Exception) -> float:
-        return self._outage_timeout if isinstance(error, Unavailable) else self._request_timeout
+    def _is_hopeless(self, progress: _Progress, error: Exception) -> bool:
+        """Note a failed attempt. The time of an outage does not count as a time of refusals."""
+        now = time.monotonic()
+        if isinstance(error, Unavailable):
+            progress.refused_since = None
+        else:
+            progress.refused_since = progress.refused_since or now
+            if now - progress.refused_since >= self._request_timeout:
+                return True
+        return progress.age >= self._outage_timeout
 
     def _rebuild(
         self, lb_id: str, previous: Record | None, stored: Stored | None, in_ovn: bool
@@ -210,12 +234,18 @@ class Reconciler:
         return record
 
     def _serve(
-        self, record: Record, stored: Stored, age: float, health_first: bool, may_defer: bool
+        self,
+        record: Record,
+        stored: Stored,
+        progress: _Progress,
+        health_first: bool,
+        may_defer: bool,
     ) -> Report:
         """Make OVN's rows agree with the model, in one transaction."""
-        lb = record.lb
+        lb, age = record.lb, progress.age
         with self._probe_ports.holding(_monitored_subnets(lb)):
-            wanted, operations, error, failed = self._plan_with_neutron(record, age, health_first)
+            planned = self._plan_with_neutron(record, progress, health_first)
+            wanted, operations, error, failed = planned
             if record.request and not wanted.instances.settled:
                 error = self._wait_for_proxies(record, stored, wanted, operations, age)
                 failed = status.not_proxied(record)
@@ -271,7 +301,9 @@ class Reconciler:
         self._last_served[record.lb.id] = stored
         raise Waiting(self._outage_timeout - age)
 
-    def _plan_with_neutron(self, record: Record, age: float, health_first: bool) -> _Planned:
+    def _plan_with_neutron(
+        self, record: Record, progress: _Progress, health_first: bool
+    ) -> _Planned:
         """Plan, and if that lacks routes or probe ports, get them from Neutron and plan again."""
         lb_id, request, planned = record.lb.id, record.request, self._plan(record)
         if networks := planned.plan.unknown_networks:
@@ -290,7 +322,7 @@ class Reconciler:
         if not error and wait and planned.plan.probes.lacking:
             raise RevisionConflict("a port came or went while planning")
         failed = status.without_probes(record, planned.plan.probes) if error else []
-        if error and failed and age < self._patience_with(error):
+        if error and failed and not self._is_hopeless(progress, error):
             raise error
         return planned._replace(failed=failed)
 

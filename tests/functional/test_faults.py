@@ -1,15 +1,17 @@
 """Requests stay durable and nothing stays locked, whatever fails at whichever moment."""
 
 import threading
+import time
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from octavia_lib.api.drivers.exceptions import DriverError, UnsupportedOptionError
 
-from ovn_lb_provider.agent import probe_ports
+from ovn_lb_provider.agent import probe_ports, reconcile
 from ovn_lb_provider.agent.core import Timing
-from ovn_lb_provider.errors import Rejected, Unavailable
+from ovn_lb_provider.errors import AddressTaken, Rejected, Unavailable
 from ovn_lb_provider.helper.topology import ACTIVE
 from sandbox.waiting import wait_for
 from tests.functional.octavia import LB, MEMBER, MONITOR, CommitFailed
@@ -195,6 +197,26 @@ def test_a_request_outlasts_an_outage_of_neutron(rig):
     assert provisioning(rig, ids.lb) == "PENDING_DELETE"
     rig.neutron.failing = set()
     wait_for(rig.is_clean, "the deletion")
+
+
+def test_a_refusal_after_an_outage_is_tried_again(rig, monkeypatch):
+    ids = rig.lb(A, monitored=False)
+    rig.stop_agent()
+    rig.start_agent(replace(QUICK, request_timeout=100, outage_timeout=3600))
+    clock = SimpleNamespace(time=time.time, monotonic=time.monotonic)
+    monkeypatch.setattr(reconcile, "time", clock)
+    errors, create_port = [AddressTaken("not yet"), Unavailable("down")], rig.neutron.create_port
+
+    def recovering(*arguments, **fields):
+        clock.monotonic = lambda: time.monotonic() + 200
+        if errors:
+            raise errors.pop()
+        return create_port(*arguments, **fields)
+
+    monkeypatch.setattr(rig.neutron, "create_port", recovering)
+    monitor = rig.octavia.create(MONITOR, ids.lb, pool_id=ids.pool)
+    rig.wait_until_unlocked()
+    assert (errors, provisioning(rig, monitor)) == ([], "ACTIVE")
 
 
 def test_a_create_ends_in_error_without_a_probe_port_and_is_still_deletable(rig):

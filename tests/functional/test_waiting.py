@@ -7,6 +7,7 @@ import pytest
 
 from ovn_lb_provider.agent import reconcile
 from ovn_lb_provider.agent.core import Timing
+from ovn_lb_provider.errors import Unavailable
 from ovn_lb_provider.helper.topology import ACTIVE, RECORD
 from ovn_lb_provider.model.objects import Ref
 from ovn_lb_provider.model.record import Status
@@ -257,6 +258,40 @@ def reconnect(rig):
     assert rig.agent.index.wait_for(lambda topology: not topology.first(ACTIVE), 30)
     rig.nb_server.start()
     rig.wait_until_connected()
+
+
+def test_health_does_not_wait_for_neutron_in_an_agent_that_inherits_a_request(rig):
+    ids = with_backup(rig)
+    rig.stop_agent()
+    rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=C, backup=True)
+    rig.neutron.failing = {"create_port"}
+    rig.verdicts("offline", A)
+    rig.start_agent(Timing(outage_timeout=3600))
+    wait_for(lambda: f"{B}:80" in rig.backends(ids.lb), "the switch to the backup")
+    assert ids.lb in rig.octavia.pending()
+
+
+def test_a_successor_does_not_repeat_statuses_that_are_still_on_their_way(rig, monkeypatch):
+    ids, on_their_way = with_backup(rig), []
+
+    def lost_sight_of(statuses):
+        on_their_way.append(statuses)
+        raise Unavailable("no answer")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(rig.octavia, "send", lost_sight_of)
+        rig.octavia.update(ids.members[B], weight=2)
+        wait_for(lambda: on_their_way, "the statuses")
+        rig.stop_agent()
+    rig.start_agent(Timing(grace=3600))
+    fail_the_primary(rig, ids)
+    other = rig.lb(A, settle=False)
+    wait_for(lambda: other.lb not in rig.octavia.pending(), "another request")
+    assert rig.octavia.db[ids.lb].provisioning == "PENDING_UPDATE"
+
+    rig.octavia.send(on_their_way[0])
+    rig.octavia.update(ids.members[B], weight=3)
+    rig.wait_until_unlocked()
 
 
 def test_health_does_not_wait_after_a_reconnect_either(rig, hang):
