@@ -56,7 +56,7 @@ def neutron(workspace: Workspace, settings: Settings, venv: Path) -> Service:
 def octavia_api(workspace: Workspace, settings: Settings, venv: Path, workers: int = 1) -> Service:
     command = [
         *_octavia_wrapper(settings, venv),
-        *_uwsgi(settings, "octavia", venv, threads=4),
+        *_uwsgi(settings, "octavia", venv, threads=8),
         f"--processes={workers}",
         f"--pyargv=--config-file {settings.conf('octavia')}",
     ]

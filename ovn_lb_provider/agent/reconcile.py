@@ -196,6 +196,7 @@ class Reconciler:
             if record.request is None or not self._is_hopeless(progress, error):
                 raise
             report = self._fail(record, stored, error)
+        report = replace(report, project_id=record.lb.project_id)
         if record.request is None:
             return report
         if not record.deleting and (delay := self._handover.delay(record, report.changed)):

@@ -30,6 +30,7 @@ class Report:
     acknowledge: Callable[[], None] = lambda: None
     size: int = 1
     """`size_of` all that Octavia has for the load balancer, which it loads for each deletion."""
+    project_id: str = ""
     unfinished: Exception | None = None
     """Why to try again, although Octavia has its answer."""
     changed: bool = False

@@ -1,8 +1,8 @@
 """Sends statuses to Octavia's driver agent.
 
 Octavia forks for every message, so 500 statuses cost little more than one. Small reports therefore
-share a message: each has all that has piled up during the one before. A report that needs several
-messages has other threads, and holds up none of the small ones.
+share messages, as `gathering.py` says. A report that needs several messages has other threads, and
+holds up none of the small ones.
 """
 
 import os
@@ -10,12 +10,12 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from oslo_log import log
 
+from ovn_lb_provider.agent.gathering import SENDERS, Gathering
 from ovn_lb_provider.agent.report import Report
 from ovn_lb_provider.errors import RevisionConflict
 from ovn_lb_provider.helper.status_batches import (
@@ -32,13 +32,11 @@ LOG = log.getLogger(__name__)
 
 Finish = Callable[[Report, Exception | None], None]
 
-SMALL_SENDERS, BIG_SENDERS = 3, 8
+SMALL_SENDERS, BIG_SENDERS = SENDERS, 8
 _MOST_LANES = BIG_SENDERS // 2
 """One report's lanes can all wait for the same row of Octavia's. Others need senders meanwhile."""
 _LANES = min(_MOST_LANES, os.cpu_count() or 1)
 """Octavia's driver agent is on this host, and uses a core for each message."""
-_STALL_SECONDS = 0.5
-"""After this the next message goes anyway. One can wait long for the row lock of an API call."""
 _TARGET_SECONDS = 4
 """How long each message of a big report should take."""
 
@@ -84,11 +82,8 @@ class Reporter:
         self._driver_agent = driver_agent
         self._finish = finish
         self._is_current = is_current
-        self._small: queue.SimpleQueue[_Delivery | None] = queue.SimpleQueue()
+        self._small: Gathering[_Delivery] = Gathering()
         self._big: queue.SimpleQueue[_Delivery | None] = queue.SimpleQueue()
-        self._gathering = threading.Lock()
-        self._last_answered = threading.Event()
-        self._last_answered.set()
         self._lanes = _LANES
         self._budgets: dict[str, float] = {}
         """Of the load balancers whose last message failed, and may have been too big."""
@@ -109,19 +104,16 @@ class Reporter:
             self._put(last)
 
     def close(self) -> None:
-        for _ in range(max(SMALL_SENDERS, BIG_SENDERS)):
-            self._small.put(None)
+        self._small.close()
+        for _ in range(BIG_SENDERS):
             self._big.put(None)
 
     def send_small(self) -> None:
         while True:
-            with self._gathering:
-                self._last_answered.wait(_STALL_SECONDS)
-                if not (deliveries := self._gather()):
+            with self._small.message() as deliveries:
+                if not deliveries:
                     return
-                self._last_answered = answered = threading.Event()
-            failure = self._send(deliveries)
-            answered.set()
+                failure = self._send(deliveries)
             for each in deliveries:
                 each.then(failure)
 
@@ -148,20 +140,10 @@ class Reporter:
             self._put(last)
 
     def _put(self, delivery: _Delivery) -> None:
-        alone = delivery.report.lb_id in self._rejected or not delivery.batch.is_last
-        (self._big if alone else self._small).put(delivery)
-
-    def _gather(self) -> list[_Delivery]:
-        """Wait for a report, and take what else is there. Return none once closed."""
-        deliveries: list[_Delivery] = []
-        cost = 0
-        with suppress(queue.Empty):
-            while cost < BUDGET:
-                if (delivery := self._small.get(block=not deliveries)) is None:
-                    return []
-                deliveries.append(delivery)
-                cost += delivery.batch.cost
-        return deliveries
+        if delivery.report.lb_id in self._rejected or not delivery.batch.is_last:
+            self._big.put(delivery)
+        else:
+            self._small.put(delivery.report, delivery, delivery.batch.cost)
 
     def _send(self, deliveries: list[_Delivery]) -> Exception | None:
         reports, began = [each.report for each in deliveries], time.monotonic()

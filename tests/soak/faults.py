@@ -78,7 +78,10 @@ def stall_neutron(world):
     neutron.pause()
     if not world.release:
         wanted = seen["served"] + 2
-        wait_for(lambda: seen["served"] >= wanted, "a change while Neutron stalls", 60)
+        try:
+            wait_for(lambda: seen["served"] >= wanted, "a change while Neutron stalls", 25)
+        except TimeoutError:
+            seen["held up"] += 1
     yield
     neutron.resume()
 

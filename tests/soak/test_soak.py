@@ -93,7 +93,7 @@ class Soak:
                 self._find(f"{address} answered {seen.pop(answer)} requests with {answer}")
         if failed := self.proxied.pop(None, 0):
             self._find(f"the proxied load balancer failed {failed} requests")
-        for invariant, key in (3, "unserved"), (4, "lost"):
+        for invariant, key in (3, "unserved"), (4, "lost"), (14, "held up"):
             if count := self.world.switcher.seen.pop(key, 0):
                 self._find(f"invariant {invariant}: {count} changes were {key}")
 

@@ -9,7 +9,7 @@ from ovn_lb_provider.agent.reporter import Reporter
 from ovn_lb_provider.errors import RevisionConflict, Unavailable
 from ovn_lb_provider.helper.status_batches import BUDGET, lanes, size_of, status_batches
 from ovn_lb_provider.model.objects import Kind, Ref
-from ovn_lb_provider.model.record import Status
+from ovn_lb_provider.model.record import Origin, Status
 from ovn_lb_provider.openstack.driver_agent import StatusRejected
 from sandbox.waiting import wait_for
 
@@ -162,6 +162,32 @@ def test_a_message_that_hangs_holds_up_no_other_report(stuck):
         released.set()
         running.wait_for(2)
     assert running.finished == [("small", None), ("big", None)]
+
+
+def test_no_report_shares_a_message_with_one_that_waits_for_another_lock():
+    messages, released = [], threading.Event()
+
+    def send(statuses):
+        messages.append({ref.id for ref in statuses})
+        if any(ref.id.startswith("locked") for ref in statuses):
+            released.wait(60)
+
+    def request(lb_id, project_id="a", status="ACTIVE"):
+        statuses = {Ref(Kind.LOAD_BALANCER, lb_id): Status(status)}
+        return Report(lb_id, statuses, project_id=project_id, origin=Origin("a call", 0))
+
+    running = Running(send)
+    for n in range(20):
+        running.submit(request(f"locked quota {n}", status="DELETED"))
+        running.submit(report(f"locked by a call {n}"))
+    for each in request("b"), request("c", "c"), request("d", "d", "DELETED"):
+        running.submit(each)
+    with running:
+        running.wait_for(3)
+        assert sorted(running.finished) == [("b", None), ("c", None), ("d", None)]
+        released.set()
+        running.wait_for(43)
+    assert sorted(map(len, messages)) == [1, 2, 20, 20]
 
 
 def test_lanes_that_hang_hold_up_no_other_deletion(monkeypatch):
