@@ -161,6 +161,8 @@ def test_between_vlans_machines_are_still_routed_and_a_vip_is_served(town, vlan)
         each.serve(80)
     members = member(server), member(town.a)
     lb = Lb(town.visit, front.v4, listener(80, pool(*members, monitored=True)))
+    # It has the same ACLs in the networks' port groups, and must not take the other's along.
+    Lb(town.visit, front.v4, listener(80, pool(*members))).delete()
     eventually_answers(near, server.v4, {"server:80"})
     eventually_answers(far, near.v4, {"near:80"})
     for client in near, far, town.twin:
@@ -274,6 +276,9 @@ def test_a_member_that_admits_only_its_group_reaches_itself_and_lets_nobody_else
         listener(80, pool(*(member(each, 80, family) for each in (a, b) for family in (4, 6)))),
         additional_vips=[{"subnet_id": net.v6.id}],
     )
+    second = Lb(tenant, net.v4, listener(80, pool(member(a))))
+    assert answers(a, second.vip, count=3) == {"a:80"}
+    second.delete()
     for address in lb.vip, lb.additional_vips[0]["ip_address"]:
         assert answers(a, address) == answers(b, address) == MEMBERS
 
