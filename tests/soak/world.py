@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from sandbox import peers
 from sandbox.cloud import Cloud
+from sandbox.fabric import PROVIDER
 from sandbox.kube import Kubernetes
 from sandbox.kube_controller import KubeController
 from sandbox.pki import bundle, make_pki
@@ -43,6 +44,9 @@ class World(ExitStack):
         self.cloud = cloud = self.enter_context(
             Cloud(octavia_venv=venv, ovn_options=OPTIONS, **layout)
         )
+        # When Neutron moves a gateway between two live chassis, OVN 26.03 may not make the physical
+        # switch learn its new place. Every floating IP is then lost until the switch forgets.
+        cloud.ovn.fabric.namespace.ip(f"link set {PROVIDER} type bridge ageing_time 500")
         cloud.mariadb.sql(
             "DELIMITER //\n"
             "CREATE TRIGGER octavia.doom BEFORE UPDATE ON octavia.member FOR EACH ROW "
