@@ -64,8 +64,6 @@ class FloatingIps:
 
     def release(self, keep: bool | None, still_used: Collection[str] = ()) -> None:
         """Release them all, except those on the ports of load balancers that guests still use."""
-        # The owner is about to go. What a starting Neutron hides now would be left behind.
-        self._neutron.has_started()
         for each in owned_in_neutron(self._neutron, COLLECTION, self._owner):
             if each["port_id"] not in still_used:
                 self._release_or_keep(each, keep)

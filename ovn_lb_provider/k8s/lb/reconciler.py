@@ -40,7 +40,7 @@ _QUIET_SECONDS = 30
 """After so long without a change, Octavia may be kept busy with deleting members."""
 _SLOW_SECONDS = 10
 """A move counts as stuck once its new load balancer has been PENDING for so long."""
-_FORMER_POLL_SECONDS = 3
+_FORMER_POLL_SECONDS, _FORMER_WATCH_SECONDS = 3, 120
 
 
 class Reconciler:
@@ -108,6 +108,8 @@ class Reconciler:
         owned = self._writer.owned()
         if leaving := self._leave([*owned, *self._shared.joined(owned)]):
             return leaving
+        # The owner is about to go. What a starting Neutron hides now would be left behind.
+        self._neutron.has_started()
         self._floating.release(keep_floating, still_used=vip_port_ids(owned))
         self._security_groups.prune(None)
         return Progress(addresses=())
@@ -115,9 +117,13 @@ class Reconciler:
     def _wait(
         self, wanted: LoadBalancer, placed: Placement, busy: ObservedLoadBalancer
     ) -> Progress:
-        waiting = self._writer.wait(busy)
-        is_slow = time.monotonic() - (self._cache.waiting_since or 0) > _SLOW_SECONDS
-        meanwhile = self._serve_meanwhile(wanted, placed) if is_slow else None
+        waiting, since = self._writer.wait(busy), self._cache.waiting_since
+        if not placed.others or time.monotonic() - (since or 0) <= _SLOW_SECONDS:
+            return waiting
+        if not wanted.ranges_in_group:
+            self._admit(wanted)
+        meanwhile = self._serve_meanwhile(wanted, placed)
+        self._cache.waiting_since = since
         if meanwhile is None or meanwhile.addresses == ():
             return meanwhile or waiting
         return replace(waiting, problem=waiting.problem or meanwhile.problem)
@@ -249,7 +255,8 @@ class Reconciler:
                             return close(self._writer, lb, Placement([former]), str(error))
         # It may need a further write, which is not to wait for the back-off.
         is_updating = any(each.status == "PENDING_UPDATE" for each in placed.others)
-        return Progress(requeue_after=_FORMER_POLL_SECONDS) if is_updating else None
+        is_recent = time.monotonic() - self._cache.changed_at < _FORMER_WATCH_SECONDS
+        return Progress(requeue_after=_FORMER_POLL_SECONDS) if is_updating and is_recent else None
 
     def _do_without(self, error: ApiError, lb: LoadBalancer, new: set[Feature]) -> bool:
         """Note what the provider has refused. Return whether there is less to ask for now."""

@@ -18,6 +18,7 @@ from ovn_lb_provider.k8s.lb.model import (
     Sharing,
     Vip,
 )
+from ovn_lb_provider.k8s.lb.security_groups import SecurityGroups
 from tests.unit.k8s.lb_cloud import Cloud
 from tests.unit.k8s.service_builders import V4, V6
 
@@ -179,18 +180,23 @@ def test_the_former_place_is_kept_up_while_its_successor_stays_pending(cloud, mo
     cloud.load_balancers.ensure("owner", moved, print)
     cloud.all("loadbalancers")[-1]["provisioning_status"] = "PENDING_CREATE"
     monkeypatch.setattr(reconciler, "_SLOW_SECONDS", -1)
-    moved = replace(moved, listeners=behind("10.0.0.99", 81))
+    admitted = []
+    monkeypatch.setattr(SecurityGroups, "allow", lambda _, lb: admitted.append(lb))
+    moved = replace(moved, listeners=behind("10.0.0.99", 81), manage_security_group=True)
     assert cloud.load_balancers.ensure("owner", moved, print).requeue_after
     assert "10.0.0.99" in [each["address"] for each in pool["members"]]
+    assert admitted == [moved]
 
 
-def test_a_former_place_that_is_busy_is_looked_at_again_without_back_off(cloud):
+def test_a_former_place_that_is_busy_is_looked_at_again_without_back_off(cloud, monkeypatch):
     cloud.settle(replace(OWN, listeners=behind("10.0.0.98", 81, 82)))
     cloud.all("loadbalancers")[0]["provisioning_status"] = "PENDING_UPDATE"
     cloud.over_quota = ["loadbalancers"]
     moved = replace(OWN, provider="amphora", listeners=behind("10.0.0.99", 81, 82))
     progress = cloud.load_balancers.ensure("owner", moved, print)
     assert (progress.requeue_after, bool(progress.problem)) == (3, True)
+    monkeypatch.setattr(reconciler, "_FORMER_WATCH_SECONDS", 0)
+    assert cloud.load_balancers.ensure("owner", moved, print).requeue_after is None
 
 
 def test_a_lock_of_long_ago_does_not_count_towards_being_stuck(cloud, monkeypatch):
