@@ -68,6 +68,8 @@ class Dispatcher:
             self._queue.demote_all()
             everyone = {str(lb_id) for (lb_id,) in self._index.scan(t.RECORD)}
             urgent |= self._reconciler.note_records(everyone, after_a_break=True)
+            # Again, for the workers that have begun meanwhile.
+            self._calls.term += 1
         self._queue.add_all(urgent | self._reconciler.note_records(recorded), urgent=True)
         self._queue.add_all(concerned | recorded)
 

@@ -1,7 +1,7 @@
 """Decides which small reports share a status message.
 
 Octavia works a message off in order, and waits for each row that an open API call has locked. Such
-a call can be waiting for Neutron. So reports travel together only if they wait for the same thing.
+a call can be waiting for Neutron. So reports travel with those that wait for the same kind of lock.
 """
 
 import threading
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 _STALL_SECONDS = 0.5
 """After this, the next message of requests or of health goes anyway."""
-_MOST_AT_ONCE = {"requests": 3, "health": 3, "deletions": 6}
+_MOST_AT_ONCE = {"requests": 3, "health": 3, "project": 6}
 SENDERS = sum(_MOST_AT_ONCE.values())
 
 
@@ -29,13 +29,14 @@ class _Group(NamedTuple):
     project_id: str = ""
 
 
-def _group_of(report: Report) -> _Group:
+def _group_of(report: Report, timed_out: bool) -> _Group:
     """A deletion waits for its project's quota, and health for a call on its load balancer.
 
     The rest of a request waits for nothing, because Octavia takes no call on what is PENDING.
+    Health goes together at first, because one dead host can concern hundreds of projects.
     """
-    if any(each.provisioning == DELETED for each in report.statuses.values()):
-        return _Group("deletions", report.project_id)
+    if timed_out or any(each.provisioning == DELETED for each in report.statuses.values()):
+        return _Group("project", report.project_id)
     return _Group("requests" if report.origin else "health")
 
 
@@ -48,9 +49,10 @@ class Gathering(Generic[T]):
         self._sending: list[tuple[_Group | None, float]] = []
         self._is_closed = False
 
-    def put(self, report: Report, item: T, cost: int) -> None:
+    def put(self, report: Report, item: T, cost: int, timed_out: bool) -> None:
+        """`timed_out` says that the load balancer's last message did."""
         with self._changed:
-            self._waiting[_group_of(report)].append((item, cost))
+            self._waiting[_group_of(report, timed_out)].append((item, cost))
             self._changed.notify()
 
     def close(self) -> None:
@@ -84,7 +86,7 @@ class Gathering(Generic[T]):
         alike = [(each, began) for each, began in self._sending if each and each.kind == group.kind]
         stalled = time.monotonic() - _STALL_SECONDS
         return len(alike) < _MOST_AT_ONCE[group.kind] and all(
-            began < stalled and group.kind != "deletions" for each, began in alike if each == group
+            began < stalled and group.kind != "project" for each, began in alike if each == group
         )
 
     def _take(self, group: _Group) -> list[T]:

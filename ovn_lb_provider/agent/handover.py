@@ -29,11 +29,11 @@ class Handover:
                     in_doubt[lb_id] = record.origin
         self._in_doubt, self._until = in_doubt, time.monotonic() + self._grace
 
-    def delay(self, record: Record, wrote_rows: bool) -> float:
+    def delay(self, record: Record, made_first_rows: bool) -> float:
         """Return how long the statuses of a request that has just been served have to wait."""
         lb_id, in_doubt = record.lb.id, self._in_doubt
         # A create has had no status yet, but neither is one sent before its rows are there.
-        if wrote_rows and record.request and record.request.creates:
+        if made_first_rows and record.request and record.request.creates:
             in_doubt.pop(lb_id, None)
         is_same = lb_id in in_doubt and in_doubt[lb_id] == record.origin
         return max(0, self._until - time.monotonic()) if is_same else 0

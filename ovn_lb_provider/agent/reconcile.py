@@ -149,8 +149,17 @@ class Reconciler:
         record, stored = records.intact(lb_id, self._last_served.get(lb_id)), self._stored(lb_id)
         if record and stored and not record.deleting:
             with self._probe_ports.holding(_monitored_subnets(record.lb)):
-                if operations := self._plan(record).operations:
+                wanted, operations, *_ = self._plan(record)
+                if operations and not (record.request and self._would_strand(wanted)):
                     self._nb.commit([records.guard(lb_id, stored), *operations])
+
+    def _would_strand(self, wanted: Plan) -> bool:
+        """Whether the plan gives up probed members while others still lack their probe port."""
+        with self._index.view() as topology:
+            rows = topology.find(ROWS, wanted.lb_id)
+        mapped = {address for row in rows for address in row.maps["ip_port_mappings"]}
+        kept = {address for row in wanted.rows for address in row.ip_port_mappings}
+        return bool(wanted.probes.lacking and mapped - kept)
 
     def discard(self, lb_id: str) -> None:
         """Remove all that belongs to a load balancer which Octavia does not have."""
@@ -164,6 +173,7 @@ class Reconciler:
         with self._index.view() as topology:
             stored = topology.first(RECORD, lb_id)
             in_ovn = any(topology.find(each, lb_id) for each in STORED)
+            had_rows = bool(topology.find(ROWS, lb_id))
         record = as_read = records.intact(lb_id, stored)
         progress = self._note_request(lb_id, stored, record)
         age = progress.age
@@ -199,7 +209,8 @@ class Reconciler:
         report = replace(report, project_id=record.lb.project_id)
         if record.request is None:
             return report
-        if not record.deleting and (delay := self._handover.delay(record, report.changed)):
+        made_first_rows = report.changed and not had_rows
+        if not record.deleting and (delay := self._handover.delay(record, made_first_rows)):
             raise NotYet(delay)
         size = size_of(record.lb.refs | record.request.deleted)
         unknown = Origin(f"change load balancer {lb_id}", time.time() - age)

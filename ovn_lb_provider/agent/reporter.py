@@ -143,7 +143,8 @@ class Reporter:
         if delivery.report.lb_id in self._rejected or not delivery.batch.is_last:
             self._big.put(delivery)
         else:
-            self._small.put(delivery.report, delivery, delivery.batch.cost)
+            timed_out = delivery.budget < BUDGET
+            self._small.put(delivery.report, delivery, delivery.batch.cost, timed_out)
 
     def _send(self, deliveries: list[_Delivery]) -> Exception | None:
         reports, began = [each.report for each in deliveries], time.monotonic()

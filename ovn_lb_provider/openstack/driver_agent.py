@@ -26,6 +26,15 @@ _SOCKETS = {
 }
 
 
+# A full backlog refuses the connection itself, so nothing has been sent.
+_while_backlog_is_full = tenacity.retry(
+    retry=tenacity.retry_if_exception(lambda e: isinstance(e.__context__, BlockingIOError)),
+    stop=tenacity.stop_after_delay(1),
+    wait=tenacity.wait_random_exponential(0.05, max=0.3),
+    reraise=True,
+)
+
+
 class DriverAgentUnavailable(Unavailable):
     """The driver agent did not answer, or answered nothing of use."""
 
@@ -95,7 +104,7 @@ class DriverAgentClient:
             }
             message[ref.kind.value].append({"id": ref.id} | {k: v for k, v in fields.items() if v})
         try:
-            self._library.update_loadbalancer_status(dict(message))
+            _while_backlog_is_full(self._library.update_loadbalancer_status)(dict(message))
         except exceptions.UpdateStatusError as error:
             if error.status_object_id:
                 raise StatusRejected(error.status_object_id, error.fault_string) from error

@@ -271,6 +271,17 @@ def test_health_does_not_wait_for_neutron_in_an_agent_that_inherits_a_request(ri
     assert ids.lb in rig.octavia.pending()
 
 
+def test_that_agent_gives_up_no_probed_member_for_one_that_it_cannot_probe_yet(rig):
+    ids = rig.lb(A, B)
+    rig.stop_agent()
+    rig.octavia.batch(ids.pool, [{"address": each, "protocol_port": 80} for each in (A, C)])
+    rig.neutron.failing = {"create_port"}
+    rig.neutron.calls.clear()
+    rig.start_agent(Timing(outage_timeout=3600))
+    wait_for(lambda: rig.neutron.calls["create_port"] > 2, "some attempts")
+    assert sorted(rig.backends(ids.lb)) == sorted([f"{A}:80", f"{B}:80"])
+
+
 def test_a_successor_does_not_repeat_statuses_that_are_still_on_their_way(rig, monkeypatch):
     ids, on_their_way = with_backup(rig), []
 

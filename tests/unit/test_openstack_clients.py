@@ -1,9 +1,13 @@
 """What the clients make of odd answers."""
 
+from contextlib import suppress
+
 import pytest
 from keystoneauth1.exceptions import ConnectFailure
+from octavia_lib.api.drivers.driver_lib import DriverLibrary
 
 from ovn_lb_provider.errors import ApiRefused, ApiUnavailable, Unavailable
+from ovn_lb_provider.openstack.driver_agent import DriverAgentClient
 from ovn_lb_provider.openstack.neutron import Neutron
 from ovn_lb_provider.openstack.octavia import Octavia
 from tests import wire
@@ -44,6 +48,24 @@ def test_nor_is_it_believed_that_an_expected_port_is_gone():
     with pytest.raises(Unavailable, match="no subnet at all"):
         answering(200, {"ports": [], "subnets": []}).expected_ports(id="p")
     assert answering(200, {"ports": [], "subnets": [SUBNET]}).expected_ports(id="p") == []
+
+
+@pytest.mark.parametrize(("error", "attempts"), [(BlockingIOError, 2), (TimeoutError, 1)])
+def test_a_status_is_sent_again_only_if_the_socket_refused_it(
+    monkeypatch, tmp_path, error, attempts
+):
+    library, calls = DriverLibrary(*[str(tmp_path)] * 3), []
+
+    def send(path, message):
+        calls.append(message)
+        if len(calls) == 1:
+            raise error
+        return {"status_code": 200}
+
+    monkeypatch.setattr(library, "_send", send)
+    with suppress(Unavailable):
+        DriverAgentClient(library).send({})
+    assert len(calls) == attempts
 
 
 def test_a_subnet_that_is_gone_is_reported_so():
