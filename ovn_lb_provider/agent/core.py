@@ -11,6 +11,7 @@ from ovn_lb_provider.agent.handover import Handover
 from ovn_lb_provider.agent.localnets import Localnets
 from ovn_lb_provider.agent.octavia_sync import OctaviaSync
 from ovn_lb_provider.agent.probe_ports import ProbePorts
+from ovn_lb_provider.agent.progress import Requests
 from ovn_lb_provider.agent.proxy_ports import ProxyPorts
 from ovn_lb_provider.agent.reconcile import Reconciler
 from ovn_lb_provider.agent.slow_calls import Calls
@@ -93,8 +94,7 @@ class Core:
             Handover(timing.grace),
             self.vip_ports,
             settings.policy,
-            timing.request_timeout,
-            timing.outage_timeout,
+            Requests(timing.request_timeout, timing.outage_timeout),
         )
 
     def start(self) -> None:

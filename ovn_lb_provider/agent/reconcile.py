@@ -18,6 +18,7 @@ from ovn_lb_provider.agent.handover import Handover
 from ovn_lb_provider.agent.localnets import Localnets
 from ovn_lb_provider.agent.octavia_sync import OctaviaSync
 from ovn_lb_provider.agent.probe_ports import ProbePorts
+from ovn_lb_provider.agent.progress import Progress, Requests
 from ovn_lb_provider.agent.proxy_ports import ProxyPorts
 from ovn_lb_provider.agent.report import Observed, Report
 from ovn_lb_provider.agent.slow_calls import Calls, Lane, NotYet, Waiting
@@ -34,7 +35,7 @@ from ovn_lb_provider.errors import (
 from ovn_lb_provider.helper import status, syntax
 from ovn_lb_provider.helper.diff import can_share_transaction, diff
 from ovn_lb_provider.helper.operations import Operation
-from ovn_lb_provider.helper.plan import Plan, plan
+from ovn_lb_provider.helper.plan import Plan, gives_up_probed_members, plan
 from ovn_lb_provider.helper.served_pools import served_pools
 from ovn_lb_provider.helper.status_batches import size_of
 from ovn_lb_provider.helper.topology import PROXY_PORTS, RECORD, ROWS, STORED
@@ -49,22 +50,6 @@ from ovn_lb_provider.ovsdb.index import Index
 from ovn_lb_provider.ovsdb.records import Stored
 
 LOG = log.getLogger(__name__)
-
-
-@dataclass
-class _Progress:
-    """What this process remembers of a request from one reconcile to the next."""
-
-    key: object
-    since: float
-    released: set[str] = field(default_factory=set)
-    """The subnets that the request has stopped probing from."""
-    refused_since: float | None = None
-    """Since when each attempt has failed though the services answer."""
-
-    @property
-    def age(self) -> float:
-        return time.monotonic() - self.since
 
 
 class _Planned(NamedTuple):
@@ -92,9 +77,7 @@ class Reconciler:
     _handover: Handover
     _vip_ports: VipPorts
     _policy: Policy
-    _request_timeout: float
-    _outage_timeout: float
-    _progress: dict[str, _Progress] = field(default_factory=dict)
+    _requests: Requests
     _to_resync: set[str] = field(default_factory=set)
     _last_served: dict[str, Stored] = field(default_factory=dict)
 
@@ -150,16 +133,10 @@ class Reconciler:
         if record and stored and not record.deleting:
             with self._probe_ports.holding(_monitored_subnets(record.lb)):
                 wanted, operations, *_ = self._plan(record)
-                if operations and not (record.request and self._would_strand(wanted)):
+                with self._index.view() as topology:
+                    is_premature = record.request and gives_up_probed_members(wanted, topology)
+                if operations and not is_premature:
                     self._nb.commit([records.guard(lb_id, stored), *operations])
-
-    def _would_strand(self, wanted: Plan) -> bool:
-        """Whether the plan gives up probed members while others still lack their probe port."""
-        with self._index.view() as topology:
-            rows = topology.find(ROWS, wanted.lb_id)
-        mapped = {address for row in rows for address in row.maps["ip_port_mappings"]}
-        kept = {address for row in wanted.rows for address in row.ip_port_mappings}
-        return bool(wanted.probes.lacking and mapped - kept)
 
     def discard(self, lb_id: str) -> None:
         """Remove all that belongs to a load balancer which Octavia does not have."""
@@ -175,7 +152,7 @@ class Reconciler:
             in_ovn = any(topology.find(each, lb_id) for each in STORED)
             had_rows = bool(topology.find(ROWS, lb_id))
         record = as_read = records.intact(lb_id, stored)
-        progress = self._note_request(lb_id, stored, record)
+        progress = self._requests.note(lb_id, stored, record)
         age = progress.age
         if record and record.request:
             record = self._octavia_sync.confirm(record, progress.key, age)
@@ -203,7 +180,7 @@ class Reconciler:
         except (NotYet, RevisionConflict):
             raise
         except Exception as error:
-            if record.request is None or not self._is_hopeless(progress, error):
+            if record.request is None or not progress.is_hopeless(error):
                 raise
             report = self._fail(record, stored, error)
         report = replace(report, project_id=record.lb.project_id)
@@ -215,17 +192,6 @@ class Reconciler:
         size = size_of(record.lb.refs | record.request.deleted)
         unknown = Origin(f"change load balancer {lb_id}", time.time() - age)
         return replace(report, size=size, origin=record.origin or unknown)
-
-    def _is_hopeless(self, progress: _Progress, error: Exception) -> bool:
-        """Note a failed attempt. The time of an outage does not count as a time of refusals."""
-        now = time.monotonic()
-        if isinstance(error, Unavailable):
-            progress.refused_since = None
-        else:
-            progress.refused_since = progress.refused_since or now
-            if now - progress.refused_since >= self._request_timeout:
-                return True
-        return progress.age >= self._outage_timeout
 
     def _rebuild(
         self, lb_id: str, previous: Record | None, stored: Stored | None, in_ovn: bool
@@ -249,22 +215,22 @@ class Reconciler:
         self,
         record: Record,
         stored: Stored,
-        progress: _Progress,
+        progress: Progress,
         health_first: bool,
         may_defer: bool,
     ) -> Report:
         """Make OVN's rows agree with the model, in one transaction."""
-        lb, age = record.lb, progress.age
+        lb = record.lb
         with self._probe_ports.holding(_monitored_subnets(lb)):
             planned = self._plan_with_neutron(record, progress, health_first)
             wanted, operations, error, failed = planned
             if record.request and not wanted.instances.settled:
-                error = self._wait_for_proxies(record, stored, wanted, operations, age)
+                error = self._wait_for_proxies(record, stored, wanted, operations, progress)
                 failed = status.not_proxied(record)
             elif record.request:
                 # A failover that cannot finish goes on by itself, and locks nothing for good.
                 if record.request.locked == {lb.ref} and not wanted.instances.replaced:
-                    self._wait_for_proxies(record, stored, wanted, operations, age)
+                    self._wait_for_proxies(record, stored, wanted, operations, progress)
                 failed = [*failed, *status.refused(lb, wanted)]
             operating = status.operating_statuses(lb, wanted)
             changes = status.status_changes(record, operating, failed)
@@ -301,20 +267,25 @@ class Reconciler:
         return replace(report, acknowledge=partial(self._acknowledge, applied, stored))
 
     def _wait_for_proxies(
-        self, record: Record, stored: Stored, wanted: Plan, operations: list[Operation], age: float
+        self,
+        record: Record,
+        stored: Stored,
+        wanted: Plan,
+        operations: list[Operation],
+        progress: Progress,
     ) -> ProviderError:
         """Give the nodes their work, and raise `Waiting`. Return why it will not be served."""
         if wanted.instances.error:
             return Rejected(f"HAProxy refuses the change: {wanted.instances.error}")
-        if age >= self._outage_timeout:
+        if progress.seconds_left <= 0:
             return Unavailable("No proxy came to serve the change. See: ovn-lb doctor")
         if operations:
             self._nb.commit([records.guard(record.lb.id, stored), *operations])
         self._last_served[record.lb.id] = stored
-        raise Waiting(self._outage_timeout - age)
+        raise Waiting(progress.seconds_left)
 
     def _plan_with_neutron(
-        self, record: Record, progress: _Progress, health_first: bool
+        self, record: Record, progress: Progress, health_first: bool
     ) -> _Planned:
         """Plan, and if that lacks routes or probe ports, get them from Neutron and plan again."""
         lb_id, request, planned = record.lb.id, record.request, self._plan(record)
@@ -334,7 +305,7 @@ class Reconciler:
         if not error and wait and planned.plan.probes.lacking:
             raise RevisionConflict("a port came or went while planning")
         failed = status.without_probes(record, planned.plan.probes) if error else []
-        if error and failed and not self._is_hopeless(progress, error):
+        if error and failed and not progress.is_hopeless(error):
             raise error
         return planned._replace(failed=failed)
 
@@ -375,7 +346,7 @@ class Reconciler:
         if stored is not None:
             released = self._sources_in_ovn(lb_id)
             self._nb.commit(records.write(lb_id, stored, None)[0] + operations)
-            self._progress.pop(lb_id, None)
+            self._requests.forget(lb_id)
             self._delete_ports(lb_id, released)
             LOG.warning("%s Its record and rows have been removed.", cause)
         self._to_resync.discard(lb_id)
@@ -430,7 +401,7 @@ class Reconciler:
     def _delete_ports(self, lb_id: str, released: Iterable[str]) -> None:
         """Delete unused probe ports and checkers now: the user may next delete their subnet."""
         subnet_ids = set(released)
-        if progress := self._progress.get(lb_id):
+        if progress := self._requests.get(lb_id):
             progress.released = subnet_ids = progress.released | subnet_ids
 
         def collect() -> None:
@@ -455,16 +426,6 @@ class Reconciler:
     def _forget(self, lb_id: str) -> None:
         self._index.forget(lb_id)
         self._last_served.pop(lb_id, None)
-
-    def _note_request(self, lb_id: str, stored: Stored | None, record: Record | None) -> _Progress:
-        """Remember a request by its origin, or if release 1.0 wrote it, by the revision."""
-        seen = self._progress.pop(lb_id, None)
-        key = (record and record.origin) or records.revision(stored)
-        progress = seen if seen and seen.key == key else _Progress(key, time.monotonic())
-        if record and record.request:
-            progress.released = seen.released if seen else set()
-            self._progress[lb_id] = progress
-        return progress
 
 
 def _monitored_subnets(lb: LoadBalancer) -> set[str]:

@@ -26,6 +26,7 @@ from ovn_lb_provider.helper.topology import (
     CAN_PROXY,
     GATEWAYS_OF,
     IS_STATELESS,
+    ROWS,
     SECURITY_GROUPS_ON,
     SWITCH,
     Datapath,
@@ -153,6 +154,14 @@ def plan(lb: LoadBalancer, topology: Topology, policy: Policy, reported: Mapping
             if len(topology.find(GATEWAYS_OF, router_id)) > 1
         ),
     )
+
+
+def gives_up_probed_members(wanted: Plan, topology: Topology) -> bool:
+    """Whether it drops a member that OVN probes now, while others still lack their probe port."""
+    rows = topology.find(ROWS, wanted.lb_id)
+    mapped = {address for row in rows for address in row.maps["ip_port_mappings"]}
+    kept = {address for row in wanted.rows for address in row.ip_port_mappings}
+    return bool(wanted.probes.lacking and mapped - kept)
 
 
 def has_stateless_clients(network_id: str, topology: Topology) -> bool:

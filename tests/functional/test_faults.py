@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from octavia_lib.api.drivers.exceptions import DriverError, UnsupportedOptionError
 
-from ovn_lb_provider.agent import probe_ports, reconcile
+from ovn_lb_provider.agent import probe_ports, progress
 from ovn_lb_provider.agent.core import Timing
 from ovn_lb_provider.errors import AddressTaken, Rejected, Unavailable
 from ovn_lb_provider.helper.topology import ACTIVE
@@ -203,8 +203,8 @@ def test_a_refusal_after_an_outage_is_tried_again(rig, monkeypatch):
     ids = rig.lb(A, monitored=False)
     rig.stop_agent()
     rig.start_agent(replace(QUICK, request_timeout=100, outage_timeout=3600))
-    clock = SimpleNamespace(time=time.time, monotonic=time.monotonic)
-    monkeypatch.setattr(reconcile, "time", clock)
+    clock = SimpleNamespace(monotonic=time.monotonic)
+    monkeypatch.setattr(progress, "time", clock)
     errors, create_port = [AddressTaken("not yet"), Unavailable("down")], rig.neutron.create_port
 
     def recovering(*arguments, **fields):

@@ -65,7 +65,7 @@ def test_a_request_that_neutron_fails_is_counted(rig, agent):
     rig.neutron.failing = {"delete_port"}
     rig.octavia.delete(ids.lb)
     agent.expect({"requests_total error": 1})
-    assert agent.scrape()["errors_total neutron"] > 0
+    wait_for(lambda: agent.scrape()["errors_total neutron"], "the error to be counted")
 
 
 def test_each_service_is_checked_without_any_request(rig, agent):
