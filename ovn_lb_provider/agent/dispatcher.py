@@ -1,5 +1,6 @@
 """Decides which load balancers to reconcile and when, and sees each reconcile to its end."""
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,13 +23,15 @@ _HEALTH = t.VERDICT, t.IS_DEAD, t.PORTS_AT, t.NODE_VERDICT, t.IS_ALIVE, t.PROXY_
 """The lookups by which a member goes down or comes back."""
 _USUAL_CONFLICTS = 5
 """So many in a row are not worth a line in the log."""
+_OVERTAKE_SECONDS = 1
 
 
 class Dispatcher:
     """Requests and changes of health are urgent, and go ahead of all other work.
 
     A load balancer stays with its worker until Octavia has taken its statuses. A change of health
-    meanwhile goes by `reporting_queue`, which updates only the rows.
+    meanwhile goes by `reporting_queue`, which updates only the rows. A request overtakes statuses
+    of health that are slow to be taken: their message may wait for another load balancer's row.
     """
 
     def __init__(
@@ -50,6 +53,9 @@ class Dispatcher:
         self._health_changed: set[str] = set()
         self._reporting: dict[str, Callable[[], None] | None] = {}
         """Those whose statuses are being sent. Once Octavia has answered, what is left to do."""
+        self._overtakable: dict[str, tuple[Report, float]] = {}
+        """The reports of health alone among them, and from when."""
+        self._overtaking = threading.Lock()
 
     def notice(self, changes: Changes) -> None:
         """Queue the load balancers that the changed facts concern."""
@@ -70,7 +76,9 @@ class Dispatcher:
             urgent |= self._reconciler.note_records(everyone, after_a_break=True)
             # Again, for the workers that have begun meanwhile.
             self._calls.term += 1
-        self._queue.add_all(urgent | self._reconciler.note_records(recorded), urgent=True)
+        requested = self._reconciler.note_records(recorded)
+        self.reporting_queue.add_all(lb_id for lb_id in requested if lb_id in self._reporting)
+        self._queue.add_all(urgent | requested, urgent=True)
         self._queue.add_all(concerned | recorded)
 
     def reconcile(self, lb_id: str) -> None:
@@ -92,9 +100,27 @@ class Dispatcher:
         if finish := self._reporting.get(lb_id):
             del self._reporting[lb_id]
             finish()
-        elif lb_id in self._reporting:
+        elif lb_id in self._reporting and not self._overtake(lb_id):
             self._reconciler.follow_health(lb_id)
         self.reporting_queue.done(lb_id)
+
+    def _overtake(self, lb_id: str) -> bool:
+        """Let a request go ahead of a report of health, if it is time to."""
+        with self._overtaking:
+            if lb_id not in self._overtakable or not self._reconciler.has_request(lb_id):
+                return False
+            if (wait := self._overtakable[lb_id][1] - time.monotonic()) > 0:
+                self.reporting_queue.add(lb_id, after=wait)
+                return False
+            del self._overtakable[lb_id], self._reporting[lb_id]
+        self.give_back(self._queue, lb_id, NotYet(0))
+        return True
+
+    def _was_overtaken(self, report: Report) -> bool:
+        with self._overtaking:
+            if is_awaited := self._overtakable.get(report.lb_id, (None,))[0] is report:
+                del self._overtakable[report.lb_id]
+        return report.is_health_alone and not is_awaited
 
     def give_back(self, queue: WorkQueue, key: str, error: Exception | None) -> None:
         """Return a key to its queue. This is all of the retry policy."""
@@ -122,13 +148,22 @@ class Dispatcher:
             self._shared_commit.add(report)
         elif report.statuses:
             self._reporting[lb_id] = None
-            if lb_id in self._health_changed:
+            if report.is_health_alone:
+                self._overtakable[lb_id] = report, time.monotonic() + _OVERTAKE_SECONDS
+            if lb_id in self._health_changed or (
+                report.is_health_alone and self._reconciler.has_request(lb_id)
+            ):
                 self.reporting_queue.add(lb_id)
             self.reporter.submit(report)
         else:
             self._finish(report, None)
 
     def _reported(self, report: Report, failure: Exception | None) -> None:
+        if self._was_overtaken(report):
+            # It may have landed on top of later statuses.
+            self._reconciler.resync(report.lb_id)
+            self._queue.add(report.lb_id)
+            return
         if failure is None and (origin := report.origin):
             # The API's host has a clock of its own.
             seconds = max(0, time.time() - origin.accepted_at)

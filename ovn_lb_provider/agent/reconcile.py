@@ -155,8 +155,10 @@ class Reconciler:
         progress = self._requests.note(lb_id, stored, record)
         age = progress.age
         if record and record.request:
+            was_rebuilt = record.request.needs_resync
             record = self._octavia_sync.confirm(record, progress.key, age)
-            self._to_resync.discard(lb_id)
+            if was_rebuilt:
+                self._to_resync.discard(lb_id)
         elif lb_id in self._to_resync or (record is None and in_ovn):
             record = self._rebuild(lb_id, record, stored, in_ovn)
         if record is None:

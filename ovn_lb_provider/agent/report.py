@@ -46,5 +46,9 @@ class Report:
     """It is void if the agent has lost the lock since. See `Dispatcher`."""
 
     @property
+    def is_health_alone(self) -> bool:
+        return not (self.origin or any(each.provisioning for each in self.statuses.values()))
+
+    @property
     def failed(self) -> bool:
         return any(each.provisioning == constants.ERROR for each in self.statuses.values())

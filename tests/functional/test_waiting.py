@@ -282,6 +282,30 @@ def test_that_agent_gives_up_no_probed_member_for_one_that_it_cannot_probe_yet(r
     assert sorted(rig.backends(ids.lb)) == sorted([f"{A}:80", f"{B}:80"])
 
 
+def test_a_request_overtakes_statuses_of_health_which_then_do_not_stay_on_top(rig, monkeypatch):
+    ids, send = with_backup(rig), rig.octavia.send
+    waiting, released = threading.Event(), threading.Event()
+
+    def first_hangs(statuses):
+        if not waiting.is_set():
+            waiting.set()
+            released.wait(120)
+        send(statuses)
+
+    monkeypatch.setattr(rig.octavia, "send", first_hangs)
+    fail_the_primary(rig, ids)
+    assert waiting.wait(30)
+    rig.verdicts("online", A)
+    wait_for(lambda: rig.backends(ids.lb) == [f"{A}:80"], "the primary's return")
+    rig.octavia.update(ids.members[B], weight=2)
+    rig.wait_until_unlocked()
+    rig.settle()
+    sent = len(rig.octavia.messages)
+    released.set()
+    wait_for(lambda: len(rig.octavia.messages) > sent + 1, "the late statuses and their repair")
+    wait_for(lambda: rig.operating(ids.members[A]) == ["ONLINE"], "the true status")
+
+
 def test_a_successor_does_not_repeat_statuses_that_are_still_on_their_way(rig, monkeypatch):
     ids, on_their_way = with_backup(rig), []
 
