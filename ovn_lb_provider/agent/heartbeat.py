@@ -9,8 +9,8 @@ from functools import partial
 
 from oslo_log import log
 
+from ovn_lb_provider.helper import canary, syntax
 from ovn_lb_provider.helper import operations as ops
-from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper.liveness import Liveness, most_answered
 from ovn_lb_provider.helper.topology import (
     ACTIVE,
@@ -19,6 +19,7 @@ from ovn_lb_provider.helper.topology import (
     DEAD_CHASSIS,
     HEALTH_KNOWN,
     NB_CFG,
+    VERDICT,
 )
 from ovn_lb_provider.ovsdb.database import Database
 from ovn_lb_provider.ovsdb.index import Index
@@ -41,7 +42,7 @@ class Heartbeat:
             connected = topology.first(ACTIVE) and topology.first(HEALTH_KNOWN)
             needed = topology.first(ANY_MAPPING)
             chassis, nb_cfg = topology.find(ALL_CHASSIS), topology.first(NB_CFG) or 0
-            before = topology.first(DEAD_CHASSIS) or {}
+            before, removal = topology.first(DEAD_CHASSIS) or {}, canary.removal(topology)
         if not (connected and needed):
             self._liveness = self._fresh()
         if not connected:
@@ -51,12 +52,20 @@ class Heartbeat:
         if dead != before:
             self._note(before, dead)
         # With one chassis, there is nobody to tell its silence from our own outage.
-        if needed and liveness.timeout and len(chassis) > 1 and liveness.is_due(now, len(chassis)):
+        if not (needed and liveness.timeout and len(chassis) > 1):
+            if removal:
+                self._nb.commit(removal)
+        elif liveness.is_due(now, len(chassis)):
             # A raise that is still under way, whoever made it, is as good as a new one.
             if most_answered(nb_cfg, chassis, dead):
-                self._nb.commit([*ops.mutate(_GLOBAL, None, [["nb_cfg", "+=", 1]])])
-                nb_cfg += 1
+                self._raise_to(nb_cfg := nb_cfg + 1)
             liveness.begin(now, nb_cfg)
+
+    def _raise_to(self, nb_cfg: int) -> None:
+        probed_ports = {str(key[0]) for key in self._index.scan(VERDICT)}
+        with self._index.view() as topology:
+            operations = [*canary.change(nb_cfg, probed_ports, topology)]
+        self._nb.commit([*operations, *ops.mutate(_GLOBAL, None, [["nb_cfg", "+=", 1]])])
 
     def _note(self, before: Mapping[str, str], dead: Mapping[str, str]) -> None:
         old, new = (

@@ -9,6 +9,7 @@ from ovn_lb_provider.cli.describe import State
 from ovn_lb_provider.cli.errors import BadUsage
 from ovn_lb_provider.cli.session import Session
 from ovn_lb_provider.errors import ProviderError, Rejected, RevisionConflict
+from ovn_lb_provider.helper import canary
 from ovn_lb_provider.helper.topology import CHECKER_PORTS, PROBE_PORTS, RECORD
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.takeover import adoption
@@ -44,6 +45,10 @@ def hand_back(session: Session) -> int:
     ]
     if failures:
         raise Rejected("\n".join(["Some were not handed back. Run this again.", *failures]))
+    with session.view() as topology:
+        removal = canary.removal(topology)
+    if removal:
+        session.core.nb.commit(removal)
     for key in session.index.scan(CHECKER_PORTS):
         session.core.checkers.collect(str(key[0]))
     for subnet_id in (str(key[0]) for key in session.index.scan(PROBE_PORTS)):

@@ -53,6 +53,8 @@ PORT_GROUP_OWNER = "ovn-lb:load-balancer"
 SHARED_ACLS = {"ovn-lb:shared-guard": "true"}
 """In the place of `OUR_ACLS`, on a network's groups and their ACLs."""
 ACL_GROUP = "ovn-lb:port-group"
+CANARY = "ovn_lb_canary"
+"""The name of the heartbeat's port group, and of its address set."""
 
 
 @lru_cache(maxsize=8192)

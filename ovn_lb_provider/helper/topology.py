@@ -324,6 +324,8 @@ SB_CFG = Lookup[int]("")
 IS_DEAD = Lookup[bool]("chassis name")
 DEAD_CHASSIS = Lookup[Mapping[str, str]]("")
 """By name, the `nb_cfg` at which each fell silent."""
+CANARY_GROUP = Lookup[StoredPortGroup]("")
+HAS_CANARY_SET = Lookup[bool]("")
 
 HOST = Lookup[Host]("chassis name")
 NODES = Lookup[Mapping[str, Node]]("")

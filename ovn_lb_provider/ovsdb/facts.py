@@ -17,6 +17,7 @@ from uuid import UUID
 from ovn_lb_provider import strict_json
 from ovn_lb_provider.helper import syntax
 from ovn_lb_provider.helper import topology as t
+from ovn_lb_provider.helper.canary import ADDRESS_SET
 from ovn_lb_provider.helper.diff import HEALTH_CHECK, LOAD_BALANCER, NAT
 from ovn_lb_provider.helper.node_checks import stored_checks
 from ovn_lb_provider.helper.port_groups import PORT_GROUP, SWITCH_PORT
@@ -293,12 +294,19 @@ def _check(uuid: UUID, row: Row) -> Facts:
 
 def _port_group(uuid: UUID, row: Row) -> Facts:
     ids, ports = row["external_ids"], frozenset(row["ports"])
-    if ids.items() >= syntax.SHARED_ACLS.items():
+    group = t.StoredPortGroup(row["name"], ports, frozenset(row["acls"]))
+    if group.name == syntax.CANARY:
+        yield (t.CANARY_GROUP,), group
+    elif ids.items() >= syntax.SHARED_ACLS.items():
         # Without its ACLs, so that one load balancer's change wakes no other.
-        yield (t.SHARED_GROUP_PORTS, row["name"]), ports
+        yield (t.SHARED_GROUP_PORTS, group.name), ports
     else:
-        group = t.StoredPortGroup(row["name"], ports, frozenset(row["acls"]))
         yield (t.PORT_GROUPS, ids.get(syntax.PORT_GROUP_OWNER, "")), group
+
+
+def _address_set(uuid: UUID, row: Row) -> Facts:
+    if row["name"] == syntax.CANARY:
+        yield (t.HAS_CANARY_SET,), True
 
 
 def _acl(uuid: UUID, row: Row) -> Facts:
@@ -368,6 +376,7 @@ NORTHBOUND = {
     ),
     HEALTH_CHECK: Table("vip options external_ids", _check),
     PORT_GROUP: Table("name ports acls external_ids", _port_group, _IS_OURS),
+    ADDRESS_SET: Table("name", _address_set, [("name", "==", syntax.CANARY)]),
     "ACL": Table(
         "direction priority match action external_ids",
         _acl,

@@ -7,6 +7,7 @@ import pytest
 from ovn_lb_provider.agent import service
 from ovn_lb_provider.helper import liveness
 from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.helper.syntax import CANARY
 from sandbox.waiting import wait_for
 from tests.functional.rig import Rig
 
@@ -94,6 +95,28 @@ def test_a_backup_takes_over_and_the_next_agent_changes_nothing(rig):
     rig.start_agent()
     rig.settle()
     assert (rig.versions(), len(rig.octavia.messages)) == before
+
+
+@pytest.mark.parametrize("damage", ["pg-del", "acl-del", "pg-set-ports", "destroy Address_Set"])
+def test_each_round_changes_a_flow_on_every_chassis_with_a_probed_member(rig, damage):
+    ids = rig.lb(A, B)
+    seen = set()
+
+    def has_changed_again():
+        answer(rig, A, B, C)
+        sets, group = rig.nb.rows("Address_Set"), rig.port_groups().get(CANARY)
+        seen.update(each["addresses"] for each in sets)
+        return len(seen) > 2 and group == ({each.id for each in ports}, {match})
+
+    ports = [rig.machines[each] for each in (A, B, C)]
+    match = f"outport == @{CANARY} && ip4.src == ${CANARY}"
+    wait_for(has_changed_again, "three rounds")
+    rig.nb_server.ctl(*damage.split(), CANARY, *[ports[0].id] * (damage == "pg-set-ports"))
+    seen.clear()
+    wait_for(has_changed_again, "the canary to be mended")
+
+    rig.octavia.delete(ids.lb)
+    wait_for(lambda: rig.is_clean() and not rig.nb.rows("Address_Set"), "the canary to go")
 
 
 def test_a_deleted_chassis_is_forgotten_and_its_member_stays_out(rig):

@@ -85,6 +85,7 @@ def test_what_a_load_balancer_leaves_in_ovn_and_neutron(rig):
 def test_the_names_that_only_a_failure_or_another_agent_meets():
     assert LOCK == "ovn_lb_provider_agent"
     assert syntax.DEAD_CHASSIS == "ovn-lb:dead-chassis:"
+    assert syntax.CANARY == "ovn_lb_canary"
     assert syntax.HELD == "ovn-lb:held"
     assert syntax.NEW_UNTIL == "ovn-lb:new-until:"
     assert syntax.HIDDEN == "ovn-lb:hidden"

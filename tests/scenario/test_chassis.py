@@ -14,6 +14,7 @@ def doomed(cloud, site):
     yield cloud.chassis[2]
     for each in cloud.chassis:
         each.controller.resume()
+        each.vswitchd.resume()
         each.power_on()
     cloud.nb.ctl("wait-until", "Logical_Switch_Port", site.b.port.id, "up=true")
     cloud.sync()
@@ -60,6 +61,31 @@ def test_a_dead_chassis_loses_its_traffic_to_the_others_and_gets_it_back(
         eventually_answers(*way, {"a:80", "b:80"})
         eventually_answers(*way, {"b:80"}, 81)
     assert not dead_agents(cloud)
+
+
+@pytest.mark.every_ovn
+@pytest.mark.parametrize("end", ["kill", pytest.param("pause", marks=pytest.mark.long)])
+def test_a_chassis_whose_switch_has_stopped_is_dead_though_its_controller_runs(
+    site, cloud, doomed, end
+):
+    lb = site.lb(listener(80, pool(member(site.a), member(site.b), monitored=True)))
+    a, b = lb.member_id(site.a), lb.member_id(site.b)
+    lb.expect({a: "ONLINE", b: "ONLINE"})
+
+    def has_canary():
+        return "nw_src=127." in doomed.ofctl("dump-flows").replace("127.0.0.0/8", "")
+
+    # From here on, no other flow has to change there.
+    wait_for(has_canary, "a round of the heartbeat")
+    cloud.sync()
+    getattr(doomed.vswitchd, end)()
+    lb.expect({a: "ONLINE", b: "ERROR"}, timeout=60)
+    eventually_answers(site.near, lb.vip, {"a:80"})
+
+    doomed.vswitchd.resume()
+    doomed.power_on()
+    lb.expect({b: "ONLINE"})
+    eventually_answers(site.near, lb.vip, {"a:80", "b:80"})
 
 
 @pytest.mark.long

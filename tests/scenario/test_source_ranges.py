@@ -58,7 +58,8 @@ def test_only_the_listed_sources_are_served_on_each_front_end(site, cloud):
         lb.set(lb.listeners[80], allowed_cidrs=None)
         assert admitted(everyone, floating) == everyone
     lb.delete()
-    assert "ovn_lb_" not in cloud.nb.ctl("--columns=name", "list", "Port_Group")
+    names = cloud.nb.ctl("--bare", "--columns=name", "list", "Port_Group").split()
+    assert {each for each in names if each.startswith("ovn_lb_")} <= {"ovn_lb_canary"}
 
 
 @pytest.mark.long

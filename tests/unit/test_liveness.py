@@ -42,7 +42,7 @@ class Cloud:
         self.index.update({n: {}})
 
     def commit(self, operations):
-        for column, how, value in (each for op in operations for each in op["mutations"]):
+        for column, how, value in (each for op in operations for each in op.get("mutations", ())):
             if column == "nb_cfg":
                 self.nb_cfg, self._raised_at = self.nb_cfg + value, self.now
             elif how == "insert":

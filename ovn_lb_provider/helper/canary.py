@@ -1,0 +1,58 @@
+"""A flow that changes with every round of the heartbeat, on each chassis where OVN probes a member.
+
+ovn-controller acknowledges `nb_cfg` without asking its switch if no flow has to change. So a
+chassis whose ovs-vswitchd has died would go on answering, and its members' verdicts would freeze.
+
+The flow comes from one ACL of the lowest priority. It drops what comes from one loopback address,
+which no network carries. That address is in an address set, whose changes cost ovn-northd little.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from ipaddress import ip_network
+from uuid import UUID
+
+from ovn_lb_provider.helper import operations as ops
+from ovn_lb_provider.helper import syntax
+from ovn_lb_provider.helper.operations import NewRow, Operation
+from ovn_lb_provider.helper.port_groups import PORT_GROUP
+from ovn_lb_provider.helper.topology import BOUND_TO, CANARY_GROUP, HAS_CANARY_SET, PORT, Topology
+
+ADDRESS_SET = "Address_Set"
+_NAME = syntax.CANARY
+_LOOPBACK = ip_network("127.0.0.0/8")
+_MATCH = f"outport == @{_NAME} && ip4.src == ${_NAME}"
+
+
+def change(nb_cfg: int, probed_ports: Iterable[str], topology: Topology) -> Iterator[Operation]:
+    """Yield the operations that go with raising the counter to `nb_cfg`."""
+    addresses = {str(_LOOPBACK[nb_cfg % _LOOPBACK.num_addresses])}
+    if topology.first(HAS_CANARY_SET):
+        yield from ops.update_named(ADDRESS_SET, _NAME, addresses=addresses)
+    else:
+        yield ops.insert(ADDRESS_SET, None, name=_NAME, addresses=addresses)
+
+    group, on_each = topology.first(CANARY_GROUP), _by_chassis(probed_ports, topology)
+    ports = {min(each) for each in on_each}
+    if group is None or not group.acls:
+        acl = NewRow("canary")
+        yield ops.insert("ACL", acl, direction="to-lport", priority=0, match=_MATCH, action="drop")
+        yield ops.delete_named(PORT_GROUP, _NAME)
+        columns = {"ports": ports, "acls": {acl}, "external_ids": syntax.OUR_ACLS}
+        yield ops.insert(PORT_GROUP, None, name=_NAME, **columns)
+    # A change of its ports can make ovn-northd compute all flows again, so spare ones stay.
+    elif any(group.ports.isdisjoint(each) for each in on_each):
+        yield from ops.update_named(PORT_GROUP, _NAME, ports=ports)
+
+
+def removal(topology: Topology) -> list[Operation]:
+    exists = topology.first(CANARY_GROUP) or topology.first(HAS_CANARY_SET)
+    return [ops.delete_named(each, _NAME) for each in (PORT_GROUP, ADDRESS_SET)] if exists else []
+
+
+def _by_chassis(port_ids: Iterable[str], topology: Topology) -> list[set[UUID]]:
+    found = defaultdict(set)
+    for port_id in port_ids:
+        if (port := topology.first(PORT, port_id)) and (home := topology.first(BOUND_TO, port_id)):
+            found[home].add(port.uuid)
+    return list(found.values())
