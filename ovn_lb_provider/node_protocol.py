@@ -42,7 +42,7 @@ class Poll(Struct):
     """Of the work that the node has."""
     max_proxies: Annotated[int, Meta(ge=0, le=100_000)] = 0
     trouble: Text = ""
-    """Why it can plug no port in. It then counts as down."""
+    """Why no port works on its host. It then counts as down."""
 
 
 class Checker(Struct):

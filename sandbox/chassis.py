@@ -67,6 +67,10 @@ class Chassis(Identity):
         env = dict.fromkeys(["OVS_RUNDIR", "OVN_RUNDIR"], str(self._folder))
         self._control = self._folder / "vswitchd.ctl"
         self.ovs = OvsdbServer(workspace, f"db{suffix}", "vswitch")
+        self.ovsdb_socket = self._folder / "db.sock"
+        """Beside the bridges' sockets, as on a real host."""
+        if index:
+            self.ovsdb_socket.symlink_to(self.ovs.unix.removeprefix("unix:"))
         switch = self._release.bin / "ovs-vswitchd", self.ovs.unix, "--disable-system"
         self.vswitchd = NamespacedService(
             workspace,

@@ -43,7 +43,7 @@ class Node(NamespacedService):
             "private_key": key,
             "certificate": certificate,
             "ca_cert": pki.ca_cert,
-            "ovsdb_socket": chassis.ovs.unix.removeprefix("unix:"),
+            "ovsdb_socket": chassis.ovsdb_socket,
             "monitoring_port": _METRICS_PORT,
             "haproxy": shutil.copy(programs.find("haproxy"), self._folder),
             "state_dir": self.state_dir,

@@ -141,7 +141,7 @@ class NodeApi:
             spoken = ", ".join(map(str, protocol.VERSIONS))
             raise web.HTTPBadRequest(text=f"This agent speaks only version {spoken}. Upgrade.")
         if poll.trouble:
-            self._warn(f"Node {node} can plug no port in, and so counts as down: {poll.trouble}")
+            self._warn(f"No port works on node {node}, so it counts as down: {poll.trouble}")
         else:
             self._liveness.heard(node, poll.release, poll.max_proxies)
         changed, deadline = self._changed[node], self._loop.time() + protocol.POLL_SECONDS

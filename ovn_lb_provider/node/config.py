@@ -21,7 +21,7 @@ SECTIONS: config_file.Sections = {
         cfg.StrOpt(
             "ovsdb_socket",
             default="/run/openvswitch/db.sock",
-            help="The socket of this host's Open vSwitch database.",
+            help="The socket of this host's Open vSwitch database, beside those of its bridges.",
         ),
         cfg.StrOpt("bridge", default="br-int", help="OVN's integration bridge."),
         cfg.IntOpt(

@@ -177,6 +177,10 @@ class Namespaces:
         has_bridge = await attempt(self._switch.bridge, self._bridge)
         interfaces = await attempt(self._switch.interfaces_with, *_OURS) if has_bridge else None
         trouble = complaints[:]
+        if has_bridge:
+            await attempt(self._switch.greet, self._bridge)
+        # Without its database, a switch still forwards.
+        silence = complaints[len(trouble) :]
         if self._wanted is None:
             for name in [k for k, each in (interfaces or {}).items() if each.error]:
                 await attempt(self._unplug, name)
@@ -199,7 +203,8 @@ class Namespaces:
         for complaint in sorted(set(complaints) - self._complaints):
             LOG.warning("Ports cannot be plugged in: %s", complaint)
         self._complaints = set(complaints)
-        self.trouble = trouble[0] if trouble and not any(map(self.ready, self._namespaces)) else ""
+        some_work = any(map(self.ready, self._namespaces))
+        self.trouble = next(iter(silence if some_work else silence + trouble), "")
 
     def _note_readiness(self, namespace: Namespace, interface: Interface) -> str | None:
         now = time.monotonic()

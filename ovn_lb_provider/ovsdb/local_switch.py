@@ -1,9 +1,11 @@
 """A host's own Open vSwitch, for the CNI plugin and for `ovn-lb-node`."""
 
 import os
+import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ovsdbapp import exceptions
@@ -16,6 +18,7 @@ from ovn_lb_provider.ovsdb.endpoint import Endpoint
 
 _DATABASE = "Open_vSwitch"
 _TIMEOUT = 10
+_OPENFLOW_HELLO, _HELLO_SECONDS = bytes.fromhex("06 00 0008 00000000"), 5
 _COLUMNS = {
     "Bridge": ["name", "datapath_type", "ports"],
     "Port": ["name", "interfaces", "tag", "other_config"],
@@ -48,6 +51,18 @@ class LocalSwitch:
         for row in self._find("Bridge", "name", "=", name):
             return Bridge(name, row["datapath_type"] == "netdev")
         raise Unavailable(f"Open vSwitch has no bridge {name}")
+
+    def greet(self, bridge: str) -> None:
+        """Raise unless ovs-vswitchd answers. The database looks the same after that has died."""
+        path = Path(self._path).with_name(f"{bridge}.mgmt")
+        try:
+            with socket.socket(socket.AF_UNIX) as switch:
+                switch.settimeout(_HELLO_SECONDS)
+                switch.connect(str(path))
+                switch.sendall(_OPENFLOW_HELLO)
+                switch.recv(1024)
+        except OSError as error:
+            raise Unavailable(f"ovs-vswitchd does not answer at {path}: {error}") from None
 
     def bridge_of(self, interface: str) -> Bridge | None:
         if not self.interface(interface):

@@ -17,7 +17,7 @@ from openstack import exceptions
 from sandbox.pki import bundle, make_pki, revoke, sign
 from sandbox.waiting import wait_for
 from sandbox.web import Browser, EchoServer, load
-from tests.scenario.api import answers, listener, member, pool
+from tests.scenario.api import Lb, answers, listener, member, pool
 from tests.scenario.nodes import interfaces
 from tests.scenario.proxies import (
     WEB_PORT,
@@ -415,6 +415,26 @@ def test_a_zone_chooses_the_nodes(site, cloud, echo):
     assert members(site.near, lb.vip) == {"a"}
     with pytest.raises(exceptions.HttpException, match="No node in the availability zone empty"):
         site.lb(listener(80, web_pool(site.a)), availability_zone="empty")
+
+
+def test_a_proxy_gets_no_traffic_once_its_hosts_switch_has_died(tenant, cloud, echo, nodes):
+    tenant.router(net := tenant.network("10.6.0.0/24"))
+    lb = Lb(tenant, net.v4, listener(80, web_pool()))
+    hosts = [nodes.index(each) for each in serving_nodes(cloud, lb)]
+    doomed, home = cloud.chassis[max(hosts)], min(hosts)
+    server, client = (tenant.machine(net, name, chassis=home) for name in ("a", "client"))
+    echo(server, WEB_PORT)
+    lb.add_member(lb.pools[80], member(server, WEB_PORT))
+    eventually_all(lambda: members(client, lb.vip, timeout=1), {"a"})
+    cloud.sync()
+    doomed.vswitchd.kill()
+    try:
+        wait_for(
+            lambda: "ovs-vswitchd does not answer" in cloud.log("driver-agent").read_text(), "it"
+        )
+        eventually_all(lambda: members(client, lb.vip, timeout=1), {"a"})
+    finally:
+        doomed.power_on()
 
 
 @pytest.mark.long
