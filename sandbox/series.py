@@ -4,6 +4,7 @@ python -m sandbox.series NAME    make one with Octavia and this clone, and print
 """
 
 import configparser
+import fcntl
 import os
 import shutil
 import subprocess
@@ -49,7 +50,12 @@ class Series:
         return self._virtualenv("neutron", [f"neutron=={self.octavia + 10}.0.0"])
 
     def _virtualenv(self, kind: str, packages: list[str], clone: bool = False) -> Path:
-        venv = CACHE / f"{kind}-{self.name}"
+        CACHE.mkdir(exist_ok=True)
+        with (CACHE / "series.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return self._install(CACHE / f"{kind}-{self.name}", packages, clone)
+
+    def _install(self, venv: Path, packages: list[str], clone: bool) -> Path:
         stamp = venv / "installed.stamp"
         wanted = f"{venv} {self} {packages} {(_REPOSITORY / 'setup.cfg').read_text() * clone}"
         if stamp.exists() and stamp.read_text() == wanted:
