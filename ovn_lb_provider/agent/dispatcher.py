@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ovn_lb_provider.agent.core import Core
@@ -24,6 +24,14 @@ _HEALTH = t.VERDICT, t.IS_DEAD, t.PORTS_AT, t.NODE_VERDICT, t.IS_ALIVE, t.PROXY_
 _USUAL_CONFLICTS = 5
 """So many in a row are not worth a line in the log."""
 _OVERTAKE_SECONDS = 1
+
+
+@dataclass
+class _Reporting:
+    report: Report
+    began: float = field(default_factory=time.monotonic)
+    finish: Callable[[], None] | None = None
+    """Once Octavia has answered, what is left to do."""
 
 
 class Dispatcher:
@@ -51,10 +59,8 @@ class Dispatcher:
         self._shared_commit = SharedCommit(core.nb, self._finish, self._is_current)
         self._nb = core.nb
         self._health_changed: set[str] = set()
-        self._reporting: dict[str, Callable[[], None] | None] = {}
-        """Those whose statuses are being sent. Once Octavia has answered, what is left to do."""
-        self._overtakable: dict[str, tuple[Report, float]] = {}
-        """The reports of health alone among them, and from when."""
+        self._reporting: dict[str, _Reporting] = {}
+        """Those whose statuses are being sent."""
         self._overtaking = threading.Lock()
 
     def notice(self, changes: Changes) -> None:
@@ -97,30 +103,29 @@ class Dispatcher:
 
     def while_reporting(self, lb_id: str) -> None:
         """Follow health, or else end the report. The queue keeps the two from overlapping."""
-        if finish := self._reporting.get(lb_id):
+        reporting = self._reporting.get(lb_id)
+        if reporting and reporting.finish:
             del self._reporting[lb_id]
-            finish()
-        elif lb_id in self._reporting and not self._overtake(lb_id):
+            reporting.finish()
+        elif reporting and not self._overtake(reporting):
             self._reconciler.follow_health(lb_id)
         self.reporting_queue.done(lb_id)
 
-    def _overtake(self, lb_id: str) -> bool:
+    def _overtake(self, reporting: _Reporting) -> bool:
         """Let a request go ahead of a report of health, if it is time to."""
+        lb_id = reporting.report.lb_id
         with self._overtaking:
-            if lb_id not in self._overtakable or not self._reconciler.has_request(lb_id):
+            if reporting.finish or not self._holds_up_a_request(reporting.report):
                 return False
-            if (wait := self._overtakable[lb_id][1] - time.monotonic()) > 0:
+            if (wait := reporting.began + _OVERTAKE_SECONDS - time.monotonic()) > 0:
                 self.reporting_queue.add(lb_id, after=wait)
                 return False
-            del self._overtakable[lb_id], self._reporting[lb_id]
+            del self._reporting[lb_id]
         self.give_back(self._queue, lb_id, NotYet(0))
         return True
 
-    def _was_overtaken(self, report: Report) -> bool:
-        with self._overtaking:
-            if is_awaited := self._overtakable.get(report.lb_id, (None,))[0] is report:
-                del self._overtakable[report.lb_id]
-        return report.is_health_alone and not is_awaited
+    def _holds_up_a_request(self, report: Report) -> bool:
+        return report.is_health_alone and self._reconciler.has_request(report.lb_id)
 
     def give_back(self, queue: WorkQueue, key: str, error: Exception | None) -> None:
         """Return a key to its queue. This is all of the retry policy."""
@@ -147,30 +152,27 @@ class Dispatcher:
         if report.deferred:
             self._shared_commit.add(report)
         elif report.statuses:
-            self._reporting[lb_id] = None
-            if report.is_health_alone:
-                self._overtakable[lb_id] = report, time.monotonic() + _OVERTAKE_SECONDS
-            if lb_id in self._health_changed or (
-                report.is_health_alone and self._reconciler.has_request(lb_id)
-            ):
+            self._reporting[lb_id] = _Reporting(report)
+            if lb_id in self._health_changed or self._holds_up_a_request(report):
                 self.reporting_queue.add(lb_id)
             self.reporter.submit(report)
         else:
             self._finish(report, None)
 
     def _reported(self, report: Report, failure: Exception | None) -> None:
-        if self._was_overtaken(report):
-            # It may have landed on top of later statuses.
-            self._reconciler.resync(report.lb_id)
-            self._queue.add(report.lb_id)
-            return
         if failure is None and (origin := report.origin):
             # The API's host has a clock of its own.
             seconds = max(0, time.time() - origin.accepted_at)
             self._metrics.count_request(report.failed, seconds)
             self._events.request_ended(report, origin, seconds)
-        self._reporting[report.lb_id] = partial(self._finish, report, failure)
-        self.reporting_queue.add(report.lb_id)
+        with self._overtaking:
+            if (reporting := self._reporting.get(report.lb_id)) and reporting.report is report:
+                reporting.finish = partial(self._finish, report, failure)
+                self.reporting_queue.add(report.lb_id)
+                return
+        # It was overtaken, and may have landed on top of later statuses.
+        self._reconciler.resync(report.lb_id)
+        self._queue.add(report.lb_id)
 
     def _finish(self, report: Report, failure: Exception | None) -> None:
         try:

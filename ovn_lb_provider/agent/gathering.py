@@ -37,7 +37,7 @@ def _group_of(report: Report, timed_out: bool) -> _Group:
     """
     if timed_out or any(each.provisioning == DELETED for each in report.statuses.values()):
         return _Group("project", report.project_id)
-    return _Group("requests" if report.origin else "health")
+    return _Group("health" if report.is_health_alone else "requests")
 
 
 class Gathering(Generic[T]):

@@ -133,9 +133,7 @@ class Reconciler:
         if record and stored and not record.deleting:
             with self._probe_ports.holding(_monitored_subnets(record.lb)):
                 wanted, operations, *_ = self._plan(record)
-                with self._index.view() as topology:
-                    is_premature = record.request and gives_up_probed_members(wanted, topology)
-                if operations and not is_premature:
+                if operations and not (record.request and self._gives_up_members(wanted)):
                     self._nb.commit([records.guard(lb_id, stored), *operations])
 
     def discard(self, lb_id: str) -> None:
@@ -416,6 +414,10 @@ class Reconciler:
 
         if subnet_ids:
             self._ask_neutron(lb_id, "collect", subnet_ids, collect, wait=bool(progress))
+
+    def _gives_up_members(self, wanted: Plan) -> bool:
+        with self._index.view() as topology:
+            return gives_up_probed_members(wanted, topology)
 
     def _sources_in_ovn(self, lb_id: str) -> dict[str, str]:
         with self._index.view() as topology:

@@ -50,6 +50,8 @@ class _Delivery:
     size: int
     budget: float
     then: Callable[[Exception | None], None]
+    timed_out: bool = False
+    """Whether the load balancer's last message did."""
     batches: Iterator[StatusBatch] = field(init=False)
     batch: StatusBatch = field(init=False)
 
@@ -92,11 +94,12 @@ class Reporter:
 
     def submit(self, report: Report) -> None:
         """Send the statuses, of which there must be some, and then call `finish`."""
+        timed_out = report.lb_id in self._budgets
         budget, finish = self._budgets.pop(report.lb_id, BUDGET), partial(self._finish, report)
         first = lanes(report.statuses, report.size, self._lanes)
         dealt = {ref for lane in first for ref in lane}
         rest = {ref: status for ref, status in report.statuses.items() if ref not in dealt}
-        last = _Delivery(report, rest, report.size - size_of(dealt), budget, finish)
+        last = _Delivery(report, rest, report.size - size_of(dealt), budget, finish, timed_out)
         join = _Join(len(first), partial(self._after_lanes, last))
         for lane in first:
             self._big.put(_Delivery(report, lane, report.size, budget, join))
@@ -143,8 +146,7 @@ class Reporter:
         if delivery.report.lb_id in self._rejected or not delivery.batch.is_last:
             self._big.put(delivery)
         else:
-            timed_out = delivery.budget < BUDGET
-            self._small.put(delivery.report, delivery, delivery.batch.cost, timed_out)
+            self._small.put(delivery.report, delivery, delivery.batch.cost, delivery.timed_out)
 
     def _send(self, deliveries: list[_Delivery]) -> Exception | None:
         reports, began = [each.report for each in deliveries], time.monotonic()

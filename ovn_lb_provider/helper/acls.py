@@ -54,26 +54,32 @@ def plan_acls(
     if not (drops or refusals or with_hairpins):
         return frozenset(), attachments
 
-    def existing(port_ids: Iterable[str]) -> set[UUID]:
-        return {port.uuid for each in port_ids for port in topology.find(PORT, each)}
+    def existing(port_ids: Iterable[str]) -> frozenset[UUID]:
+        return frozenset(port.uuid for each in port_ids for port in topology.find(PORT, each))
 
-    vip_ports = (port for each in ends for port in topology.find(PORT, each.vip.port_id))
-    idle_vip_ports = {port.uuid for port in vip_ports if not port.up}
-    switches, anchors = dict(attachments.switches), set()
+    def router_ports(network_id: str) -> frozenset[UUID]:
+        return existing(port.id for port in topology.find(INTERFACES_ON, network_id))
+
+    def anchors_on(network_id: str) -> frozenset[UUID]:
+        """Return ports that bring a group's ACLs to the switch: routers', or else idle VIPs'."""
+        if (found := router_ports(network_id)) or network_id != lb.network_id:
+            return found
+        vip_ports = (port for each in ends for port in topology.find(PORT, each.vip.port_id))
+        return frozenset(port.uuid for port in vip_ports if not port.up)
+
+    switches, anchors = dict(attachments.switches), set[UUID]()
     port_groups, at_switches = [], [Acl("from-lport", PRIORITY, each, "drop") for each in drops]
-    hairpins = frozenset(_hairpins(ends))
-    for network_id in attachments.switches if drops else with_hairpins:
-        router_ports = existing(port.id for port in topology.find(INTERFACES_ON, network_id))
-        ports = router_ports or (idle_vip_ports if network_id == lb.network_id else set())
-        if network_id in with_hairpins and router_ports:
+    for network_id in with_hairpins:
+        if ports := router_ports(network_id):
             name = syntax.port_group(network_id, "hairpins")
-            port_groups.append(PortGroup(name, frozenset(ports), hairpins, is_shared=True))
-        elif network_id in with_hairpins and ports:
-            at_switches += hairpins
+            port_groups.append(PortGroup(name, ports, frozenset(_hairpins(ends)), is_shared=True))
+        elif ports := anchors_on(network_id):
+            at_switches += _hairpins(ends)
             anchors |= ports
-        if drops and ports:
+    for network_id in attachments.switches if drops else ():
+        if ports := anchors_on(network_id):
             anchors |= ports
-        elif drops:
+        else:
             del switches[network_id]
     # Routers may hand each other packets for some other host at the address. So filter at ours.
     has_transit = bool(drops) and any(
@@ -100,7 +106,7 @@ def plan_acls(
     ]
     port_groups += [
         PortGroup(of_switches, frozenset(anchors), frozenset(at_switches)),
-        PortGroup(of_routers, frozenset(entrances), frozenset(at_routers)),
+        PortGroup(of_routers, entrances, frozenset(at_routers)),
     ]
     needed = frozenset(each for each in port_groups if each.ports and each.acls)
     return needed, attachments._replace(switches=switches)

@@ -134,10 +134,11 @@ class FieldValidator:
         self, lb: LoadBalancer, listener_id: str, source: object, old: object = None
     ) -> None:
         """Under `strict`, refuse a listener's new timeouts and limit, unless a proxy heeds them."""
-        listener, fields, before = lb.listeners[listener_id], given(source), given(old or {})
+        listener = lb.listeners[listener_id]
         gets_proxy = lb.flavor.proxy and listener.transport == "tcp"
         if not self.strict or gets_proxy or listener in lb.proxied_listeners:
             return
+        fields, before = given(source), given(old or {})
         in_vain = [
             f"{name} has no effect, because the listener is not proxied. Leave it out."
             for name, stock in NO_OPS.items()

@@ -3,9 +3,9 @@
 import operator
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from ipaddress import ip_address, ip_network
-from typing import Any
+from typing import Any, TypeVar
 
 import tenacity
 from neutron_lib import constants
@@ -15,6 +15,8 @@ from ovn_lb_provider.helper.topology import Route, SubnetRoutes
 from ovn_lb_provider.model.objects import Address, Subnet
 from ovn_lb_provider.openstack import Json
 from ovn_lb_provider.openstack.service import Service
+
+T = TypeVar("T")
 
 ROUTER_INTERFACES = list(constants.ROUTER_INTERFACE_OWNERS)
 """The values of `device_owner` that a router's inside ports have."""
@@ -67,14 +69,22 @@ class Neutron(Service):
             raise ApiUnavailable(self.name, "it shows no subnet at all", 200)
 
     def get(self, collection: str, object_id: str) -> Json | None:
-        """Ask again before saying that there is none. A user's project may really see nothing."""
-        found = super().get(collection, object_id)
-        return found or (super().get(collection, object_id) if self.has_started() else None)
+        return self.once_started(partial(super().get, collection, object_id), may_see_nothing=True)
 
-    def once_started(self, ask: Callable[[], list[Json]], expected: int = 1) -> list[Json]:
-        """Believe a list that is shorter than expected only from a Neutron that has started."""
-        if len(found := ask()) >= expected:
+    def once_started(
+        self,
+        ask: Callable[[], T],
+        is_whole: Callable[[T], bool] = bool,
+        may_see_nothing: bool = False,
+    ) -> T:
+        """Believe an answer that lacks something only from a Neutron that has started.
+
+        With `may_see_nothing`, as a user's project can, believe it too if no subnet ever shows.
+        """
+        if is_whole(found := ask()):
             return found
+        if may_see_nothing:
+            return ask() if self.has_started() else found
         self.require_started()
         return ask()
 
@@ -169,11 +179,10 @@ class Neutron(Service):
 
     def subnets(self, ids: Collection[str]) -> list[Subnet]:
         """Return those of the subnets that exist."""
-        found = self.once_started(lambda: self.find("subnets", "id", ids), len(ids))
-        return [_subnet(each) for each in found]
+        return [_subnet(each) for each in self._subnets_by("id", ids)]
 
     def subnets_on(self, network_id: str) -> list[Subnet]:
-        return [_subnet(each) for each in self._subnets_on([network_id])]
+        return [_subnet(each) for each in self._subnets_by("network_id", [network_id])]
 
     def subnets_of(self, project_id: str) -> list[Subnet]:
         return [_subnet(each) for each in self.list("subnets", project_id=project_id)]
@@ -181,7 +190,8 @@ class Neutron(Service):
     def subnet_routes(self, network_ids: Collection[str]) -> dict[str, tuple[SubnetRoutes, ...]]:
         """Return the gateway and the host routes of each network's subnets."""
         routes = dict.fromkeys(network_ids, tuple[SubnetRoutes, ...]())
-        for subnet in sorted(self._subnets_on(network_ids), key=lambda each: str(each["id"])):
+        found = self._subnets_by("network_id", network_ids)
+        for subnet in sorted(found, key=lambda each: str(each["id"])):
             routes[subnet["network_id"]] += (routes_of(subnet),)
         return routes
 
@@ -202,8 +212,9 @@ class Neutron(Service):
             if subnet.project_id == project_id or subnet.network_id in external
         ]
 
-    def _subnets_on(self, ids: Collection[str]) -> list[Json]:
-        return self.once_started(lambda: self.find("subnets", "network_id", ids), len(ids))
+    def _subnets_by(self, field: str, ids: Collection[str]) -> list[Json]:
+        find = partial(self.find, "subnets", field, ids)
+        return self.once_started(find, lambda found: len(found) >= len(ids))
 
     def _fault(self, body: Json) -> tuple[str, str]:
         return body["NeutronError"]["type"], body["NeutronError"]["message"]

@@ -176,10 +176,13 @@ def test_no_report_shares_a_message_with_one_that_waits_for_another_lock():
         statuses = {Ref(Kind.LOAD_BALANCER, lb_id): Status(status)}
         return Report(lb_id, statuses, project_id=project_id, origin=Origin("a call", 0))
 
+    def health(lb_id):
+        return Report(lb_id, {Ref(Kind.LOAD_BALANCER, lb_id): Status(None, "DEGRADED")})
+
     running = Running(send)
     for n in range(20):
         running.submit(request(f"locked quota {n}", status="DELETED"))
-        running.submit(report(f"locked by a call {n}"))
+        running.submit(health(f"locked by a call {n}"))
     for each in request("b"), request("c", "c"), request("d", "d", "DELETED"):
         running.submit(each)
     with running:

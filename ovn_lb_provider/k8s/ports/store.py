@@ -171,8 +171,9 @@ class PortStore:
     def _require(self, collection: str, ids: Collection[str], **query: Any) -> list[Json]:
         """Read objects by id, and raise if any of them is missing."""
         find = partial(self._neutron.find, collection, "id", ids, **query)
-        if len(found := find()) < len({*ids}) and self._neutron.has_started():
-            found = find()
+        found = self._neutron.once_started(
+            find, lambda found: len(found) >= len({*ids}), may_see_nothing=True
+        )
         for absent in sorted({*ids} - {each["id"] for each in found}):
             noun = collection.removesuffix("s").replace("-", " ")
             raise PortRequestError(f"Neutron shows no {noun} {absent} to these credentials")
