@@ -16,6 +16,7 @@ from ovn_lb_provider.helper.topology import (
     ACTIVE,
     ALL_CHASSIS,
     ANY_MAPPING,
+    BOUND_TO,
     DEAD_CHASSIS,
     HEALTH_KNOWN,
     NB_CFG,
@@ -56,15 +57,15 @@ class Heartbeat:
             if removal:
                 self._nb.commit(removal)
         elif liveness.is_due(now, len(chassis)):
-            # A raise that is still under way, whoever made it, is as good as a new one.
+            # A raise that is still under way, whoever made it, stands in for a new one.
             if most_answered(nb_cfg, chassis, dead):
                 self._raise_to(nb_cfg := nb_cfg + 1)
             liveness.begin(now, nb_cfg)
 
     def _raise_to(self, nb_cfg: int) -> None:
-        probed_ports = {str(key[0]) for key in self._index.scan(VERDICT)}
+        probed, bound = ({str(key[0]) for key in self._index.scan(e)} for e in (VERDICT, BOUND_TO))
         with self._index.view() as topology:
-            operations = [*canary.change(nb_cfg, probed_ports, topology)]
+            operations = [*canary.change(nb_cfg, probed, bound, topology)]
         self._nb.commit([*operations, *ops.mutate(_GLOBAL, None, [["nb_cfg", "+=", 1]])])
 
     def _note(self, before: Mapping[str, str], dead: Mapping[str, str]) -> None:

@@ -8,7 +8,7 @@ which no network carries. That address is in an address set, whose changes cost 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from ipaddress import ip_network
 from uuid import UUID
 
@@ -24,24 +24,25 @@ _LOOPBACK = ip_network("127.0.0.0/8")
 _MATCH = f"outport == @{_NAME} && ip4.src == ${_NAME}"
 
 
-def change(nb_cfg: int, probed_ports: Iterable[str], topology: Topology) -> Iterator[Operation]:
-    """Yield the operations that go with raising the counter to `nb_cfg`."""
+def change(
+    nb_cfg: int, probed: Iterable[str], bound: Iterable[str], topology: Topology
+) -> Iterator[Operation]:
+    """Yield the operations that go with raising the counter. `probed` and `bound` are port ids."""
     addresses = {str(_LOOPBACK[nb_cfg % _LOOPBACK.num_addresses])}
     if topology.first(HAS_CANARY_SET):
         yield from ops.update_named(ADDRESS_SET, _NAME, addresses=addresses)
     else:
         yield ops.insert(ADDRESS_SET, None, name=_NAME, addresses=addresses)
 
-    group, on_each = topology.first(CANARY_GROUP), _by_chassis(probed_ports, topology)
-    ports = {min(each) for each in on_each}
+    group = topology.first(CANARY_GROUP)
+    ports = _choose(group.ports if group else frozenset(), probed, bound, topology)
     if group is None or not group.acls:
         acl = NewRow("canary")
         yield ops.insert("ACL", acl, direction="to-lport", priority=0, match=_MATCH, action="drop")
         yield ops.delete_named(PORT_GROUP, _NAME)
-        columns = {"ports": ports, "acls": {acl}, "external_ids": syntax.OUR_ACLS}
+        columns = {"ports": ports, "acls": {acl}, "external_ids": {syntax.PURPOSE: "heartbeat"}}
         yield ops.insert(PORT_GROUP, None, name=_NAME, **columns)
-    # A change of its ports can make ovn-northd compute all flows again, so spare ones stay.
-    elif any(group.ports.isdisjoint(each) for each in on_each):
+    elif ports != group.ports:
         yield from ops.update_named(PORT_GROUP, _NAME, ports=ports)
 
 
@@ -50,9 +51,20 @@ def removal(topology: Topology) -> list[Operation]:
     return [ops.delete_named(each, _NAME) for each in (PORT_GROUP, ADDRESS_SET)] if exists else []
 
 
-def _by_chassis(port_ids: Iterable[str], topology: Topology) -> list[set[UUID]]:
-    found = defaultdict(set)
-    for port_id in port_ids:
-        if (port := topology.first(PORT, port_id)) and (home := topology.first(BOUND_TO, port_id)):
-            found[home].add(port.uuid)
-    return list(found.values())
+def _choose(
+    before: Set[UUID], probed: Iterable[str], bound: Iterable[str], topology: Topology
+) -> set[UUID]:
+    """Return a port of each chassis. A change can make ovn-northd recompute, so the old ones stay.
+
+    Each has a security group: a switch's first ACL would make it drop invalid connections.
+    """
+    able = defaultdict(set)
+    for port_id in bound:
+        if (port := topology.first(PORT, port_id)) and port.has_security_groups:
+            able[topology.first(BOUND_TO, port_id)].add(port.uuid)
+    needing = {chassis for each in probed for chassis in topology.find(BOUND_TO, each)}
+    return {
+        min(ports & before or ports)
+        for chassis, ports in able.items()
+        if chassis in needing or ports & before
+    }

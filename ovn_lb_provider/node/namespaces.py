@@ -100,8 +100,12 @@ class Namespaces:
         self._complaints: set[str] = set()
         self._failed: dict[Wiring, tuple[float, str]] = {}
         """When each may be tried again, and why it failed."""
-        self.trouble = ""
+        self._silence = self._trouble = ""
+
+    @property
+    def trouble(self) -> str:
         """Why no port at all works on this host."""
+        return self._silence or self._trouble
 
     def update(
         self,
@@ -179,8 +183,8 @@ class Namespaces:
         trouble = complaints[:]
         if has_bridge:
             await attempt(self._switch.greet, self._bridge)
-        # Without its database, a switch still forwards.
-        silence = complaints[len(trouble) :]
+        # A silent switch stops the ports that are ready too, which a silent database does not.
+        self._silence = "".join(complaints[len(trouble) :])
         if self._wanted is None:
             for name in [k for k, each in (interfaces or {}).items() if each.error]:
                 await attempt(self._unplug, name)
@@ -203,8 +207,7 @@ class Namespaces:
         for complaint in sorted(set(complaints) - self._complaints):
             LOG.warning("Ports cannot be plugged in: %s", complaint)
         self._complaints = set(complaints)
-        some_work = any(map(self.ready, self._namespaces))
-        self.trouble = next(iter(silence if some_work else silence + trouble), "")
+        self._trouble = trouble[0] if trouble and not any(map(self.ready, self._namespaces)) else ""
 
     def _note_readiness(self, namespace: Namespace, interface: Interface) -> str | None:
         now = time.monotonic()

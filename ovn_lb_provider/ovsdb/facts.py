@@ -360,6 +360,7 @@ def _parsed(texts: Iterable[str]) -> Iterator[Any]:
 
 
 _STATELESS = "allow-stateless"
+_IS_CANARY = "name", "==", syntax.CANARY
 _IS_OURS = [("external_ids", "includes", each) for each in (syntax.OUR_ACLS, syntax.SHARED_ACLS)]
 
 NORTHBOUND = {
@@ -375,8 +376,8 @@ NORTHBOUND = {
         _load_balancer,
     ),
     HEALTH_CHECK: Table("vip options external_ids", _check),
-    PORT_GROUP: Table("name ports acls external_ids", _port_group, _IS_OURS),
-    ADDRESS_SET: Table("name", _address_set, [("name", "==", syntax.CANARY)]),
+    PORT_GROUP: Table("name ports acls external_ids", _port_group, [*_IS_OURS, _IS_CANARY]),
+    ADDRESS_SET: Table("name", _address_set, [_IS_CANARY]),
     "ACL": Table(
         "direction priority match action external_ids",
         _acl,

@@ -18,7 +18,7 @@ from ovn_lb_provider.ovsdb.endpoint import Endpoint
 
 _DATABASE = "Open_vSwitch"
 _TIMEOUT = 10
-_OPENFLOW_HELLO, _HELLO_SECONDS = bytes.fromhex("06 00 0008 00000000"), 5
+_OPENFLOW_HELLO = bytes.fromhex("06 00 0008 00000000")
 _COLUMNS = {
     "Bridge": ["name", "datapath_type", "ports"],
     "Port": ["name", "interfaces", "tag", "other_config"],
@@ -57,7 +57,7 @@ class LocalSwitch:
         path = Path(self._path).with_name(f"{bridge}.mgmt")
         try:
             with socket.socket(socket.AF_UNIX) as switch:
-                switch.settimeout(_HELLO_SECONDS)
+                switch.settimeout(_TIMEOUT)
                 switch.connect(str(path))
                 switch.sendall(_OPENFLOW_HELLO)
                 switch.recv(1024)

@@ -18,7 +18,9 @@ upgrade:
     go back: an older agent does not maintain the rows that this one adds.
   - |
     While OVN checks any member, the agent raises ``NB_Global.nb_cfg`` at
-    most every five seconds. ``[ovn] chassis_timeout = 0`` turns that off.
+    most every five seconds, and changes one flow on those members' chassis. A
+    restart of ``ovn-controller`` or ``ovs-vswitchd`` that outlasts
+    ``[ovn] chassis_timeout`` takes the members out. 0 turns all that off.
   - |
     A pool with the algorithm ``SOURCE_IP``, session persistence and no timeout
     is kept by hash, and no longer by pins, which lost each client's first

@@ -99,8 +99,11 @@ def test_a_backup_takes_over_and_the_next_agent_changes_nothing(rig):
 
 @pytest.mark.parametrize("damage", ["pg-del", "acl-del", "pg-set-ports", "destroy Address_Set"])
 def test_each_round_changes_a_flow_on_every_chassis_with_a_probed_member(rig, damage):
-    ids = rig.lb(A, B)
-    seen = set()
+    """Not by C, which has no security group. An ACL would make its switch drop more."""
+    ports, seen = [rig.machines[each] for each in (A, B)], set()
+    for each in ports:
+        rig.neutron.add_to_security_group(each.id)
+    ids = rig.lb(A, B, C)
 
     def has_changed_again():
         answer(rig, A, B, C)
@@ -108,7 +111,6 @@ def test_each_round_changes_a_flow_on_every_chassis_with_a_probed_member(rig, da
         seen.update(each["addresses"] for each in sets)
         return len(seen) > 2 and group == ({each.id for each in ports}, {match})
 
-    ports = [rig.machines[each] for each in (A, B, C)]
     match = f"outport == @{CANARY} && ip4.src == ${CANARY}"
     wait_for(has_changed_again, "three rounds")
     rig.nb_server.ctl(*damage.split(), CANARY, *[ports[0].id] * (damage == "pg-set-ports"))
