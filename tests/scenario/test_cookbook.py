@@ -40,5 +40,5 @@ def test_the_tcp_and_udp_recipes_run_as_pasted(reader, tenant, rival, shared_sit
 def test_the_https_recipe_runs_but_for_its_monitor(reader, tenant, shared_site):
     user = reader(tenant, "demo", 443)
     (error,) = user.paste(recipes(tenant.cloud)["Deploy a non-terminated HTTPS load balancer"])
-    assert "Use a monitor of type TCP" in error
+    assert "Use the type TCP" in error
     eventually_answers(shared_site.outsider, user.lb().vip_address, {"10:443", "11:443"}, 443)
