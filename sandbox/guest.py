@@ -10,6 +10,7 @@ import json
 import shlex
 import socket
 import sys
+import sysconfig
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -28,6 +29,8 @@ from sandbox.relay import Relay
 _REPOSITORY = Path(__file__).resolve().parent.parent
 _VENV = Path(sys.prefix).resolve()
 PYTHON = _VENV / "bin/python"
+_PYTHONPATH = f"{_REPOSITORY}:{Path(sysconfig.get_path('purelib')).resolve()}"
+"""So that Python can start with -S, which is quicker on an emulated processor."""
 
 _HARDWARE = "-accel tcg -cpu qemu64 -m 768 -nodefaults -display none -serial stdio -no-reboot"
 _KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check"
@@ -58,7 +61,7 @@ class Guest:
         self._workspace, self._namespace, self._macs = workspace, namespace, macs
         self._host_address, self._address = (f"198.19.{number % 256}.{n}" for n in (1, 2))
         self._shares = _outermost(Path("/usr"), _REPOSITORY, _VENV, Path(sys.base_prefix), *shares)
-        self._env = {"PATH": "/usr/sbin:/usr/bin", "PYTHONPATH": str(_REPOSITORY), **(env or {})}
+        self._env = {"PATH": "/usr/sbin:/usr/bin", "PYTHONPATH": _PYTHONPATH, **(env or {})}
 
     def __enter__(self) -> Self:
         image = guest_image.built()
