@@ -22,6 +22,7 @@ from oslo_log import log
 from ovn_lb_provider import links
 from ovn_lb_provider.errors import ProviderError, Rejected
 from ovn_lb_provider.node import metrics
+from ovn_lb_provider.node.neighbours import announce
 from ovn_lb_provider.node_protocol import Work, checks_of
 from ovn_lb_provider.ovsdb.local_switch import Interface, LocalSwitch
 
@@ -35,7 +36,7 @@ _INSIDE = "eth0"
 _PROBES_MTU = 1280
 """Every network carries that much, and probes need no more."""
 _LOOK_SECONDS, _EAGER_SECONDS, _CLAIM_SECONDS = 1, 0.1, 30
-_RETRY_SECONDS = 5
+_RETRY_SECONDS, _ANNOUNCE_SECONDS = 5, 2
 _TURNED_OFF = "ipv6/conf/default/accept_ra", "ipv6/conf/default/accept_redirects"
 """In each namespace. Port security would drop what came from an address of the kernel's choice."""
 
@@ -79,12 +80,26 @@ class Namespace:
         self.neighbours: dict[str, str] = {}
         self.made_at = time.monotonic()
         self.ready_since = math.inf
+        self.announced_at = -math.inf
 
     def open_socket(self, family: int, kind: int, protocol: int) -> socket.socket:
         if self.file.closed:
             raise OSError(errno.ENODEV, "the checker has gone")
         with links.inside(self.file, self._home):
             return socket.socket(family, kind, protocol)
+
+    @property
+    def is_due_to_announce(self) -> bool:
+        """As it becomes ready, and then a few times more, because a broadcast can be lost."""
+        now = time.monotonic()
+        is_new = (
+            self.ready_since <= now and self.announced_at < self.ready_since + _ANNOUNCE_SECONDS
+        )
+        return is_new and now >= self.announced_at + _LOOK_SECONDS
+
+    def announce(self) -> None:
+        self.announced_at = time.monotonic()
+        announce(self.open_socket, _INSIDE, self.wiring.mac, self.addresses)
 
 
 class Namespaces:
@@ -196,6 +211,8 @@ class Namespaces:
                 elif complaint := self._note_readiness(namespace, interface):
                     complaints.append(complaint)
                     trouble.append(complaint)
+                elif namespace.is_due_to_announce:
+                    await attempt(namespace.announce)
             for name in interfaces.keys() - {n.wiring.name for n in self._namespaces.values()}:
                 await attempt(self._unplug, name)
             for wiring, neighbours in list(self._wanted.items()):

@@ -9,6 +9,7 @@ import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from ipaddress import ip_network
 from uuid import uuid4
 
 import pytest
@@ -17,7 +18,7 @@ from openstack import exceptions
 from sandbox.pki import bundle, make_pki, revoke, sign
 from sandbox.waiting import wait_for
 from sandbox.web import Browser, EchoServer, load
-from tests.scenario.api import Lb, answers, listener, member, pool
+from tests.scenario.api import POOL, Lb, answers, listener, member, pool
 from tests.scenario.nodes import interfaces
 from tests.scenario.proxies import (
     WEB_PORT,
@@ -415,6 +416,22 @@ def test_a_zone_chooses_the_nodes(site, cloud, echo):
     assert members(site.near, lb.vip) == {"a"}
     with pytest.raises(exceptions.HttpException, match="No node in the availability zone empty"):
         site.lb(listener(80, web_pool(site.a)), availability_zone="empty")
+
+
+def test_members_that_remember_an_earlier_holder_of_an_instances_address_learn_better(
+    tenant, cloud, echo
+):
+    tenant.router(net := tenant.network("10.5.0.0/24", "fd05::/64"))
+    four, six, client = (tenant.machine(net, name) for name in ("four", "six", "client"))
+    for server, subnet in (four, net.v4), (six, net.v6):
+        echo(server, WEB_PORT)
+        addresses = (ip_network(subnet.cidr)[n] for n in POOL)
+        stale = "dev eth0 lladdr 02:00:00:00:00:01 nud reachable"
+        server.namespace.ip(*(f"neighbour replace {each} {stale}" for each in addresses))
+    both = web_pool() | {"members": [member(four, WEB_PORT), member(six, WEB_PORT, family=6)]}
+    lb = Lb(tenant, net.v4, listener(80, both))
+    serving_nodes(cloud, lb)
+    assert members(client, lb.vip, timeout=3) == {"four", "six"}
 
 
 def test_a_proxy_gets_no_traffic_once_its_hosts_switch_has_died(tenant, cloud, echo, nodes):
