@@ -9,7 +9,7 @@ from octavia_lib.api.drivers import data_models as lib
 from octavia_lib.api.drivers import exceptions, provider_base
 from oslo_config import cfg
 
-from ovn_lb_provider.compat.octavia_lib import Conflict
+from ovn_lb_provider.compat.octavia_lib import MAY_OMIT_PERSISTENCE, Conflict
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.errors import (
     AddressTaken,
@@ -219,7 +219,8 @@ class OvnProviderDriver(provider_base.ProviderDriver):  # type: ignore[misc]
                 children + [replace(each, pool_id=pool.pool_id) for each in listeners]
             )
 
-        self._handler.change(pool.loadbalancer_id, subjects, add)
+        needs_resync = MAY_OMIT_PERSISTENCE and not pool.listener_id
+        self._handler.change(pool.loadbalancer_id, subjects, add, needs_resync)
 
     @_api_call
     def pool_update(self, old_pool: lib.Pool, new_pool: lib.Pool) -> None:

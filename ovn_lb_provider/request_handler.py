@@ -11,6 +11,7 @@ from secrets import token_hex
 from oslo_context import context
 from oslo_log import log
 
+from ovn_lb_provider.compat.octavia_lib import MAY_OMIT_PERSISTENCE
 from ovn_lb_provider.config import Settings
 from ovn_lb_provider.errors import ProviderError, Refused, Rejected, Unavailable
 from ovn_lb_provider.model import validate
@@ -66,7 +67,8 @@ class RequestHandler:
             for listener in checked.listeners.values():
                 self.field_validator.check_no_ops(checked, listener.id, vars(listener.options))
             # Octavia leaves a listener's SNI certificates out of a one-call create.
-            accepted = Record.reservation(lb.id).accept(checked, checked.refs, lb.has_secrets)
+            needs_resync = lb.has_secrets or (MAY_OMIT_PERSISTENCE and bool(lb.pools))
+            accepted = Record.reservation(lb.id).accept(checked, checked.refs, needs_resync)
             return _stamped(accepted, describe_tree("create", checked))
 
         self._store.change(lb.id, edit)

@@ -10,6 +10,10 @@ upgrade:
     on Octavia than before.
 fixes:
   - |
+    Before OpenStack 2025.1, a pool that was created in one call with its load
+    balancer, or without a listener, could be served without its session
+    persistence until the next audit.
+  - |
     A request's status no longer waits for another load balancer whose API call
     hangs on Neutron. An agent that takes over waits ten seconds before it
     repeats a status, which could unlock the next request early.

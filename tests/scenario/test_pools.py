@@ -59,6 +59,24 @@ def test_persistence_is_set_and_cleared_for_one_pool_alone(site):
     assert answers(site.near, lb.vip, 80) == {"a:80", "b:80"}
 
 
+@pytest.mark.every_octavia
+def test_persistence_is_kept_however_a_pool_is_made(site, cloud):
+    sticky = {"session_persistence": {"type": "SOURCE_IP"}}
+    both = member(site.a), member(site.b)
+    plain, monitored = (
+        site.lb(listener(80, pool(*both, monitored=each, **sticky))) for each in (False, True)
+    )
+    later = site.lb()
+    pool_id = later.add("pools", protocol="TCP", lb_algorithm="SOURCE_IP_PORT", **sticky)
+    later.add("listeners", protocol="TCP", protocol_port=80, default_pool_id=pool_id)
+    for each in both:
+        later.add_member(pool_id, each)
+    find = "--bare", "--columns=options", "find", "Load_Balancer"
+    options = [cloud.nb.ctl(*find, f"name={each.id}") for each in (plain, monitored, later)]
+    assert ["affinity_timeout" in each for each in options] == [True] * 3
+    assert pinned_to(site.near, monitored.vip) in ("a:80", "b:80")
+
+
 def test_the_timeout_of_udp_persistence_changes_alone(site, cloud):
     sticky = {"type": "SOURCE_IP", "persistence_timeout": 30}
     lb = site.lb()
