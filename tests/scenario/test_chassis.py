@@ -68,6 +68,7 @@ def test_a_dead_chassis_loses_its_traffic_to_the_others_and_gets_it_back(
 def test_a_chassis_whose_switch_has_stopped_is_dead_though_its_controller_runs(
     site, cloud, doomed, end
 ):
+    """It is 23.03 that needs the canary for this. Behind a frozen switch, probes time out."""
     lb = site.lb(listener(80, pool(member(site.a), member(site.b), monitored=True)))
     a, b = lb.member_id(site.a), lb.member_id(site.b)
     lb.expect({a: "ONLINE", b: "ONLINE"})
