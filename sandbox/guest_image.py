@@ -3,7 +3,6 @@
 python -m sandbox.guest_image    builds it ahead of time
 """
 
-import fcntl
 import hashlib
 import lzma
 import platform
@@ -17,7 +16,7 @@ from pathlib import Path
 
 from sandbox import debian
 from sandbox.errors import SandboxError
-from sandbox.programs import CACHE, Argument
+from sandbox.programs import CACHE, Argument, cache_lock
 
 SUPPORTED = platform.machine() == "x86_64"
 UNSUPPORTED = "the QEMU guest runs the host's programs on an x86-64 kernel, and so needs x86-64"
@@ -73,9 +72,7 @@ def built() -> GuestImage:
         raise SandboxError(UNSUPPORTED)
     recipe = hashlib.sha256(repr((_SUITE, _MODULES, _INIT)).encode()).hexdigest()[:16]
     folder = CACHE / f"guest-{recipe}"
-    CACHE.mkdir(exist_ok=True)
-    with (CACHE / "guest.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with cache_lock("guest"):
         if not folder.exists():
             partial = CACHE / "guest-partial"
             shutil.rmtree(partial, ignore_errors=True)

@@ -1,10 +1,12 @@
 """Finding and running Debian's programs, whether installed or unpacked by tools/bootstrap."""
 
+import fcntl
 import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from sandbox.errors import SandboxError
@@ -59,3 +61,12 @@ def run(program: Argument, *arguments: Argument, stdin: str = "") -> str:
     if result.returncode:
         raise SandboxError(f"{shlex.join(command)} failed: {result.stderr.strip()}")
     return result.stdout.strip()
+
+
+@contextmanager
+def cache_lock(name: str) -> Iterator[None]:
+    """Keep other processes from building the same thing in the cache."""
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

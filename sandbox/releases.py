@@ -6,7 +6,6 @@ any of them runs on any Debian host.
     python -m sandbox.releases [VERSION]    fetch one; exits with 3 if Debian no longer offers it
 """
 
-import fcntl
 import os
 import shutil
 import sys
@@ -16,7 +15,7 @@ from pathlib import Path
 
 from sandbox import debian, programs
 from sandbox.errors import NotOffered, SandboxError
-from sandbox.programs import CACHE, Argument
+from sandbox.programs import CACHE, Argument, cache_lock
 
 VARIABLE = "SANDBOX_OVN"
 DEFAULT = "25.03"
@@ -65,10 +64,8 @@ def chosen(version: str | None = None) -> str:
 def fetched(version: str) -> Release:
     """Downloads it the first time. Raises NotOffered."""
     release = Release(version)
-    CACHE.mkdir(exist_ok=True)
     if not release.folder.exists():
-        with (CACHE / "ovn.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with cache_lock("ovn"):
             if not release.folder.exists():
                 _fetch(release)
     return release

@@ -1,6 +1,5 @@
 """Migrated databases and Keystone's keys, made on the first run and kept in .cache."""
 
-import fcntl
 import hashlib
 import shutil
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from sandbox import apis, identity, programs
 from sandbox.processes import Process, Workspace
-from sandbox.programs import CACHE, Argument
+from sandbox.programs import CACHE, Argument, cache_lock
 from sandbox.settings import PASSWORD, REGION, VENV, Settings
 
 _PROJECTS = ("barbican", "keystone", "neutron", "octavia")
@@ -21,9 +20,7 @@ def plant(workspace: Workspace, settings: Settings, progress: Callable[[str], ob
     """Put MariaDB's data and Keystone's keys in place. MariaDB is left stopped."""
     folders = settings.mariadb.data, settings.keys
     seed = CACHE / f"seed-{_fingerprint()}"
-    CACHE.mkdir(exist_ok=True)
-    with (CACHE / "seed.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with cache_lock("seed"):
         if seed.exists():
             for folder in folders:
                 shutil.copytree(seed / folder.name, folder)

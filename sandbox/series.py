@@ -4,7 +4,6 @@ python -m sandbox.series NAME    make one with Octavia and this clone, and print
 """
 
 import configparser
-import fcntl
 import os
 import shutil
 import subprocess
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from sandbox import programs
 from sandbox.errors import SandboxError
-from sandbox.programs import CACHE, Argument
+from sandbox.programs import CACHE, Argument, cache_lock
 
 OCTAVIA_VARIABLE, NEUTRON_VARIABLE = "SANDBOX_OCTAVIA", "SANDBOX_NEUTRON"
 
@@ -50,9 +49,7 @@ class Series:
         return self._virtualenv("neutron", [f"neutron=={self.octavia + 10}.0.0"])
 
     def _virtualenv(self, kind: str, packages: list[str], clone: bool = False) -> Path:
-        CACHE.mkdir(exist_ok=True)
-        with (CACHE / "series.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with cache_lock("series"):
             return self._install(CACHE / f"{kind}-{self.name}", packages, clone)
 
     def _install(self, venv: Path, packages: list[str], clone: bool) -> Path:
