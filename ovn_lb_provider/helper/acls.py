@@ -69,12 +69,13 @@ def plan_acls(
 
     switches, anchors = dict(attachments.switches), set[UUID]()
     port_groups, at_switches = [], [Acl("from-lport", PRIORITY, each, "drop") for each in drops]
+    hairpins = frozenset(_hairpins(ends) if with_hairpins else ())
     for network_id in with_hairpins:
         if ports := router_ports(network_id):
             name = syntax.port_group(network_id, "hairpins")
-            port_groups.append(PortGroup(name, ports, frozenset(_hairpins(ends)), is_shared=True))
+            port_groups.append(PortGroup(name, ports, hairpins, is_shared=True))
         elif ports := anchors_on(network_id):
-            at_switches += _hairpins(ends)
+            at_switches += hairpins
             anchors |= ports
     for network_id in attachments.switches if drops else ():
         if ports := anchors_on(network_id):

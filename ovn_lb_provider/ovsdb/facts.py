@@ -294,12 +294,13 @@ def _check(uuid: UUID, row: Row) -> Facts:
 
 def _port_group(uuid: UUID, row: Row) -> Facts:
     ids, ports = row["external_ids"], frozenset(row["ports"])
+    if ids.items() >= syntax.SHARED_ACLS.items():
+        # Without its ACLs, so that one load balancer's change wakes no other.
+        yield (t.SHARED_GROUP_PORTS, row["name"]), ports
+        return
     group = t.StoredPortGroup(row["name"], ports, frozenset(row["acls"]))
     if group.name == syntax.CANARY:
         yield (t.CANARY_GROUP,), group
-    elif ids.items() >= syntax.SHARED_ACLS.items():
-        # Without its ACLs, so that one load balancer's change wakes no other.
-        yield (t.SHARED_GROUP_PORTS, group.name), ports
     else:
         yield (t.PORT_GROUPS, ids.get(syntax.PORT_GROUP_OWNER, "")), group
 
