@@ -1,8 +1,8 @@
 """A flow that changes with every round of the heartbeat, on each chassis where OVN probes a member.
 
-ovn-controller acknowledges `nb_cfg` without asking its switch if no flow has to change. On 23.03,
-a chassis whose ovs-vswitchd has died would go on answering, and its verdicts would freeze. 25.03
-falls silent by itself, but a chassis can be older than ovn-northd, so every version gets this.
+ovn-controller acknowledges `nb_cfg` without asking its switch if no flow has to change. So a
+chassis whose ovs-vswitchd has frozen would go on answering, and its UDP members would stay online,
+since a UDP probe passes when nothing comes back.
 
 The flow comes from one ACL of the lowest priority. It drops what comes from one loopback address,
 which no network carries. That address is in an address set, whose changes cost ovn-northd little.

@@ -1,5 +1,6 @@
 """A chassis dies, or only seems to. `b` is alone on chassis 2."""
 
+import re
 from contextlib import contextmanager
 
 import pytest
@@ -64,13 +65,18 @@ def test_a_dead_chassis_loses_its_traffic_to_the_others_and_gets_it_back(
 
 
 @pytest.mark.every_ovn
-@pytest.mark.parametrize("end", ["kill", pytest.param("pause", marks=pytest.mark.long)])
+@pytest.mark.parametrize("end", ["pause", pytest.param("kill", marks=pytest.mark.long)])
 def test_a_chassis_whose_switch_has_stopped_is_dead_though_its_controller_runs(
     site, cloud, doomed, end
 ):
-    """It is 23.03 that needs the canary for this. Behind a frozen switch, probes time out."""
-    lb = site.lb(listener(80, pool(member(site.a), member(site.b), monitored=True)))
-    a, b = lb.member_id(site.a), lb.member_id(site.b)
+    """Over UDP, where a probe that a frozen switch swallows has passed."""
+    if end == "kill" and re.search(
+        r"version is : \[23\.03\.[0-2]-", doomed.controller.log.read_text()
+    ):
+        pytest.skip("before 23.03.3, ovn-controller confirms flows for a switch that is gone")
+    members = member(site.a, 53), member(site.b, 53)
+    lb = site.lb(listener(53, pool(*members, protocol="UDP", monitored=True)))
+    a, b = lb.member_id(site.a, 53, 53), lb.member_id(site.b, 53, 53)
     lb.expect({a: "ONLINE", b: "ONLINE"})
 
     def has_canary():
@@ -81,12 +87,12 @@ def test_a_chassis_whose_switch_has_stopped_is_dead_though_its_controller_runs(
     cloud.sync()
     getattr(doomed.vswitchd, end)()
     lb.expect({a: "ONLINE", b: "ERROR"}, timeout=60)
-    eventually_answers(site.near, lb.vip, {"a:80"})
+    eventually_answers(site.near, lb.vip, {"a:53"}, 53, "udp")
 
     doomed.vswitchd.resume()
     doomed.power_on()
     lb.expect({b: "ONLINE"})
-    eventually_answers(site.near, lb.vip, {"a:80", "b:80"})
+    eventually_answers(site.near, lb.vip, {"a:53", "b:53"}, 53, "udp")
 
 
 @pytest.mark.long
