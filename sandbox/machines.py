@@ -4,12 +4,14 @@ import contextlib
 import errno
 import ipaddress
 import itertools
+import logging
 import random
 import socket
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from functools import partial
 from typing import Protocol
 
@@ -19,6 +21,9 @@ from typing_extensions import Self
 from sandbox.namespaces import Namespace
 from sandbox.networks import Net
 from sandbox.wire import Conversation, Server
+
+LOG = logging.getLogger(__name__)
+LOG.addHandler(logging.NullHandler())  # Silent, except in pytest's report of a failure.
 
 _SYSCTLS = {
     # Addresses are static, and usable at once.
@@ -170,7 +175,11 @@ class Machine:
 
         def keep_asking() -> None:
             while True:
-                seen[self.ask(address, port, protocol, timeout)] += 1
+                began = datetime.now()
+                seen[answer := self.ask(address, port, protocol, timeout)] += 1
+                if answer is None:
+                    text = "%s had no answer from %s between %s and %s"
+                    LOG.warning(text, self.name, address, began.time(), datetime.now().time())
                 if done.wait(0.02):
                     return
 
