@@ -196,10 +196,11 @@ class Namespaces:
         has_bridge = await attempt(self._switch.bridge, self._bridge)
         interfaces = await attempt(self._switch.interfaces_with, *_OURS) if has_bridge else None
         trouble = complaints[:]
-        if has_bridge:
-            await attempt(self._switch.greet, self._bridge)
         # A silent switch stops the ports that are ready too, which a silent database does not.
-        self._silence = "".join(complaints[len(trouble) :])
+        silence = await attempt(self._switch.silence, self._bridge) if has_bridge else None
+        self._silence = silence or ""
+        if silence:
+            complaints.append(silence)
         if self._wanted is None:
             for name in [k for k, each in (interfaces or {}).items() if each.error]:
                 await attempt(self._unplug, name)

@@ -89,8 +89,9 @@ class Index:
 
     def scan(self, lookup: Lookup[Any]) -> list[Key]:
         """List the values that a lookup has facts for. This costs as much as the cloud is big."""
-        with self._changed:
-            return [key[1:] for key in self._by_key if key[0] is lookup]
+        with self._lock:
+            keys = list(self._by_key)
+        return [key[1:] for key in keys if key[0] is lookup]
 
     def _get(self, key: Key) -> Collection[Any]:
         if not (found := self._by_key.get(key)):

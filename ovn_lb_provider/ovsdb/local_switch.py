@@ -52,8 +52,8 @@ class LocalSwitch:
             return Bridge(name, row["datapath_type"] == "netdev")
         raise Unavailable(f"Open vSwitch has no bridge {name}")
 
-    def greet(self, bridge: str) -> None:
-        """Raise unless ovs-vswitchd answers. The database looks the same after that has died."""
+    def silence(self, bridge: str) -> str:
+        """Say why, if ovs-vswitchd does not answer. The database shows nothing of its death."""
         path = Path(self._path).with_name(f"{bridge}.mgmt")
         try:
             with socket.socket(socket.AF_UNIX) as switch:
@@ -62,7 +62,8 @@ class LocalSwitch:
                 switch.sendall(_OPENFLOW_HELLO)
                 switch.recv(1024)
         except OSError as error:
-            raise Unavailable(f"ovs-vswitchd does not answer at {path}: {error}") from None
+            return f"ovs-vswitchd does not answer at {path}: {error}"
+        return ""
 
     def bridge_of(self, interface: str) -> Bridge | None:
         if not self.interface(interface):

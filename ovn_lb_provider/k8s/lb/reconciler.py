@@ -123,7 +123,7 @@ class Reconciler:
         if not wanted.ranges_in_group:
             self._admit(wanted)
         meanwhile = self._serve_meanwhile(wanted, placed)
-        self._cache.waiting_since = since
+        self._cache.waiting_since = since  # A write to another one must not hide that it is stuck.
         if meanwhile is None or meanwhile.addresses == ():
             return meanwhile or waiting
         return replace(waiting, problem=waiting.problem or meanwhile.problem)
