@@ -62,6 +62,8 @@ class Dispatcher:
         self._reporting: dict[str, _Reporting] = {}
         """Those whose statuses are being sent."""
         self._overtaking = threading.Lock()
+        self.is_active = False
+        """Later than the index has it: only once all that was known before has been dropped."""
 
     def notice(self, changes: Changes) -> None:
         """Queue the load balancers that the changed facts concern."""
@@ -76,12 +78,15 @@ class Dispatcher:
         self.reporting_queue.add_all(lb_id for lb_id in urgent if lb_id in self._reporting)
         if (t.ACTIVE,) in changes:
             # Another agent may be, or have been, at work. What this one knew no longer counts.
+            self.is_active = False
             self._calls.term += 1
             self._queue.demote_all()
             everyone = {str(lb_id) for (lb_id,) in self._index.scan(t.RECORD)}
             urgent |= self._reconciler.note_records(everyone, after_a_break=True)
-            # Again, for the workers that have begun meanwhile.
+            # Again, for the workers that are still at it.
             self._calls.term += 1
+            self.is_active = self._nb.live
+            self._index.wake()
         requested = self._reconciler.note_records(recorded)
         self.reporting_queue.add_all(lb_id for lb_id in requested if lb_id in self._reporting)
         self._queue.add_all(urgent | requested, urgent=True)

@@ -195,7 +195,8 @@ class Agent:
 
     def _wait_until_active(self) -> bool:
         """Return False once the agent is stopping."""
+        dispatcher, stopping = self._dispatcher, self._stopping
         self.index.wait_for(
-            lambda topology: topology.first(ACTIVE) or self._stopping.is_set(), None
+            lambda now: (now.first(ACTIVE) and dispatcher.is_active) or stopping.is_set(), None
         )
-        return not self._stopping.is_set()
+        return not stopping.is_set()

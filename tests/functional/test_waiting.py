@@ -329,6 +329,36 @@ def test_a_successor_does_not_repeat_statuses_that_are_still_on_their_way(rig, m
     rig.wait_until_unlocked()
 
 
+def test_a_successor_does_not_bring_back_the_model_from_before_a_served_request(
+    rig, hang, monkeypatch
+):
+    """Its workers must not begin while it is still taking note of what it has inherited."""
+    ids, wrote = rig.lb(A), threading.Event()
+    with rig.new_agent(Timing()) as successor:
+        reconciler, nb = successor.core.reconciler, successor.core.nb
+        note_records, commit = reconciler.note_records, nb.commit
+        wait_for(lambda: nb.current and successor.core.sb.current, "both databases")
+        reconciler.follow_health(ids.lb)  # Like one that has been active, it now minds verdicts.
+        rig.verdicts("online", A)
+        rig.settle()
+        sent = hang(rig.octavia, "send")
+        rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
+        wait_for(lambda: sent, "the request to be served")
+
+        def note_late(lb_ids, after_a_break=False):
+            wrote.wait(0.5 if after_a_break else 0)
+            return note_records(lb_ids, after_a_break)
+
+        asked = hang(rig.octavia, "before_answer")
+        monkeypatch.setattr(reconciler, "note_records", note_late)
+        monkeypatch.setattr(nb, "commit", lambda operations: (wrote.set(), commit(operations)))
+        rig.stop_agent()
+        wait_for(lambda: asked, "the successor to ask Octavia")
+        commit([{"op": "comment", "comment": "the answer follows all earlier writes"}])
+        assert rig.backends(ids.lb) == [f"{A}:80", f"{B}:80"]
+        hang.release()
+
+
 def test_health_does_not_wait_after_a_reconnect_either(rig, hang):
     ids = with_backup(rig)
     reconnect(rig)
