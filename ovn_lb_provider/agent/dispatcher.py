@@ -77,20 +77,24 @@ class Dispatcher:
         self._health_changed |= urgent
         self.reporting_queue.add_all(lb_id for lb_id in urgent if lb_id in self._reporting)
         if (t.ACTIVE,) in changes:
-            # Another agent may be, or have been, at work. What this one knew no longer counts.
-            self.is_active = False
-            self._calls.term += 1
-            self._queue.demote_all()
-            everyone = {str(lb_id) for (lb_id,) in self._index.scan(t.RECORD)}
-            urgent |= self._reconciler.note_records(everyone, after_a_break=True)
-            # Again, for the workers that are still at it.
-            self._calls.term += 1
-            self.is_active = self._nb.live
-            self._index.wake()
+            urgent |= self._begin_a_term()
         requested = self._reconciler.note_records(recorded)
         self.reporting_queue.add_all(lb_id for lb_id in requested if lb_id in self._reporting)
         self._queue.add_all(urgent | requested, urgent=True)
         self._queue.add_all(concerned | recorded)
+
+    def _begin_a_term(self) -> set[str]:
+        """Drop what this agent knew, since another may have been at work. Return the requests."""
+        self.is_active = False
+        try:
+            self._calls.term += 1
+            self._queue.demote_all()
+            everyone = {str(lb_id) for (lb_id,) in self._index.scan(t.RECORD)}
+            return self._reconciler.note_records(everyone, after_a_break=True)
+        finally:
+            self._calls.term += 1  # Again, for the workers that are still at it.
+            self.is_active = self._nb.live
+            self._index.wake()
 
     def reconcile(self, lb_id: str) -> None:
         if health_changed := lb_id in self._health_changed:

@@ -5,8 +5,8 @@ Nothing here waits for Neutron or Octavia. Such a call goes through `Calls`, whi
 """
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -80,6 +80,7 @@ class Reconciler:
     _requests: Requests
     _to_resync: set[str] = field(default_factory=set)
     _last_served: dict[str, Stored] = field(default_factory=dict)
+    _breaks: int = 0
 
     def resync(self, lb_id: str) -> None:
         """Have the next reconcile compare the record with Octavia."""
@@ -94,6 +95,8 @@ class Reconciler:
         After a break, another agent may have served any part of a request.
         """
         requested = {}
+        if after_a_break:
+            self._breaks += 1
         with self._index.view() as topology:
             for lb_id in lb_ids:
                 stored = topology.first(RECORD, lb_id)
@@ -118,7 +121,8 @@ class Reconciler:
         health_first = health_changed and lb_id in self._last_served
         with self._calls.reconciling(lb_id):
             try:
-                return self._reconcile(lb_id, health_first, may_defer and not health_changed)
+                with self._minding_breaks(lb_id):
+                    return self._reconcile(lb_id, health_first, may_defer and not health_changed)
             except OtherProvider as error:
                 return self._disown(lb_id, error)
             except (NotYet, Unavailable, ApiError) as error:
@@ -143,6 +147,17 @@ class Reconciler:
         # An agent has seen the record too, and may finish first.
         with suppress(RevisionConflict):
             self._tear_down(record, stored).acknowledge()
+
+    @contextmanager
+    def _minding_breaks(self, lb_id: str) -> Iterator[None]:
+        """A reconcile that a break has overtaken does not know what was served last."""
+        breaks = self._breaks
+        try:
+            yield
+        finally:
+            if self._breaks != breaks:
+                self._last_served.pop(lb_id, None)
+                self.note_records([lb_id])
 
     def _reconcile(self, lb_id: str, health_first: bool, may_defer: bool) -> Report:
         with self._index.view() as topology:

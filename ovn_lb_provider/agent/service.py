@@ -132,6 +132,13 @@ class Agent:
         self.queue.add(lb_id)
 
     def _notice(self, changes: Changes) -> None:
+        try:
+            self._notice_for_other_jobs(changes)
+        finally:
+            # Last, because the workers that this wakes would slow down the rest.
+            self._dispatcher.notice(changes)
+
+    def _notice_for_other_jobs(self, changes: Changes) -> None:
         for lookup, *values in changes:
             if lookup is PROBE_PORTS or lookup is PROBE_USERS:
                 self._subnets.add(str(values[0]), after=self._timing.collect_after)
@@ -144,8 +151,6 @@ class Agent:
         self.nodes.notice(changes)
         if self._exporter:
             self._exporter.notice(changes)
-        # Last, because the workers that this wakes would slow down the rest.
-        self._dispatcher.notice(changes)
 
     def _work(self, queue: WorkQueue, handle: Callable[[str], None]) -> None:
         while (key := queue.take()) is not None and self._wait_until_active():

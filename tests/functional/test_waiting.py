@@ -359,6 +359,55 @@ def test_a_successor_does_not_bring_back_the_model_from_before_a_served_request(
         hang.release()
 
 
+def test_a_reconcile_that_outlasts_the_lock_leaves_no_model_for_health_to_follow(rig, hang):
+    ids, reconciler = rig.lb(A), rig.agent.core.reconciler
+    stalled = hang(reconciler, "_delete_ports"), hang(reconciler, "_sources_in_ovn")
+    rig.agent.queue.add(ids.lb)
+    wait_for(lambda: any(stalled), "the reconcile to stall")
+    rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
+    reconnect(rig)
+    # What another agent would have done meanwhile.
+    (vip,) = rig.row(ids.lb)["vips"]
+    rig.nb_server.ctl("set", "Load_Balancer", ids.lb, f'vips:"{vip}"="{A}:80,{B}:80"')
+    rig.agent.queue.close()
+    hang.release()
+    wait_for(lambda: stalled[0], "the reconcile to go on")
+    wait_for(lambda: not any(e.is_alive() for e in workers(rig.agent)), "the reconcile to end")
+    rig.agent.core.nb.commit([{"op": "comment", "comment": "the answer follows all updates"}])
+    reconciler.follow_health(ids.lb)
+    assert rig.backends(ids.lb) == [f"{A}:80", f"{B}:80"]
+
+
+def workers(agent):
+    return [each for each in agent._threads if each.name.startswith("worker")]
+
+
+@pytest.mark.parametrize("step", ["note_records", "outdated_by"])
+def test_an_error_while_taking_over_leaves_no_idle_agent_with_the_lock(
+    rig, monkeypatch, caplog, step
+):
+    ids = rig.lb(A)
+    with rig.new_agent(Timing()) as successor:
+        core = successor.core
+        wait_for(lambda: core.nb.current and core.sb.current, "both databases")
+        owner = core.reconciler if step == "note_records" else core.subnet_routes
+        real, failures = getattr(owner, step), [RuntimeError("injected")]
+
+        def fail_once(*arguments, **options):
+            if core.nb.live and failures:
+                raise failures.pop()
+            return real(*arguments, **options)
+
+        monkeypatch.setattr(owner, step, fail_once)
+        rig.stop_agent()
+        wait_for(lambda: not failures, "the error")
+        wait_for(lambda: "RuntimeError: injected" in caplog.text, "its traceback")
+        caplog.clear()
+        rig.octavia.create(MEMBER, ids.lb, pool_id=ids.pool, address=B)
+        rig.wait_until_unlocked()
+    assert rig.backends(ids.lb) == [f"{A}:80", f"{B}:80"]
+
+
 def test_health_does_not_wait_after_a_reconnect_either(rig, hang):
     ids = with_backup(rig)
     reconnect(rig)
