@@ -149,7 +149,8 @@ OPTIONS = [
         "round_robin_by_hash",
         default=True,
         help="Accept the algorithm ROUND_ROBIN, and serve it as SOURCE_IP_PORT: a hash of each "
-        "connection, which spreads evenly but not in turn. With false, it is refused.",
+        "connection, which spreads evenly but not in turn. With false, proxies serve it, or it "
+        "is refused.",
     ),
     cfg.IntOpt(
         "audit_interval",

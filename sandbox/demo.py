@@ -147,7 +147,7 @@ class Tour:
         self._send(80, "abc")
 
     def show_founding_report(self) -> None:
-        heading("The founding report: removing a from 'web' must not cut it off in 'admin'")
+        heading("Removing a from 'web' must not cut it off in 'admin'")
         say("OVN sends nothing to a monitored address that is missing from ip_port_mappings,")
         say("and both pools need the one entry for 10.0.0.11.")
         (member,) = self.octavia.members(self.pools["web"], name="a")

@@ -230,6 +230,8 @@ def _of_portless(unprobed: bool, member: Member, plan: Plan, topology: Topology)
         cause = "It is in ERROR and gets no traffic, and no port of this project has its address."
         return Finding("", cause, f"{remedy} If the machine is another project's, ask its owner.")
     cause = "No Neutron port has this address in the member's subnet"
+    if member.subnet is None:
+        cause = "No subnet near the VIP has this address, so only a router's routes can lead to it"
     if unprobed:
         cause += ", so it cannot be probed and gets no traffic."
         remedy += " For a host outside Neutron, use no monitor, or have the operator add nodes."

@@ -49,7 +49,7 @@ class Cloud(RuleBasedStateMachine):
         self.neutron.add_network("side", "10.0.2.0/24")
         self.neutron.add_router("second")
         self.floating = set()
-        # Two monitored pools that share an address, as in the founding report.
+        # Two monitored pools that share an address.
         ids = rig.lb(*ADDRESSES[:2], vip_address=VIP, additional=[rig.front6])
         self.lb = ids.lb
         self.add_listener(81, "TCP")

@@ -1,4 +1,4 @@
-"""The founding report and its relatives: no change cuts off an address that is still needed."""
+"""No change cuts off an address that is still needed."""
 
 import pytest
 
