@@ -80,7 +80,6 @@ class Reconciler:
     _requests: Requests
     _to_resync: set[str] = field(default_factory=set)
     _last_served: dict[str, Stored] = field(default_factory=dict)
-    _breaks: int = 0
 
     def resync(self, lb_id: str) -> None:
         """Have the next reconcile compare the record with Octavia."""
@@ -95,8 +94,6 @@ class Reconciler:
         After a break, another agent may have served any part of a request.
         """
         requested = {}
-        if after_a_break:
-            self._breaks += 1
         with self._index.view() as topology:
             for lb_id in lb_ids:
                 stored = topology.first(RECORD, lb_id)
@@ -151,11 +148,11 @@ class Reconciler:
     @contextmanager
     def _minding_breaks(self, lb_id: str) -> Iterator[None]:
         """A reconcile that a break has overtaken does not know what was served last."""
-        breaks = self._breaks
+        term = self._calls.term
         try:
             yield
         finally:
-            if self._breaks != breaks:
+            if self._calls.term != term:
                 self._last_served.pop(lb_id, None)
                 self.note_records([lb_id])
 

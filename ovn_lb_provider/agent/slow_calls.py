@@ -52,6 +52,9 @@ class Waiting(NotYet):
 class Calls:
     """Makes each call at once, as `ovn-lb` does."""
 
+    term = 0
+    """Raised when the agent gains or loses the lock, which voids all calls that have begun."""
+
     def result(self, lb_id: str, lane: Lane, step: str, basis: object, call: Callable[[], T]) -> T:
         """Return or raise what `call` does.
 
@@ -80,8 +83,6 @@ class BackgroundCalls(Calls):
         """By load balancer and step. Only the worker that holds a load balancer uses its entry."""
         self._lanes = {lane: queue.SimpleQueue[tuple[str, _Call, Any] | None]() for lane in Lane}
         self._closed = threading.Event()
-        self.term = 0
-        """Raised when the agent gains or loses the lock, which voids all calls that have begun."""
 
     def result(self, lb_id: str, lane: Lane, step: str, basis: object, call: Callable[[], T]) -> T:
         calls, basis = self._calls.setdefault(lb_id, {}), (self.term, basis)
