@@ -23,7 +23,7 @@ from ovn_lb_provider.model.fields import FieldValidator
 from ovn_lb_provider.model.objects import Kind, LoadBalancer, Ref, Subnet
 from ovn_lb_provider.model.policy import Policy
 from ovn_lb_provider.model.record import Record, Status
-from ovn_lb_provider.openstack.neutron import Port
+from ovn_lb_provider.openstack.neutron import Neutron, Port
 from ovn_lb_provider.openstack.octavia import Listing
 from ovn_lb_provider.ovsdb import records
 from ovn_lb_provider.ovsdb.endpoint import Endpoint
@@ -50,7 +50,7 @@ def crowd_records(site: Site, monitored: bool = True) -> list[ops.Operation]:
     return [each for lb in lbs for each in records.write(lb.id, None, Record(lb))[0]]
 
 
-class Neutron:
+class QuickNeutron(Neutron):
     """Knows the first site, whose ports exist already."""
 
     def __init__(self, nb: Endpoint) -> None:
@@ -74,7 +74,7 @@ class Neutron:
         site = Site(0)
         return [Port(site.id("vip", 0), names.vip_port(site.id("lb", 0)), site.id("network"), ())]
 
-    def ports_of(self, device_id: str) -> list[Port]:
+    def expected_ports(self, **filters: object) -> list[Port]:
         return self.ports()
 
     def delete_port(self, port_id: str) -> None:
@@ -83,7 +83,7 @@ class Neutron:
         databases.transact(self._nb, [mutate])
 
 
-class Octavia:
+class QuickOctavia:
     def __init__(self) -> None:
         self.operating: dict[str, str | None] = {}
         self.messages = 0
@@ -113,8 +113,8 @@ class Provider:
     def __init__(self, nb: str, sb: str, **more: Any) -> None:
         self.nb, self.sb = Endpoint("OVN_Northbound", (nb,)), Endpoint("OVN_Southbound", (sb,))
         settings = Settings(self.nb, self.sb, 60, FieldValidator(), Policy(), _NEVER, **more)
-        self.neutron, self.octavia = Neutron(self.nb), Octavia()
-        neutron, octavia = cast(Any, self.neutron), cast(Any, self.octavia)
+        self.neutron, self.octavia = QuickNeutron(self.nb), QuickOctavia()
+        neutron, octavia = self.neutron, cast(Any, self.octavia)
         self.context = AgentContext(
             settings, neutron, octavia, octavia, Timing(collect_after=_NEVER)
         )
