@@ -146,7 +146,7 @@ class Tour:
         say(f"That took {time.monotonic() - began:.0f} s")
         self._send(80, "abc")
 
-    def show_founding_report(self) -> None:
+    def show_shared_member(self) -> None:
         heading("Removing a from 'web' must not cut it off in 'admin'")
         say("OVN sends nothing to a monitored address that is missing from ip_port_mappings,")
         say("and both pools need the one entry for 10.0.0.11.")
@@ -181,6 +181,7 @@ class Tour:
         say("ovn-nbctl list Load_Balancer")
         if kube:
             say("kubectl describe service web")
+        say("OS_USERNAME=admin OS_PROJECT_NAME=admin openstack loadbalancer failover demo")
         signal.pause()
 
     def clean_up(self) -> None:
@@ -255,7 +256,7 @@ def _run(tour: Tour, cleanup: ExitStack, keep: bool) -> None:
     tour.show_http_check()
     tour.show_https()
     tour.show_dead_chassis()
-    tour.show_founding_report()
+    tour.show_shared_member()
     if kube := _start_kubernetes(tour, cleanup):
         kube.show_service()
         kube.show_draining()

@@ -231,12 +231,13 @@ def _of_portless(unprobed: bool, member: Member, plan: Plan, topology: Topology)
         return Finding("", cause, f"{remedy} If the machine is another project's, ask its owner.")
     cause = "No Neutron port has this address in the member's subnet"
     if member.subnet is None:
-        cause = "No subnet near the VIP has this address, so only a router's routes can lead to it"
+        cause = "No subnet near the VIP has this address"
     if unprobed:
         cause += ", so it cannot be probed and gets no traffic."
         remedy += " For a host outside Neutron, use no monitor, or have the operator add nodes."
         return Finding("", cause, remedy)
-    return Finding("", f"{cause}.", f"{remedy} A host outside Neutron is fine.", harmless=True)
+    cause += "." if member.subnet else ", so only a router's routes can lead to it."
+    return Finding("", cause, f"{remedy} A host outside Neutron is fine.", harmless=True)
 
 
 def _of_exempt(port: SwitchPort) -> Finding:

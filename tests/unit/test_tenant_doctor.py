@@ -308,6 +308,10 @@ CASES = {
         lambda c: (c.gateway(), c.set("members", "m", address="192.0.2.1", subnet_id="front")),
         ["note: No Neutron port"],
     ),
+    "a host in no subnet": (
+        lambda c: (c.gateway(), c.set("members", "m", address="192.0.2.1", subnet_id=None)),
+        ["note: No subnet near the VIP has this address, so only a router's routes"],
+    ),
     "a host beyond no gateway": (
         lambda c: c.set("members", "m", address="192.0.2.1", subnet_id="front"),
         ["problem: with this address", "note: No Neutron port"],
