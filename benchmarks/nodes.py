@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from os.path import getsize
@@ -11,6 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from benchmarks import databases, report
+from benchmarks.databases import Central
 from benchmarks.workers.stand_ins import Provider, subnet
 from benchmarks.world import (
     CIDR,
@@ -154,22 +156,25 @@ def _checkers(site: Site, known: dict[str, Node]) -> list[ops.Operation]:
             "neutron:project_id": "service",
         }
         uuid = UUID(name := site.id("checker", n))
+        port = {"addresses": f"fa:16:3e:00:00:0{n} {CIDR[3 + n]}", "up": True}
         add = {"mutations": [*ops.set_changes("ports", set(), {uuid})]}
         operations += [
-            ops.insert("Logical_Switch_Port", uuid, name=name, external_ids=ids, up=True),
+            ops.insert("Logical_Switch_Port", uuid, name=name, external_ids=ids, **port),
             {"op": "mutate", "table": "Logical_Switch", "where": [["name", "==", switch]]} | add,
         ]
     return operations
 
 
-def _quiet_crowd() -> None:
-    known = {name: Node(name, True) for name in (f"chassis{n}" for n in range(_NODES))}
+@contextmanager
+def checked_crowd(node_count: int, size: int) -> Iterator[tuple[Central, Provider]]:
+    """Yield once simulated nodes have found the members of `size` load balancers ONLINE."""
+    known = {name: Node(name, True) for name in (f"chassis{n}" for n in range(node_count))}
     with databases.central(with_northd=False) as central:
         marks = {syntax.CHECKERS_OWNER: "service"}
         central.write_nb([ops.insert("NB_Global", None, external_ids=marks)])
         central.write_nb(nodes.note(Node(name, False) for name in known))
         central.write_sb(databases.chassis_rows([*known]))
-        sites = [Site(n) for n in range(_LOAD_BALANCERS // PER_SITE)]
+        sites = [Site(n) for n in range(size // PER_SITE)]
         for site in sites:
             central.write_nb(_site(site))
         pki, port = make_pki(central.workspace, "nodes"), central.workspace.reserve_port()
@@ -190,11 +195,17 @@ def _quiet_crowd() -> None:
                 for n in range(PER_SITE)
                 for each in crowd_machines(n)
             ]
-            wait_for(lambda: all(statuses.get(m) == "ONLINE" for m in members), "verdicts", 900, 2)
+            online = dict.fromkeys(members, "ONLINE").items()
+            wait_for(lambda: statuses.items() >= online, "verdicts", 30 + size / 10, 1)
             provider.idle()
             provider.agent.nodes.subnets.wait_until_idle(60)
-            written = [partial(getsize, each.file) for each in (central.nb, central.sb)]
-            cpu, *writes = _rates([time.process_time, *written], _WATCH_SECONDS)
+            yield central, provider
+
+
+def _quiet_crowd() -> None:
+    with checked_crowd(_NODES, _LOAD_BALANCERS) as (central, _):
+        written = [partial(getsize, each.file) for each in (central.nb, central.sb)]
+        cpu, *writes = _rates([time.process_time, *written], _WATCH_SECONDS)
     report.table(
         f"{_NODES} simulated nodes and {_LOAD_BALANCERS:,} load balancers, with nothing changing",
         ["Agent, % of a core", "Bytes a second to northbound", "To southbound"],

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import crowd, databases, world
+from benchmarks import crowd, databases, nodes, world
 from benchmarks.world import Site
 
 
@@ -24,3 +24,8 @@ def test_a_start_in_an_unchanged_crowd_writes_and_sends_nothing():
     with crowd.populated(world.crowd(10)) as (nb, sb):
         found = databases.worker("ours", "start", nb.tcp, sb.tcp, 10)
     assert (found["transactions"], found["messages"]) == (0, 0)
+
+
+def test_simulated_nodes_are_given_checks():
+    with nodes.checked_crowd(3, 10) as (_, provider):
+        assert set(provider.octavia.operating.values()) == {"ONLINE"}
