@@ -484,3 +484,36 @@ def test_a_proxy_is_killed_and_frozen_and_its_node_is_drained_and_dies(site, clo
         each.start()
     lb.expect({lb.listeners[80]: "ONLINE"}, timeout=60)
     eventually_all(lambda: members(site.near, lb.vip, timeout=1), {"a", "c"})
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("cuts", [False, True])
+def test_only_cut_connections_frees_a_source_port_that_tried_a_dead_proxy(
+    tenant, cloud, nodes, flavor, cuts
+):
+    tenant.router(net := tenant.network("10.7.0.0/24"))
+    lb = Lb(
+        tenant, net.v4, listener(80, pool()), flavor_id=flavor(proxy=True, cut_connections=cuts)
+    )
+    hosts = [nodes.index(each) for each in serving_nodes(cloud, lb)]
+    doomed, home = cloud.chassis[max(hosts)], min(hosts)
+    server, client = (tenant.machine(net, name, chassis=home) for name in ("a", "client"))
+    server.serve(80)
+    lb.add_member(lb.pools[80], member(server))
+    eventually_all(lambda: answers(client, lb.vip), {"a:80"})
+    before = listed(cloud, lb)
+
+    def unanswered(ports):
+        with ThreadPoolExecutor(len(ports)) as threads:
+            said = threads.map(lambda each: client.ask(lb.vip, 80, source_port=each), ports)
+        return [port for port, answer in zip(ports, said, strict=True) if answer is None]
+
+    doomed.power_off()
+    try:
+        tried = unanswered(range(2000, 2030))
+        assert tried
+        wait_for(lambda: before - listed(cloud, lb), "the instance to leave the rotation")
+        eventually_all(lambda: set(client.survey(lb.vip, 80)), {"a:80"})
+        assert unanswered(tried) == ([] if cuts else tried)
+    finally:
+        doomed.power_on()
