@@ -51,7 +51,7 @@ def crowd_records(site: Site, monitored: bool = True) -> list[ops.Operation]:
 
 
 class QuickNeutron(Neutron):
-    """Knows the first site, whose ports exist already."""
+    """Knows the first site, whose ports exist already. It inherits only to be type-checked."""
 
     def __init__(self, nb: Endpoint) -> None:
         self._nb = nb
