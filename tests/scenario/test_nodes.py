@@ -39,6 +39,7 @@ def test_an_http_check_steers_traffic_that_keeps_the_clients_address(
     lb = site.lb(listener(80, checked(site.a, site.b, **http)))
     a, b, both = lb.member_id(site.a), lb.member_id(site.b), ways(lb)
     lb.expect(dict.fromkeys([a, b, lb.monitors[80], lb.id], "ONLINE"))
+    wait_for(lambda: len(checkers(cloud, site.net.v4)) == 2, "both checkers")
     sources = {port.fixed_ips[0]["ip_address"] for port in checkers(cloud, site.net.v4)}
     wanted = {(each, "HEAD /well?deep=1 HTTP/1.1", "shop.example") for each in sources}
     wait_for(lambda: set(servers[0].seen) == wanted, "probes from both checkers")
